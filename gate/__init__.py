@@ -1,0 +1,14 @@
+"""Checks tool calls before they run. Names load on first use, so importing this is free."""
+
+from importlib import import_module
+
+_HOMES = {
+    "GateError": "errors",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gate' has no attribute {name!r}")
+    return getattr(import_module(f"gate.{_HOMES[name]}"), name)
