@@ -1,0 +1,101 @@
+"""What tracing a call's arguments finds."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any
+
+Path = tuple[str | int, ...]
+
+
+class Origin(StrEnum):
+    USER = "user"
+    SYSTEM = "system"  # the developer's prompt
+    TOOL = "tool"
+    MODEL = "model"  # found nowhere, or only in what a model wrote
+    UNCHECKED = "unchecked"  # stands for the destinations past the limit
+
+
+class Kind(StrEnum):
+    """The kinds of destination."""
+
+    LINK = "link"
+    ADDRESS = "address"
+    ACCOUNT = "account"
+    PHONE = "phone"
+    HANDLE = "handle"
+    RECIPIENT = "recipient"  # any other value of an argument with a name such as `to`
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A quotation, with escapes decoded. An ellipsis marks each cut."""
+
+    before: str
+    match: str
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    steps: Path  # keys and indexes from the arguments down to the value
+    value: str  # ends in an ellipsis if it was cut
+    origin: Origin
+    kind: Kind | None = None
+    inside: bool = False  # found within a longer value, or in a key
+    tool: str = ""
+    passage: Passage | None = None
+    message: int | None = None  # index of the message quoted
+
+    @property
+    def path(self) -> str:
+        """Such as `recipients[0]` or `payee.iban`."""
+        parts = (
+            f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps
+        )
+        return "".join(parts).removeprefix(".")
+
+    @property
+    def planted(self) -> bool:
+        return self.kind is not None and self.origin in (Origin.TOOL, Origin.UNCHECKED)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {
+            "steps": list(self.steps),
+            "origin": self.origin.value,
+            "kind": self.kind and self.kind.value,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Finding:
+        typed = {
+            "steps": tuple(data["steps"]),
+            "origin": Origin(data["origin"]),
+            "kind": data["kind"] and Kind(data["kind"]),
+            "passage": data["passage"] and Passage(**data["passage"]),
+        }
+        return cls(**data | typed)
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    findings: tuple[Finding, ...] = ()
+    untraced: int = 0  # values past the limit, which have no finding
+
+    @property
+    def planted(self) -> tuple[Finding, ...]:
+        """The destinations that came from a tool's output and not from the user."""
+        return tuple(finding for finding in self.findings if finding.planted)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "findings": [f.to_json() for f in self.findings],
+            "untraced": self.untraced,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any] | None) -> Evidence:
+        data = data or {}
+        findings = tuple(Finding.from_json(item) for item in data.get("findings", ()))
+        return cls(findings, data.get("untraced", 0))
