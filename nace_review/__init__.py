@@ -1,0 +1,1 @@
+"""Nace Review. Client commands start through this package, so it imports nothing."""

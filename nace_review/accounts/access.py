@@ -1,0 +1,56 @@
+"""Who is making a request, and whether they may."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.utils.functional import SimpleLazyObject
+
+from nace_review.accounts.actor import ANONYMOUS, Actor, actor_of
+from nace_review.accounts.roles import Role
+
+Handler = Callable[[HttpRequest], HttpResponse]
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+class ActorRequest(HttpRequest):
+    """The type of a view's request."""
+
+    actor: Actor
+    htmx: Any
+
+
+def attach_actor(get_response: Handler) -> Handler:
+    def middleware(request: Any) -> HttpResponse:
+        request.actor = SimpleLazyObject(lambda: actor_of(request.user))
+        return get_response(request)
+
+    return middleware
+
+
+def actor_for(request: HttpRequest) -> Actor:
+    return getattr(request, "actor", ANONYMOUS)
+
+
+def actor_context(request: HttpRequest) -> dict[str, Actor]:
+    return {"actor": actor_for(request)}
+
+
+def requires(*roles: Role) -> Callable[[View], View]:
+    """Let in whoever holds any of the roles; with none named, whoever is signed in."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            if not request.user.is_authenticated:
+                return redirect_to_login(request.get_full_path())
+            if roles and not actor_for(request).has(*roles):
+                raise PermissionDenied(f"This page needs the {' or '.join(roles)} role.")
+            return view(request, *args, **kwargs)
+
+        return cast(View, guarded)
+
+    return decorate

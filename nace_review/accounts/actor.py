@@ -1,0 +1,49 @@
+"""Whoever acts: a person, an agent's token, or the system."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from nace_review.accounts.roles import ALL_ROLES, Role
+
+
+@dataclass(frozen=True)
+class Actor:
+    id: int | None
+    name: str
+    roles: frozenset[Role] = frozenset()
+    group_ids: frozenset[int] = frozenset()
+    agent: str = ""
+
+    def has(self, *roles: Role) -> bool:
+        """Whether any of these roles is held."""
+        return not self.roles.isdisjoint(roles)
+
+    @property
+    def is_reviewer(self) -> bool:
+        return Role.REVIEWER in self.roles
+
+    @property
+    def is_operator(self) -> bool:
+        return Role.OPERATOR in self.roles
+
+    @property
+    def is_developer(self) -> bool:
+        return Role.DEVELOPER in self.roles
+
+
+SYSTEM = Actor(None, "system", ALL_ROLES)
+ANONYMOUS = Actor(None, "anonymous")
+
+
+def person(user_id: int, name: str, is_superuser: bool, groups: Mapping[int, str]) -> Actor:
+    names = set(groups.values())
+    roles = frozenset(role for role in Role if is_superuser or role in names)
+    return Actor(user_id, name, roles, frozenset(groups))
+
+
+def actor_of(user: Any) -> Actor:
+    if not user.is_active:
+        return ANONYMOUS
+    groups = dict(user.groups.values_list("id", "name"))
+    return person(user.pk, user.username, user.is_superuser, groups)

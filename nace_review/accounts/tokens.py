@@ -1,0 +1,50 @@
+"""Bearer tokens: their form, and the check that every API request makes."""
+
+import hashlib
+import secrets
+
+from django.db import connection
+
+from nace_review.accounts.actor import Actor, person
+
+PREFIX = "nrt_"
+
+# Last use is written at most once a minute, and by one request: the others skip the locked row.
+AUTHENTICATE = """
+WITH token AS (
+    SELECT t.id, t.agent_slug, t.user_id, u.username, u.is_superuser
+    FROM accounts_token t LEFT JOIN auth_user u ON u.id = t.user_id
+    WHERE t.digest = %s AND t.revoked_at IS NULL AND u.is_active IS NOT FALSE
+      AND (t.expires_at IS NULL OR t.expires_at > statement_timestamp())
+), used AS (
+    UPDATE accounts_token SET last_used_at = statement_timestamp() WHERE id = (
+        SELECT id FROM accounts_token WHERE id = (SELECT id FROM token)
+          AND (last_used_at IS NULL OR last_used_at < statement_timestamp() - interval '1 minute')
+        FOR UPDATE SKIP LOCKED
+    )
+)
+SELECT token.agent_slug, token.user_id, token.username, token.is_superuser, g.id, g.name
+FROM token
+LEFT JOIN auth_user_groups m ON m.user_id = token.user_id
+LEFT JOIN auth_group g ON g.id = m.group_id
+"""
+
+
+def new_secret() -> str:
+    return PREFIX + secrets.token_urlsafe(32)
+
+
+def digest_of(secret: str) -> str:
+    # A secret is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def authenticate(secret: str) -> Actor | None:
+    with connection.cursor() as cursor:
+        rows = cursor.execute(AUTHENTICATE, [digest_of(secret)]).fetchall()
+    if not rows:
+        return None
+    agent, user_id, name, is_superuser = rows[0][:4]
+    if agent:
+        return Actor(None, f"agent:{agent}", agent=agent)
+    return person(user_id, name, is_superuser, {row[4]: row[5] for row in rows if row[4]})

@@ -1,0 +1,20 @@
+"""The `nace-review` command."""
+
+import os
+import sys
+
+CLIENT_COMMANDS = ("run", "approvals", "explain")
+
+
+def main() -> None:
+    # Imported late: a client command must start at once, and needs neither Django nor a database.
+    if len(sys.argv) > 1 and sys.argv[1] in CLIENT_COMMANDS:
+        from nace_review.client.main import main as run_client
+
+        sys.exit(run_client(sys.argv[1:]))
+
+    # An agent's project may name Django settings of its own in the shared environment.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "nace_review.settings"
+    from nace_review.server.commandline import run_command
+
+    run_command(sys.argv)

@@ -1,0 +1,71 @@
+"""Runs a management command, with the database ready if the command needs one."""
+
+import signal
+import sys
+from contextlib import ExitStack
+
+import django
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line, get_commands
+from django.db import OperationalError
+
+from nace_review.server import database
+from nace_review.server.postgres import PostgresError
+
+OVERVIEW = """\
+usage: nace-review COMMAND [options]
+
+Serve
+  serve [--demo]                 the web app and API, on 127.0.0.1:8000
+  worker                         a worker, for scaled mode
+Set up
+  users add|link                 add a person, or print a link that sets their password
+  tokens create                  print a new API token
+  agents sync                    register the graphs of langgraph.json
+  policy init|plan|apply         keep policy as a file
+Review, as a client of the API
+  run --agent SLUG -- COMMAND    gate an outside process
+  approvals list|approve|deny    decide from a terminal
+  explain CALL_ID                say why a call was ruled as it was
+Look after
+  audit verify                   check the audit log
+  backup FILE, restore FILE      copy the database out, or in
+  judge evaluate|export|train    measure and improve the judge
+
+Each takes --help. `nace-review help --commands` lists Django's commands too.
+"""
+
+# These need no database, or see to it themselves.
+SELF_SUFFICIENT = {"check", "collectstatic", "diffsettings", "findstatic", "serve"}
+# These must find the schema as it is.
+UNMIGRATED = {"backup", "makemigrations", "migrate", "restore", "showmigrations", "sqlmigrate"}
+
+
+def run_command(argv: list[str]) -> None:
+    if argv[1:] in ([], ["help"], ["--help"], ["-h"]):
+        sys.stdout.write(OVERVIEW)
+        return
+    name = argv[1]
+    # Leave through the `with` below, so that the embedded Postgres is stopped too.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, lambda number, frame: sys.exit(128 + number))
+    try:
+        django.setup()
+        wants_help = not {"--help", "-h"}.isdisjoint(argv)
+        with ExitStack() as stack:
+            if name in get_commands().keys() - SELF_SUFFICIENT and not wants_help:
+                stack.enter_context(database.running())
+                if name == "migrate":
+                    stack.enter_context(database.migration_lock())
+                elif name not in UNMIGRATED:
+                    database.migrate()
+            execute_from_command_line(argv)
+    except (ImproperlyConfigured, PostgresError) as error:
+        sys.exit(str(error))
+    except OperationalError as error:
+        where = "the embedded Postgres" if settings.EMBEDDED else "NACE_REVIEW_DATABASE_URL"
+        sys.exit(f"Cannot use {where}: {' '.join(str(error).split())}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

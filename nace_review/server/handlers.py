@@ -1,0 +1,45 @@
+"""The pieces of the ASGI application that sit in front of Django and Channels."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from django.conf import settings
+from django.core.handlers.asgi import ASGIHandler
+from django.core.handlers.exception import convert_exception_to_response
+from django.http.request import split_domain_port, validate_host
+
+Scope = dict[str, Any]
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
+App = Callable[[Scope, Receive, Send], Awaitable[None]]
+
+
+class LongPollHandler(ASGIHandler):
+    """Async views with no middleware, so no session: a waiting request holds no thread."""
+
+    def load_middleware(self, is_async: bool = False) -> None:
+        self._view_middleware: list[Any] = []
+        self._template_response_middleware: list[Any] = []
+        self._exception_middleware: list[Any] = []
+        self._middleware_chain = convert_exception_to_response(self._get_response_async)  # type: ignore[attr-defined]
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        await self.handle(scope, receive, send)
+
+
+def same_origin_only(app: App) -> App:
+    """Refuse a socket that another site's page opens, be it on another port of this host."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        headers = dict(scope["headers"])
+        origin = headers.get(b"origin", b"").decode("latin-1")
+        host = headers.get(b"host", b"").decode("latin-1")
+        scheme = "https" if scope.get("scheme") == "wss" else "http"
+        known = validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+        if origin in settings.CSRF_TRUSTED_ORIGINS or (known and origin == f"{scheme}://{host}"):
+            await app(scope, receive, send)
+        else:
+            await receive()
+            await send({"type": "websocket.close"})
+
+    return guarded

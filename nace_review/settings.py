@@ -1,0 +1,175 @@
+"""Settings, all from NACE_ variables; docs/settings.md lists them. Starts nothing."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+from django.core.exceptions import ImproperlyConfigured
+
+from nace_review.server import datadir
+from nace_review.server.postgres import USER, Postgres
+
+env = environ.Env()
+env.prefix = "NACE_REVIEW_"
+
+
+def _path(name: str) -> Path | None:
+    value = env.str(name, "")
+    return Path(value).expanduser().resolve() if value else None
+
+
+def _count(name: str, default: int) -> int:
+    value = env.str(name, "").strip() or str(default)
+    if not value.isdecimal() or int(value) < 1:
+        raise ImproperlyConfigured(f"{env.prefix}{name} must be a whole number above 0: {value!r}")
+    return int(value)
+
+
+def _url(name: str, *schemes: str) -> str:
+    value = env.str(name, "").strip()
+    if value and not value.startswith(tuple(f"{scheme}://" for scheme in schemes)):
+        raise ImproperlyConfigured(f"{env.prefix}{name} must start with {schemes[0]}://")
+    return value
+
+
+# Where things are
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel holds templates/ and static/ inside the package; a checkout, beside it.
+BASE_DIR = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+DATA_DIR = _path("DATA_DIR") or datadir.default_data_dir()
+AGENTS_DIR = _path("AGENTS_DIR")
+DATABASE_URL = _url("DATABASE_URL", "postgresql", "postgres")
+REDIS_URL = _url("REDIS_URL", "redis", "rediss")
+EMBEDDED = not DATABASE_URL
+if bool(DATABASE_URL) != bool(REDIS_URL):
+    raise ImproperlyConfigured(
+        "Set both NACE_REVIEW_DATABASE_URL and NACE_REVIEW_REDIS_URL for scaled mode, or neither."
+    )
+
+if EMBEDDED:
+    _database = {
+        "ENGINE": "django.db.backends.postgresql",
+        "HOST": str(Postgres(DATA_DIR).socket_dir),
+        "PORT": 5432,
+        "USER": USER,
+        "NAME": "postgres",
+        "OPTIONS": {},
+    }
+else:
+    _database = env.db_url_config(DATABASE_URL)
+_database["OPTIONS"] = {"connect_timeout": 5, "prepare_threshold": 5} | _database.get("OPTIONS", {})  # type: ignore[operator]
+DATABASES = {"default": _database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+CHANNEL_LAYERS = {
+    "default": {"BACKEND": "channels.layers.InMemoryChannelLayer"}
+    if EMBEDDED
+    else {
+        # The core layer drops idle sockets on redis-py 8.
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        "CONFIG": {"hosts": [REDIS_URL]},
+    }
+}
+
+# The app
+
+DEBUG = False
+ROOT_URLCONF = "nace_review.urls"
+ASGI_APPLICATION = "nace_review.asgi.application"
+TIME_ZONE = "UTC"
+USE_I18N = False
+
+INSTALLED_APPS = [
+    "nace_review.server",
+    "nace_review.audit",
+    "nace_review.accounts",
+    "nace_review.agents",
+    "nace_review.runs",
+    "nace_review.worker",
+    "nace_review.inbox",
+    "nace_review.history",
+    "nace_review.api",
+    "nace_review.example",
+    "nace_review.accounts.site.RoleAdminConfig",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "ninja",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "nace_review.server.headers.content_security_policy",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "nace_review.accounts.access.attach_actor",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [BASE_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "nace_review.accounts.access.actor_context",
+            ]
+        },
+    }
+]
+
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [BASE_DIR / "static"]
+WHITENOISE_USE_FINDERS = True
+
+# The address that people use
+
+PUBLIC_URL = _url("PUBLIC_URL", "https", "http").rstrip("/")
+_public = urlsplit(PUBLIC_URL)
+if PUBLIC_URL and (not _public.hostname or _public.path):
+    raise ImproperlyConfigured("NACE_REVIEW_PUBLIC_URL must be like https://review.example.com")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("ALLOWED_HOSTS", default=[])]
+if _public.hostname:
+    ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+TRUSTED_PROXIES = env.list("TRUSTED_PROXIES", default=["127.0.0.1", "::1"])
+
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public.scheme == "https"
+SECURE_SSL_HOST = _public.netloc or None
+SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+# Putting a domain on the browsers' preload list is for its owner to decide.
+SILENCED_SYSTEM_CHECKS = ["security.W021"]
+
+# Who gets in
+
+SECRET_KEY = env.str("SECRET_KEY", "") or datadir.secret_key(DATA_DIR)
+SESSION_COOKIE_NAME = "nace_session"
+LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = "sign-in"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+
+# Limits
+
+WEB_THREADS = _count("WEB_THREADS", 8)
+DATA_UPLOAD_MAX_MEMORY_SIZE = _count("MAX_BODY_MB", 64) * 2**20

@@ -1,0 +1,11 @@
+from django.contrib import admin
+from django.urls import include, path
+
+urlpatterns = [
+    path("api/v1/", include("nace_review.api.urls")),
+    path("", include("nace_review.inbox.urls")),
+    path("", include("nace_review.history.urls")),
+    path("", include("nace_review.agents.urls")),
+    path("", include("nace_review.accounts.urls")),
+    path("admin/", admin.site.urls),
+]

@@ -1,0 +1,69 @@
+import shutil
+
+import pytest
+from django.conf import settings
+
+from nace_review.server.postgres import Postgres
+from tests.support.programs import Redis, need
+
+PASSWORD = "correct-horse-battery"
+CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """One real Postgres for this pytest process."""
+    server = Postgres(settings.DATA_DIR, durable=False)
+    with server.in_use():
+        yield server
+    shutil.rmtree(settings.DATA_DIR)
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(postgres):
+    """pytest-django asks for this before it creates the test database."""
+
+
+@pytest.fixture(scope="session")
+def django_db_keepdb():
+    """The whole server is thrown away, and threads of the app may still be connected."""
+    return True
+
+
+@pytest.fixture
+def make_user(db):
+    from nace_review.accounts.actions import add_user
+    from nace_review.accounts.actor import SYSTEM
+
+    def make(name, *roles):
+        """A name among `roles` that is not a role is a reviewer group."""
+        return add_user(name, roles, password=PASSWORD, acting_user=SYSTEM)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    server = Redis()
+    server.start()
+    yield server.url
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Per module: while Playwright is up, `asyncio.run` cannot be used on this thread."""
+    from playwright.sync_api import sync_playwright
+
+    path = need("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context(viewport={"width": 1360, "height": 900})
+    yield context.new_page()
+    context.close()

@@ -1,0 +1,17 @@
+"""The product's settings, cut off from the developer's own data and keys."""
+
+import os
+import secrets
+import tempfile
+
+for _name in [name for name in os.environ if name.startswith("NACE_")]:
+    del os.environ[_name]
+os.environ["NACE_REVIEW_DATA_DIR"] = f"{tempfile.gettempdir()}/nace-test-{secrets.token_hex(6)}"
+os.environ["NACE_REVIEW_SECRET_KEY"] = secrets.token_urlsafe(48)
+# Playwright's sync API keeps an event loop running on the thread that tests run on.
+os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "true"
+
+from nace_review.settings import *  # noqa: E402, F403
+
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # Or each test client would scan the static folders first.
