@@ -1,0 +1,92 @@
+"""What differs between two JSON values."""
+
+from __future__ import annotations
+
+import difflib
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Final, Literal
+
+from gate.values import canonical
+from nace_review.inbox.text import counted, json_text
+
+
+class _Missing(Enum):
+    ABSENT = "absent"
+
+
+ABSENT: Final[Any] = _Missing.ABSENT  # no value at all, where None is JSON's null
+CONTEXT_LINES = 2
+# Matching lines is quadratic at worst. Past this, the changed stretch is shown whole.
+MAX_MATCHED_LINES = 1000
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    kind: Literal["head", "add", "del", "same"]
+    text: str
+
+
+def identical(one: Any, other: Any) -> bool:
+    """Equal in value and type: Python's == takes 1, 1.0 and True for one another."""
+    if one is ABSENT or other is ABSENT:
+        return one is other
+    return canonical(one) == canonical(other)
+
+
+def path_text(path: Path) -> str:
+    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
+
+
+def diff(before: Any, after: Any, path: Path = ()) -> Iterator[Line]:
+    if identical(before, after):
+        return
+    if isinstance(before, dict) and isinstance(after, dict):
+        for key in before | after:
+            yield from diff(before.get(key, ABSENT), after.get(key, ABSENT), (*path, key))
+    elif isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            yield from diff(old, new, (*path, index))
+    else:
+        yield Line("head", path_text(path) or "value")
+        if isinstance(before, str) and isinstance(after, str) and "\n" in before + after:
+            yield from _lines(before.split("\n"), after.split("\n"))
+        else:
+            yield from _lines(_json_lines(before), _json_lines(after))
+
+
+def _json_lines(value: Any) -> list[str]:
+    return [] if value is ABSENT else json_text(value).split("\n")
+
+
+def _lines(old: list[str], new: list[str]) -> Iterator[Line]:
+    if max(len(old), len(new)) > MAX_MATCHED_LINES:
+        start = _shared(old, new)
+        end = _shared(old[start:][::-1], new[start:][::-1])
+        yield from _unchanged(old[:start])
+        yield from (Line("del", line) for line in old[start : len(old) - end])
+        yield from (Line("add", line) for line in new[start : len(new) - end])
+        yield from _unchanged(old[len(old) - end :])
+        return
+    for tag, i, j, k, m in difflib.SequenceMatcher(None, old, new).get_opcodes():
+        if tag == "equal":
+            yield from _unchanged(old[i:j])
+        else:
+            yield from (Line("del", line) for line in old[i:j])
+            yield from (Line("add", line) for line in new[k:m])
+
+
+def _shared(old: list[str], new: list[str]) -> int:
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(old), len(new)))
+
+
+def _unchanged(lines: list[str]) -> Iterator[Line]:
+    if (skipped := len(lines) - 2 * CONTEXT_LINES) > 1:
+        gap = f"⋯ {counted(skipped, 'unchanged line')}"
+        lines = [*lines[:CONTEXT_LINES], gap, *lines[-CONTEXT_LINES:]]
+    return (Line("same", line) for line in lines)

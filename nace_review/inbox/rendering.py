@@ -1,0 +1,97 @@
+"""Any JSON value as readable HTML. Whatever is folded away says so, and can be opened."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+
+from nace_review.inbox.text import counted, json_text, visible
+
+FOLD_CHARACTERS = 1500
+FOLD_LINES = 24
+FOLD_ITEMS = 40
+# Deeper than this, columns get too narrow to read, and indented JSON does better.
+MAX_DEPTH = 4
+
+_SQL = re.compile(
+    r"\s*(select\s|insert\s+into|update\s+\S+\s+set|delete\s+from|(drop|alter|create|truncate)"
+    r"\s+(table|database|schema|index|view|user|role)|with\s+\w+\s+as\s*\()",
+    re.IGNORECASE,
+)
+_SQL_WORDS = re.compile(
+    r"\b(select|insert|into|update|set|delete|from|where|drop|alter|create|truncate|table|database"
+    r"|grant|revoke|join|on|and|or|not|values|group by|order by|limit|union|cascade)\b",
+    re.IGNORECASE,
+)
+_SHELL_WORDS = re.compile(r"(&&|\|\|?|;|>>?|\$\(|`|\b(?:sudo|rm|curl|wget|chmod|dd|eval|ssh)\b)")
+_SHELL_KEYS = {"command", "commands", "cmd", "shell", "bash", "script"}
+_CODE_KEYS = {"code", "source", "python", "javascript", "patch", "diff", "html", "regex"}
+_LOOKS_LIKE_JSON = re.compile(r"(null|true|false|-?\d+(\.\d+)?([eE][-+]?\d+)?|\[\]|\{\}|\".*\")")
+
+
+def render_value(value: Any, key: str = "", depth: int = 0) -> SafeString:
+    """`key` is the name that the value goes by, which tells code from prose."""
+    if isinstance(value, str):
+        return _string(value, key.lower())
+    if not isinstance(value, dict | list | tuple) or not value:
+        return format_html('<code class="literal">{}</code>', json_text(value))
+    if depth >= MAX_DEPTH:
+        return render_text(json_text(value), code=True)
+    if isinstance(value, dict):
+        pairs = list(value.items())
+        rows = (
+            (visible(str(k)), render_value(v, str(k), depth + 1)) for k, v in pairs[:FOLD_ITEMS]
+        )
+        html = format_html(
+            '<dl class="object">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", rows)
+        )
+        rest: Any = dict(pairs[FOLD_ITEMS:])
+    else:
+        items = ((render_value(item, key, depth + 1),) for item in value[:FOLD_ITEMS])
+        html = format_html('<ol class="array">{}</ol>', format_html_join("", "<li>{}</li>", items))
+        rest = value[FOLD_ITEMS:]
+    if not rest:
+        return html
+    block = format_html('<div class="code">{}</div>', json_text(rest))
+    return html + _folded(counted(len(rest), "more item"), block)
+
+
+def render_text(
+    text: str, *, code: bool = False, words: re.Pattern[str] | None = None
+) -> SafeString:
+    """Text with its line breaks. `words` are set in bold."""
+    head = "\n".join(text[:FOLD_CHARACTERS].split("\n")[:FOLD_LINES])
+    style = "code" if code else "string"
+    html = format_html('<div class="{}">{}</div>', style, _emphasised(head, words))
+    if rest := text[len(head) :]:
+        block = format_html('<div class="{}">{}</div>', style, _emphasised(rest, words))
+        html += _folded(counted(len(rest), "more character"), block)
+    return html
+
+
+def _string(text: str, key: str) -> SafeString:
+    if key == "sql" or _SQL.match(text):
+        return render_text(text, code=True, words=_SQL_WORDS)
+    if key in _SHELL_KEYS:
+        return render_text(text, code=True, words=_SHELL_WORDS)
+    if key in _CODE_KEYS:
+        return render_text(text, code=True)
+    # Quotes tell "5" from 5, and show spaces at either end.
+    unclear = not text or text != text.strip() or _LOOKS_LIKE_JSON.fullmatch(text)
+    if unclear and len(text) <= FOLD_CHARACTERS and text.count("\n") < FOLD_LINES:
+        return format_html('<div class="string"><q>{}</q></div>', visible(text))
+    return render_text(text)
+
+
+def _emphasised(text: str, words: re.Pattern[str] | None) -> SafeString:
+    parts = words.split(text) if words else [text]
+    return SafeString(
+        "".join(f"<b>{visible(p)}</b>" if n % 2 else visible(p) for n, p in enumerate(parts))
+    )
+
+
+def _folded(what: str, html: SafeString) -> SafeString:
+    return format_html('<details class="fold"><summary>{}</summary>{}</details>', what, html)

@@ -1,0 +1,165 @@
+"""One form control for one place in a JSON value."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from django import forms
+
+from nace_review.inbox.diff import ABSENT, Path, identical, path_text
+from nace_review.inbox.text import escaped, json_text, visible
+
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
+_JSON_HINTS = {"array": 'A JSON list, such as ["a", "b"].', "object": "A JSON object."}
+
+
+def parse_json(text: str) -> Any:
+    """Strict JSON: no NaN, no infinity, and no key given twice."""
+
+    def number(digits: str) -> float:
+        if not math.isfinite(value := float(digits)):
+            raise ValueError(f"{digits[:20]} is not a number that JSON can hold")
+        return value
+
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(result := dict(pairs)) < len(pairs):
+            raise ValueError("an object has the same key twice")
+        return result
+
+    try:
+        return json.loads(
+            text, parse_float=number, parse_constant=number, object_pairs_hook=members
+        )
+    except RecursionError:
+        raise forms.ValidationError("This JSON is nested too deeply.") from None
+    except ValueError as error:
+        raise forms.ValidationError(f"This is not valid JSON: {error}.") from None
+
+
+class Kind(Enum):
+    CHOICE = "choice"
+    NUMBER = "number"
+    TEXT = "text"
+    JSON = "json"
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A place in the value, what it holds now, and its schema with references followed."""
+
+    path: Path
+    value: Any
+    schema: dict[str, Any]
+    required: bool = True
+    nullable: bool = False
+    raw: bool = False
+
+    @property
+    def type(self) -> Any:
+        if self.schema.keys() & {"anyOf", "oneOf", "allOf"}:
+            return None
+        return self.schema.get("type", _TYPE_NAMES.get(type(self.value)))
+
+    @property
+    def empty(self) -> bool:
+        return self.value is ABSENT or self.value is None
+
+    @property
+    def choices(self) -> list[Any]:
+        options = [self.schema["const"]] if "const" in self.schema else self.schema.get("enum")
+        options = list(options or ([True, False] if self.type == "boolean" else []))
+        if options:
+            for extra in (None if self.nullable else ABSENT, self.value):
+                if extra is not ABSENT and not any(identical(extra, option) for option in options):
+                    options.append(extra)
+        return options
+
+    @property
+    def kind(self) -> Kind:
+        if self.raw:
+            return Kind.JSON
+        if self.choices:
+            return Kind.CHOICE
+        if self.type in ("integer", "number") and (self.empty or type(self.value) in (int, float)):
+            return Kind.NUMBER
+        if self.type == "string" and (self.empty or self._typable):
+            return Kind.TEXT
+        return Kind.JSON
+
+    @property
+    def _crlf(self) -> bool:
+        value = self.value
+        return isinstance(value, str) and 0 < value.count("\r\n") == value.count("\n")
+
+    @property
+    def _typable(self) -> bool:
+        """Whether a text box would show all of the value, and send it back as it is."""
+        if not isinstance(self.value, str):
+            return False
+        text = self.value.replace("\r\n", "\n") if self._crlf else self.value
+        return escaped(text) == text
+
+    @property
+    def text(self) -> str:
+        """What the control holds at first."""
+        kind = self.kind
+        if self.value is ABSENT or (self.value is None and kind in (Kind.TEXT, Kind.NUMBER)):
+            return ""
+        if kind is Kind.TEXT:
+            return str(self.value).replace("\r\n", "\n")
+        return json_text(self.value, indent=None if kind is Kind.CHOICE else 2)
+
+    def read(self, sent: str) -> Any:
+        """The value that the control's text stands for. Untouched text is the value as it was."""
+        sent, kind = sent.replace("\r\n", "\n"), self.kind
+        if sent == self.text:
+            return self.value
+        if kind is Kind.TEXT:
+            return sent.replace("\n", "\r\n") if self._crlf else sent
+        if not sent.strip():
+            return None if self.nullable and kind is Kind.NUMBER else ABSENT
+        try:
+            return parse_json(sent)
+        except forms.ValidationError:
+            if kind is Kind.NUMBER:
+                raise forms.ValidationError("Enter a number, such as 12 or 0.5.") from None
+            raise
+
+    def field(self, label: str) -> forms.Field:
+        notes = [str(self.schema.get("description", ""))]
+        if self.kind is Kind.JSON and not self.raw:
+            quoted = "Written as JSON, in quotes, so that every character shows."
+            hint = _JSON_HINTS.get(str(self.type), "Written as JSON.")
+            notes.append(quoted if isinstance(self.value, str) else hint)
+        return forms.Field(
+            label=escaped(path_text(self.path) or label),
+            # Django prints help text as it is, so it is made safe here.
+            help_text=visible(" ".join(filter(None, notes))),
+            initial=self.text,
+            required=False,
+            widget=self._widget(),
+        )
+
+    def _widget(self) -> forms.Widget:
+        kind, text = self.kind, self.text
+        if kind is Kind.CHOICE:
+            options = [(json_text(option, indent=None), _label(option)) for option in self.choices]
+            if self.value is ABSENT or not self.required:
+                options.insert(0, ("", "Choose…" if self.required else "Not set"))
+            return forms.Select(choices=options)
+        attrs = {"autocomplete": "off", "spellcheck": "false"}
+        if kind is Kind.NUMBER:
+            return forms.TextInput(attrs | {"class": "mono"})
+        if kind is Kind.TEXT and self.path and len(text) <= 70 and "\n" not in text:
+            return forms.TextInput(attrs)
+        rows = min(max(text.count("\n") + 1 + len(text) // 80, 3), 18)
+        style = {"class": "mono"} if kind is Kind.JSON else {}
+        return forms.Textarea(attrs | style | {"rows": str(rows)})
+
+
+def _label(option: Any) -> str:
+    return escaped(option) if isinstance(option, str) and option else json_text(option, indent=None)

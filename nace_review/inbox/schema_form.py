@@ -1,0 +1,206 @@
+"""A Django form for any JSON Schema.
+
+    form = SchemaForm(schema, value, data=request.POST or None)   # leave `value` out for a new one
+    if form.is_valid():
+        use(form.value)
+
+Render it with `{% include "parts/schema_form.html" %}`. What the person leaves alone keeps its
+value and its type exactly. With `raw=True` the form is one box of JSON.
+"""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from django import forms
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from nace_review.inbox.diff import ABSENT, Path, path_text
+from nace_review.inbox.schema_fields import Kind, Slot
+from nace_review.inbox.text import escaped
+
+# Objects beyond these limits get one box of JSON in place of a control for each member.
+MAX_DEPTH = 4
+MAX_CONTROLS = 200
+MAX_REFERENCES = 16
+REQUIRED = "This is required."
+
+
+class SchemaForm(forms.Form):
+    def __init__(
+        self,
+        schema: Any,
+        value: Any = ABSENT,
+        *,
+        data: Mapping[str, Any] | None = None,
+        raw: bool = False,
+        label: str = "Value",
+        prefix: str = "arg",
+    ) -> None:
+        super().__init__(data=data, prefix=prefix, label_suffix="")
+        self.schema = _usable(schema)
+        self.value = value
+        self.raw = raw
+        self._room = MAX_CONTROLS
+        self._slots: dict[str, Slot] = {}
+        self._resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.schema))
+        whole = [Slot((), value, {}, raw=True)]
+        for slot in whole if raw else list(self._walk(self.schema, (), value, True)) or whole:
+            name = path_text(slot.path) or "value"
+            if name in self._slots or not re.fullmatch(r"[\w.]{1,80}", name, re.ASCII):
+                name = f"n-{len(self._slots)}"
+            self._slots[name] = slot
+            self.fields[name] = slot.field(label)
+            if slot.kind is Kind.TEXT and slot.nullable:
+                self.fields[f"{name}-null"] = forms.BooleanField(
+                    label="No value (null)", required=False, initial=slot.value is None
+                )
+
+    def rows(self) -> Iterator[tuple[forms.BoundField, forms.BoundField | None]]:
+        """Each control, with its null checkbox if it has one."""
+        for name in self._slots:
+            null = self[f"{name}-null"] if f"{name}-null" in self.fields else None
+            yield self[name], null
+
+    def add_problem(self, path: Path, message: str) -> None:
+        """Show a message at the control that holds `path`, or above the form."""
+        for name, slot in self._slots.items():
+            if path[: len(slot.path)] == slot.path:
+                inner = path_text(path[len(slot.path) :])
+                self.add_error(name, escaped(f"{inner}: {message}" if inner else message))
+                return
+        self.add_error(None, escaped(f"{path_text(path)}: {message}" if path else message))
+
+    def clean(self) -> dict[str, Any]:
+        value = copy.deepcopy(self.value)
+        unread = []
+        for name, slot in self._slots.items():
+            try:
+                value = _put(value, slot.path, self._read(name, slot))
+            except forms.ValidationError as error:
+                self.add_error(name, error)
+                unread.append(slot.path)
+        if value is ABSENT and not unread:
+            self.add_problem((), REQUIRED)
+        elif value is not ABSENT:
+            for path, message in dict.fromkeys(self._problems(value)):
+                if not any(path[: len(other)] == other for other in unread):
+                    self.add_problem(path, message)
+        self.value = value
+        return self.cleaned_data
+
+    def _read(self, name: str, slot: Slot) -> Any:
+        sent = self.cleaned_data.get(name)
+        if sent is None:
+            return slot.value
+        value = slot.read(sent)
+        if f"{name}-null" in self.fields:
+            ticked = self.cleaned_data[f"{name}-null"]
+            if slot.value is None:  # Typing counts for more than a box that was ticked already.
+                return value if ticked or value is not None else ""
+            if ticked:
+                return None
+        return value
+
+    def _problems(self, value: Any) -> Iterator[tuple[Path, str]]:
+        # An empty registry: a schema's references are never fetched from the network.
+        validator = validator_for(self.schema, Draft202012Validator)(
+            self.schema, registry=Registry()
+        )
+        try:
+            for found in validator.iter_errors(value):
+                yield from _explain(best_match([found]))
+        except (Unresolvable, RecursionError):
+            yield (), "This can't be checked: the schema has a reference that leads nowhere."
+
+    def _walk(self, schema: Any, path: Path, value: Any, required: bool) -> Iterator[Slot]:
+        schema, nullable = self._simplify(schema)
+        if value is ABSENT and self.value is ABSENT:
+            value = copy.deepcopy(schema.get("default", ABSENT))
+        slot = Slot(path, value, schema, required, nullable)
+        members = schema.get("properties", {})
+        opens = isinstance(value, dict) or (value is ABSENT and required)
+        held = value if isinstance(value, dict) else {}
+        keys = list(members | held)
+        is_object = slot.type == "object" or (slot.type is None and members)
+        # An object with no declared members is free-form, and JSON lets a person add to it.
+        declared = members or not path
+        fits = 0 < len(keys) <= self._room and len(path) < MAX_DEPTH
+        if not (is_object and opens and declared and fits):
+            yield slot
+            return
+        self._room -= len(keys)
+        for key in keys:
+            needed = key in schema.get("required", ())
+            inner = members.get(key, schema.get("additionalProperties"))
+            yield from self._walk(inner, (*path, key), held.get(key, ABSENT), needed)
+
+    def _simplify(self, schema: Any) -> tuple[dict[str, Any], bool]:
+        """Follow references, and take "or null" out of a union."""
+        schema, nullable = dict(schema) if isinstance(schema, dict) else {}, False
+        for _ in range(MAX_REFERENCES):
+            union = next((word for word in ("anyOf", "oneOf", "allOf") if word in schema), "")
+            if "$ref" in schema:
+                try:
+                    inner = self._resolver.lookup(schema.pop("$ref")).contents
+                except Unresolvable:
+                    break
+            elif union:
+                options = [o for o in schema[union] if isinstance(o, dict)]
+                others = [option for option in options if option.get("type") != "null"]
+                nullable |= len(others) < len(options)
+                if others and all("const" in option for option in others):
+                    inner = {"enum": [option["const"] for option in others]}
+                elif len(others) == 1:
+                    inner = others[0]
+                else:
+                    break
+                del schema[union]
+            else:
+                break
+            schema = (inner if isinstance(inner, dict) else {}) | schema
+        if isinstance(types := schema.get("type"), list):
+            nullable |= "null" in types
+            kept = [name for name in types if name != "null"]
+            schema["type"] = kept[0] if len(kept) == 1 else None
+        return schema, nullable
+
+
+def _usable(schema: Any) -> dict[str, Any]:
+    """A missing or malformed schema constrains nothing."""
+    if not isinstance(schema, dict):
+        return {}
+    try:
+        validator_for(schema, Draft202012Validator).check_schema(schema)
+    except (SchemaError, TypeError):
+        return {}
+    return schema
+
+
+def _put(whole: Any, path: Path, value: Any) -> Any:
+    if not path:
+        return value
+    whole = {} if whole is ABSENT else whole
+    if (inner := _put(whole.get(path[0], ABSENT), path[1:], value)) is ABSENT:
+        whole.pop(path[0], None)
+    else:
+        whole[path[0]] = inner
+    return whole
+
+
+def _explain(error: ValidationError) -> Iterator[tuple[Path, str]]:
+    path = tuple(error.absolute_path)
+    if error.validator == "required" and isinstance(error.validator_value, list):
+        held: Any = error.instance
+        yield from (((*path, key), REQUIRED) for key in error.validator_value if key not in held)
+    else:
+        message = error.message
+        yield path, (message if len(message) <= 240 else f"{message[:80]} … {message[-150:]}") + "."
