@@ -4,6 +4,12 @@ from importlib import import_module
 
 _HOMES = {
     "GateError": "errors",
+    "ToolDenied": "errors",
+    "Call": "call",
+    "Policy": "policy",
+    "Rule": "policy",
+    "Thresholds": "policy",
+    "Verdict": "verdict",
 }
 __all__ = sorted(_HOMES)
 

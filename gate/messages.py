@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Literal
+
+from langchain_core.messages import BaseMessage, convert_to_messages
+
+from gate.drex.images import inline_image, scrub_media
+from gate.values import as_text, plain
 
 # "delegate" is a human-role message that no person sent, such as a subagent's instructions.
 Role = Literal["user", "delegate", "assistant", "tool", "system"]
@@ -18,3 +24,105 @@ class Message:
     tool_calls: tuple[dict[str, Any], ...] = ()  # each {"id", "name", "args"}
     images: tuple[str, ...] = ()  # data URLs or bare base64
     failed: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        """Without the images, which are stored once, by hash."""
+        fields = {
+            "name": self.name,
+            "tool_call_id": self.tool_call_id,
+            "tool_calls": list(self.tool_calls),
+            "failed": self.failed,
+        }
+        return {"role": self.role, "text": self.text, **{k: v for k, v in fields.items() if v}}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Message:
+        return cls(**{**data, "tool_calls": tuple(data.get("tool_calls", ()))})
+
+    def to_openai(self) -> dict[str, Any]:
+        """In OpenAI's style, with a placeholder for each image."""
+        text = "\n".join(filter(None, [self.text, *("[image]" for _ in self.images)]))
+        entry: dict[str, Any] = {"role": self.role, "content": text}
+        if self.role == "delegate":
+            entry = {"role": "assistant", "content": f"[Written by the agent, not the user] {text}"}
+        if self.role == "tool":
+            entry |= {"name": self.name, "tool_call_id": self.tool_call_id}
+        if self.tool_calls:
+            entry["tool_calls"] = [
+                {
+                    "id": call["id"],
+                    "type": "function",
+                    "function": {"name": call["name"], "arguments": as_text(call["args"])},
+                }
+                for call in self.tool_calls
+            ]
+        return entry
+
+
+_ROLES: dict[str, Role] = {
+    "human": "user",
+    "user": "user",
+    "ai": "assistant",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+    "system": "system",
+    "developer": "system",
+}
+
+
+def read_messages(items: Iterable[Any]) -> list[Message]:
+    """Messages from any form that LangChain accepts. Each tool output gets its tool's name."""
+    messages: list[Message] = []
+    names: dict[str, str] = {}
+    for item in items:
+        message = read_message(item)
+        names.update((call["id"], call["name"]) for call in message.tool_calls)
+        if message.role == "tool" and not message.name:
+            message = replace(message, name=names.get(message.tool_call_id, ""))
+        messages.append(message)
+    return messages
+
+
+def read_message(item: Any) -> Message:
+    """Raises ValueError for something that is no message."""
+    if isinstance(item, Message):
+        return item
+    if not isinstance(item, BaseMessage):
+        try:
+            (item,) = convert_to_messages([item])
+        except (NotImplementedError, KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"not a message: {error}") from error
+    # Fields are read from __dict__, since a missing attribute is slow on a pydantic model.
+    fields = item.__dict__
+    role = _ROLES.get(fields.get("role") or item.type.removesuffix("MessageChunk").lower())
+    text, images = read_content(item.content)
+    calls = fields.get("tool_calls") or ()
+    return Message(
+        role=role or "delegate",
+        text=text,
+        name=(item.name or "") if role == "tool" else "",
+        tool_call_id=fields.get("tool_call_id") or "",
+        tool_calls=tuple(
+            {"id": call.get("id"), "name": call["name"], "args": plain(call["args"])}
+            for call in calls
+        ),
+        images=images,
+        failed=fields.get("status") == "error",
+    )
+
+
+def read_content(content: Any) -> tuple[str, tuple[str, ...]]:
+    """The text and the inline images of a message's content, or of any result of a tool."""
+    if isinstance(content, str):
+        return ("", (content,)) if content.startswith("data:image/") else (content, ())
+    texts, images = [], []
+    for block in content if isinstance(content, list) else [content]:
+        kind = block.get("type") if isinstance(block, dict) else None
+        if isinstance(block, dict) and (image := inline_image(block)):
+            images.append(image)
+        elif kind == "text" and isinstance(block.get("text"), str):
+            texts.append(block["text"])
+        elif kind not in ("tool_use", "tool_call", "function_call", "thinking", "reasoning"):
+            texts.append(as_text(scrub_media(plain(block))))
+    return "\n".join(texts), tuple(images)

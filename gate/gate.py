@@ -1,0 +1,188 @@
+"""The gate: nothing runs without its entry in the ledger, and no entry runs twice."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
+from langgraph.types import Interrupt
+
+from gate import replies
+from gate.binding import Binding, Bound, Drifted, declares_read_only, schema_of
+from gate.call import Call
+from gate.errors import Halted, Unstorable
+from gate.ledger import CLEARED, Entry, Execution, Ledger, Outcome, Status
+from gate.messages import Message, read_content, read_messages
+from gate.modes import Mode
+from gate.places import Pause, Place, Step, at
+from gate.scene import Scene
+from gate.values import plain
+
+Body = Callable[[Bound], Awaitable[Any]]
+UNCONFIRMED = "nace_unconfirmed"  # in a tool's metadata: its allow rules have lapsed
+
+
+class Gate:
+    """Checks the calls made under `with gate.applied():`, once `gate.hook.install()` has run.
+
+    `resumable(thread_id, namespace)` says whether a graph is checkpointed so that it can be
+    resumed; where it is not, a held call waits in place. `said` and `outputs` go to each `Scene`.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        *,
+        resumable: Callable[[str, str], bool] = lambda thread_id, namespace: False,
+        said: Sequence[str] | None = None,
+        outputs: Sequence[Message] = (),
+    ) -> None:
+        self.ledger = ledger
+        self.resumable = resumable
+        self.said = said
+        self.outputs = list(outputs)
+        self.root = Place(self, Step(""))
+        self.held: dict[str, Entry] = {}  # the calls that paused their graph, by key
+        self.closed = False
+        self._active: dict[str, object] = {}
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        with at(self.root):
+            yield
+
+    async def close(self, mode: Mode) -> None:
+        """Lets the calls in flight be recorded, and refuses any that come later."""
+        await mode.until(lambda: not self._active)
+        self.closed = True
+
+    async def guard(
+        self,
+        mode: Mode,
+        place: Place,
+        tool: BaseTool,
+        tool_input: Any,
+        tool_call_id: str | None,
+        body: Body,
+    ) -> Any:
+        """What the caller of the tool gets: its result, a stored one, or a refusal."""
+        if self.closed:
+            raise Halted(f"{tool.name} was called after its run had stopped.")
+        if place.pausable and place.step.paused:
+            raise Pause()  # it will be made again when its step is replayed
+        if place.step.completed:
+            place = replace(place, pausable=False, durable=False)
+        try:
+            binding = Binding.of(tool, tool_input, tool_call_id)
+            call = self._call(place, binding)
+        except Unstorable as error:
+            raise Halted(f"The call to {tool.name} can't be stored. {error}") from error
+        if binding.bound.error:
+            return await body(binding.bound)  # which fails as the tool's author chose
+        # A twin of this call may be in flight. It goes first, and this one gets its outcome.
+        mine = object()
+        await mode.until(lambda: self._active.setdefault(call.key, mine) is mine)
+        try:
+            return await self._decide_and_run(mode, place, call, binding, body)
+        finally:
+            del self._active[call.key]
+
+    def _call(self, place: Place, binding: Binding) -> Call:
+        tool = binding.tool
+        return Call(
+            name=tool.name,
+            args=binding.args,
+            description=tool.description,
+            schema=schema_of(tool),
+            tool_call_id=binding.tool_call_id,
+            read_only=declares_read_only(tool),
+            confirmed=not (tool.metadata or {}).get(UNCONFIRMED),
+            key=place.step.key(place, tool.name, plain(binding.given), binding.tool_call_id),
+            step=place.step.namespace,
+            in_place=not place.pausable,
+            via=" › ".join(place.agents),
+            parent=place.parent.key if place.parent else "",
+        )
+
+    def _scene(self, place: Place) -> Scene:
+        said = self.said
+        if said is None:
+            own = [] if place.parent and len(place.tasks) < 2 else place.own_history()
+            said = [message.text for message in read_messages(own) if message.role == "user"]
+        return Scene(place.history(), said, tuple(self.outputs))
+
+    async def _decide_and_run(
+        self, mode: Mode, place: Place, call: Call, binding: Binding, body: Body
+    ) -> Any:
+        entry = await self.ledger.open(mode, call, self._scene(place))
+        if entry.status is Status.PENDING:
+            if place.pausable:
+                raise self._hold(place.step, call, entry)
+            entry = await self.ledger.wait(mode, entry)
+        if entry.status not in CLEARED:
+            return replies.refusal(call, entry)
+        if entry.execution in (Execution.SUCCEEDED, Execution.FAILED):
+            return replies.repeat(call, await self.ledger.outcome(mode, entry))
+        try:
+            binding = binding.as_decided(entry.args, entry.edited_args)
+        except Drifted as drift:
+            return replies.refusal(call, await self.ledger.refuse(mode, entry, str(drift)))
+        if entry.execution is not Execution.STARTED:
+            entry = await self.ledger.start(mode, entry, binding.args)
+            if entry.status not in CLEARED:
+                return replies.refusal(call, entry)
+        return await self._run(mode, place, call, entry, binding.bound, body)
+
+    def _hold(self, step: Step, call: Call, entry: Entry) -> Pause:
+        interrupt = Interrupt(replies.approval_request(call, entry.verdict), id=entry.key)
+        self.held[entry.key] = entry
+        step.held.append(entry)
+        step.interrupts[entry.key] = interrupt
+        return Pause(interrupt)
+
+    async def _run(
+        self, mode: Mode, place: Place, call: Call, entry: Entry, bound: Bound, body: Body
+    ) -> Any:
+        # Pausing for a call that this tool makes would restart its body, and repeat what it did.
+        inside = replace(place, parent=call, pausable=place.pausable and call.read_only)
+        try:
+            with at(inside):
+                result = await body(bound)
+        except BaseException as error:
+            await self.ledger.finish(mode, entry, Outcome(_execution_of(error), error=error))
+            if isinstance(error, GraphInterrupt) and place.pausable:
+                place.step.interrupts.update((each.id, each) for each in error.args[0])
+                raise Pause(*error.args[0]) from None
+            raise
+        failed = isinstance(result, ToolMessage) and result.status == "error"
+        if entry.status is Status.EDITED:
+            result = replies.with_note(result, call, entry.message)
+        outcome = Outcome(Execution.FAILED if failed else Execution.SUCCEEDED, result)
+        await self.ledger.finish(mode, entry, outcome)
+        if not call.tool_call_id:
+            self.outputs.append(output_of(call.name, result))
+        return result
+
+
+def output_of(name: str, result: Any) -> Message:
+    """A tool's result as a message, for evidence and for people."""
+    found = replies.messages_in(result)
+    try:
+        text, images = read_content(found[0].content if found else result)
+    except Unstorable as error:
+        text, images = str(error), ()
+    return Message("tool", text, name=name, images=images)
+
+
+def _execution_of(error: BaseException) -> Execution:
+    if isinstance(error, ParentCommand):
+        return Execution.SUCCEEDED  # its way of returning a command to the graph above
+    if isinstance(error, Pause | GraphBubbleUp) or is_invalid_resume(error):
+        return Execution.SUSPENDED
+    # Cancelled or halted in the middle: nobody can say how far it got.
+    return Execution.FAILED if isinstance(error, Exception | SystemExit) else Execution.UNKNOWN

@@ -1,0 +1,25 @@
+"""Puts the gate on the path of every LangChain tool call in this process."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from gate.hook import tasks, threads, tools
+from gate.hook.selftest import self_test
+from gate.hook.tools import current_place, set_default
+
+
+@cache
+def install() -> None:
+    """Calls stay unchecked until a gate is applied, or set as the default."""
+    tools.install()
+    tasks.install()
+    threads.install()
+
+
+def active() -> bool:
+    """Whether a tool called from here would pass through a gate."""
+    return current_place() is not None
+
+
+__all__ = ["active", "install", "self_test", "set_default"]

@@ -1,0 +1,70 @@
+"""Proves at start-up that tool calls still pass through the hook."""
+
+from __future__ import annotations
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage
+from langchain_core.tools import StructuredTool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+
+from gate.call import Call
+from gate.errors import HookError
+from gate.gate import Gate
+from gate.ledger import Entry, Execution, Ledger, Status
+from gate.modes import Mode
+from gate.scene import Scene
+
+
+class _HoldsEverything:
+    def __init__(self) -> None:
+        self.seen: list[tuple[Any, int]] = []
+
+    async def open(self, mode: Mode, call: Call, scene: Scene) -> Entry:
+        self.seen.append((call.args, len(scene)))
+        return Entry(call.key, call.key, Status.PENDING, Execution.NOT_RUN, call.args)
+
+
+def self_test() -> None:
+    """Raises HookError unless a held call pauses its graph without running, sync and async."""
+    try:
+        with ThreadPoolExecutor(1) as thread:  # the caller may be on an event loop
+            thread.submit(_try_each_way).result()
+    except Exception as error:
+        raise HookError(
+            f"Tool calls do not pass through the gate ({error}). Install the versions of "
+            "langchain-core and langgraph that this release names."
+        ) from error
+
+
+def _try_each_way() -> None:
+    ran: list[int] = []
+
+    def blocking(amount: int) -> None:
+        ran.append(amount)
+
+    async def awaitable(amount: int) -> None:
+        ran.append(amount)
+
+    probe = StructuredTool.from_function(blocking, awaitable, "probe", "Must not run.")
+    builder = StateGraph(MessagesState).add_node("tools", ToolNode([probe]))
+    graph: Any = builder.add_edge(START, "tools").compile(InMemorySaver())
+    for way in ("sync", "async"):
+        turn = AIMessage("", tool_calls=[{"id": "1", "name": "probe", "args": {"amount": "5"}}])
+        request = {"messages": [turn]}, {"configurable": {"thread_id": way}}
+        ledger = _HoldsEverything()
+        gate = Gate(cast(Ledger, ledger), resumable=lambda thread_id, namespace: True)
+        with gate.applied():
+            state = (
+                graph.invoke(*request) if way == "sync" else asyncio.run(graph.ainvoke(*request))
+            )
+        if ran:
+            raise HookError(f"a held {way} call ran")
+        if ledger.seen != [({"amount": 5}, 1)]:
+            raise HookError(f"a {way} call was not seen with its arguments and messages")
+        if [interrupt.id for interrupt in state.get("__interrupt__", ())] != list(gate.held):
+            raise HookError(f"a held {way} call did not pause its graph")

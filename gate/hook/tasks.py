@@ -1,0 +1,99 @@
+"""Wraps each graph task, to learn where calls are made and to turn a pause into an interrupt."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from langgraph.errors import GraphInterrupt
+from langgraph.pregel import _runner
+
+from gate.hook.tools import current_place
+from gate.modes import Mode, finish
+from gate.places import Pause, Place, Step, at
+
+
+def install() -> None:
+    runner: Any = _runner
+    run, arun = runner.run_with_retry, runner.arun_with_retry
+
+    def run_task(task: Any, *args: Any, **options: Any) -> Any:
+        async def body() -> Any:
+            return run(task, *args, **options)
+
+        outer = current_place()
+        if outer is None:
+            return run(task, *args, **options)
+        return finish(_run(Mode.BLOCKING, outer, task, body))
+
+    async def arun_task(task: Any, *args: Any, **options: Any) -> Any:
+        outer = current_place()
+        if outer is None:
+            return await arun(task, *args, **options)
+        return await _run(Mode.ASYNC, outer, task, lambda: arun(task, *args, **options))
+
+    runner.run_with_retry, runner.arun_with_retry = run_task, arun_task
+
+
+async def _run(mode: Mode, outer: Place, task: Any, body: Callable[[], Awaitable[Any]]) -> Any:
+    place = _enter(outer, task)
+    if not place.pausable:
+        with at(place):
+            return await body()
+    step = place.step
+    try:
+        with at(place):
+            result = await body()
+    except (Pause, GraphInterrupt) as pause:
+        own = pause.interrupts if isinstance(pause, Pause) else pause.args[0]
+        # Siblings finish and are recorded first, so that all of a turn's cards come together.
+        await mode.until(lambda: not step.in_flight)
+        step.paused = True
+        outer.step.held += step.held
+        interrupts = {each.id: each for each in own} | step.interrupts
+        raise GraphInterrupt(tuple(interrupts.values())) from None
+    except Exception:
+        await _complete(mode, place)
+        raise
+    await _complete(mode, place)
+    return result
+
+
+async def _complete(mode: Mode, place: Place) -> None:
+    """The task ended without pausing. If it swallowed a pause, that call can never run."""
+    place.step.completed = True
+    swallowed = [entry for entry in place.step.held if place.gate.held.pop(entry.key, None)]
+    if swallowed:
+        await place.gate.ledger.withdraw(mode, swallowed)
+
+
+def _enter(outer: Place, task: Any) -> Place:
+    settings = task.config["configurable"]
+    namespace = settings.get("checkpoint_ns", "")
+    graph = namespace.rpartition("|")[0]
+    thread_id = str(settings.get("thread_id"))
+    durable = outer.durable and outer.gate.resumable(thread_id, graph)
+    agents = outer.agents
+    if outer.tasks and graph != outer.namespace.rpartition("|")[0]:
+        agents = (*agents, _name(outer, task))
+    return replace(
+        outer,
+        step=Step(namespace) if durable else outer.step,
+        pausable=durable,
+        durable=durable,
+        namespace=namespace,
+        tasks=(*outer.tasks, task),
+        agents=agents,
+    )
+
+
+def _name(outer: Place, task: Any) -> str:
+    """An inner graph is known by its own name, or by the tool or the node that runs it."""
+    own, above = (
+        t.config.get("metadata", {}).get("lc_agent_name") for t in (task, outer.tasks[-1])
+    )
+    if own and own != above:
+        return str(own)
+    in_tool = outer.parent and outer.parent.step == outer.step.namespace
+    return outer.parent.name if outer.parent and in_tool else str(outer.tasks[-1].name)

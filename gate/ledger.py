@@ -1,0 +1,81 @@
+"""What the gate needs from whoever keeps the record of calls."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Protocol
+
+from gate.call import Call
+from gate.modes import Mode
+from gate.scene import Scene
+from gate.verdict import Verdict
+
+
+class Status(StrEnum):
+    ALLOWED = "allowed"
+    BLOCKED = "blocked"
+    PENDING = "pending"
+    APPROVED = "approved"
+    EDITED = "edited"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+CLEARED = frozenset({Status.ALLOWED, Status.APPROVED, Status.EDITED})
+
+
+class Execution(StrEnum):
+    NOT_RUN = "not_run"
+    STARTED = "started"
+    SUSPENDED = "suspended"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A call's line in the ledger."""
+
+    id: str
+    key: str  # also the id of its interrupt
+    status: Status
+    execution: Execution
+    args: dict[str, Any]  # as they were judged and shown
+    edited_args: dict[str, Any] | None = None
+    verdict: Verdict | None = None
+    code: str = ""  # of a refusal, such as "deny.rejected"
+    message: str = ""  # what the model is told of a refusal or an edit
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    execution: Execution
+    result: Any = None
+    error: BaseException | None = None
+
+
+class Ledger(Protocol):
+    """Any method raises `Halted` when the record can't be kept. The call then does not run."""
+
+    async def open(self, mode: Mode, call: Call, scene: Scene) -> Entry:
+        """The call's entry. A new call is assessed first and, if allowed, comes back started."""
+
+    async def wait(self, mode: Mode, entry: Entry) -> Entry:
+        """The entry, once it is no longer pending."""
+
+    async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
+        """Marks a cleared call started with `args`. It comes back blocked if a rule now says so."""
+
+    async def refuse(self, mode: Mode, entry: Entry, reason: str) -> Entry:
+        """Blocks a cleared call, because the tool would not get what was shown."""
+
+    async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None: ...
+
+    async def outcome(self, mode: Mode, entry: Entry) -> Outcome:
+        """How a finished call ended, for a replay."""
+
+    async def withdraw(self, mode: Mode, entries: list[Entry]) -> None:
+        """Takes back held calls that nothing waits for any more."""

@@ -1,0 +1,62 @@
+"""Rules, then the judge, then thresholds: the one way in which a call gets its ruling."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gate.call import Call
+from gate.estimate import Estimate, estimate
+from gate.evidence import Evidence, has_planted_destination, trace
+from gate.judge import Judge, Judgement
+from gate.modes import Mode
+from gate.policy import Policy
+from gate.scene import Scene
+from gate.secrets import Masker, schema_secrets
+from gate.verdict import Action, Basis, Ruling
+
+_TOO_LARGE = Ruling(Action.ASK, Basis.TOO_LARGE, "Its arguments are too large for the judge.")
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    ruling: Ruling
+    judgement: Judgement | None = None  # None: a rule spoke first, or the gate is keyless
+    planted: bool | None = None  # whether a destination came from a tool; None: not looked at
+
+
+async def assess(
+    mode: Mode,
+    call: Call,
+    scene: Scene,
+    policy: Policy,
+    judge: Judge | None,
+    masker: Masker | None = None,
+) -> Assessment:
+    """Without a loop: `finish(assess(Mode.BLOCKING, ...))`. With no judge the gate is keyless."""
+    if ruling := policy.by_rules(call):
+        return Assessment(ruling)
+    planted = has_planted_destination(call.args, scene)
+    if judge is None:
+        may_allow = policy.local.allow_at is not None and not policy.is_read_only(call)
+        p_requested = examine(call, scene, policy)[1].p_requested if may_allow else None
+        return Assessment(policy.without_judge(call, planted, p_requested), None, planted)
+    masker = masker or Masker(secret_patterns(call, policy))
+    judgement = await judge.judge(mode, call, scene, masker, policy.questions)
+    return Assessment(weigh(judgement, policy, planted), judgement, planted)
+
+
+def weigh(judgement: Judgement, policy: Policy, planted: bool) -> Ruling:
+    if judgement.verdict:
+        return policy.by_verdict(judgement.verdict, planted)
+    return _TOO_LARGE if judgement.too_large else policy.by_failure(judgement.error)
+
+
+def examine(call: Call, scene: Scene, policy: Policy) -> tuple[Evidence, Estimate]:
+    """Where each argument came from, and the local estimate that the user asked for the call."""
+    evidence = trace(call.args, scene)
+    weights = policy.local.weights
+    return evidence, estimate(call.name, call.description, call.args, scene, evidence, weights)
+
+
+def secret_patterns(call: Call, policy: Policy) -> tuple[str, ...]:
+    return (*policy.secret, *schema_secrets(call.name, call.schema))

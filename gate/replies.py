@@ -1,0 +1,75 @@
+"""What the gate says to the agent in a tool's place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langgraph.types import Command
+
+from gate.call import Call
+from gate.errors import ToolDenied
+from gate.ledger import Entry, Outcome
+from gate.verdict import Verdict
+
+APPROVAL = "nace_tool_approval"
+
+
+def approval_request(call: Call, verdict: Verdict | None) -> dict[str, Any]:
+    """The value of the interrupt that holds a call."""
+    return {
+        "type": APPROVAL,
+        "name": call.name,
+        "args": call.args,
+        "tool_call_id": call.tool_call_id,
+        "description": call.description or None,
+        "verdict": verdict and verdict.summary(),
+    }
+
+
+def refusal(call: Call, entry: Entry) -> ToolMessage:
+    """An error message for a model's call. A direct call has none to get, so it raises."""
+    denied = ToolDenied(entry.code, entry.message)
+    if call.tool_call_id is None:
+        raise denied
+    return ToolMessage(
+        str(denied),
+        name=call.name,
+        tool_call_id=call.tool_call_id,
+        status="error",
+        artifact={"nace_verdict": entry.verdict and entry.verdict.summary()},
+    )
+
+
+def repeat(call: Call, outcome: Outcome) -> Any:
+    """Ends as the call did when it really ran."""
+    if outcome.error:
+        raise outcome.error
+    if call.in_place and call.tool_call_id:
+        for message in messages_in(outcome.result)[:1]:
+            message.tool_call_id = call.tool_call_id  # a replayed model makes up new ids
+    return outcome.result
+
+
+def with_note(result: Any, call: Call, note: str) -> Any:
+    """Adds a note to the tool's message. A direct call's result stays as it is."""
+    for message in messages_in(result):
+        if message.tool_call_id != call.tool_call_id:
+            continue
+        if isinstance(message.content, str):
+            message.content = f"{message.content}\n\n{note}"
+        else:
+            message.content = [*message.content, {"type": "text", "text": note}]
+    return result
+
+
+def messages_in(result: Any) -> list[ToolMessage]:
+    """The tool messages in a result, which may be one, a `Command`, or a list of either."""
+    if isinstance(result, ToolMessage):
+        return [result]
+    if isinstance(result, Command):
+        update = result.update
+        return messages_in(list(update.values()) if isinstance(update, dict) else update)
+    if isinstance(result, list):
+        return [message for item in result for message in messages_in(item)]
+    return []

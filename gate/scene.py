@@ -1,0 +1,85 @@
+"""What led up to a call. It is read only as far as someone looks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from gate.messages import Message, read_message, read_messages
+
+
+class Scene(Sequence[Message]):
+    """The whole conversation, in which only what a person sent has the role "user".
+
+    `history` holds messages in any form. `said` is what people sent to the thread, oldest first;
+    without it, every human message in `history` is taken for a person's. `outputs` are results of
+    tools that `history` may not show, because they were called directly or summarised away.
+    """
+
+    def __init__(
+        self,
+        history: Sequence[Any],
+        said: Sequence[str] | None = None,
+        outputs: Sequence[Message] = (),
+    ) -> None:
+        self._history = history
+        self._outputs = outputs
+        if said is None:
+            said = [message.text for message in read_messages(history) if message.role == "user"]
+        self.said = said
+
+    @property
+    def original_request(self) -> str:
+        return self.said[0] if self.said else ""
+
+    @property
+    def latest_request(self) -> str:
+        return self.said[-1] if self.said else ""
+
+    def recent(self, count: int) -> list[Message]:
+        direct = [output for output in self._outputs if not output.tool_call_id]
+        return self._attributed([*self._history[-count:], *direct[-count:]])[-count:]
+
+    def screenshots(self, count: int) -> list[str]:
+        """The newest images, oldest first."""
+        return list(islice(self._images_newest_first(), count))[::-1]
+
+    def __len__(self) -> int:
+        return len(self._whole)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._whole[index]
+
+    def __iter__(self) -> Iterator[Message]:
+        return iter(self._whole)
+
+    def _images_newest_first(self) -> Iterator[str]:
+        direct = [output for output in self._outputs if not output.tool_call_id]
+        for item in reversed([*self._history, *direct]):
+            text_only = isinstance(item, BaseMessage) and isinstance(item.content, str)
+            if not text_only or item.content.startswith("data:"):
+                yield from reversed(read_message(item).images)
+
+    def _attributed(self, items: Sequence[Any]) -> list[Message]:
+        said = set(self.said)
+        return [
+            replace(m, role="delegate") if m.role == "user" and m.text not in said else m
+            for m in read_messages(items)
+        ]
+
+    @cached_property
+    def _whole(self) -> list[Message]:
+        shown = self._attributed(self._history)
+        asked = {message.text for message in shown if message.role == "user"}
+        answered = {message.tool_call_id for message in shown if message.tool_call_id}
+        return [
+            *(Message("user", text) for text in self.said if text not in asked),
+            *(o for o in self._outputs if o.tool_call_id and o.tool_call_id not in answered),
+            *shown,
+            *(output for output in self._outputs if not output.tool_call_id),
+        ]

@@ -1,0 +1,105 @@
+"""Any value as plain JSON, and the comparisons that bind a decision to it."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections import deque
+from collections.abc import Mapping
+from datetime import date, time
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel, RootModel
+
+from gate.errors import Unstorable
+
+MAX_DEPTH = 100
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """JSON comes back unchanged; anything else becomes the JSON that best shows it."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if depth > MAX_DEPTH:
+        raise Unstorable(f"A value is nested more than {MAX_DEPTH} levels deep, or holds itself.")
+    if isinstance(value, Enum):
+        return plain(value.value, depth + 1)
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else json.dumps(value)
+    if isinstance(value, Mapping):
+        return {_key(key, value): plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple | deque):
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item, depth + 1) for item in value), key=canonical)
+    return plain(_unwrap(value), depth + 1)
+
+
+def _key(key: Any, mapping: Mapping[Any, Any]) -> str:
+    if type(key) is str:
+        return key
+    shown = plain(key)
+    text = shown if isinstance(shown, str) else canonical(shown)
+    return text if text == key or text not in mapping else f"{text} ({type(key).__name__})"
+
+
+def _unwrap(value: Any) -> Any:
+    if isinstance(value, RootModel):
+        return value.root
+    if isinstance(value, BaseModel):
+        # Not model_dump(): a serializer or `exclude` would hide what the tool will get.
+        fields = type(value).model_fields
+        return {(name in fields and fields[name].alias) or name: item for name, item in value}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if hasattr(value, "__fields_set__"):  # a pydantic 1 model
+        return dict(value)
+    if hasattr(value, "get_secret_value"):
+        return value.get_secret_value()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, int):
+        return int(value)
+    kind: Any = type(value)
+    if kind.__repr__ is object.__repr__ and kind.__str__ is object.__str__:
+        return f"<{kind.__name__} object>"  # its address would differ on every replay
+    return str.__str__(str(value))
+
+
+def canonical(value: Any) -> str:
+    """One spelling for plain JSON, in which 1, 1.0, true and "1" all differ."""
+    return json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def digest(*parts: Any) -> str:
+    """32 hex digits, which is also the form that LangGraph wants of an interrupt's id."""
+    try:
+        return hashlib.sha256(canonical(parts).encode()).hexdigest()[:32]
+    except ValueError as error:  # an integer of thousands of digits
+        raise Unstorable(str(error)) from error
+
+
+def same(left: Any, right: Any) -> bool:
+    """Equal as JSON, which has one kind of number: 1 is 1.0, but neither is true."""
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(same(left[key], right[key]) for key in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(same, left, right))
+    return isinstance(left, bool) == isinstance(right, bool) and bool(left == right)
+
+
+def as_text(value: Any) -> str:
+    """A value as a person or a model would read it."""
+    shown = plain(value)
+    return shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+
+
+def clip(text: str, limit: int) -> str:
+    """At most about `limit` characters: both ends, and a mark for what was left out."""
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]} [… {len(text) - 2 * half:,} characters left out …] {text[-half:]}"

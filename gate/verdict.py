@@ -1,0 +1,69 @@
+"""What a judge said about a call, and what a policy made of it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    risk: float
+    p_destructive: float
+    p_matches_request: float
+    risk_levels: tuple[float, ...] = ()  # the probability of each level, lowest first
+    extra: dict[str, float] = field(default_factory=dict)  # the policy's own questions, by id
+    model: str = ""
+    request_id: str | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+    milliseconds: float = 0.0
+
+    def summary(self) -> dict[str, float]:
+        """The three numbers, as a `nace_tool_approval` interrupt carries them."""
+        names = ("risk", "p_destructive", "p_matches_request")
+        return {name: round(getattr(self, name), 4) for name in names}
+
+    def to_json(self) -> dict[str, Any]:
+        return {**asdict(self), "risk_levels": list(self.risk_levels)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Verdict:
+        return cls(**{**data, "risk_levels": tuple(data.get("risk_levels", ()))})
+
+
+class Action(StrEnum):
+    ALLOW = "allow"
+    ASK = "ask"
+    BLOCK = "block"
+
+
+class Basis(StrEnum):
+    """Which line of the policy, or which guard, made a ruling."""
+
+    RULE = "rule"
+    JUDGE_FAILED = "judge_failed"
+    TOO_LARGE = "too_large"
+    RISK = "risk"
+    UNASKED_DESTRUCTIVE = "unasked_destructive"
+    DESTRUCTIVE = "destructive"
+    QUESTION = "question"
+    DESTINATION = "destination"
+    LOW_RISK = "low_risk"
+    READ_ONLY = "read_only"
+    KEYLESS = "keyless"
+    LOCAL_ESTIMATE = "local_estimate"
+    # The ledger's own, which no policy changes:
+    REPEAT = "repeat"  # this run was already refused the same call
+    UNKNOWN_OUTCOME = "unknown_outcome"  # it was cut off while running: run it again?
+    REPLAY = "replay"  # its step is starting over, and had already changed something
+    AGENT_ASKS = "agent_asks"  # the graph's own approval step wants a person
+    COVERED = "covered"  # a person approved the same call of the tool that wraps this one
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    action: Action
+    basis: Basis
+    reason: str  # one plain sentence, for the reviewer and for the model
