@@ -10,6 +10,8 @@ _HOMES = {
     "Rule": "policy",
     "Thresholds": "policy",
     "Verdict": "verdict",
+    "DrexError": "drex.errors",
+    "NaceClassifier": "drex.classifier",
 }
 __all__ = sorted(_HOMES)
 

@@ -1,0 +1,1 @@
+"""The client for Drex, and for any other host of the System One API."""
