@@ -12,6 +12,9 @@ _HOMES = {
     "Verdict": "verdict",
     "DrexError": "drex.errors",
     "NaceClassifier": "drex.classifier",
+    "NaceModelRouterMiddleware": "routing.models",
+    "NaceRouter": "routing.router",
+    "nace_conditional_edge": "routing.router",
 }
 __all__ = sorted(_HOMES)
 

@@ -100,6 +100,11 @@ class NaceClassifier(BaseDecisionModel):
     def _provider(self) -> str:
         return "openrouter" if self.backend == "openrouter" else "nace"
 
+    @property
+    def reads_images(self) -> bool:
+        known = self.supports_images
+        return hosts.reads_images(self.model) if known is None else known
+
     def _exchange(self) -> Exchange:
         headers = {name.lower(): value.get_secret_value() for name, value in self.headers.items()}
         secrets = [value for value in headers.values() if len(value) >= 8]
@@ -126,8 +131,7 @@ class NaceClassifier(BaseDecisionModel):
     def _body(self, state: Any, questions: dict[str, Question]) -> Body:
         value, images = (state.value, state.images) if isinstance(state, _State) else (state, ())
         body = Body(self.model, self.backend, value, questions, images)
-        sees = self.supports_images
-        if body.images and not (hosts.reads_images(self.model) if sees is None else sees):
+        if body.images and not self.reads_images:
             raise ImageError(f"The model {self.model} reads text only.")
         return body
 
@@ -145,7 +149,7 @@ class NaceClassifier(BaseDecisionModel):
         elapsed_ms = (time.perf_counter() - started) * 1000
         request_id = exchange.redact(reply.headers.get("x-request-id", "")) or None
         response = read_response(reply.content, questions, request_id, elapsed_ms)
-        # These two are stored with every verdict, so a host that echoes the key must not reach them.
+        # These two are stored with every verdict, so a key that the host echoes is taken out.
         response.model = exchange.redact(response.model)
         response.request_id = response.request_id and exchange.redact(response.request_id)
         return response

@@ -1,0 +1,1 @@
+"""Choosing a branch, a graph's next node or an agent's model with one choice question."""
