@@ -15,19 +15,28 @@ from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import URLRouter  # noqa: E402
 
 from nace_review.inbox.routing import websocket_urlpatterns  # noqa: E402
-from nace_review.server import handlers  # noqa: E402
+from nace_review.server import handlers, limits  # noqa: E402
+from nace_review.server.handlers import Receive, Scope, Send  # noqa: E402
+from nace_review.server.lifespan import Lifespan  # noqa: E402
+
+# Probes come by IP address and plain HTTP, and must not queue behind pages.
+PROBES = ("/healthz", "/readyz", "/metrics")
 
 pages: Any = WSGIMiddleware(wsgi, workers=settings.WEB_THREADS)
-long_polls = handlers.LongPollHandler()
+bare = handlers.BareHandler()
 sockets = handlers.same_origin_only(AuthMiddlewareStack(URLRouter(websocket_urlpatterns)))
+lifespan = Lifespan()
 
 
-async def application(
-    scope: handlers.Scope, receive: handlers.Receive, send: handlers.Send
-) -> None:
-    if scope["type"] == "websocket":
-        await sockets(scope, receive, send)
-    elif scope["type"] == "http" and scope["path"].endswith("/wait"):
-        await long_polls(scope, receive, send)
-    else:
-        await pages(scope, receive, send)
+@limits.limited
+async def http(scope: Scope, receive: Receive, send: Send) -> None:
+    path = scope["path"]
+    is_long_poll = path.startswith("/api/") and path.endswith("/wait")
+    await (bare if is_long_poll or path in PROBES else pages)(scope, receive, send)
+
+
+PROTOCOLS: dict[str, handlers.App] = {"http": http, "websocket": sockets, "lifespan": lifespan}
+
+
+async def application(scope: Scope, receive: Receive, send: Send) -> None:
+    await PROTOCOLS[scope["type"]](scope, receive, send)

@@ -1,5 +1,7 @@
 """Settings, all from NACE_ variables; docs/settings.md lists them. Starts nothing."""
 
+from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -23,6 +25,14 @@ def _count(name: str, default: int) -> int:
     if not value.isdecimal() or int(value) < 1:
         raise ImproperlyConfigured(f"{env.prefix}{name} must be a whole number above 0: {value!r}")
     return int(value)
+
+
+def _choice(name: str, *choices: str) -> str:
+    """The first choice is the default."""
+    value = env.str(name, "").strip().lower() or choices[0]
+    if value not in choices:
+        raise ImproperlyConfigured(f"{env.prefix}{name} must be one of {', '.join(choices)}")
+    return value
 
 
 def _url(name: str, *schemes: str) -> str:
@@ -99,6 +109,7 @@ INSTALLED_APPS = [
     "django.contrib.postgres",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_htmx",
     "ninja",
 ]
@@ -106,6 +117,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "nace_review.server.headers.content_security_policy",
+    "nace_review.server.limits.limit_nesting",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -115,6 +127,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 
 TEMPLATES = [
@@ -151,7 +164,6 @@ TRUSTED_PROXIES = env.list("TRUSTED_PROXIES", default=["127.0.0.1", "::1"])
 
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = _public.scheme == "https"
 SECURE_SSL_HOST = _public.netloc or None
-SECURE_REDIRECT_EXEMPT = [r"^(healthz|readyz|metrics)$"]
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SECURE_SSL_REDIRECT else 0
 SECURE_HSTS_INCLUDE_SUBDOMAINS = True
 # Putting a domain on the browsers' preload list is for its owner to decide.
@@ -161,15 +173,86 @@ SILENCED_SYSTEM_CHECKS = ["security.W021"]
 
 SECRET_KEY = env.str("SECRET_KEY", "") or datadir.secret_key(DATA_DIR)
 SESSION_COOKIE_NAME = "nace_session"
-LOGIN_URL = "sign-in"
+LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "/"
-LOGOUT_REDIRECT_URL = "sign-in"
+LOGOUT_REDIRECT_URL = "login"
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
     for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
 ]
+AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
+    "django.contrib.auth.backends.ModelBackend",
+]
+# By name and address together, so that a stranger cannot lock a colleague out.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_TEMPLATE = "accounts/locked_out.html"
+AXES_DISABLE_ACCESS_LOG = True
+AXES_ENABLE_ADMIN = False
+
+EMAIL_URL = _url("EMAIL_URL", "smtp+tls", "smtp+ssl", "smtp")
+if EMAIL_URL:
+    globals().update(env.email_url_config(EMAIL_URL))
+EMAIL_TIMEOUT = 10
+DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "") or f"nace-review@{_public.hostname or 'localhost'}"
+
+OIDC_URL = _url("OIDC_URL", "https", "http")
+if OIDC_URL:
+    if not find_spec("allauth"):
+        raise ImproperlyConfigured('Single sign-on needs the oidc extra: pip install ".[oidc]"')
+    INSTALLED_APPS += [
+        "allauth",
+        "allauth.account",
+        "allauth.socialaccount",
+        "allauth.socialaccount.providers.openid_connect",
+    ]
+    MIDDLEWARE.append("allauth.account.middleware.AccountMiddleware")
+    SOCIALACCOUNT_ONLY = True
+    SOCIALACCOUNT_ADAPTER = "nace_review.accounts.oidc.Adapter"
+    _provider = {
+        "provider_id": "sso",
+        "name": "single sign-on",
+        "client_id": env.str("OIDC_CLIENT_ID"),
+        "secret": env.str("OIDC_CLIENT_SECRET"),
+        "settings": {"server_url": OIDC_URL, "oauth_pkce_enabled": True},
+    }
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider]}}
+    # A provider's word about an address never opens an existing account.
+    ACCOUNT_UNIQUE_EMAIL = False
+    ACCOUNT_EMAIL_VERIFICATION = "none"
+    ACCOUNT_USERNAME_BLACKLIST = ["anonymous", "system"]
+
+# Watching it
+
+METRICS_TOKEN = env.str("METRICS_TOKEN", "")
+_level = _choice("LOG_LEVEL", "info", "debug", "warning", "error").upper()
+_format = _choice("LOG_FORMAT", *(("text", "json") if EMBEDDED else ("json", "text")))
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "lines": {
+            "()": "nace_review.server.logs.Formatter",
+            "as_json": _format == "json",
+            "details": _level == "DEBUG",
+        }
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "lines"}},
+    # Below this level, libraries log addresses and payloads.
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "gate": {"level": _level},
+        "nace_review": {"level": _level},
+        "django": {"handlers": [], "level": "ERROR"},
+    },
+}
 
 # Limits
 
+RATE_LIMIT = _count("RATE_LIMIT", 120_000)
 WEB_THREADS = _count("WEB_THREADS", 8)
 DATA_UPLOAD_MAX_MEMORY_SIZE = _count("MAX_BODY_MB", 64) * 2**20

@@ -1,7 +1,11 @@
 from django.contrib import admin
 from django.urls import include, path
 
+from nace_review.server import views as server
+
 urlpatterns = [
+    path("healthz", server.healthz),
+    path("readyz", server.readyz),
     path("api/v1/", include("nace_review.api.urls")),
     path("", include("nace_review.inbox.urls")),
     path("", include("nace_review.history.urls")),

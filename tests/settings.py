@@ -14,4 +14,5 @@ os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "true"
 from nace_review.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+AXES_ENABLED = False  # It needs a request, which `client.login` does not give.
 WHITENOISE_AUTOREFRESH = True  # Or each test client would scan the static folders first.

@@ -35,8 +35,10 @@ def actor_for(request: HttpRequest) -> Actor:
     return getattr(request, "actor", ANONYMOUS)
 
 
-def actor_context(request: HttpRequest) -> dict[str, Actor]:
-    return {"actor": actor_for(request)}
+def actor_context(request: HttpRequest) -> dict[str, Actor | None]:
+    """Templates get no actor for a visitor who is not signed in."""
+    actor = actor_for(request)
+    return {"actor": actor if actor.id else None}
 
 
 def requires(*roles: Role) -> Callable[[View], View]:

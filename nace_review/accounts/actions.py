@@ -2,30 +2,125 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 from django.contrib.auth.models import Group, User
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import transaction
+from django.utils import timezone
 
-from nace_review.accounts import tokens
-from nace_review.accounts.actor import Actor
+from nace_review.accounts import links, privileges, tokens
+from nace_review.accounts.actor import ANONYMOUS, SYSTEM, Actor
 from nace_review.accounts.models import Token
-from nace_review.accounts.roles import Role
+from nace_review.accounts.roles import ALL_ROLES, Role
 from nace_review.audit.actions import record
+
+
+def check_name(name: str) -> None:
+    """History names people as text, so no name may pass for another."""
+    if name.lower() in (SYSTEM.name, ANONYMOUS.name):
+        raise ValidationError(f"The name {name} is reserved.")
+    if User.objects.filter(username__iexact=name).exists():
+        raise ValidationError(f"There is already a user named {name}.")
 
 
 @transaction.atomic
 def add_user(
     name: str,
-    roles: Iterable[Role | str] = (),
+    groups: Iterable[str] = (),
     *,
     password: str | None = None,
     email: str = "",
     acting_user: Actor,
 ) -> User:
-    user = User.objects.create_user(name, email, password)
-    user.groups.set(Group.objects.get_or_create(name=str(role))[0] for role in roles)
-    record("user.added", actor=acting_user.name, subject=f"user:{name}")
+    """`groups` names roles and reviewer groups. Without a password, nobody can sign in yet."""
+    privileges.require_operator(acting_user)
+    user = User(username=User.normalize_username(name), email=email)
+    user.set_password(password)
+    user.clean_fields()
+    check_name(user.username)
+    user.save()
+    record_user("user.added", user, acting_user)
+    set_groups(user, groups, acting_user=acting_user)
     return user
+
+
+@transaction.atomic
+def set_groups(user: User, names: Iterable[str], *, acting_user: Actor) -> None:
+    User.objects.select_for_update().get(pk=user.pk)
+    before, after = set(user.groups.values_list("name", flat=True)), set(map(str, names))
+    if before == after:
+        return
+    privileges.require_manager(acting_user, user)
+    privileges.require_roles(acting_user, after)
+    known = {group.name: group for group in Group.objects.filter(name__in=after)}
+    user.groups.set([known.get(name) or add_group(name, acting_user=acting_user) for name in after])
+    changes = {"added": sorted(after - before), "removed": sorted(before - after)}
+    record_user("user.roles_changed", user, acting_user, **changes)
+
+
+@transaction.atomic
+def update_user(user: User, *, email: str, is_active: bool, acting_user: Actor) -> None:
+    privileges.require_manager(acting_user, user)
+    found = User.objects.filter(pk=user.pk).exclude(email=email, is_active=is_active)
+    if found.update(email=email, is_active=is_active):
+        record_user("user.changed", user, acting_user, email=email, active=is_active)
+
+
+@transaction.atomic
+def delete_user(user: User, *, acting_user: Actor) -> None:
+    privileges.require_manager(acting_user, user)
+    record_user("user.deleted", user, acting_user)
+    user.delete()
+
+
+def issue_password_link(user: User, *, acting_user: Actor) -> str:
+    privileges.require_manager(acting_user, user)
+    record_user("user.password_link_issued", user, acting_user)
+    return links.one_time_link("password_reset_confirm", user)
+
+
+@transaction.atomic
+def set_password(user: User, password: str, *, acting_user: Actor) -> None:
+    """This ends the user's other sessions, and any link that they were sent."""
+    if acting_user.id != user.pk:
+        privileges.require_manager(acting_user, user)
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    record_user("user.password_set", user, acting_user)
+
+
+def record_user(kind: str, user: User, acting_user: Actor, **data: Any) -> None:
+    record(kind, actor=acting_user.name, subject=f"user:{user.username}", **data)
+
+
+@transaction.atomic
+def add_group(name: str, *, acting_user: Actor) -> Group:
+    privileges.require_operator(acting_user)
+    Group(name=name).clean_fields()
+    group, created = Group.objects.get_or_create(name=name)
+    if created:
+        record("group.added", actor=acting_user.name, subject=f"group:{name}")
+    return group
+
+
+def group_in_use(group: Group) -> bool:
+    """Whether it is a role, or an agent's reviewers: without it, that agent would be open to all."""
+    return group.name in ALL_ROLES or any(
+        relation.related_model._base_manager.filter(**{relation.field.name: group}).exists()  # type: ignore[union-attr]
+        for relation in Group._meta.related_objects
+        if relation.related_model is not User
+    )
+
+
+@transaction.atomic
+def delete_group(group: Group, *, acting_user: Actor) -> None:
+    privileges.require_operator(acting_user)
+    if group_in_use(group):
+        raise PermissionDenied(f"The group {group.name} is in use.")
+    members = sorted(group.user_set.values_list("username", flat=True))
+    record("group.deleted", actor=acting_user.name, subject=f"group:{group.name}", members=members)
+    group.delete()
 
 
 @transaction.atomic
@@ -38,15 +133,27 @@ def create_token(
     acting_user: Actor,
 ) -> str:
     """Return the secret, which is not kept."""
+    if user and acting_user != SYSTEM and acting_user.id != user.pk:
+        raise PermissionDenied("Only its holder can create a person's token.")
+    if agent_slug and not acting_user.has(Role.DEVELOPER):
+        raise PermissionDenied("Creating an agent's token needs the developer role.")
     secret = tokens.new_secret()
-    token = Token.objects.create(
-        name=name,
-        digest=tokens.digest_of(secret),
-        hint=secret[:10],
-        user=user,
-        agent_slug=agent_slug,
-        expires_at=expires_at,
-    )
-    subject = f"token:{token.pk}"
-    record("token.created", actor=acting_user.name, subject=subject, holder=token.holder)
+    token = Token(name=name, user=user, agent_slug=agent_slug, expires_at=expires_at)
+    token.digest, token.hint = tokens.digest_of(secret), secret[:10]
+    token.clean_fields()
+    token.save()
+    _record_token("token.created", token, acting_user, expires_at=expires_at)
     return secret
+
+
+@transaction.atomic
+def revoke_token(token: Token, *, acting_user: Actor) -> None:
+    found = privileges.revocable_tokens(acting_user).filter(pk=token.pk)
+    if not found.exists():
+        raise PermissionDenied("This token is not yours to revoke.")
+    if found.filter(revoked_at=None).update(revoked_at=timezone.now()):
+        _record_token("token.revoked", token, acting_user)
+
+
+def _record_token(kind: str, token: Token, acting_user: Actor, **data: Any) -> None:
+    record(kind, actor=acting_user.name, subject=f"token:{token.pk}", holder=token.holder, **data)

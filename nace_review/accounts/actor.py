@@ -1,6 +1,6 @@
 """Whoever acts: a person, an agent's token, or the system."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,10 +36,13 @@ SYSTEM = Actor(None, "system", ALL_ROLES)
 ANONYMOUS = Actor(None, "anonymous")
 
 
+def roles_of(is_superuser: bool, group_names: Iterable[str]) -> frozenset[Role]:
+    names = set(group_names)
+    return frozenset(role for role in Role if is_superuser or role in names)
+
+
 def person(user_id: int, name: str, is_superuser: bool, groups: Mapping[int, str]) -> Actor:
-    names = set(groups.values())
-    roles = frozenset(role for role in Role if is_superuser or role in names)
-    return Actor(user_id, name, roles, frozenset(groups))
+    return Actor(user_id, name, roles_of(is_superuser, groups.values()), frozenset(groups))
 
 
 def actor_of(user: Any) -> Actor:

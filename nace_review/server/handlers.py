@@ -14,7 +14,7 @@ Send = Callable[[Any], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 
-class LongPollHandler(ASGIHandler):
+class BareHandler(ASGIHandler):
     """Async views with no middleware, so no session: a waiting request holds no thread."""
 
     def load_middleware(self, is_async: bool = False) -> None:

@@ -1,0 +1,55 @@
+"""What starts and stops with a web process."""
+
+import asyncio
+import gc
+import logging
+import threading
+
+from django.conf import settings
+
+from nace_review.runs import events
+from nace_review.server.handlers import Receive, Scope, Send
+from nace_review.server.postgres import Postgres, PostgresError
+
+logger = logging.getLogger(__name__)
+
+
+class Lifespan:
+    # uvicorn has one exit code for every failed start, so `serve` reads the real one here.
+    exit_code: int | str | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await receive()
+        events.use_loop(asyncio.get_running_loop())
+        stopping = threading.Event()
+        if settings.EMBEDDED:
+            # Late, so that a web process of scaled mode starts without LangGraph.
+            from nace_review.worker.runner import Runner
+
+            runner = Runner()
+            try:
+                await asyncio.to_thread(runner.start)
+            except SystemExit as refusal:
+                self.exit_code = refusal.code
+                await send({"type": "lifespan.startup.failed"})
+                return
+            threading.Thread(target=keep_postgres_up, args=[stopping], daemon=True).start()
+        gc.freeze()  # Full collections need not walk the libraries again.
+        await send({"type": "lifespan.startup.complete"})
+
+        await receive()
+        stopping.set()
+        if settings.EMBEDDED:
+            await asyncio.to_thread(runner.stop)
+        await send({"type": "lifespan.shutdown.complete"})
+
+
+def keep_postgres_up(stopping: threading.Event) -> None:
+    postgres = Postgres(settings.DATA_DIR)
+    while not stopping.wait(1):
+        if postgres.pid() is None:
+            logger.warning("The embedded Postgres stopped; starting it again")
+            try:
+                postgres.start()
+            except PostgresError as error:
+                logger.error("%s", error)

@@ -1,0 +1,39 @@
+import gc
+import logging
+import os
+import sys
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, CommandError
+from django.db import connections
+
+logger = logging.getLogger("nace_review.worker")
+
+
+def on_ready(**kwargs: Any) -> None:
+    gc.freeze()  # Full collections need not walk the libraries again.
+    logger.info("Worker %d is ready", os.getpid())
+
+
+class Command(BaseCommand):
+    help = "Execute runs, in scaled mode. Start as many as you like, on any machines."
+    requires_system_checks = ()
+
+    def handle(self, **options: Any) -> None:
+        if settings.EMBEDDED:
+            raise CommandError(
+                "In embedded mode `serve` executes runs itself. For workers, set "
+                "NACE_REVIEW_DATABASE_URL and NACE_REVIEW_REDIS_URL."
+            )
+        from celery.signals import worker_ready
+
+        from nace_review.celery import app
+
+        connections.close_all()
+        worker = app.Worker(
+            quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True
+        )
+        worker_ready.connect(on_ready)
+        worker.start()
+        sys.exit(worker.exitcode)
