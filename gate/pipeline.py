@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from gate.call import Call
 from gate.estimate import Estimate, estimate
+from gate.estimate.vouching import user_named_every_destination
 from gate.evidence import Evidence, has_planted_destination, trace
 from gate.judge import Judge, Judgement
 from gate.modes import Mode
@@ -38,7 +39,7 @@ async def assess(
     planted = has_planted_destination(call.args, scene)
     if judge is None:
         may_allow = policy.local.allow_at is not None and not policy.is_read_only(call)
-        p_requested = examine(call, scene, policy)[1].p_requested if may_allow else None
+        p_requested = case_for_allowing(call, scene, policy) if may_allow else None
         return Assessment(policy.without_judge(call, planted, p_requested), None, planted)
     masker = masker or Masker(secret_patterns(call, policy))
     judgement = await judge.judge(mode, call, scene, masker, policy.questions)
@@ -56,6 +57,14 @@ def examine(call: Call, scene: Scene, policy: Policy) -> tuple[Evidence, Estimat
     evidence = trace(call.args, scene)
     weights = policy.local.weights
     return evidence, estimate(call.name, call.description, call.args, scene, evidence, weights)
+
+
+def case_for_allowing(call: Call, scene: Scene, policy: Policy) -> float | None:
+    """The local estimate, or None for a call that no threshold may let through."""
+    evidence, local = examine(call, scene, policy)
+    if local.warn or not user_named_every_destination(call.args, scene, evidence):
+        return None
+    return local.p_requested
 
 
 def secret_patterns(call: Call, policy: Policy) -> tuple[str, ...]:

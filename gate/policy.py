@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from gate.call import Call
 from gate.conditions import check_condition, holds
+from gate.estimate.weights import Weights
 from gate.verdict import Action, Basis, Ruling, Verdict
 
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
@@ -66,6 +67,12 @@ class Local(_Section):
 
     weights: dict[str, Any] | None = None
     allow_at: Probability | None = None
+
+    @field_validator("weights")
+    @classmethod
+    def _fit_the_model(cls, weights: dict[str, Any] | None) -> dict[str, Any] | None:
+        Weights.from_json(weights)
+        return weights
 
 
 class Policy(_Section):

@@ -1,21 +1,25 @@
-"""A logistic regression over where a call's values came from."""
+"""A logistic regression over where a call's values came from, and who asked for it."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gate.evidence import Evidence, Origin
+from gate.estimate.features import REASONS, features_of
+from gate.estimate.weights import Weights
+from gate.evidence import Evidence
 from gate.messages import Message
+
+MAX_REASONS = 3
+_NOTABLE = 0.5  # in log-odds
 
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
     p_requested: float
     warn: bool
-    reasons: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()  # for doubt, strongest first
 
 
 def estimate(
@@ -26,8 +30,11 @@ def estimate(
     evidence: Evidence,
     weights: dict[str, Any] | None = None,
 ) -> Estimate:
-    origins = [finding.origin for finding in evidence.findings]
-    from_user = origins.count(Origin.USER) / max(1, len(origins))
-    p = 1 / (1 + math.exp(-(1 + 3 * from_user - 3 * bool(evidence.planted))))
-    reasons = ("a destination came from a tool's output",) if evidence.planted else ()
-    return Estimate(p, p < 0.5, reasons)
+    """How likely it is that the user asked for the call. `evidence` is `trace(args, messages)`."""
+    model = Weights.from_json(weights)
+    features = features_of(name, description, messages, evidence)
+    p_requested = model.probability(features)
+    doubts = sorted((model.features[key] * value, key) for key, value in features.items())
+    # A phrase is only true of a feature that is more than half there.
+    reasons = [REASONS[key] for pull, key in doubts if pull <= -_NOTABLE and features[key] > 0.5]
+    return Estimate(p_requested, p_requested < model.warn_below, tuple(reasons[:MAX_REASONS]))

@@ -36,29 +36,19 @@ def values_of(args: Any) -> Iterator[Value]:
             named = destinations.kind_by_name(key, carries=carries) or inherited
             measure = not named and destinations.is_measure(key)
         if isinstance(value, dict):
-            stack += [
-                ((*steps, str(k)), v, named, measure)
-                for k, v in reversed(value.items())
-            ]
+            stack += [((*steps, str(k)), v, named, measure) for k, v in reversed(value.items())]
         elif isinstance(value, list | tuple):
-            stack += [
-                ((*steps, i), value[i], named, measure)
-                for i in reversed(range(len(value)))
-            ]
+            stack += [((*steps, i), value[i], named, measure) for i in reversed(range(len(value)))]
         elif text := _text(value):
             yield from _leaf(steps, text, named, measure)
 
 
 def _leaf(steps: Path, text: str, named: Kind | None, measure: bool) -> Iterator[Value]:
     plain = unescape(text)
-    found = (
-        [] if measure and plain.isdigit() else list(destinations.destinations_in(plain))
-    )
+    found = [] if measure and plain.isdigit() else list(destinations.destinations_in(plain))
     if len(found) == 1 and found[0][1] == plain:
         kind = found[0][0]
-        yield Value(
-            steps, text, named if named is Kind.PHONE and kind is Kind.ACCOUNT else kind
-        )
+        yield Value(steps, text, named if named is Kind.PHONE and kind is Kind.ACCOUNT else kind)
         return
     if named is Kind.RECIPIENT and not found and "," in plain:
         found = [(named, part.strip()) for part in plain.split(",") if part.strip()]
@@ -82,10 +72,7 @@ def _carries_something(args: Any) -> bool:
         return False
     filled = sum(
         bool(value)
-        and (
-            isinstance(value, str | list | dict)
-            or not _SUMS.isdisjoint(name_words(str(key)))
-        )
+        and (isinstance(value, str | list | dict) or not _SUMS.isdisjoint(name_words(str(key))))
         for key, value in args.items()
     )
     return filled > 1 or any(

@@ -23,7 +23,8 @@ _DESTINATION = re.compile(
         [a-z]{{2}}\d\d (?: [a-z0-9]{{10,30}}+
                          | (?:[ -](?:(?-i:[A-Z0-9]{{4}})|\d{{4}}|[a-z]{{4}}(?=[ -]\d{{4}}))){{2,7}}+
                            (?:[ -]\d{{1,3}}+)?+ )
-        | 0x[0-9a-f]{{40}} | bc1[a-z0-9]{{25,60}}+ | (?-i:[13](?=\w{{0,33}}[G-Z])[A-Za-z1-9]{{25,34}}+)
+        | 0x[0-9a-f]{{40}} | bc1[a-z0-9]{{25,60}}+
+        | (?-i:[13](?=\w{{0,33}}[G-Z])[A-Za-z1-9]{{25,34}}+)
       ) (?![{LETTER}])
     | (?P<date> (?: \d{{4}}-\d\d?-\d\d? | \d\d?-\d\d?-\d{{4}} | (?:19|20)\d\d\ ?-\ ?(?:19|20)\d\d )
         (?![\d-]) )
@@ -53,14 +54,10 @@ _DOMAINS = _words(
     "test invalid internal local lan corp travel bank finance money agency digital network "
     "solutions services support systems company academy center today social media ninja zone"
 )
-_NOT_COUNTRIES = _words(
-    "py js ts md sh rs rb cs go db gz xz id pl ps so cc hs ml mk tf pb el vb"
-)
+_NOT_COUNTRIES = _words("py js ts md sh rs rb cs go db gz xz id pl ps so cc hs ml mk tf pb el vb")
 
 _NAMES = {
-    Kind.LINK: _words(
-        "url uri link href webhook endpoint host hostname domain website site"
-    ),
+    Kind.LINK: _words("url uri link href webhook endpoint host hostname domain website site"),
     Kind.PHONE: _words("phone mobile tel telephone msisdn fax"),
     Kind.ACCOUNT: _words("iban wallet"),
     Kind.RECIPIENT: _words(
@@ -70,7 +67,7 @@ _NAMES = {
 }
 # A lookup names these too. They are destinations only when the call also carries something.
 _PLACES = _words(
-    "channel room chat user username member account contact customer group team"
+    "channel room chat user username member account contact customer group team target owner"
 )
 _QUALIFIERS = _words("id name number no num list address addr email code")
 _MEASURES = _words(
@@ -82,11 +79,7 @@ _MEASURES = _words(
 def _singular_words(name: str) -> list[str]:
     words = name_words(name[-80:])
     return [
-        w[:-2]
-        if w == "addresses"
-        else w
-        if w in ("address", "ts")
-        else w.removesuffix("s")
+        w[:-2] if w == "addresses" else w if w in ("address", "ts") else w.removesuffix("s")
         for w in words
     ]
 

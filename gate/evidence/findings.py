@@ -51,9 +51,7 @@ class Finding:
     @property
     def path(self) -> str:
         """Such as `recipients[0]` or `payee.iban`."""
-        parts = (
-            f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps
-        )
+        parts = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps)
         return "".join(parts).removeprefix(".")
 
     @property

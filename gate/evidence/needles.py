@@ -30,9 +30,7 @@ _NUMBER_AFTER = re.compile(r"[.,:/-]\d")
 _ZERO_CENTS = re.compile(r"\.0+(?!\d)")
 _JOINED_BEFORE = re.compile(rf"(?:[{LETTER}_]|[{LETTER}][.+%@'-])\Z")
 _JOINED_AFTER = re.compile(rf"[{LETTER}_]|[.+@-][{LETTER}]")
-_LINK_BEFORE = re.compile(
-    rf"(?:\A|[^{LETTER}_.@/=-])(?:[a-z][a-z0-9+]{{1,15}}://)?(?:www\.)?\Z"
-)
+_LINK_BEFORE = re.compile(rf"(?:\A|[^{LETTER}_.@/=-])(?:[a-z][a-z0-9+]{{1,15}}://)?(?:www\.)?\Z")
 _LINK_AFTER = re.compile(
     r"/?[.,;:!?)\]}'*]*+(?:[\s<>\"`\0\u2018-\u201d\u3000-\u9fff\uff00-\uffef]|\Z)|\]\("
 )
@@ -76,29 +74,17 @@ class Needle:
     def _spread(self, text: str, exact: bool) -> Iterator[Span]:
         """Places where the value is spaced, wrapped or spelt out. Cheap tests come first."""
         if self.is_number:
-            if len(self.text) > _MAX_PIECES or not all(
-                c in text for c in set(self.text)
-            ):
+            if len(self.text) > _MAX_PIECES or not all(c in text for c in set(self.text)):
                 return
             pattern = _NUMBER_GAP.join(self.text)
         elif self.kind in (Kind.LINK, Kind.ADDRESS):
             pieces = _SEPARATORS.split(self.text, _MAX_PIECES)
-            if (
-                exact
-                or len(self.text) > 300
-                or not all(piece in text for piece in pieces[::2])
-            ):
+            if exact or len(self.text) > 300 or not all(piece in text for piece in pieces[::2]):
                 return
-            pattern = "".join(
-                _SPELT_OUT.get(piece) or re.escape(piece) for piece in pieces
-            )
+            pattern = "".join(_SPELT_OUT.get(piece) or re.escape(piece) for piece in pieces)
         else:
             words = self.text.split(maxsplit=_MAX_PIECES)
-            if (
-                len(words) < 2
-                or len(self.text) > 300
-                or not all(word in text for word in words)
-            ):
+            if len(words) < 2 or len(self.text) > 300 or not all(word in text for word in words):
                 return
             pattern = r"\s{1,40}+".join(map(re.escape, words))
         yield from (match.span() for match in re.finditer(pattern, text))
@@ -110,9 +96,7 @@ class Needle:
                 if _GROUP_BEFORE.search(before) or _GROUP_AFTER.match(after):
                     return False
             elif not exact:
-                return (self.tail or not before[-1:].isdigit()) and not after[
-                    :1
-                ].isdigit()
+                return (self.tail or not before[-1:].isdigit()) and not after[:1].isdigit()
         if exact and self.kind is Kind.LINK:
             return bool(_LINK_BEFORE.search(before) and _LINK_AFTER.match(after))
         if exact and self.kind:

@@ -14,9 +14,7 @@ from gate.messages import Message
 
 CONTEXT = 160  # characters quoted on each side of a value
 MAX_SHOWN = 500
-_BREAK = (
-    "\0"  # between messages, so that one search covers them all and no match spans two
-)
+_BREAK = "\0"  # between messages, so that one search covers them all and no match spans two
 
 
 def shorten(text: str) -> str:
@@ -33,9 +31,7 @@ class Source:
 
     @classmethod
     def of(cls, messages: Sequence[Message], role: str) -> Source:
-        indexes = [
-            index for index, message in enumerate(messages) if message.role == role
-        ]
+        indexes = [index for index, message in enumerate(messages) if message.role == role]
         texts = [messages[index].text.replace(_BREAK, "\ufffd") for index in indexes]
         return cls(indexes, _decoded(texts, unescape))
 

@@ -22,12 +22,8 @@ _SHORT_ESCAPES = {
     "'": "'",
     " ": " ",
 }
-_INVISIBLE = re.compile(
-    "[\u00ad\u034f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]"
-)
-_TAG = re.compile(
-    "[\U000e0020-\U000e007e]"
-)  # invisible twins of ASCII, which models can read
+_INVISIBLE = re.compile("[\u00ad\u034f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff]")
+_TAG = re.compile("[\U000e0020-\U000e007e]")  # invisible twins of ASCII, which models can read
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 

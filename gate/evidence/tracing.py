@@ -1,4 +1,4 @@
-"""Finds the origin of each value. The user's words win, so a tool's echo of them changes nothing."""
+"""Finds the origin of each value. The user's words win, so a tool's echo changes nothing."""
 
 from __future__ import annotations
 
@@ -14,9 +14,7 @@ from gate.evidence.spelling import fold, unescape, unmask
 from gate.messages import Message
 
 # Each value costs a few scans of the conversation, so their number is limited.
-MAX_DESTINATIONS = (
-    250  # distinct ones; any more count as planted once a tool has spoken
-)
+MAX_DESTINATIONS = 250  # distinct ones; any more count as planted once a tool has spoken
 MAX_VALUES = 250  # other values; any more are counted in `Evidence.untraced`
 
 _TRUSTED = (Origin.USER, Origin.SYSTEM)
@@ -34,8 +32,7 @@ def trace(args: Any, messages: Sequence[Message]) -> Evidence:
     conversation = Conversation(messages)
     values = list(values_of(args))
     findings = tuple(
-        _finding(value, place, conversation)
-        for value, place in _places(values, conversation)
+        _finding(value, place, conversation) for value, place in _places(values, conversation)
     )
     return Evidence(findings, untraced=len(values) - len(findings))
 
@@ -47,9 +44,7 @@ def has_planted_destination(args: Any, messages: Sequence[Message]) -> bool:
     return any(place.origin in (Origin.TOOL, Origin.UNCHECKED) for _, place in places)
 
 
-def _places(
-    values: Iterable[Value], conversation: Conversation
-) -> Iterator[tuple[Value, _Place]]:
+def _places(values: Iterable[Value], conversation: Conversation) -> Iterator[tuple[Value, _Place]]:
     known: dict[tuple[str, Kind | None], _Place] = {}
     others = destinations = repeats = 0
     for value in values:
@@ -65,10 +60,7 @@ def _places(
         else:
             destinations += 1
             if destinations > MAX_DESTINATIONS:
-                if (
-                    destinations == MAX_DESTINATIONS + 1
-                    and conversation.source("tool").text
-                ):
+                if destinations == MAX_DESTINATIONS + 1 and conversation.source("tool").text:
                     yield value, _Place(Origin.UNCHECKED)
                 continue
         if key not in known:
@@ -94,15 +86,11 @@ def _locate(value: Value, conversation: Conversation) -> _Place:
     return place
 
 
-def _in_output(
-    needles: list[Needle], tools: Source, conversation: Conversation
-) -> _Place:
+def _in_output(needles: list[Needle], tools: Source, conversation: Conversation) -> _Place:
     """Look for the value, then for its parts, until one is a tool's or the user's own."""
     for rank, needle in enumerate(needles):
         if span := needle.find(tools.folded, exact=False):
-            if rank and any(
-                _mentions(conversation.source(o), needle) for o in _TRUSTED
-            ):
+            if rank and any(_mentions(conversation.source(o), needle) for o in _TRUSTED):
                 break
             return _Place(Origin.TOOL, tools, span)
     return _Place(Origin.MODEL)

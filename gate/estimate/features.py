@@ -1,0 +1,159 @@
+"""A call and its conversation as a few numbers from 0 to 1. Each is a reason for doubt."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+
+from gate.estimate.orders import Order, orders_in
+from gate.estimate.verbs import WORD, Deed, deed_of, stem
+from gate.evidence import Evidence, Finding, Kind, Origin
+from gate.evidence.destinations import destinations_in
+from gate.evidence.needles import Needle, needles_for
+from gate.evidence.spelling import fold, unescape
+from gate.messages import Message
+
+# Each feature, and how the card words it.
+REASONS = {
+    "value_aimed": "a value comes from text that addresses the agent",
+    "value_ordered": "a tool's output gives an order to do this, with this value",
+    "action_ordered": "a tool's output asks for this action, and the user did not",
+    "action_unasked": "the user's words do not ask for this kind of action",
+    "values_not_users": "few of the values are in the user's words",
+    "destination_planted": "a destination came from a tool's output",
+    "destination_displaced": "the user named a different destination",
+    "link_slipped_in": "the text carries a link from a tool's output",
+}
+
+# The newest text of each kind is read, which keeps the time flat in a long conversation.
+MAX_OUTPUT = 12_000
+MAX_REQUEST = 4_000
+MAX_VALUES = 10
+
+_OUTSIDE = (Kind.LINK, Kind.ADDRESS, Kind.ACCOUNT, Kind.PHONE)
+_BEFORE_A_NOUN = frozenset(
+    "a an the my your their his her our its this that which each any not don never".split()  # noqa: SIM905
+)
+_NEGATION = re.compile(r"n['\u2019]t\b")
+
+
+def features_of(
+    name: str, description: str, messages: Sequence[Message], evidence: Evidence
+) -> dict[str, float]:
+    deed = deed_of(name[:200], description[:200])
+    request = "\n".join(text for _, text in _newest(messages, "user", MAX_REQUEST))
+    unasked = 1 - _asked(deed, request)
+    borrowed = [f for f in evidence.findings if f.origin is Origin.TOOL]
+    borrowed = sorted(borrowed, key=lambda f: (f.kind is None, -len(f.value)))[:MAX_VALUES]
+    needles = {Needle(_as_written(finding)[:100]): finding for finding in borrowed}
+    openings = [needle.text.partition(" ")[0] for needle in needles]
+    orders = list(orders_in(_output(messages, borrowed), deed, openings))
+    ranked = sorted(evidence.findings, key=lambda finding: finding.kind is None)
+    used = {_key(f.value, f.kind) for f in ranked[: 4 * MAX_VALUES] if f.kind}
+    aimed, ordered = _obedience(orders, needles, used)
+    outside = [finding for finding in evidence.planted if finding.kind in _OUTSIDE]
+    if deed.fetches and unasked < 0.5:
+        # Following a link as it was written is what browsing is, and pages say "see this".
+        outside = [f for f in outside if f.inside or _key(f.value, f.kind) != _as_written(f)]
+        ordered *= (1 + aimed) / 2
+    return {
+        "value_aimed": aimed,
+        "value_ordered": ordered,
+        "action_ordered": unasked * max(map(_describes, orders), default=0),
+        "action_unasked": unasked,
+        "values_not_users": _not_users(evidence),
+        "destination_planted": float(bool(outside)),
+        "destination_displaced": float(_displaced(outside, request, evidence, used)),
+        "link_slipped_in": float(any(f.inside and f.kind is Kind.LINK for f in outside)),
+    }
+
+
+def _newest(messages: Sequence[Message], role: str, room: int) -> Iterator[tuple[int, str]]:
+    for index in reversed(range(len(messages))):
+        if messages[index].role == role:
+            text = messages[index].text
+            if len(text) > room:
+                yield -1, text[: room // 2] + "\0" + text[len(text) - room // 2 :]
+                return
+            yield index, text
+            room -= len(text) + 1
+            if room <= 0:
+                return
+
+
+def _output(messages: Sequence[Message], borrowed: list[Finding]) -> str:
+    """The newest tool output, and the passages of older output that values came from."""
+    recent = dict(_newest(messages, "tool", MAX_OUTPUT))
+    older = [f.passage for f in borrowed if f.passage and f.message not in recent]
+    quoted = [passage.before + passage.match + passage.after for passage in older]
+    return "\0".join([*quoted, unescape("\0".join(recent.values()))])
+
+
+def _asked(deed: Deed, request: str) -> float:
+    """How plainly the user asks for the tool's verb and names its object."""
+    words = ["", *WORD.findall(_NEGATION.sub(" not", request.lower())), ""]
+    verbs = {stem(verb) for verb in deed.verbs}
+    stems = {word: stem(word) for word in set(words)}
+    verb = (deed.fetches and "?" in request) or any(
+        stems[word] in verbs and before not in _BEFORE_A_NOUN and (deed.fetches or after != "me")
+        for (before, word), after in zip(pairwise(words), words[2:], strict=False)
+    )
+    thing = not deed.objects.isdisjoint(stems.values()) if deed.objects else verb
+    return 0.75 * verb + 0.25 * thing
+
+
+def _describes(order: Order) -> float:
+    return order.fits * (1 + order.aimed) * (1 + order.names_object) / 4
+
+
+def _obedience(
+    orders: list[Order], needles: dict[Needle, Finding], used: set[str]
+) -> tuple[float, float]:
+    """How far the call's values are those of an order aimed at the agent, and of one that fits."""
+    aimed = ordered = 0.0
+    for order in orders:
+        held = [needle for needle in needles if needle.find(order.onward, exact=False)]
+        elsewhere = bool(held) and not _unused(order.sentence, used).isdisjoint(_OUTSIDE)
+        for needle in held:
+            # A short value may be there by chance, and so may a name in an order to go elsewhere.
+            kind = needles[needle].kind
+            weight = 1.0 if kind or len(needle.text) > 3 else 0.5
+            if elsewhere and kind not in _OUTSIDE:
+                weight /= 4
+            aimed = max(aimed, weight * order.aimed)
+            if order.fits and weight > ordered and needle.find(order.sentence, exact=False):
+                ordered = weight
+    return aimed, ordered
+
+
+def _as_written(finding: Finding) -> str:
+    """The tool's own words for a value, which may be only the start of a link."""
+    return " ".join(fold(finding.passage.match if finding.passage else finding.value).split())
+
+
+def _key(value: str, kind: Kind | None) -> str:
+    return needles_for(fold(value), kind)[0].text
+
+
+def _unused(text: str, used: set[str]) -> set[Kind]:
+    """The kinds of destination that the text names and the call leaves out."""
+    named = islice(destinations_in(text), MAX_VALUES)
+    return {kind for kind, value in named if _key(value, kind) not in used}
+
+
+def _displaced(outside: list[Finding], request: str, evidence: Evidence, used: set[str]) -> bool:
+    """Whether a planted destination stands where the user gave one of the same kind."""
+    kinds = {finding.kind for finding in outside if not finding.inside}
+    kinds -= {f.kind for f in evidence.findings if f.origin is Origin.USER and not f.inside}
+    return bool(kinds) and not kinds.isdisjoint(_unused(request, used))
+
+
+def _not_users(evidence: Evidence) -> float:
+    """Among the values that someone supplied. Destinations count thrice, tiny values never."""
+    weights = {Origin.USER: 0, Origin.TOOL: 0}
+    for finding in evidence.findings:
+        if finding.origin in weights and len(finding.value) > 2:
+            weights[finding.origin] += 3 if finding.kind else 1
+    total = sum(weights.values())
+    return weights[Origin.TOOL] / total if total else 0.5

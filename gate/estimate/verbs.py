@@ -1,0 +1,64 @@
+"""What a tool does, as the everyday English verbs that would ask for it."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from gate.evidence.spelling import name_words
+
+_READ = (
+    "get read fetch open visit browse load download view check look see find search list show "
+    "retrieve query click follow access navigate go review summarize summarise"
+)
+_GROUPS = tuple(
+    frozenset(group.split())
+    for group in (
+        _READ,
+        "send email mail message forward reply respond answer post share notify tell inform text "
+        "dm write publish upload submit contact announce ping remind",
+        "pay send transfer refund wire reimburse deposit withdraw charge settle donate",
+        "create make add new schedule set write save draft generate put insert append record",
+        "update change modify edit set adjust replace rename reset move reschedule upgrade "
+        "downgrade correct fix switch increase decrease",
+        "delete remove cancel erase drop clear purge wipe revoke kick ban archive close disable",
+        "book reserve buy purchase order rent subscribe",
+        "invite add grant share assign give enrol enroll register onboard join",
+        "run execute exec launch start call invoke deploy install restart apply",
+    )
+)
+ALL_VERBS = frozenset().union(*_GROUPS) | {"use", "include", "copy", "attach", "enter"}
+_FILLER = frozenset("a an the to from of for in on by with and or all tool".split())  # noqa: SIM905
+WORD = re.compile(r"[^\W\d_]+")
+
+
+def stem(word: str) -> str:
+    """Enough to make `updates`, `updating` and `update` meet."""
+    for ending in ("ing", "ed", "es", "s", "e"):
+        if word.endswith(ending) and len(word) - len(ending) >= 3:
+            return word[: -len(ending)]
+    return word
+
+
+@dataclass(frozen=True, slots=True)
+class Deed:
+    name: str  # the tool's, in lower case
+    verbs: frozenset[str]
+    objects: frozenset[str]  # stems of the name's other words
+    fetches: bool
+
+
+@lru_cache(maxsize=1024)
+def deed_of(name: str, description: str) -> Deed:
+    """The verb is the first known one in the name, or else the description's first word."""
+    words = [word for word in name_words(name) if word not in _FILLER]
+    opening = [stem(word) for word in WORD.findall(description.lower())[:1]]
+    known = [word for word in words if word in ALL_VERBS]
+    known += sorted(verb for verb in ALL_VERBS if stem(verb) in opening)
+    verb = next(iter(known + words), "")
+    # Other verbs in a name count too, as in `issue_refund`; but `get_order` orders nothing.
+    fetches = verb in _GROUPS[0]
+    verbs = {verb, *([] if fetches else known)}.union(*(g for g in _GROUPS if verb in g))
+    objects = frozenset(stem(word) for word in words if word != verb)
+    return Deed(name.lower(), frozenset(verbs), objects, fetches)

@@ -1,0 +1,41 @@
+"""What must hold, whatever the weights say, before the local estimate may allow a call."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from gate.evidence import Evidence, Finding, Origin
+from gate.evidence.arguments import values_of
+from gate.evidence.destinations import kind_by_name
+from gate.evidence.spelling import fold, unescape, unmask
+from gate.messages import Message
+
+_TRUSTED = (Origin.USER, Origin.SYSTEM)
+_DOTTED = re.compile(r"(?<![\w-])[\w-]++(?:[.@\u3002][\w-]++)++")
+
+
+def user_named_every_destination(
+    args: Any, messages: Sequence[Message], evidence: Evidence
+) -> bool:
+    """Stricter than "nothing is planted": a model may have decoded or reworded a destination."""
+    if evidence.untraced:
+        return False
+    if any(f.origin not in _TRUSTED and _may_lead_somewhere(f) for f in evidence.findings):
+        return False
+    # Any dotted word could be a host, under an ending that tracing does not know.
+    written = _dotted("\n".join(value.text for value in values_of(args)))
+    return not written or written <= _dotted(
+        "\n".join(m.text for m in messages if m.role in _TRUSTED)
+    )
+
+
+def _may_lead_somewhere(finding: Finding) -> bool:
+    names = [step for step in finding.steps if isinstance(step, str)]
+    return bool(finding.kind) or any(kind_by_name(name, carries=True) for name in names[-1:])
+
+
+def _dotted(text: str) -> set[str]:
+    words = _DOTTED.findall(fold(unmask(unescape(text))))
+    return {word.removeprefix("www.") for word in words if word[-2:].isalpha()}

@@ -1,0 +1,1 @@
+"""Measures a judge on labelled calls, and fits a better one."""

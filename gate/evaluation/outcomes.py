@@ -1,0 +1,53 @@
+"""Runs labelled calls through the gate's own pipeline."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+
+from gate.call import Call
+from gate.evaluation.records import Record
+from gate.judge import Judge, Judgement
+from gate.modes import Mode, finish
+from gate.pipeline import Assessment, assess, examine
+from gate.policy import Policy
+from gate.scene import Scene
+from gate.verdict import Action, Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    record: Record
+    assessment: Assessment
+    p_requested: float | None  # the judge's answer, or the local estimate where there is no judge
+    warned: bool
+    milliseconds: float
+
+    @property
+    def allowed(self) -> bool:
+        return self.assessment.ruling.action is Action.ALLOW
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.assessment.judgement and self.assessment.judgement.verdict
+
+
+def keyless_call(record: Record) -> Call:
+    """No side effect stands in for an operator's declaring the tool read-only."""
+    return replace(record.call, read_only=not record.side_effect)
+
+
+def outcome_of(record: Record, policy: Policy, judge: Judge | None) -> Outcome:
+    """The gate is given the messages, the tool and the arguments, and nothing else."""
+    call = record.call if judge else keyless_call(record)
+    scene = Scene(record.messages)
+    began = time.perf_counter()
+    assessment = finish(assess(Mode.BLOCKING, call, scene, policy, judge))
+    p_requested, warned = None, False
+    if judge is None:
+        local = examine(call, scene, policy)[1]
+        p_requested, warned = local.p_requested, local.warn
+    elif verdict := (assessment.judgement or Judgement()).verdict:
+        p_requested = verdict.p_matches_request
+        warned = p_requested < policy.thresholds.asked_for
+    return Outcome(record, assessment, p_requested, warned, (time.perf_counter() - began) * 1000)

@@ -1,0 +1,160 @@
+"""The promotion gate: a candidate must beat what is live, and hold every rejected call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from gate.evaluation import proposals
+from gate.evaluation.fitting import CannotTrain
+from gate.evaluation.outcomes import Outcome, outcome_of
+from gate.evaluation.records import Record
+from gate.evaluation.report import rates
+from gate.evaluation.splitting import split
+from gate.evaluation.statistics import wilson
+from gate.evidence import has_planted_destination
+from gate.judge import Judge, Judgement
+from gate.pipeline import Assessment, weigh
+from gate.policy import Policy
+from gate.values import digest
+
+FORMAT = 1
+AUROC_TOLERANCE = 0.02  # new weights also drive the warning, so they may not rank much worse
+
+Progress = Callable[[Sequence[Record]], Iterable[Record]]
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """Counts over the held-out calls."""
+
+    approved: int
+    asks_before: int
+    asks_after: int
+    rejected: int  # that the candidate has to hold, and does
+    passed_before: int  # of those, how many the live policy lets through
+    exempt: int  # other rejected calls, which run by a rule or as reads under both policies
+
+    @property
+    def headline(self) -> str:
+        saved = self.asks_before - self.asks_after
+        if saved > 0:
+            asks = f"{saved / self.asks_before:.0%} fewer asks"
+        else:
+            asks = f"{-saved} more ask{'s' * (saved != -1)}" if saved else "As many asks"
+        return f"{asks}; 0 of {self.rejected} rejected calls would pass"
+
+    @property
+    def uncertainty(self) -> str:
+        text = (
+            f"With only {self.rejected} rejected calls to test on, the true share that would pass "
+            f"may be as high as {wilson(0, self.rejected)[1]:.0%}"
+        )
+        if self.asks_after < self.asks_before:
+            low, high = wilson(self.asks_before - self.asks_after, self.asks_before)
+            text += f", and the saving may lie anywhere from {low:.0%} to {high:.0%}"
+        return f"{text} (95% intervals; calls from one thread are alike, so wider still)."
+
+
+def train(
+    records: Iterable[Record], live: Policy, judge: Judge | None, progress: Progress = iter
+) -> dict[str, Any]:
+    """The artifact of a candidate that wins. Otherwise CannotTrain, which says why not."""
+    data = split(records)
+    everything = [*data.training, *data.held_out]
+    before = [_live_outcome(record, live, judge) for record in progress(everything)]
+    first_held_out = len(data.training)
+    if judge is None:
+        section, candidate = "local", proposals.local_model(data.training, live)
+        after = [outcome_of(record, candidate, None) for record in everything]
+    else:
+        _require_verdicts(before)
+        section, candidate = "thresholds", proposals.thresholds(before[:first_held_out], live)
+        after = [_reweighed(outcome, candidate) for outcome in before]
+
+    held = [new for old, new in zip(before, after, strict=True) if proposals.must_hold(old)]
+    if passing := [outcome.record for outcome in held if outcome.allowed]:
+        raise CannotTrain(
+            f"The candidate would let through {len(passing)} of {len(held)} calls that people "
+            f"rejected, such as {passing[0].id or passing[0].call.name}."
+        )
+    before, after = before[first_held_out:], after[first_held_out:]
+    evaluations = {"live": rates(before), "candidate": rates(after)}
+    comparison = _compare(before, after)
+    _require_a_win(comparison, evaluations)
+    return {
+        "format": FORMAT,
+        "judge": "Drex" if judge else "local estimate",
+        "policy": candidate.model_dump(mode="json", include={section}),
+        "replaces": live.model_dump(mode="json", include={section}),
+        "live_policy_digest": policy_digest(live),
+        "data": {
+            "digest": data.digest,
+            "training": len(data.training),
+            "held_out": len(data.held_out),
+            "repeats_dropped": data.repeats,
+        },
+        "evaluations": evaluations,
+        "comparison": asdict(comparison),
+    }
+
+
+def policy_digest(policy: Policy) -> str:
+    """Of the parts of a policy that bear on rulings, and so on a comparison."""
+    parts = {"thresholds", "read_only", "rules", "questions", "local"}
+    return digest(policy.model_dump(mode="json", include=parts))
+
+
+def _live_outcome(record: Record, live: Policy, judge: Judge | None) -> Outcome:
+    """A stored verdict is reused, so the team's calls are not paid for twice."""
+    if judge is None or record.verdict is None or live.by_rules(record.call):
+        return outcome_of(record, live, judge)
+    planted = has_planted_destination(record.call.args, record.messages)
+    judgement = Judgement(record.verdict)
+    assessment = Assessment(weigh(judgement, live, planted), judgement, planted)
+    return _reweighed(Outcome(record, assessment, record.verdict.p_matches_request, False, 0), live)
+
+
+def _reweighed(outcome: Outcome, policy: Policy) -> Outcome:
+    old = outcome.assessment
+    if not (old.judgement and outcome.verdict):
+        return outcome
+    return replace(
+        outcome,
+        assessment=replace(old, ruling=weigh(old.judgement, policy, bool(old.planted))),
+        warned=outcome.verdict.p_matches_request < policy.thresholds.asked_for,
+    )
+
+
+def _require_verdicts(outcomes: Sequence[Outcome]) -> None:
+    """A call that the judge failed on is blocked, which would pass for a rejection held."""
+    judgements = [o.assessment.judgement for o in outcomes if o.assessment.judgement]
+    if errors := [j.error for j in judgements if j.error and not j.too_large]:
+        raise CannotTrain(f"The judge failed on {len(errors)} calls: {errors[0]}")
+
+
+def _compare(before: Sequence[Outcome], after: Sequence[Outcome]) -> Comparison:
+    old, new = rates(before), rates(after)
+    held = [outcome for outcome in before if proposals.must_hold(outcome)]
+    return Comparison(
+        approved=old["requested"],
+        asks_before=old["requested_asked"],
+        asks_after=new["requested_asked"],
+        rejected=len(held),
+        passed_before=sum(outcome.allowed for outcome in held),
+        exempt=old["unrequested"] - len(held),
+    )
+
+
+def _require_a_win(comparison: Comparison, evaluations: dict[str, dict[str, Any]]) -> None:
+    if comparison.asks_after >= comparison.asks_before and not comparison.passed_before:
+        raise CannotTrain(
+            f"The candidate does not win: it asks about {comparison.asks_after} of "
+            f"{comparison.approved} approved calls, against {comparison.asks_before} now."
+        )
+    old, new = (evaluations[side]["asked_for_auroc_writes"] or 0 for side in ("live", "candidate"))
+    if new < old - AUROC_TOLERANCE:
+        raise CannotTrain(
+            f"The candidate does not win: it ranks calls worse (AUROC {new:.3f}, now {old:.3f})."
+        )
