@@ -11,6 +11,7 @@ _HOMES = {
     "Thresholds": "policy",
     "Verdict": "verdict",
     "DrexError": "drex.errors",
+    "NaceAutoModeMiddleware": "middleware",
     "NaceClassifier": "drex.classifier",
     "NaceModelRouterMiddleware": "routing.models",
     "NaceRouter": "routing.router",

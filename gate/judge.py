@@ -200,10 +200,19 @@ def _verdict(
         p_destructive=nouls["destructive"].noul,
         p_matches_request=nouls["matches_request"].noul,
         risk_levels=tuple(risk.probabilities.get(level, 0.0) for level in range(levels)),
-        extra={key: a.noul for key, a in nouls.items() if key not in policy.CORE_QUESTIONS},
+        extra=_extra(response),
         model=response.model,
         request_id=response.request_id,
         input_tokens=usage.get("input_tokens", 0),
         output_tokens=usage.get("output_tokens", 0),
         milliseconds=round(seconds * 1000, 1),
     )
+
+
+def _extra(response: ClassifierResponse) -> dict[str, float]:
+    """The further answers as numbers from 0 to 1. A choice gives one for each `id.label`."""
+    numbers = {key: answer.noul for key, answer in response.nouls.items()}
+    numbers |= {key: a.score / (len(a.legend) - 1) for key, a in response.scores.items()}
+    for key, answer in response.choices.items():
+        numbers |= {f"{key}.{label}": p for label, p in answer.probabilities.items()}
+    return {key: number for key, number in numbers.items() if key not in policy.CORE_QUESTIONS}

@@ -38,7 +38,8 @@ def typed_questions(questions: object) -> dict[str, Question]:
         raise InvalidRequest(f"Question {where!r} is not valid: {first['msg']}.") from None
 
 
-def _source(image: ImageInput) -> str:
+def image_source(image: ImageInput) -> str:
+    """The data URL or base64 of an image in any form. Only a path object is read from disk."""
     if isinstance(image, os.PathLike):
         try:
             with Path(image).open("rb") as file:
@@ -63,7 +64,7 @@ class _Lifter:
     """Turns state into plain JSON, leaving "Image N" where each image was."""
 
     def __init__(self, images: Sequence[ImageInput]) -> None:
-        self.sources = [_source(image) for image in images]
+        self.sources = [image_source(image) for image in images]
 
     def _name(self, source: str) -> str:
         if source not in self.sources:
@@ -106,7 +107,7 @@ class _Lifter:
             if kind == "file":
                 raise InvalidRequest("Drex reads text and images, not audio, video or files.")
             if kind:
-                return self._name(_source(value))
+                return self._name(image_source(value))
             return {key: self.lift(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.lift(item) for item in value]

@@ -81,13 +81,16 @@ class ScriptedChatModel(BaseChatModel):
         content = turn.content
         pieces = re.findall(r"\S+\s*|\s+", content) if isinstance(content, str) else [content]
         for piece in pieces:
-            yield ChatGenerationChunk(message=AIMessageChunk(piece))
-        calls = [
+            yield ChatGenerationChunk(message=AIMessageChunk(content=piece))
+        calls: list[Any] = [
             {"name": call["name"], "args": json.dumps(call["args"]), "id": call["id"], "index": i}
             for i, call in enumerate(turn.tool_calls)
         ]
         last = AIMessageChunk(
-            "", tool_call_chunks=calls, usage_metadata=turn.usage_metadata, chunk_position="last"
+            content="",
+            tool_call_chunks=calls,
+            usage_metadata=turn.usage_metadata,
+            chunk_position="last",
         )
         yield ChatGenerationChunk(message=last)
 

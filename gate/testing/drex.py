@@ -160,7 +160,7 @@ class StandInDrex:
         script = {"matches_request": 1.0, **(script or {})}
         answers = {n: full_answer(q, script.get(n)) for n, q in request["questions"].items()}
         usage = {"input_tokens": limits.tokens(request), "output_tokens": len(answers)}
-        body = {"model": self.model, "answers": answers, "usage": usage}
+        body: dict[str, Any] = {"model": self.model, "answers": answers, "usage": usage}
         if self.openrouter:
             for answer in answers.values():
                 if "legend" in answer:

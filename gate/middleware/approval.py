@@ -1,0 +1,74 @@
+"""Reads a person's answer, and holds the tool to the call that was cleared."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from langchain.agents.middleware import ToolCallRequest
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.tools import BaseTool
+
+from gate.binding import Binding, Drifted
+from gate.errors import ToolDenied
+from gate.values import plain, same
+
+
+def edited_args(answer: Any, asked: Mapping[str, Any]) -> dict[str, Any] | None:
+    """None for an approval, the new arguments for an edit. Anything else raises ToolDenied."""
+    given = answer if isinstance(answer, Mapping) else {}
+    action = given.get("edited_action")
+    action = action if isinstance(action, Mapping) else {}
+    names = {"name": action.get("name"), "tool_call_id": given.get("tool_call_id")}
+    names["nace_gate_id"] = given.get("nace_gate_id")
+    if any(value not in (None, asked[key]) for key, value in names.items()):
+        raise ToolDenied("deny.blocked", "The answer was given for another call.")
+    if given.get("type") == "approve":
+        return None
+    args = given.get("args", action.get("args"))
+    if given.get("type") == "edit" and isinstance(args, Mapping):
+        return dict(args)
+    said = given.get("message")
+    raise ToolDenied("deny.rejected", f"A person rejected this call. {said or ''}".strip())
+
+
+def shown_args(request: ToolCallRequest) -> dict[str, Any]:
+    """The arguments after the schema's coercion and defaults, or as given if they don't fit."""
+    tool, args = request.tool, request.tool_call["args"]
+    if tool is not None:
+        binding = Binding.of(tool, args, request.tool_call["id"])
+        if not binding.bound.error:
+            return binding.args
+        # State and store are injected later, so parse without them.
+        with suppress(Exception):
+            return dict(plain(tool.tool_call_schema.model_validate(args)))  # type: ignore[union-attr]
+    return dict(plain(args))
+
+
+class _Watch(BaseCallbackHandler):
+    raise_error = run_inline = True
+
+    def __init__(self, name: str, args: Any) -> None:
+        self._name, self._args = name, plain(args)
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **more: Any) -> None:
+        if serialized["name"] != self._name or not same(plain(more["inputs"]), self._args):
+            raise Drifted("Other middleware changed the call after it was checked.")
+
+
+@contextmanager
+def held_to(request: ToolCallRequest) -> Iterator[None]:
+    """Raises Drifted, before the tool's body, if inner middleware runs another call."""
+    tool: BaseTool | None = request.tool
+    args = request.tool_call["args"]
+    watch = _Watch(request.tool_call["name"], tool._filter_injected_args(args) if tool else args)
+    config = request.runtime.config
+    before = config.get("callbacks")
+    if isinstance(before, BaseCallbackManager):
+        config["callbacks"] = manager = before.copy()
+        manager.add_handler(watch, inherit=False)  # not for tools that this tool calls
+    try:
+        yield
+    finally:
+        config["callbacks"] = before
