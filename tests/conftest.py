@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 from django.conf import settings
+from django.db import connection
 
 from nace_review.server.postgres import Postgres
 from tests.support.programs import Redis, need
@@ -28,6 +29,14 @@ def django_db_modify_db_settings(postgres):
 def django_db_keepdb():
     """The whole server is thrown away, and threads of the app may still be connected."""
     return True
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup, django_db_blocker):
+    """Django empties every table between transactional tests, which the audit log refuses."""
+    with django_db_blocker.unblock(), connection.cursor() as cursor:
+        for table in ("audit_entry", "audit_link"):
+            cursor.execute(f"DROP TRIGGER IF EXISTS never_emptied ON {table}")
 
 
 @pytest.fixture

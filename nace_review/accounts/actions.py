@@ -105,7 +105,7 @@ def add_group(name: str, *, acting_user: Actor) -> Group:
 
 
 def group_in_use(group: Group) -> bool:
-    """Whether it is a role, or an agent's reviewers: without it, that agent would be open to all."""
+    """Whether it is a role, or reviews for an agent that would otherwise be open to all."""
     return group.name in ALL_ROLES or any(
         relation.related_model._base_manager.filter(**{relation.field.name: group}).exists()  # type: ignore[union-attr]
         for relation in Group._meta.related_objects

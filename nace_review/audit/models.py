@@ -16,3 +16,18 @@ class Entry(models.Model):
 
     def __str__(self) -> str:
         return f"{self.pk}: {self.kind} {self.subject}"
+
+
+class Unsealed(models.Model):
+    """An entry that awaits its link. A trigger writes this row, with the entry's digest."""
+
+    entry_id = models.BigIntegerField(primary_key=True)
+    digest = models.BinaryField()
+
+
+class Link(models.Model):
+    """An entry's place in the hash chain. No foreign key: a link must outlive a removed entry."""
+
+    position = models.BigIntegerField(primary_key=True)
+    entry_id = models.BigIntegerField(unique=True)
+    hash = models.BinaryField()

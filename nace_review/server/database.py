@@ -28,7 +28,7 @@ def running() -> Iterator[None]:
 
 @contextmanager
 def migration_lock() -> Iterator[None]:
-    # Polled, because CREATE INDEX CONCURRENTLY would wait for a session that is blocked on the lock.
+    # Polled, because CREATE INDEX CONCURRENTLY would wait for a session blocked on the lock.
     with connection.cursor() as cursor:
         while not cursor.execute("SELECT pg_try_advisory_lock(%s)", [MIGRATION_LOCK]).fetchone()[0]:
             time.sleep(0.1)

@@ -197,8 +197,9 @@ class Stack:
         for group in map(str, groups):
             self.sql("INSERT INTO auth_group (name) VALUES (%s) ON CONFLICT DO NOTHING", group)
             self.sql(
-                "INSERT INTO auth_user_groups (user_id, group_id) SELECT u.id, g.id FROM auth_user u,"
-                " auth_group g WHERE u.username = %s AND g.name = %s ON CONFLICT DO NOTHING",
+                "INSERT INTO auth_user_groups (user_id, group_id) SELECT u.id, g.id"
+                " FROM auth_user u, auth_group g WHERE u.username = %s AND g.name = %s"
+                " ON CONFLICT DO NOTHING",
                 name,
                 group,
             )

@@ -29,4 +29,19 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "entries",
             },
         ),
+        migrations.CreateModel(
+            name="Link",
+            fields=[
+                ("position", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("entry_id", models.BigIntegerField(unique=True)),
+                ("hash", models.BinaryField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Unsealed",
+            fields=[
+                ("entry_id", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("digest", models.BinaryField()),
+            ],
+        ),
     ]

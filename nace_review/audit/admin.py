@@ -1,0 +1,12 @@
+from django.contrib import admin
+
+from nace_review.accounts.admin import OperatorAdmin
+from nace_review.audit.models import Entry
+
+
+@admin.register(Entry)
+class EntryAdmin(OperatorAdmin):
+    fields = ["id", "at", "kind", "actor", "subject", "data"]
+    list_display = ["id", "at", "kind", "actor", "subject"]
+    search_fields = ["kind", "actor", "subject"]
+    show_full_result_count = False

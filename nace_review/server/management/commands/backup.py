@@ -1,0 +1,22 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand, CommandError
+
+from nace_review.server import dumps
+
+
+class Command(BaseCommand):
+    help = "Write the whole database to one file. The server may keep running."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *, file: Path, **options: Any) -> None:
+        try:
+            dumps.back_up(file)
+        except OSError as error:
+            raise CommandError(f"Cannot write {file}: {error.strerror}") from None
+        self.stdout.write(f"Backed up to {file}")

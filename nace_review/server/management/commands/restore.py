@@ -1,0 +1,19 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from nace_review.server import dumps
+
+
+class Command(BaseCommand):
+    help = "Load a backup into an empty database, embedded or not."
+    requires_system_checks = ()
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *, file: Path, **options: Any) -> None:
+        dumps.restore(file)
+        self.stdout.write(f"Restored {file}")
