@@ -99,6 +99,7 @@ INSTALLED_APPS = [
     "nace_review.worker",
     "nace_review.inbox",
     "nace_review.history",
+    "nace_review.judging",
     "nace_review.api",
     "nace_review.example",
     "nace_review.accounts.site.RoleAdminConfig",

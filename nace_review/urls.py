@@ -6,9 +6,11 @@ from nace_review.server import views as server
 urlpatterns = [
     path("healthz", server.healthz),
     path("readyz", server.readyz),
+    path("metrics", server.metrics),
     path("api/v1/", include("nace_review.api.urls")),
     path("", include("nace_review.inbox.urls")),
     path("", include("nace_review.history.urls")),
+    path("", include("nace_review.judging.urls")),
     path("", include("nace_review.agents.urls")),
     path("", include("nace_review.accounts.urls")),
     path("admin/", admin.site.urls),

@@ -3,8 +3,7 @@
 import hashlib
 import secrets
 
-from django.db import connection
-
+from nace_review import db
 from nace_review.accounts.actor import Actor, person
 
 PREFIX = "nrt_"
@@ -40,11 +39,11 @@ def digest_of(secret: str) -> str:
 
 
 def authenticate(secret: str) -> Actor | None:
-    with connection.cursor() as cursor:
-        rows = cursor.execute(AUTHENTICATE, [digest_of(secret)]).fetchall()
+    rows = db.query(AUTHENTICATE, [digest_of(secret)])
     if not rows:
         return None
-    agent, user_id, name, is_superuser = rows[0][:4]
-    if agent:
+    token = rows[0]
+    if agent := token["agent_slug"]:
         return Actor(None, f"agent:{agent}", agent=agent)
-    return person(user_id, name, is_superuser, {row[4]: row[5] for row in rows if row[4]})
+    groups = {row["id"]: row["name"] for row in rows if row["id"]}
+    return person(token["user_id"], token["username"], token["is_superuser"], groups)

@@ -12,10 +12,11 @@ from django.urls import reverse_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from gate.errors import GateError
 from nace_review.accounts import actions, forms, links, privileges
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import ALL_ROLES
+from nace_review.agents.actions import ensure_outside_agent
+from nace_review.errors import ReviewError
 from nace_review.server.headers import POLICY
 
 
@@ -94,11 +95,9 @@ def account(request: ActorRequest) -> HttpResponse:
 
 def _create_token(request: Any, form: forms.TokenForm) -> str | None:
     if slug := form.cleaned_data.get("agent", ""):
-        from nace_review.agents.actions import ensure_outside_agent
-
         try:
             ensure_outside_agent(slug, acting_user=request.actor)
-        except GateError as error:
+        except ReviewError as error:
             form.add_error("agent", str(error))
             return None
     return actions.create_token(

@@ -10,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line, get_commands
 from django.db import OperationalError
 
+from nace_review.errors import ReviewError
 from nace_review.server import database
 from nace_review.server.postgres import PostgresError
 
@@ -20,7 +21,7 @@ Serve
   serve [--demo]                 the web app and API, on 127.0.0.1:8000
   worker                         a worker, for scaled mode
 Set up
-  users add|link                 add a person, or print a link that sets their password
+  users add|roles|link           add a person, set their roles, or reset their password
   tokens create                  print a new API token
   agents sync                    register the graphs of langgraph.json
   policy init|plan|apply         keep policy as a file
@@ -54,15 +55,17 @@ def run_command(argv: list[str]) -> None:
     try:
         django.setup()
         wants_help = not {"--help", "-h"}.isdisjoint(argv)
+        names_agent = any(arg.startswith("--a") for arg in argv)
+        only_a_file = argv[1:3] in (["judge", "evaluate"], ["judge", "fit"]) and not names_agent
         with ExitStack() as stack:
-            if name in get_commands().keys() - SELF_SUFFICIENT and not wants_help:
+            if name in get_commands().keys() - SELF_SUFFICIENT and not (wants_help or only_a_file):
                 stack.enter_context(database.running())
                 if name == "migrate":
                     stack.enter_context(database.migration_lock())
                 elif name not in UNMIGRATED:
                     database.migrate()
             execute_from_command_line(argv)
-    except (ImproperlyConfigured, PostgresError) as error:
+    except (ImproperlyConfigured, PostgresError, ReviewError) as error:
         sys.exit(str(error))
     except OperationalError as error:
         where = "the embedded Postgres" if settings.EMBEDDED else "NACE_REVIEW_DATABASE_URL"

@@ -4,17 +4,18 @@ from collections.abc import Callable
 from datetime import timedelta
 
 import redis
-from django.apps import apps
 from django.conf import settings
 from django.db import Error, connection
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from nace_review.worker.models import Worker
+
 WORKER_SILENCE = timedelta(seconds=30)
 
 
-def live_workers() -> QuerySet:
-    return apps.get_model("worker", "Worker").objects.filter(seen_at__gt=Now() - WORKER_SILENCE)
+def live_workers() -> QuerySet[Worker]:
+    return Worker.objects.filter(seen_at__gt=Now() - WORKER_SILENCE)
 
 
 def _postgres() -> bool:

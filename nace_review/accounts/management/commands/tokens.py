@@ -6,7 +6,6 @@ from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError
 from django.utils import timezone
 
-from gate.errors import GateError
 from nace_review.accounts import actions
 from nace_review.accounts.actor import SYSTEM
 from nace_review.accounts.management.arguments import user_named
@@ -45,6 +44,4 @@ class Command(BaseCommand):
             )
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
-        except GateError as error:
-            raise CommandError(error) from None
         self.stdout.write(secret)

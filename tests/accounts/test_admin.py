@@ -1,0 +1,100 @@
+import json
+
+import pytest
+from django.contrib.auth.models import Group, User
+
+from nace_review.accounts import actions
+from nace_review.accounts.actor import SYSTEM, actor_of
+from nace_review.agents.actions import ensure_outside_agent
+from nace_review.audit.models import Entry
+
+
+@pytest.fixture
+def olga(client, make_user):
+    """An operator who also reviews, and is no developer."""
+    make_user("dev", "developer")
+    user = make_user("olga", "operator", "reviewer")
+    client.force_login(user)
+    return user
+
+
+def ids(*names):
+    return [Group.objects.get(name=name).pk for name in names]
+
+
+def change(client, user, *groups, **fields):
+    form = {"groups": ids(*groups), "is_active": "on"} | fields
+    return client.post(f"/admin/auth/user/{user.pk}/change/", form)
+
+
+def test_an_operator_adds_a_person_and_changes_their_roles_on_the_record(client, olga):
+    form = {"username": "rita", "groups": ids("reviewer")}
+    assert "/accounts/reset/" in client.post("/admin/auth/user/add/", form, follow=True).text
+    rita = User.objects.get(username="rita")
+    change(client, rita, "operator", is_superuser="on", is_staff="on")
+    rita.refresh_from_db()
+    assert actor_of(rita).roles == {"operator"}
+    entry = Entry.objects.filter(kind="user.roles_changed").latest("id")
+    assert (entry.actor, entry.subject) == ("olga", "user:rita")
+    assert json.loads(entry.data) == {"added": ["operator"], "removed": ["reviewer"]}
+
+
+def test_nobody_changes_their_own_account(client, olga):
+    assert change(client, olga, "operator", "reviewer", "developer").status_code == 403
+    assert client.post(f"/admin/auth/user/{olga.pk}/delete/", {"post": "yes"}).status_code == 403
+    assert not actor_of(olga).is_developer
+
+
+def test_a_role_cannot_be_gained_through_a_second_account(client, olga, make_user):
+    client.post("/admin/auth/user/add/", {"username": "puppet", "groups": ids("developer")})
+    assert not User.objects.filter(username="puppet").exists()
+    rita = make_user("rita")
+    change(client, rita, "developer")
+    assert not actor_of(rita).roles
+
+
+@pytest.mark.parametrize("kind", [{}, {"is_active": False}, {"is_superuser": True}])
+def test_a_role_cannot_be_gained_by_taking_over_a_colleague(client, olga, kind):
+    User.objects.filter(username="dev").update(**kind)
+    dev = User.objects.get(username="dev")
+    if dev.is_superuser:
+        dev.groups.clear()
+    assert change(client, dev, email="olga@review.example").status_code == 403
+    form = {"action": "issue_password_links", "_selected_action": dev.pk}
+    assert client.post("/admin/auth/user/", form).status_code == 403
+
+
+def test_no_group_is_renamed_and_none_in_use_is_deleted(client, olga):
+    for name in ("finance", "spare"):
+        client.post("/admin/auth/group/add/", {"name": name})
+    finance, spare, role = ids("finance", "spare", "developer")
+    ensure_outside_agent("bot", acting_user=SYSTEM).reviewers.add(finance)
+    assert client.post(f"/admin/auth/group/{spare}/change/", {"name": "x"}).status_code == 403
+    codes = [
+        client.post(f"/admin/auth/group/{pk}/delete/", {"post": "yes"}).status_code
+        for pk in (role, finance, spare)
+    ]
+    assert codes == [403, 403, 302]
+
+
+def test_a_developer_manages_no_accounts(client, olga, make_user):
+    client.force_login(User.objects.get(username="dev"))
+    assert client.get("/admin/").status_code == 200
+    assert client.post("/admin/auth/user/add/", {"username": "puppet"}).status_code == 403
+    assert change(client, make_user("rita"), "developer").status_code == 403
+
+
+def test_deleting_a_user_keeps_their_history(client, olga, make_user):
+    rita = make_user("rita", "reviewer")
+    actions.create_token(user=rita, acting_user=actor_of(rita))
+    client.post(f"/admin/auth/user/{rita.pk}/delete/", {"post": "yes"})
+    assert not User.objects.filter(username="rita").exists()
+    assert Entry.objects.filter(actor="rita", kind="token.created").exists()
+    assert Entry.objects.filter(actor="olga", kind="user.deleted").exists()
+
+
+def test_the_audit_log_is_read_only_even_for_a_superuser(admin_client, olga):
+    page = f"/admin/audit/entry/{Entry.objects.latest('id').pk}"
+    assert admin_client.get(f"{page}/change/").status_code == 200
+    for verb in ("change", "delete"):
+        assert admin_client.post(f"{page}/{verb}/", {"post": "yes"}).status_code == 403
