@@ -6,6 +6,7 @@ from typing import Any
 from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from django.urls import re_path
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "nace_review.settings")
 wsgi: Any = get_wsgi_application()
@@ -24,7 +25,9 @@ PROBES = ("/healthz", "/readyz", "/metrics")
 
 pages: Any = WSGIMiddleware(wsgi, workers=settings.WEB_THREADS)
 bare = handlers.BareHandler()
-sockets = handlers.same_origin_only(AuthMiddlewareStack(URLRouter(websocket_urlpatterns)))
+no_route: Any = handlers.refuse_socket
+routes = URLRouter([*websocket_urlpatterns, re_path("", no_route)])
+sockets = handlers.same_origin_only(AuthMiddlewareStack(routes))
 lifespan = Lifespan()
 
 

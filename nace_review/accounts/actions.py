@@ -106,10 +106,12 @@ def add_group(name: str, *, acting_user: Actor) -> Group:
 
 def group_in_use(group: Group) -> bool:
     """Whether it is a role, or reviews for an agent that would otherwise be open to all."""
+    # Found through Django, since agents are a layer above.
+    relations: Any = Group._meta.get_fields(include_hidden=True)
     return group.name in ALL_ROLES or any(
-        relation.related_model._base_manager.filter(**{relation.field.name: group}).exists()  # type: ignore[union-attr]
-        for relation in Group._meta.related_objects
-        if relation.related_model is not User
+        relation.related_model._base_manager.filter(**{relation.field.name: group}).exists()
+        for relation in relations
+        if relation.one_to_many and relation.related_model._meta.app_label != "auth"
     )
 
 

@@ -27,6 +27,11 @@ class BareHandler(ASGIHandler):
         await self.handle(scope, receive, send)
 
 
+async def refuse_socket(scope: Scope, receive: Receive, send: Send) -> None:
+    await receive()
+    await send({"type": "websocket.close"})
+
+
 def same_origin_only(app: App) -> App:
     """Refuse a socket that another site's page opens, be it on another port of this host."""
 
@@ -36,10 +41,11 @@ def same_origin_only(app: App) -> App:
         host = headers.get(b"host", b"").decode("latin-1")
         scheme = "https" if scope.get("scheme") == "wss" else "http"
         known = validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
-        if origin in settings.CSRF_TRUSTED_ORIGINS or (known and origin == f"{scheme}://{host}"):
+        ours = origin in settings.CSRF_TRUSTED_ORIGINS or (known and origin == f"{scheme}://{host}")
+        # A browser always names its origin, and a script has none to name.
+        if ours or (not origin and b"authorization" in headers):
             await app(scope, receive, send)
         else:
-            await receive()
-            await send({"type": "websocket.close"})
+            await refuse_socket(scope, receive, send)
 
     return guarded

@@ -68,7 +68,7 @@ def test_no_group_is_renamed_and_none_in_use_is_deleted(client, olga):
     for name in ("finance", "spare"):
         client.post("/admin/auth/group/add/", {"name": name})
     finance, spare, role = ids("finance", "spare", "developer")
-    ensure_outside_agent("bot", acting_user=SYSTEM).reviewers.add(finance)
+    ensure_outside_agent("bot", acting_user=SYSTEM).reviewer_groups.add(finance)
     assert client.post(f"/admin/auth/group/{spare}/change/", {"name": "x"}).status_code == 403
     codes = [
         client.post(f"/admin/auth/group/{pk}/delete/", {"post": "yes"}).status_code

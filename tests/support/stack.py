@@ -114,10 +114,15 @@ class Stack:
         serve = ["serve", "--port", str(self.port), *(["--demo"] if demo else [])]
         self.web = Process(self, "web", serve, self._is_healthy)
         self.workers = []
+        self.others = []  # More processes, to start and stop with the rest.
         for _ in range(workers if scaled else 0):
             self.add_worker(start=False)
         self._cleanup = ExitStack()
         self._probe = self._cleanup.enter_context(httpx.Client(trust_env=False, timeout=1))
+
+    @property
+    def processes(self):
+        return [self.web, *self.workers, *self.others]
 
     def __enter__(self):
         try:
@@ -133,16 +138,16 @@ class Stack:
         if self.scaled:
             self.redis.start()
             self.postgres.start()
-        for process in (self.web, *self.workers):
+        for process in self.processes:
             process.start(wait=False)
-        for process in (self.web, *self.workers):
+        for process in self.processes:
             process.wait_until_ready()
         return self
 
     def close(self):
         with suppress(Exception):  # The browser may have gone first.
             self._cleanup.close()
-        for process in (self.web, *self.workers):
+        for process in self.processes:
             process.kill()
         if self.redis:
             self.redis.stop()

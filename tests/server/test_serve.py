@@ -1,0 +1,121 @@
+"""`serve` and the other commands, in embedded mode, as real processes."""
+
+import re
+import signal
+import socket
+import subprocess
+import sys
+
+import psycopg
+import pytest
+from django.core.management import call_command
+
+from nace_review.accounts.roles import Role
+from tests.server.payments import approve, hold, paid, payer_stack
+from tests.support.programs import free_port, wait_for
+from tests.support.stack import COMMAND, Stack
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with payer_stack(tmp_path_factory.mktemp("serve") / "a folder", demo=True) as stack:
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def api(stack):
+    return stack.client("ada", *Role)
+
+
+def test_the_demo_prints_a_link_that_signs_in_with_every_role(stack):
+    link = wait_for(lambda: re.search(r"Sign in: +(\S+)", stack.web.log))[1]
+    visitor = stack.client()
+    assert visitor.get(link).headers["location"] == "/"
+    account = visitor.get("/account/")
+    assert all(role in account.text for role in Role)
+    assert "default-src 'self'" in account.headers["content-security-policy"]
+    for asset in re.findall(r'"(/static/[^"]+)"', account.text + visitor.get("/admin/").text):
+        assert visitor.get(asset).status_code == 200, asset
+
+
+def test_a_taken_port_is_one_line(stack):
+    done = stack.run("serve", "--port", stack.port, check=False)
+    assert done.returncode == 1
+    assert re.fullmatch(rf"Cannot listen on 127.0.0.1:{stack.port}: .* in use\..*\n", done.stderr)
+
+
+def test_a_second_server_on_the_same_data_says_where_the_first_is(stack):
+    assert stack.url in stack.run("serve", "--port", free_port(), check=False).stderr
+
+
+def test_metrics_are_for_operators(stack, api):
+    hold(api, "Metrics Ltd")
+    assert 'nace_review_pending_calls{agent="payer"} 1.0' in api.get("/metrics").text
+    assert stack.client().get("/metrics").status_code == 401
+    assert stack.client("rita", "reviewer").get("/metrics").status_code == 403
+
+
+def test_uploads_that_stall_do_not_hold_pages_up(stack):
+    stalled = [socket.create_connection(("127.0.0.1", stack.port)) for _ in range(20)]
+    for each in stalled:
+        each.sendall(b"POST /api/v1/runs HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
+    assert stack.client().get("/accounts/login/").status_code == 200
+    for each in stalled:
+        each.close()
+
+
+def test_the_server_restarts_a_postgres_that_died(stack, api):
+    stack.postgres.stop(signal.SIGQUIT)
+    wait_for(lambda: api.get("/readyz").status_code == 200)
+    approve(api, hold(api, "Phoenix"))
+    assert paid(stack) == ["Phoenix"]
+
+
+def test_a_waiting_run_outlasts_a_kill_and_ctrl_c_stops_everything(stack, api):
+    call, cookies = hold(api, "Later"), stack.session("ada")
+    stack.web.restart(signal.SIGKILL)
+    approve(api, call)
+    assert cookies.get("/account/").status_code == 200
+    assert stack.web.stop(signal.SIGINT) == 0
+    assert stack.postgres.pid() is None
+    assert paid(stack).count("Later") == 1
+
+
+def test_commands_that_start_at_once_share_one_new_postgres_and_stop_it(tmp_path):
+    stack = Stack(tmp_path)
+    adding = [subprocess.Popen([*COMMAND, "users", "add", name], env=stack.env) for name in "ab"]
+    assert [process.wait(120) for process in adding] == [0, 0]
+    assert stack.postgres.pid() is None
+    with stack.postgres.in_use():
+        assert stack.sql("SELECT count(*) FROM auth_user") == [(2,)]
+        for table in ("audit_entry", "audit_link"):
+            with pytest.raises(psycopg.Error, match="append-only"):
+                stack.sql(f"TRUNCATE {table}")
+    stack.close()
+
+
+@pytest.mark.parametrize(
+    "name, value, cause",
+    [
+        ("DATABASE_URL", "postgresql://127.0.0.1/nace", "Set both"),
+        ("PUBLIC_URL", "review.example", "must start with https://"),
+        ("RATE_LIMIT", "lots", "must be a whole number"),
+        ("DATA_DIR", sys.executable, "Cannot use the data folder"),
+    ],
+)
+def test_a_bad_setting_stops_start_up_in_one_line(tmp_path, name, value, cause):
+    stack = Stack(tmp_path, env={f"NACE_REVIEW_{name}": value})
+    (line,) = stack.run("check", check=False).stderr.splitlines()
+    assert cause in line
+    stack.close()
+
+
+def test_a_client_command_does_not_import_django():
+    command = [COMMAND[0], "-X", "importtime", COMMAND[1], "approvals", "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "nace_review.client" in imports
+    assert "django" not in imports
+
+
+def test_every_model_change_has_its_migration(db):
+    call_command("makemigrations", check=True, dry_run=True)
