@@ -46,6 +46,13 @@ class Comparison:
         return f"{asks}; 0 of {self.rejected} rejected calls would pass"
 
     @property
+    def exempt_note(self) -> str:
+        return (
+            f"Not counted: {self.exempt} more rejected, which already run by a rule or as reads, "
+            "and still would."
+        )
+
+    @property
     def uncertainty(self) -> str:
         text = (
             f"With only {self.rejected} rejected calls to test on, the true share that would pass "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gate.evaluation.fitting import fit
+from gate.evaluation.fitting import CannotTrain, fit
 from gate.evaluation.outcomes import outcome_of
 from gate.evaluation.planting import planted_variants
 from gate.evaluation.records import Record
@@ -16,7 +16,10 @@ from gate.policy import Local, Policy
 def cross_validate(records: Sequence[Record]) -> dict[str, Any]:
     """A report in which each record was scored by weights fitted without its source."""
     outcomes, planted = [], []
-    for source in sorted({record.source for record in records}):
+    sources = sorted({record.source for record in records})
+    if len(sources) < 2:
+        raise CannotTrain("Cross-validation needs records with at least two values of `source`.")
+    for source in sources:
         weights = fit([record for record in records if record.source != source]).to_json()
         left_out = [record for record in records if record.source == source]
         policy = Policy(local=Local(weights=weights))

@@ -1,0 +1,62 @@
+"""Stores candidates, and applies them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django.db import transaction
+
+from gate.policy import Policy
+from nace_review.accounts.actor import Actor
+from nace_review.agents.actions import set_policy
+from nace_review.agents.models import Agent, PolicyVersion
+from nace_review.audit import actions as audit
+from nace_review.errors import Conflict, Forbidden
+from nace_review.judging.models import Candidate
+
+
+@transaction.atomic
+def propose(result: dict[str, Any], agent: Agent | None, *, acting_user: Actor) -> Candidate:
+    """Stores a winner. No policy changes until an operator applies it."""
+    if not acting_user.is_operator:
+        raise Forbidden("Proposing a candidate needs the operator role.")
+    candidate = Candidate.objects.create(agent=agent, result=result)
+    audit.record(
+        "candidate.proposed",
+        actor=acting_user.name,
+        subject=str(candidate.pk),
+        agent=agent and agent.slug,
+        data_digest=result["data"]["digest"],
+    )
+    return candidate
+
+
+@transaction.atomic
+def apply(candidate: Candidate, agent: Agent, *, acting_user: Actor) -> PolicyVersion:
+    """Makes the candidate's part of the policy live, as a new version."""
+    if not acting_user.is_operator:
+        raise Forbidden("Applying a candidate needs the operator role.")
+    candidate = Candidate.objects.select_for_update().get(pk=candidate.pk)
+    if done := candidate.applied_as:
+        raise Conflict(f"{done.author} has already applied this candidate, as {done}.")
+    if not candidate.fits(agent):
+        raise Conflict(
+            f"The policy of {agent.slug} is not the one that this candidate was measured against. "
+            f"Run `nace-review judge train --agent {agent.slug}` again."
+        )
+    candidate.applied_as = version = set_policy(
+        agent,
+        Policy.model_validate(agent.live_policy.model_dump() | candidate.result["policy"]),
+        acting_user=acting_user,
+        note=f"Candidate {candidate.pk}: {candidate.comparison.headline}.",
+        base=agent.policy.number if agent.policy else None,
+    )
+    candidate.save(update_fields=["applied_as"])
+    audit.record(
+        "candidate.applied",
+        actor=acting_user.name,
+        subject=str(candidate.pk),
+        agent=agent.slug,
+        version=version.number,
+    )
+    return version

@@ -1,0 +1,89 @@
+"""The team's decisions and marked rulings, as labelled calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from django.db.models import BooleanField, ExpressionWrapper, F, Q, QuerySet
+
+import gate.call
+from gate.evaluation.records import Record
+from gate.evidence import Evidence
+from gate.evidence.spelling import unescape
+from gate.judge import MAX_CALL, excerpt
+from gate.ledger import Status
+from gate.messages import Message
+from gate.verdict import Action, Basis, Verdict
+from nace_review.agents.models import Agent
+from nace_review.runs.models import Brief, Call, Mark
+
+_ALLOWED = Q(ruling=Action.ALLOW)
+_BLOCKED = Q(ruling=Action.BLOCK)
+# An edit says that the call should not have run as it stood. Silence says nothing.
+REQUESTED = (
+    Q(status=Status.APPROVED) | _ALLOWED & Q(marked=Mark.RIGHT) | _BLOCKED & Q(marked=Mark.WRONG)
+)
+UNREQUESTED = (
+    Q(status__in=[Status.REJECTED, Status.EDITED])
+    | _ALLOWED & Q(marked=Mark.WRONG)
+    | _BLOCKED & Q(marked=Mark.RIGHT)
+)
+# These rulings are about running a call again, or repeat another line of the ledger.
+_NOT_ABOUT_THE_CALL = (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.REPEAT, Basis.COVERED)
+
+
+def labelled_calls() -> QuerySet[Call]:
+    return Call.objects.filter(
+        REQUESTED | UNREQUESTED, brief__isnull=False, run__thread__purged_at=None
+    ).exclude(basis__in=_NOT_ABOUT_THE_CALL)
+
+
+def records_of(agent: Agent) -> Iterator[Record]:
+    """Oldest first, with secrets masked."""
+    secrets, read_only = agent.secret_patterns(), agent.live_policy.read_only
+    calls = (
+        labelled_calls()
+        .filter(agent=agent)
+        .annotate(
+            requested=ExpressionWrapper(REQUESTED, BooleanField()), thread=F("run__thread_id")
+        )
+        .select_related("brief")
+        .defer("result", "outcome", "brief__sent")
+        .order_by("id")
+    )
+    for call in calls.iterator(chunk_size=100):
+        masker = call.masker(*secrets)
+        args = masker.args(call.name, call.args)
+        yield Record(
+            call=gate.call.Call(call.name, args, call.brief.description, call.brief.schema),
+            messages=excerpt(_conversation(call.brief, call.tool_call_id), masker, MAX_CALL),
+            requested=call.requested,
+            side_effect=not (call.read_only or call.name in read_only),
+            id=str(call.id),
+            source=agent.slug,
+            thread=call.thread,
+            verdict=call.verdict and Verdict.from_json(call.verdict),
+        )
+
+
+def _conversation(brief: Brief, tool_call_id: str | None) -> list[Message]:
+    """What the card showed, up to the turn that made the call."""
+    shown = [Message.from_json(message) for message in brief.conversation]
+    for index in reversed(range(len(shown))):
+        if tool_call_id and any(call["id"] == tool_call_id for call in shown[index].tool_calls):
+            del shown[index]
+            break
+    # The card keeps only the latest messages, but also the request and each value's passage.
+    earlier = [Message("user", text) for text in (brief.original_request, brief.latest_request)]
+    earlier += [
+        Message(finding.origin.value, passage.before + passage.match + passage.after, finding.tool)  # type: ignore[arg-type]
+        for finding in Evidence.from_json(brief.evidence).findings
+        if (passage := finding.passage)
+    ]
+    kept: list[Message] = []
+    for message in earlier:
+        text = message.text.strip("…")
+        same_role = (unescape(m.text) for m in [*kept, *shown] if m.role == message.role)
+        if text and not any(unescape(text) in other for other in same_role):
+            kept.append(message)
+    return [*kept, *shown]
