@@ -139,7 +139,7 @@ def create_token(
         raise PermissionDenied("Only its holder can create a person's token.")
     if agent_slug and not acting_user.has(Role.DEVELOPER):
         raise PermissionDenied("Creating an agent's token needs the developer role.")
-    secret = tokens.new_secret()
+    secret = tokens.new_secret(for_agent=bool(agent_slug))
     token = Token(name=name, user=user, agent_slug=agent_slug, expires_at=expires_at)
     token.digest, token.hint = tokens.digest_of(secret), secret[:10]
     token.clean_fields()

@@ -5,8 +5,7 @@ import secrets
 
 from nace_review import db
 from nace_review.accounts.actor import Actor, person
-
-PREFIX = "nrt_"
+from nace_review.client.tokens import AGENT_PREFIX, PREFIX
 
 # Last use is written at most once a minute, and by one request: the others skip the locked row.
 AUTHENTICATE = """
@@ -29,8 +28,8 @@ LEFT JOIN auth_group g ON g.id = m.group_id
 """
 
 
-def new_secret() -> str:
-    return PREFIX + secrets.token_urlsafe(32)
+def new_secret(for_agent: bool = False) -> str:
+    return (AGENT_PREFIX if for_agent else PREFIX) + secrets.token_urlsafe(32)
 
 
 def digest_of(secret: str) -> str:

@@ -1,0 +1,1 @@
+"""The commands that talk to a server over HTTP. They import no Django, so they start at once."""

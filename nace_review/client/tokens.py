@@ -1,0 +1,11 @@
+"""The form of a token, which says whose it is even while the server is down."""
+
+import re
+
+PREFIX = "nrt_"
+AGENT_PREFIX = "nra_"
+_PERSONS = re.compile(rf"{PREFIX}[\w-]{{43}}")
+
+
+def holds_a_persons_token(text: str) -> bool:
+    return bool(_PERSONS.search(text))
