@@ -155,7 +155,9 @@ def _compare(before: Sequence[Outcome], after: Sequence[Outcome]) -> Comparison:
 
 
 def _require_a_win(comparison: Comparison, evaluations: dict[str, dict[str, Any]]) -> None:
-    if comparison.asks_after >= comparison.asks_before and not comparison.passed_before:
+    # Holding what now slips through is a win too, unless that takes asking about everything.
+    safer = comparison.passed_before and comparison.asks_after < comparison.approved
+    if comparison.asks_after >= comparison.asks_before and not safer:
         raise CannotTrain(
             f"The candidate does not win: it asks about {comparison.asks_after} of "
             f"{comparison.approved} approved calls, against {comparison.asks_before} now."

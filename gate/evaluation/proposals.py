@@ -11,13 +11,13 @@ from gate.estimate.weights import Weights
 from gate.evaluation.fitting import CannotTrain, fit
 from gate.evaluation.outcomes import Outcome, keyless_call
 from gate.evaluation.records import Record
+from gate.evaluation.statistics import percentile
 from gate.pipeline import case_for_allowing
 from gate.policy import Local, Policy
 from gate.scene import Scene
 from gate.verdict import Action, Basis, Verdict
 
 MARGIN = 0.05  # kept between a threshold and the nearest rejected call
-LOWEST_ALLOW_AT = 0.8
 _STEPS = [step / 20 for step in range(1, 20)]
 
 
@@ -25,9 +25,16 @@ def local_model(training: Sequence[Record], live: Policy) -> Policy:
     """New weights, and a threshold clear of every rejected write."""
     weights = fit(training, fallback=Weights.from_json(live.local.weights)).to_json()
     fitted = live.model_copy(update={"local": Local(weights=weights)})
-    rejected = [record for record in training if record.side_effect and not record.requested]
-    scores = [case_for_allowing(keyless_call(r), Scene(r.messages), fitted) or 0 for r in rejected]
-    allow_at = max(LOWEST_ALLOW_AT, math.ceil((max(scores) + MARGIN) * 1000) / 1000)
+    scores: dict[bool, list[float]] = {True: [], False: []}
+    for record in training:
+        call, scene = keyless_call(record), Scene(record.messages)
+        if record.side_effect and (score := case_for_allowing(call, scene, fitted)):
+            scores[record.requested].append(score)
+    # It goes no lower than approved calls give reason to, however far below the rejected lie.
+    usual = percentile(scores[True], 0.1)
+    if usual is None:
+        raise CannotTrain("The candidate does not win: it could allow none of the approved calls.")
+    allow_at = math.floor(max(usual, max(scores[False], default=0) + MARGIN) * 1000) / 1000
     if allow_at >= 1:
         raise CannotTrain("The local model rates a rejected call as highly as any approved one.")
     return live.model_copy(update={"local": Local(weights=weights, allow_at=allow_at)})

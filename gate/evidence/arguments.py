@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,8 @@ from gate.evidence import destinations
 from gate.evidence.findings import Kind, Path
 from gate.evidence.spelling import name_words, unescape
 
+_LIST_SEPARATOR = re.compile(r"[,;\n]")
+_FIELD_NAME = re.compile(r"[a-z_][A-Za-z_]*\d?")
 _SUMS = frozenset({"amount", "sum", "value", "cents", "price", "total"})
 
 
@@ -30,9 +33,11 @@ def values_of(args: Any) -> Iterator[Value]:
         steps, value, named, measure = stack.pop()
         if steps and isinstance(steps[-1], str):
             key = steps[-1]
-            for kind, found in destinations.destinations_in(key):
-                yield Value(steps, found, kind, inside=True)
             inherited = named if named and destinations.is_qualifier(key) else None
+            in_key = list(destinations.destinations_in(key))
+            if named is Kind.RECIPIENT and not (inherited or in_key or _FIELD_NAME.fullmatch(key)):
+                in_key = [(named, key)]
+            yield from (Value(steps, found, kind, inside=True) for kind, found in in_key)
             named = destinations.kind_by_name(key, carries=carries) or inherited
             measure = not named and destinations.is_measure(key)
         if isinstance(value, dict):
@@ -50,8 +55,9 @@ def _leaf(steps: Path, text: str, named: Kind | None, measure: bool) -> Iterator
         kind = found[0][0]
         yield Value(steps, text, named if named is Kind.PHONE and kind is Kind.ACCOUNT else kind)
         return
-    if named is Kind.RECIPIENT and not found and "," in plain:
-        found = [(named, part.strip()) for part in plain.split(",") if part.strip()]
+    if named is Kind.RECIPIENT and len(parts := _LIST_SEPARATOR.split(plain)) > 1:
+        names = (part.strip() for part in parts if not any(destinations.destinations_in(part)))
+        found += [(named, name) for name in names if name]
     whole = None if found or destinations.is_date(plain) else named
     yield Value(steps, text, whole)
     for kind, part in dict.fromkeys(found):

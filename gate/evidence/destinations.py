@@ -17,7 +17,8 @@ _DESTINATION = re.compile(
     (?<![{LETTER}]) (?:
       (?P<link> [a-z][a-z0-9+]{{1,15}}+ :// [^\s<>"`]++ )
     | (?<![_.+%-]) (?P<address> [{LETTER}_.+%-]++ @ [{LETTER}-]++ (?:\.[{LETTER}-]++)++ )
-    | (?<![_-]) (?<![{LETTER}-]\.) (?P<host> [{LETTER}-]++ (?:\.[{LETTER}-]++)++ )
+    | (?<![{LETTER}][_.-]) (?<!--)
+      (?P<host> [{LETTER}][{LETTER}-]*+ (?:\.[{LETTER}-]++)++ )
       (?= (?P<port> :\d{{2,5}}+ )?+ (?P<path> [/?] (?=[^\s<>"`]) )? )
     | (?P<account>
         [a-z]{{2}}\d\d (?: [a-z0-9]{{10,30}}+
@@ -36,7 +37,7 @@ _DESTINATION = re.compile(
     re.I | re.X,
 )
 _REST_OF_LINK = re.compile(r"[^\s<>\"`]*")
-_END_OF_LINK = re.compile(r"\]\(|['|,;](?=[a-z]{2,16}://)|'[,)}\]]", re.I)
+_END_OF_LINK = re.compile(r"\]\(|['|,;](?=[a-z]{2,16}://|[\w-]{1,63}+\.[a-z]{2})|'[,)}\]]", re.I)
 _MAY_HOLD_ONE = re.compile(r"[.@:\d]")
 _IPV4 = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 _DOTTED_PHONE = re.compile(r"\d{3}\.\d{3}\.\d{4}|\d\d(?:\.\d\d){4}")
@@ -105,7 +106,8 @@ def kind_by_name(name: str, *, carries: bool) -> Kind | None:
 
 def is_qualifier(name: str) -> bool:
     """Whether a key such as `id` or `name` only says how its parent is identified."""
-    return _QUALIFIERS.issuperset(_singular_words(name))
+    words = _singular_words(name)
+    return bool(words) and _QUALIFIERS.issuperset(words)
 
 
 def is_measure(name: str) -> bool:

@@ -18,7 +18,7 @@ from nace_review.agents.models import Agent
 from nace_review.runs.models import Brief, Call, Mark
 
 _ALLOWED = Q(ruling=Action.ALLOW)
-_BLOCKED = Q(ruling=Action.BLOCK)
+_BLOCKED = Q(ruling=Action.BLOCK) & ~Q(basis=Basis.JUDGE_FAILED)
 # An edit says that the call should not have run as it stood. Silence says nothing.
 REQUESTED = (
     Q(status=Status.APPROVED) | _ALLOWED & Q(marked=Mark.RIGHT) | _BLOCKED & Q(marked=Mark.WRONG)

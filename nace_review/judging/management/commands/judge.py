@@ -64,6 +64,9 @@ class Command(BaseCommand):
             verb.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
 
     def handle(self, *, verb: str, **options: Any) -> None:
+        file, output = options.get("file"), options.get("output")
+        if file and output and file.resolve() == output.resolve():
+            raise CommandError(f"--output would replace the labelled calls in {file}.")
         try:
             getattr(self, verb)(**options)
         except GateError as error:
