@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum

@@ -60,10 +60,11 @@ def render_value(value: Any, key: str = "", depth: int = 0) -> SafeString:
 
 
 def render_text(
-    text: str, *, code: bool = False, words: re.Pattern[str] | None = None
+    text: str, *, code: bool = False, brief: bool = False, words: re.Pattern[str] | None = None
 ) -> SafeString:
     """Text with its line breaks. `words` are set in bold."""
-    head = "\n".join(text[:FOLD_CHARACTERS].split("\n")[:FOLD_LINES])
+    part = 3 if brief else 1
+    head = "\n".join(text[: FOLD_CHARACTERS // part].split("\n")[: FOLD_LINES // part])
     style = "code" if code else "string"
     html = format_html('<div class="{}">{}</div>', style, _emphasised(head, words))
     if rest := text[len(head) :]:

@@ -5,27 +5,29 @@
         use(form.value)
 
 Render it with `{% include "parts/schema_form.html" %}`. What the person leaves alone keeps its
-value and its type exactly. With `raw=True` the form is one box of JSON.
+value and its type exactly. With `raw=True` the form is one box of JSON. `check` replaces the
+check against the schema, and raises `Invalid`.
 """
 
 from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from django import forms
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
-from jsonschema.exceptions import best_match
+from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from nace_review.errors import Invalid
 from nace_review.inbox.diff import ABSENT, Path, path_text
 from nace_review.inbox.schema_fields import Kind, Slot
 from nace_review.inbox.text import escaped
+from nace_review.schemas import require_valid
 
 # Objects beyond these limits get one box of JSON in place of a control for each member.
 MAX_DEPTH = 4
@@ -44,19 +46,24 @@ class SchemaForm(forms.Form):
         raw: bool = False,
         label: str = "Value",
         prefix: str = "arg",
+        check: Callable[[Any], object] | None = None,
     ) -> None:
-        super().__init__(data=data, prefix=prefix, label_suffix="")
+        super().__init__(data=data, label_suffix="")
         self.schema = _usable(schema)
         self.value = value
         self.raw = raw
+        self._check = check or (lambda whole: require_valid(self.schema, whole, "value"))
         self._room = MAX_CONTROLS
+        self._objects: list[Path] = []  # required ones, which exist even with nothing in them
         self._slots: dict[str, Slot] = {}
         self._resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.schema))
         whole = [Slot((), value, {}, raw=True)]
-        for slot in whole if raw else list(self._walk(self.schema, (), value, True)) or whole:
-            name = path_text(slot.path) or "value"
-            if name in self._slots or not re.fullmatch(r"[\w.]{1,80}", name, re.ASCII):
-                name = f"n-{len(self._slots)}"
+        slots = whole if raw else list(self._walk(self.schema, (), value, required=True))
+        for slot in slots:
+            # In a template, a field named `rows` or `raw` would hide the form's own attribute.
+            name = f"{prefix}-{path_text(slot.path) or 'value'}"
+            if name in self._slots or not re.fullmatch(r"\w+-[\w.]{1,80}", name, re.ASCII):
+                name = f"{prefix}-n-{len(self._slots)}"
             self._slots[name] = slot
             self.fields[name] = slot.field(label)
             if slot.kind is Kind.TEXT and slot.nullable:
@@ -70,31 +77,39 @@ class SchemaForm(forms.Form):
             null = self[f"{name}-null"] if f"{name}-null" in self.fields else None
             yield self[name], null
 
-    def add_problem(self, path: Path, message: str) -> None:
-        """Show a message at the control that holds `path`, or above the form."""
-        for name, slot in self._slots.items():
-            if path[: len(slot.path)] == slot.path:
-                inner = path_text(path[len(slot.path) :])
-                self.add_error(name, escaped(f"{inner}: {message}" if inner else message))
-                return
-        self.add_error(None, escaped(f"{path_text(path)}: {message}" if path else message))
+    @property
+    def blank(self) -> bool:
+        """Whether nothing at all was entered."""
+        return not any(self[name].data for name in self._slots)
+
+    def add_problems(self, invalid: Invalid) -> None:
+        """Show each fault at the control that holds its path, or else above the form."""
+        places = {"".join(f"{step}." for step in s.path): name for name, s in self._slots.items()}
+        unread = set(self.errors)
+        for dotted, fault in invalid.fields.items():
+            path = f"{dotted}.".partition(".")[2]
+            place = max((p for p in places if path.startswith(p)), key=len, default=None)
+            name = None if place is None else places[place]
+            inner = path.removeprefix(place or "").rstrip(".")
+            if name not in unread:
+                self.add_error(name, escaped(f"{inner}: {fault}" if inner else fault))
 
     def clean(self) -> dict[str, Any]:
         value = copy.deepcopy(self.value)
-        unread = []
+        for path in self._objects:
+            value = _put(value, path, {})
         for name, slot in self._slots.items():
             try:
                 value = _put(value, slot.path, self._read(name, slot))
             except forms.ValidationError as error:
                 self.add_error(name, error)
-                unread.append(slot.path)
-        if value is ABSENT and not unread:
-            self.add_problem((), REQUIRED)
-        elif value is not ABSENT:
-            for path, message in dict.fromkeys(self._problems(value)):
-                if not any(path[: len(other)] == other for other in unread):
-                    self.add_problem(path, message)
         self.value = value
+        try:
+            if value is ABSENT:
+                raise Invalid({"value": REQUIRED})
+            self._check(value)
+        except Invalid as invalid:
+            self.add_problems(invalid)
         return self.cleaned_data
 
     def _read(self, name: str, slot: Slot) -> Any:
@@ -110,24 +125,15 @@ class SchemaForm(forms.Form):
                 return None
         return value
 
-    def _problems(self, value: Any) -> Iterator[tuple[Path, str]]:
-        # An empty registry: a schema's references are never fetched from the network.
-        validator = validator_for(self.schema, Draft202012Validator)(
-            self.schema, registry=Registry()
-        )
-        try:
-            for found in validator.iter_errors(value):
-                yield from _explain(best_match([found]))
-        except (Unresolvable, RecursionError):
-            yield (), "This can't be checked: the schema has a reference that leads nowhere."
-
-    def _walk(self, schema: Any, path: Path, value: Any, required: bool) -> Iterator[Slot]:
+    def _walk(
+        self, schema: Any, path: Path, value: Any, required: bool, optional_parent: bool = False
+    ) -> Iterator[Slot]:
         schema, nullable = self._simplify(schema)
-        if value is ABSENT and self.value is ABSENT:
+        if value is ABSENT and self.value is ABSENT and not optional_parent:
             value = copy.deepcopy(schema.get("default", ABSENT))
         slot = Slot(path, value, schema, required, nullable)
         members = schema.get("properties", {})
-        opens = isinstance(value, dict) or (value is ABSENT and required)
+        opens = isinstance(value, dict) or value is ABSENT
         held = value if isinstance(value, dict) else {}
         keys = list(members | held)
         is_object = slot.type == "object" or (slot.type is None and members)
@@ -138,10 +144,15 @@ class SchemaForm(forms.Form):
             yield slot
             return
         self._room -= len(keys)
+        optional_parent |= value is ABSENT and not required
+        if value is ABSENT and not optional_parent:
+            self._objects.append(path)
         for key in keys:
             needed = key in schema.get("required", ())
             inner = members.get(key, schema.get("additionalProperties"))
-            yield from self._walk(inner, (*path, key), held.get(key, ABSENT), needed)
+            yield from self._walk(
+                inner, (*path, key), held.get(key, ABSENT), needed, optional_parent
+            )
 
     def _simplify(self, schema: Any) -> tuple[dict[str, Any], bool]:
         """Follow references, and take "or null" out of a union."""
@@ -188,19 +199,9 @@ def _usable(schema: Any) -> dict[str, Any]:
 def _put(whole: Any, path: Path, value: Any) -> Any:
     if not path:
         return value
-    whole = {} if whole is ABSENT else whole
-    if (inner := _put(whole.get(path[0], ABSENT), path[1:], value)) is ABSENT:
-        whole.pop(path[0], None)
-    else:
-        whole[path[0]] = inner
-    return whole
-
-
-def _explain(error: ValidationError) -> Iterator[tuple[Path, str]]:
-    path = tuple(error.absolute_path)
-    if error.validator == "required" and isinstance(error.validator_value, list):
-        held: Any = error.instance
-        yield from (((*path, key), REQUIRED) for key in error.validator_value if key not in held)
-    else:
-        message = error.message
-        yield path, (message if len(message) <= 240 else f"{message[:80]} … {message[-150:]}") + "."
+    members = whole if isinstance(whole, dict) else {}
+    if (inner := _put(members.get(path[0], ABSENT), path[1:], value)) is ABSENT:
+        members.pop(path[0], None)
+        return whole
+    members[path[0]] = inner
+    return members

@@ -1,4 +1,6 @@
-// What every page needs: times in the reader's zone, the current tab, and two small behaviours.
+// What every page needs: times in the reader's zone, the current tab, and a few small behaviours.
+
+import "./screenshots.js";
 
 const MINUTE = 60, HOUR = 3600, DAY = 86400;
 const absolute = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -42,6 +44,13 @@ for (const link of document.querySelectorAll(".nav a, a.account")) {
     link.parentElement.scrollLeft = link.offsetLeft - link.parentElement.clientWidth / 2;
   }
 }
+
+// A fragment that turns out to be the sign-in page means that the session has ended.
+document.addEventListener("htmx:beforeSwap", (event) => {
+  if (!event.detail.xhr.responseURL.includes("/accounts/login/")) return;
+  event.preventDefault();
+  location.reload();
+});
 
 // <form data-confirm="Sure?"> asks first.
 document.addEventListener("submit", (event) => {

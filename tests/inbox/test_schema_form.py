@@ -42,9 +42,10 @@ def submit(schema, *value, raw=False, **changes):
     """What a browser would send: every control, with its line breaks as CRLF."""
     shown = SchemaForm(schema, *value, raw=raw)
     shown.as_div().encode()
-    sent = {name: field.initial for name, field in shown.fields.items()} | changes
+    sent = {name: field.initial for name, field in shown.fields.items()}
+    sent |= {f"arg-{name}": item for name, item in changes.items()}
     data = {
-        f"arg-{name}": "on" if item is True else item.replace("\n", "\r\n")
+        name: "on" if item is True else item.replace("\n", "\r\n")
         for name, item in sent.items()
         if item is not False
     }
@@ -64,7 +65,7 @@ def test_values_that_are_left_alone_come_back_exactly(args):
     "kept", [2**80, 1.0, -0.0, None, "", "a\r\nb", "a\r\nb\n", "\x00", "\ud800"]
 )
 def test_awkward_values_survive_an_edit_of_the_raw_json(kept):
-    shown = SchemaForm({}, {"kept": kept, "mine": "old"}, raw=True).fields["value"].initial
+    shown = SchemaForm({}, {"kept": kept, "mine": "old"}, raw=True).fields["arg-value"].initial
     form = submit({}, {"kept": kept, "mine": "old"}, raw=True, value=shown.replace("old", "new"))
     assert canonical(form.value) == canonical({"kept": kept, "mine": "new"})
 
@@ -90,17 +91,17 @@ def test_null_and_empty_are_different_answers(before, changes, after):
 
 def test_errors_appear_at_their_fields():
     form = submit(SCHEMA, ARGS, amount="500", tags="[1]", **{"to.zip": "1234567"})
-    assert set(form.errors) == {"amount", "tags", "to.zip"}
-    assert "maximum of 100" in form.errors["amount"][0]
+    assert set(form.errors) == {"arg-amount", "arg-tags", "arg-to.zip"}
+    assert "maximum of 100" in form.errors["arg-amount"][0]
 
 
 @pytest.mark.parametrize("bad", ["NaN", "1e999", '{"a": 1, "a": 2}', "[" * 100_000, "{", ""])
 def test_text_that_is_not_strict_json_is_refused(bad):
-    assert list(submit({}, {}, raw=True, value=bad).errors) == ["value"]
+    assert list(submit({}, {}, raw=True, value=bad).errors) == ["arg-value"]
 
 
 def test_a_new_value_starts_from_the_defaults_and_asks_for_what_is_required():
-    assert set(submit(SCHEMA).errors) == {"amount", "to.city"}
+    assert set(submit(SCHEMA).errors) == {"arg-amount", "arg-to.city"}
     form = submit(SCHEMA, amount="7", urgent="false", **{"to.city": "Rome"})
     assert form.value == {
         "amount": 7,
@@ -115,7 +116,7 @@ def test_a_schema_that_refers_to_itself_or_to_nothing_still_gives_a_form():
     tree = {"type": "object", "properties": {"kid": {"$ref": "#"}}, "required": ["kid"]}
     assert len(SchemaForm(tree).fields) == 1
     broken = {"properties": {"a": {"$ref": "#/$defs/Gone"}}}
-    assert "leads nowhere" in str(submit(broken, {"a": 1}).errors)
+    assert "be used" in str(submit(broken, {"a": 1}).errors)
 
 
 def test_markup_in_a_schema_stays_text():

@@ -4,11 +4,11 @@
 {{ text|escaped }}          the same without markup, for <title> and attributes
 {{ value|preview:80 }}      any value on one line, cut with a mark
 {{ value|json_text }}       indented JSON, for <pre class="code">
-{% show_text text %}        a block of text; a long one folds
+{% show_text text %}        a block of text; a long one folds (code=True; brief=True folds sooner)
 {% show_value value %}      any JSON value
 {% show_diff before after %}
 {% badge call.status %}     a status, ruling or execution
-{{ 0.4|percent }}
+{{ 0.4|percent }} {{ 0.4|score }}
 """
 
 from __future__ import annotations
@@ -55,9 +55,14 @@ def percent(share: float | None) -> str:
     return "–" if share is None else f"{share:.0%}"
 
 
+@register.filter
+def score(value: float | None) -> str:
+    return "–" if value is None else f"{value:.2f}"
+
+
 @register.simple_tag
-def show_text(value: Any, code: bool = False) -> SafeString:
-    return rendering.render_text(_string(value), code=code)
+def show_text(value: Any, code: bool = False, brief: bool = False) -> SafeString:
+    return rendering.render_text(_string(value), code=code, brief=brief)
 
 
 @register.simple_tag

@@ -1,0 +1,150 @@
+"""One call with its evidence, masked and ready to show. Each part is worked out when first read."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from gate.evidence import Evidence, Finding, Origin, Passage
+from gate.ledger import CLEARED, Execution, Status
+from gate.messages import Message
+from gate.verdict import Basis
+from nace_review.inbox import headline
+from nace_review.inbox.pointer import Point, click_point
+from nace_review.inbox.scores import Scores, scores_of
+from nace_review.runs.models import Brief, Call
+
+EARLIER_CALLS = 8
+TRACK_RECORD = 50
+ARGUMENTS_SHOWN = 100
+SOURCES_SHOWN = 4
+_ORIGIN_RANK = {
+    Origin.UNCHECKED: 0,
+    Origin.TOOL: 1,
+    Origin.MODEL: 2,
+    Origin.SYSTEM: 3,
+    Origin.USER: 4,
+}
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str
+    value: Any
+    sources: list[Finding]  # the most worrying first
+    other_sources: list[Finding]
+
+
+class Card:
+    """Fetch the call with `select_related(*Card.RELATED)`, and no part costs more than a query."""
+
+    RELATED = ("brief", "run", "policy", "agent__policy")
+
+    def __init__(self, call: Call) -> None:
+        self.call = call
+        self.brief: Brief = getattr(call, "brief", None) or Brief()  # retention removes it
+        self._secret = call.agent.live_policy.secret
+        self._masker = call.masker(*self._secret)
+        self.args, self.edited_args = call.masked(*self._secret)
+        self.conversation = self._conversation()
+        self.request = self._masker.text(self.brief.latest_request)
+        self.first_request = self._masker.text(self.brief.original_request)
+        self.reasons = self._masker.text(self.brief.reasons)
+        self.result = self._masker.text((call.result or {}).get("text", ""))
+
+    @property
+    def pending(self) -> bool:
+        return self.call.status == Status.PENDING
+
+    @property
+    def rerun(self) -> bool:
+        """Whether this asks about running a call for a second time."""
+        return self.call.basis == Basis.UNKNOWN_OUTCOME
+
+    @property
+    def under_way(self) -> bool:
+        """Cleared to run, and not over yet."""
+        unfinished = (Execution.NOT_RUN, Execution.STARTED, Execution.SUSPENDED)
+        call = self.call
+        return call.status in CLEARED and call.execution in unfinished and call.run.active
+
+    @property
+    def offers(self) -> dict[str, bool]:
+        return {
+            word: not self.call.choices or word in self.call.choices for word in ("approve", "edit")
+        }
+
+    @cached_property
+    def point(self) -> Point | None:
+        return click_point(self.args if self.edited_args is None else self.edited_args)
+
+    @cached_property
+    def key_arguments(self) -> list[tuple[str, str]]:
+        return headline.key_arguments(self.args)
+
+    @property
+    def because(self) -> str:
+        return headline.because(self.call.reason)
+
+    @cached_property
+    def warnings(self) -> list[headline.Caution]:
+        return list(headline.cautions(self.call, self.args, self.evidence, self.reasons))
+
+    @cached_property
+    def scores(self) -> Scores | None:
+        return scores_of(self.call)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        evidence = Evidence.from_json(self.brief.evidence)
+        return replace(evidence, findings=tuple(map(self._masked, evidence.findings)))
+
+    @cached_property
+    def arguments(self) -> list[Argument]:
+        found = defaultdict(list)
+        for each in sorted(
+            self.evidence.findings, key=lambda f: (not f.planted, _ORIGIN_RANK[f.origin])
+        ):
+            found[each.steps[0] if each.steps else ""].append(each)
+        return [
+            Argument(name, value, found[name][:SOURCES_SHOWN], found[name][SOURCES_SHOWN:])
+            for name, value in list((self.args or {}).items())[:ARGUMENTS_SHOWN]
+        ]
+
+    @cached_property
+    def other_arguments(self) -> dict[str, Any]:
+        return dict(list((self.args or {}).items())[ARGUMENTS_SHOWN:])
+
+    @cached_property
+    def earlier_calls(self) -> list[Call]:
+        """The run's latest calls before this one, oldest first."""
+        calls = Call.objects.filter(run_id=self.call.run_id, id__lt=self.call.id).order_by("-id")
+        return list(calls.only("name", "status", "execution")[:EARLIER_CALLS])[::-1]
+
+    @cached_property
+    def track_record(self) -> dict[str, int]:
+        """How people decided the latest calls of this tool, by status."""
+        call = self.call
+        decided = Call.objects.filter(agent_id=call.agent_id, name=call.name, decided_by__gt="")
+        latest = decided.exclude(id=call.id).order_by("-id")[:TRACK_RECORD]
+        return dict(Counter(latest.values_list("status", flat=True)).most_common())
+
+    def _conversation(self) -> list[Message]:
+        mask = self._masker
+        messages = [Message.from_json(each) for each in self.brief.conversation]
+        # Calls go first, so that the masker has met their secrets before it reads any text.
+        calls = [
+            tuple(c | {"args": mask.args(c["name"], c["args"])} for c in message.tool_calls)
+            for message in messages
+        ]
+        return [
+            replace(message, text=mask.text(message.text), tool_calls=masked)
+            for message, masked in zip(messages, calls, strict=True)
+        ]
+
+    def _masked(self, finding: Finding) -> Finding:
+        mask, quote = self._masker.text, finding.passage
+        passage = quote and Passage(*mask([quote.before, quote.match, quote.after]))
+        return replace(finding, value=mask(finding.value), passage=passage)

@@ -1,0 +1,71 @@
+"""The inbox's WebSocket. It only speaks; docs/reviewing.md lists what it says."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from channels.generic.websocket import AsyncWebsocketConsumer
+
+from nace_review import db
+from nace_review.accounts import tokens
+from nace_review.inbox.feed import Subscriber, feed
+from nace_review.inbox.viewers import Credential, scopes_of
+
+MAX_MESSAGE = 1024
+TOO_BIG = 1009
+
+
+class InboxConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
+    # The feed holds the process's one membership of the layer, so a socket needs no channel.
+    channel_layer_alias = "none"
+    _subscriber: Subscriber | None = None
+
+    async def connect(self) -> None:
+        credential = await db.offload(_admit, self.scope)
+        if credential is None:
+            await self.close()
+            return
+        self._subscriber = subscriber = Subscriber(credential)
+        feed.add(subscriber)
+        # The feed's first word means that it is listening, so an open socket misses nothing.
+        first = await subscriber.outbox.get()
+        await self.accept()
+        self._writer = asyncio.create_task(self._write(first, subscriber))
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        if len(text_data or bytes_data or "") > MAX_MESSAGE:
+            await self.close(TOO_BIG)
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        self._writer: asyncio.Task[None] | None = None
+        try:
+            await super().__call__(scope, receive, send)
+        finally:  # `disconnect` is skipped when the handshake fails or the server stops.
+            if self._subscriber:
+                feed.remove(self._subscriber)
+            if self._writer:
+                self._writer.cancel()
+
+    async def _write(self, item: str | int, subscriber: Subscriber) -> None:
+        with suppress(OSError, RuntimeError):  # The other end has gone.
+            while isinstance(item, str):
+                await self.send(item)
+                item = await subscriber.outbox.get()
+            await self.close(item)
+
+
+def _admit(scope: dict[str, Any]) -> Credential | None:
+    header = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
+    scheme, _, secret = header.partition(" ")
+    if scheme.lower() == "bearer":
+        actor = tokens.authenticate(secret.strip())
+        if actor is None or actor.id is None:
+            return None
+        credential = Credential(tokens.digest_of(secret.strip()), actor.id)
+    elif (user := scope["user"]).is_authenticated:
+        credential = Credential(scope["session"].session_key, user.pk, user.password)
+    else:
+        return None
+    return credential if scopes_of([credential]) else None

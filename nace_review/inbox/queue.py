@@ -1,0 +1,184 @@
+"""What waits for a person: held calls and other interrupts, as the rows of one list."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from gate.secrets import Masker
+from gate.verdict import Basis
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.agents.models import read_policy
+from nace_review.fields import storable
+from nace_review.inbox.questions import prompt_of
+from nace_review.runs import access
+
+PAGE = 50
+MAX_ROWS = 500
+ORDERS = {"risk": "Riskiest first", "deadline": "Due first", "age": "Oldest first"}
+_ORDER_BY = {"risk": "c.concern DESC, c.id", "deadline": "c.deadline, c.id", "age": "c.id"}
+
+# A row shows only the start of a value, so a large one is not even fetched.
+_COMMON = """
+    c.id::text, c.run_id::text AS run, c.status, c.created_at, c.agent_id, a.slug AS agent,
+    a.name AS agent_name, (SELECT starter_id FROM runs_run WHERE id = c.run_id)
+"""
+_CALLS = f"""
+SELECT {_COMMON}, c.name, c.execution, c.deadline, c.basis, c.risk, c.concern, c.planted, c.warn,
+    c.secret, p.document, CASE WHEN octet_length(c.args) < 8000 THEN c.args END AS value
+FROM runs_call c JOIN agents_agent a ON a.id = c.agent_id
+LEFT JOIN agents_policyversion p ON p.id = a.policy_id
+"""
+_INTERRUPTS = f"""
+SELECT {_COMMON}, c.kind, CASE WHEN octet_length(c.value) < 8000 THEN c.value END AS value
+FROM runs_interrupt c JOIN agents_agent a ON a.id = c.agent_id
+"""
+PENDING = """(
+    SELECT id, agent_id, run_id, name, 'call' AS type FROM runs_call WHERE status = 'pending'
+    UNION ALL
+    SELECT id, agent_id, run_id, NULL, 'interrupt' FROM runs_interrupt
+    WHERE status = 'pending' AND NOT carded
+) pending"""
+_TALLY = f"""
+SELECT a.id, a.slug, a.name AS agent_name, t.name, t.count
+FROM (SELECT agent_id, name, count(*) FROM {PENDING} GROUP BY 1, 2) t
+JOIN agents_agent a ON a.id = t.agent_id
+"""
+
+
+@dataclass(frozen=True)
+class Row:
+    type: str  # "call" or "interrupt"
+    id: str
+    run: str
+    status: str
+    created_at: datetime
+    agent_id: int
+    agent: str
+    agent_name: str
+    starter_id: int | None
+    gist: Any = ""
+    name: str = ""
+    execution: str | None = None
+    deadline: datetime | None = None
+    risk: float | None = None
+    concern: float = 0.5
+    flag: str = ""
+
+    @property
+    def url(self) -> str:
+        return f"/{self.type}s/{self.id}/"
+
+    @property
+    def ranks(self) -> dict[str, float]:
+        """For each order, the number to sort by before the id. The page sorts by these too."""
+        due = (self.deadline or self.created_at).timestamp()
+        return {"risk": -self.concern, "deadline": due, "age": 0}
+
+    @property
+    def ranks_json(self) -> str:
+        return json.dumps(self.ranks)
+
+
+@dataclass(frozen=True)
+class Filters:
+    agent: str = ""
+    tool: str = ""
+    order: str = "risk"
+    limit: int = PAGE
+
+    @classmethod
+    def read(cls, query: Mapping[str, Any]) -> Filters:
+        order, limit = query.get("order", ""), query.get("limit", "")[:9]
+        return cls(
+            storable(query.get("agent", "")),
+            storable(query.get("tool", "")),
+            order if order in ORDERS else cls.order,
+            min(max(int(limit), PAGE), MAX_ROWS) if limit.isdecimal() else PAGE,
+        )
+
+    @property
+    def query(self) -> str:
+        return urlencode({k: v for k, v in vars(self).items() if v != getattr(Filters, k)})
+
+
+@dataclass(frozen=True)
+class Queue:
+    filters: Filters
+    rows: list[Row]
+    more: bool  # further rows match the filters
+    waiting: int  # whatever the filters
+    agents: dict[str, str]  # names by slug
+    tools: list[str]
+
+
+def queue_for(actor: Actor, filters: Filters) -> Queue:
+    """Operators see every agent's queue; reviewers, those of the agents that they review."""
+    mine = None if actor.is_operator else set(access.reviewed_agents(actor))
+    tally = [t for t in db.query(_TALLY) if mine is None or t["id"] in mine]
+    wanted = [t for t in tally if filters.agent in ("", t["slug"])]
+    params = {"agents": list({t["id"] for t in wanted}), "tool": filters.tool, "n": filters.limit}
+    where = "WHERE c.status = 'pending' AND c.agent_id = ANY(%(agents)s)"
+    tool = "AND c.name = %(tool)s" if filters.tool else ""
+    rows = _calls(f"{where} {tool} ORDER BY {_ORDER_BY[filters.order]} LIMIT %(n)s", params)
+    if not filters.tool:
+        rows += _interrupts(f"{where} AND NOT c.carded ORDER BY c.id LIMIT %(n)s", params)
+    rows.sort(key=lambda row: (row.ranks[filters.order], row.id))
+    matching = sum(t["count"] for t in wanted if filters.tool in ("", t["name"]))
+    tools: Counter[str] = Counter()
+    for each in tally:
+        tools[each["name"]] += each["count"]
+    agents = {filters.agent: filters.agent} | {t["slug"]: t["agent_name"] for t in tally}
+    return Queue(
+        filters,
+        rows[: filters.limit],
+        more=matching > filters.limit,
+        waiting=tools.total(),
+        agents={slug: agents[slug] for slug in sorted(agents) if slug},
+        tools=sorted(filter(None, {filters.tool, *dict(tools.most_common(MAX_ROWS))})),
+    )
+
+
+def rows_by_id(calls: Collection[str], interrupts: Collection[str]) -> list[Row]:
+    """As they are now, pending or not."""
+    where = "WHERE c.id = ANY(%s::uuid[])"
+    return [
+        *(_calls(where, [list(calls)]) if calls else ()),
+        *(_interrupts(f"{where} AND NOT c.carded", [list(interrupts)]) if interrupts else ()),
+    ]
+
+
+def _calls(tail: str, params: db.Params) -> list[Row]:
+    rows = []
+    for found in db.query(_CALLS + tail, params):
+        secret = [*json.loads(found.pop("secret")), *read_policy(found.pop("document")).secret]
+        args = found.pop("value")
+        gist = Masker(secret).args(found["name"], json.loads(args)) if args else "Large arguments"
+        flag = _flag(found.pop("basis"), found.pop("planted"), found.pop("warn"))
+        rows.append(Row("call", **found, gist=gist or "No arguments", flag=flag))
+    return rows
+
+
+def _interrupts(tail: str, params: db.Params) -> list[Row]:
+    rows = []
+    for found in db.query(_INTERRUPTS + tail, params):
+        value = json.loads(found.pop("value") or "null")
+        gist = prompt_of(found.pop("kind"), value) or value or ""
+        rows.append(Row("interrupt", **found, gist=gist))
+    return rows
+
+
+def _flag(basis: str, planted: bool | None, warn: bool) -> str:
+    if basis == Basis.UNKNOWN_OUTCOME:
+        return "Outcome unknown"
+    if basis == Basis.JUDGE_FAILED:
+        return "Not scored"
+    if planted:
+        return "Destination from a tool"
+    return "May be unrequested" if warn else ""

@@ -1,0 +1,162 @@
+"""What the desk posts. Done is 204, a form to show is HTML, and a refusal is plain text."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import ValidationError
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods, require_POST
+
+from gate.interrupts import Kind
+from nace_review.accounts.access import ActorRequest, requires
+from nace_review.accounts.roles import Role
+from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
+from nace_review.inbox import questions
+from nace_review.inbox.diff import ABSENT, identical
+from nace_review.inbox.queue import MAX_ROWS
+from nace_review.inbox.schema_fields import parse_json
+from nace_review.inbox.schema_form import SchemaForm
+from nace_review.inbox.text import counted, escaped, json_text
+from nace_review.inbox.views.desk import call_for, interrupt_for
+from nace_review.runs import access, actions
+from nace_review.runs.actions.decisions import _checked_edit, what_became_of
+
+View = Callable[..., HttpResponse]
+
+
+def _say(text: str, status: int = 200) -> HttpResponse:
+    return HttpResponse(escaped(text), status=status, content_type="text/plain; charset=utf-8")
+
+
+def _explaining(view: View) -> View:
+    @wraps(view)
+    def explained(request: ActorRequest, **ids: UUID) -> HttpResponse:
+        try:
+            return view(request, **ids)
+        except ReviewError as error:
+            return _say(str(error), error.status)
+        except ValidationError as error:
+            return _say(" ".join(error.messages), Invalid.status)
+
+    return explained
+
+
+@require_POST
+@requires()
+@_explaining
+def decide(request: ActorRequest, call_id: UUID) -> HttpResponse:
+    call = call_for(request, call_id)
+    kind: Any = request.POST.get("type")
+    if kind not in ("approve", "reject", "edit"):
+        raise Invalid({"type": "Choose approve, reject or edit."})
+    args = parse_json(request.POST.get("draft", "")) if kind == "edit" else None
+    decision = actions.Decision(kind, _message(request), args)
+    actions.decide(call.id, decision, acting_user=request.actor)
+    return HttpResponse(status=204)
+
+
+@require_POST
+@requires(Role.REVIEWER)
+@_explaining
+def reject_several(request: ActorRequest) -> HttpResponse:
+    """There is, on purpose, no way to approve several."""
+    ids = set(request.POST.getlist("id"))
+    if not 0 < len(ids) <= MAX_ROWS:
+        raise Invalid({"id": f"Select 1 to {MAX_ROWS} calls."})
+    decision, rejected, refusals = actions.Decision("reject", _message(request)), 0, []
+    for call_id in (
+        access.visible_calls(request.actor).filter(id__in=ids).values_list("id", flat=True)
+    ):
+        try:
+            actions.decide(call_id, decision, acting_user=request.actor)
+            rejected += 1
+        except (Conflict, Forbidden) as error:
+            refusals.append(str(error))
+    left = len(ids) - rejected
+    rest = [f"Left {left} as found.", *list(dict.fromkeys(refusals))[:3]] if left else []
+    return _say(" ".join([f"Rejected {counted(rejected, 'call')}.", *rest]))
+
+
+@require_http_methods(["GET", "POST"])
+@requires()
+@_explaining
+def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
+    """The steps of an edit, none of which decides. `draft` carries the work from one to the next."""
+    call = call_for(request, call_id)
+    if call.agent_id not in access.reviewed_agents(request.actor):
+        raise Forbidden("You are not a reviewer of this agent.")
+    if call.status != "pending":
+        raise Conflict(what_became_of(call))
+    policy = call.agent.live_policy
+    shown = call.masked(*policy.secret)[0]
+    draft, raw, step = _draft(request, shown)
+    make = partial(SchemaForm, call.brief.schema, label="Arguments")
+    context = {"call": call, "shown": shown}
+    if request.method == "GET":
+        return _form(request, "inbox/edit.html", context, make(draft))
+
+    def check(args: Any) -> None:
+        if step == "review":
+            _checked_edit(call, args, policy)
+            if identical(args, shown):
+                raise Invalid({"args": "Nothing is changed yet."})
+
+    form = make(draft, data=request.POST, raw=raw, check=check)
+    if not form.is_valid():
+        return _form(request, "inbox/edit.html", context, form, draft)
+    template = "inbox/edit_review.html" if step == "review" else "inbox/edit.html"
+    raw = raw if step == "review" else step == "json"
+    return _form(request, template, context, make(form.value, raw=raw))
+
+
+@require_POST
+@requires()
+@_explaining
+def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
+    found = interrupt_for(request, interrupt_id)
+    if found.kind == Kind.BREAKPOINT:
+        actions.answer(found.id, None, acting_user=request.actor)
+        return HttpResponse(status=204)
+    draft, raw, step = _draft(request, ABSENT)
+    context = {"interrupt": found, "takes_text": questions.takes_text(found)}
+    form = questions.answer_form(found, draft, raw=raw, data=request.POST)
+    valid = form.is_valid()
+    if step in ("form", "json") and (valid or form.blank):
+        other = questions.answer_form(found, form.value, raw=step == "json")
+        return _form(request, "inbox/answer.html", context, other)
+    if valid:
+        try:
+            actions.answer(found.id, questions.answer_of(found, form), acting_user=request.actor)
+            return HttpResponse(status=204)
+        except Invalid as invalid:
+            form.add_problems(invalid)
+    return _form(request, "inbox/answer.html", context, form, draft)
+
+
+def _message(request: ActorRequest) -> str:
+    return request.POST.get("message", "").replace("\r\n", "\n").strip()
+
+
+def _draft(request: ActorRequest, otherwise: Any) -> tuple[Any, bool, str]:
+    """The value that the posted form was built on, whether it was raw JSON, and the next step."""
+    sent = request.POST.get("draft")
+    draft = parse_json(sent) if sent else otherwise
+    return draft, request.POST.get("mode") == "json", request.POST.get("step", "review")
+
+
+def _form(
+    request: ActorRequest,
+    template: str,
+    context: dict[str, Any],
+    form: SchemaForm,
+    base: Any = None,
+) -> HttpResponse:
+    base = base if form.is_bound else form.value
+    draft = "" if base is ABSENT else json_text(base, indent=None)
+    status = Invalid.status if form.errors else 200
+    return render(request, template, context | {"form": form, "draft": draft}, status=status)

@@ -1,0 +1,34 @@
+"""A call's screenshots, for those who may see the call."""
+
+from __future__ import annotations
+
+from uuid import UUID
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.cache import get_conditional_response
+from django.views.decorators.http import require_safe
+
+from nace_review.accounts.access import ActorRequest, requires
+from nace_review.runs import access
+from nace_review.runs.images import load_image
+
+
+@require_safe
+@requires()
+def image(request: ActorRequest, call_id: UUID, digest: str) -> HttpResponse:
+    calls = access.visible_calls(request.actor).values_list(
+        "run__thread_id", "brief__images", "result"
+    )
+    thread_id, before, result = get_object_or_404(calls, id=call_id)
+    if digest not in [*(before or ()), *(result or {}).get("images", ())]:
+        raise Http404
+    # A browser may keep the bytes, but must ask each time, so withdrawn access holds at once.
+    headers = {"ETag": f'"{digest}"', "Cache-Control": "private, no-cache"}
+    unchanged = get_conditional_response(request, headers["ETag"])
+    if unchanged:
+        return HttpResponse(status=unchanged.status_code, headers=headers)
+    found = load_image(thread_id, digest)
+    if found is None:
+        raise Http404
+    return HttpResponse(found[0], content_type=found[1], headers=headers)
