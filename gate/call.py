@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from gate.values import digest, same
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -15,6 +17,7 @@ class Call:
     tool_call_id: str | None = None
     read_only: bool = False  # by the tool's own metadata; a policy can declare it too
     confirmed: bool = True  # False while a changed tool waits for an operator to look at it
+    given: dict[str, Any] | None = None  # the arguments as the model wrote them
 
     # Where it was made. The same call has the same key on every replay.
     key: str = ""
@@ -22,3 +25,15 @@ class Call:
     in_place: bool = False  # made where a pause can't work
     via: str = ""  # the subagent or subgraph that made it
     parent: str = ""  # the key of the call whose tool made it
+
+    @property
+    def likeness(self) -> str:
+        """Equal for calls that ask for the same, whether or not they spell out a default."""
+        fields = self.schema.get("properties") or {}
+
+        def chosen(name: str) -> bool:
+            field = fields.get(name)
+            usual = isinstance(field, dict) and same(field.get("default", ...), self.args[name])
+            return not usual and (self.given is None or name in self.given or field is None)
+
+        return digest(self.name, {name: self.args[name] for name in self.args if chosen(name)})

@@ -56,9 +56,13 @@ class Gate:
         with at(self.root):
             yield
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._active)
+
     async def close(self, mode: Mode) -> None:
         """Lets the calls in flight be recorded, and refuses any that come later."""
-        await mode.until(lambda: not self._active)
+        await mode.until(lambda: not self.busy)
         self.closed = True
 
     async def guard(
@@ -93,7 +97,7 @@ class Gate:
             del self._active[call.key]
 
     def _call(self, place: Place, binding: Binding) -> Call:
-        tool = binding.tool
+        tool, given = binding.tool, plain(binding.given)
         return Call(
             name=tool.name,
             args=binding.args,
@@ -102,7 +106,8 @@ class Gate:
             tool_call_id=binding.tool_call_id,
             read_only=declares_read_only(tool),
             confirmed=not (tool.metadata or {}).get(UNCONFIRMED),
-            key=place.step.key(place, tool.name, plain(binding.given), binding.tool_call_id),
+            given=given,
+            key=place.step.key(place, tool.name, given, binding.tool_call_id),
             step=place.step.namespace,
             in_place=not place.pausable,
             via=" › ".join(place.agents),
@@ -160,7 +165,7 @@ class Gate:
                 raise Pause(*error.args[0]) from None
             raise
         failed = isinstance(result, ToolMessage) and result.status == "error"
-        if entry.status is Status.EDITED:
+        if entry.message:
             result = replies.with_note(result, call, entry.message)
         outcome = Outcome(Execution.FAILED if failed else Execution.SUCCEEDED, result)
         await self.ledger.finish(mode, entry, outcome)

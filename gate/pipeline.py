@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from gate.call import Call
 from gate.estimate import Estimate, estimate
-from gate.estimate.vouching import user_named_every_destination
 from gate.evidence import Evidence, has_planted_destination, trace
 from gate.judge import Judge, Judgement
+from gate.messages import Message
 from gate.modes import Mode
 from gate.policy import Policy
 from gate.scene import Scene
@@ -52,19 +53,17 @@ def weigh(judgement: Judgement, policy: Policy, planted: bool) -> Ruling:
     return _TOO_LARGE if judgement.too_large else policy.by_failure(judgement.error)
 
 
-def examine(call: Call, scene: Scene, policy: Policy) -> tuple[Evidence, Estimate]:
+def examine(
+    call: Call, scene: Scene, policy: Policy, masker: Masker | None = None
+) -> tuple[Evidence, Estimate]:
     """Where each argument came from, and the local estimate that the user asked for the call."""
-    evidence = trace(call.args, scene)
-    weights = policy.local.weights
-    return evidence, estimate(call.name, call.description, call.args, scene, evidence, weights)
-
-
-def case_for_allowing(call: Call, scene: Scene, policy: Policy) -> float | None:
-    """The local estimate, or None for a call that no threshold may let through."""
-    evidence, local = examine(call, scene, policy)
-    if local.warn or not user_named_every_destination(call.args, scene, evidence):
-        return None
-    return local.p_requested
+    args = call.args
+    messages: Sequence[Message] = scene
+    if masker:  # before tracing, since a quoted passage could end in the middle of a secret
+        args = masker.args(call.name, args)
+        messages = [replace(message, text=masker.text(message.text)) for message in scene]
+    evidence, weights = trace(args, messages), policy.local.weights
+    return evidence, estimate(call.name, call.description, args, messages, evidence, weights)
 
 
 def secret_patterns(call: Call, policy: Policy) -> tuple[str, ...]:

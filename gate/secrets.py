@@ -45,6 +45,9 @@ class Masker:
     def __bool__(self) -> bool:
         return bool(self.patterns)
 
+    def include(self, patterns: Iterable[str]) -> None:
+        self.patterns = tuple(dict.fromkeys((*self.patterns, *patterns)))
+
     def args(self, tool: str, args: Any) -> Any:
         """The arguments with their secrets masked. `text` masks those values from now on."""
         return self.text(self._by_path(args, tool)) if self else args

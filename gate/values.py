@@ -103,3 +103,12 @@ def clip(text: str, limit: int) -> str:
         return text
     half = limit // 2
     return f"{text[:half]} [… {len(text) - 2 * half:,} characters left out …] {text[-half:]}"
+
+
+def keep_unchanged(before: Any, after: Any) -> Any:
+    """`after`, but with each value that is the same as before in its old form: 1.0 stays 1.0."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        return {k: keep_unchanged(before[k], v) if k in before else v for k, v in after.items()}
+    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        return list(map(keep_unchanged, before, after))
+    return before if same(before, after) else after

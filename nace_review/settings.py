@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
+from psycopg import ProgrammingError
+from psycopg.conninfo import conninfo_to_dict
 
 from nace_review.server import datadir
-from nace_review.server.postgres import USER, Postgres
+from nace_review.server.postgres import Postgres
 
 env = environ.Env()
 env.prefix = "NACE_REVIEW_"
@@ -57,19 +59,23 @@ if bool(DATABASE_URL) != bool(REDIS_URL):
         "Set both NACE_REVIEW_DATABASE_URL and NACE_REVIEW_REDIS_URL for scaled mode, or neither."
     )
 
-if EMBEDDED:
-    _database = {
+try:
+    # libpq's own reading of the URL, so that whatever works with psql works here.
+    _database = conninfo_to_dict(DATABASE_URL or Postgres(DATA_DIR).url)
+except ProgrammingError:
+    raise ImproperlyConfigured(
+        "NACE_REVIEW_DATABASE_URL is not a Postgres URL. Percent-encode its password."
+    ) from None
+DATABASES = {
+    "default": {
         "ENGINE": "django.db.backends.postgresql",
-        "HOST": str(Postgres(DATA_DIR).socket_dir),
-        "PORT": 5432,
-        "USER": USER,
-        "NAME": "postgres",
-        "OPTIONS": {},
+        "NAME": _database.pop("dbname", ""),
+        **{key.upper(): _database.pop(key, "") for key in ("user", "password", "host", "port")},
+        "OPTIONS": {"connect_timeout": 5, "prepare_threshold": 5, **_database},
+        "CONN_MAX_AGE": None,
+        "CONN_HEALTH_CHECKS": True,
     }
-else:
-    _database = env.db_url_config(DATABASE_URL)
-_database["OPTIONS"] = {"connect_timeout": 5, "prepare_threshold": 5} | _database.get("OPTIONS", {})  # type: ignore[operator]
-DATABASES = {"default": _database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
+}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 CHANNEL_LAYERS = {

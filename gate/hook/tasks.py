@@ -8,6 +8,7 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import _runner
+from langgraph.types import _interrupt_id
 
 from gate.hook.tools import current_place
 from gate.modes import Mode, finish
@@ -42,6 +43,7 @@ async def _run(mode: Mode, outer: Place, task: Any, body: Callable[[], Awaitable
         with at(place):
             return await body()
     step = place.step
+    _drop_reused_answer(task.config["configurable"])
     try:
         with at(place):
             result = await body()
@@ -97,3 +99,15 @@ def _name(outer: Place, task: Any) -> str:
         return str(own)
     in_tool = outer.parent and outer.parent.step == outer.step.namespace
     return outer.parent.name if outer.parent and in_tool else str(outer.tasks[-1].name)
+
+
+def _drop_reused_answer(settings: dict[str, Any]) -> None:
+    """LangGraph gives the answer to a task's first question to its next, if that is sent again.
+
+    After a crash it is sent again, since nobody can know that it had arrived.
+    """
+    sent, answers = settings.get("__pregel_resume_map"), settings["__pregel_scratchpad"].resume
+    if sent and len(answers) > 1:
+        first, last = (_interrupt_id(settings["checkpoint_ns"], n) for n in (0, len(answers) - 1))
+        if first in sent and last not in sent:
+            answers.pop()

@@ -1,0 +1,190 @@
+"""The pauses that graphs raise by themselves, and how each kind is answered."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from gate.errors import GateError
+from gate.replies import APPROVAL
+
+DECISIONS = ("approve", "edit", "reject")
+
+
+class Kind(StrEnum):
+    NACE = "nace"  # langchain-nace's middleware
+    BATCH = "batch"  # HumanInTheLoopMiddleware
+    PER_CALL = "per_call"  # the same, with one interrupt for each call
+    INBOX = "inbox"  # Agent Inbox
+    ELICITATION = "elicitation"  # an MCP server wants input
+    BREAKPOINT = "breakpoint"
+    QUESTION = "question"
+
+
+class CannotRefuse(GateError):
+    """A call was refused, but the graph's approval step takes only a yes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A tool call that an interrupt asks about."""
+
+    name: str
+    args: dict[str, Any]
+    choices: tuple[str, ...] = DECISIONS  # in the interrupt's own words, "respond" included
+    tool_call_id: str | None = None
+    description: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What became of a request: `args` for an edit, or `refusal` for the model to read."""
+
+    args: dict[str, Any] | None = None
+    refusal: str | None = None
+
+
+def recognise(value: Any, schema: Any = None) -> tuple[Kind, list[Request]]:
+    """The kind of an interrupt's plain value, and the calls that it asks about, if any."""
+    try:
+        kind, requests = _read(value, schema)
+    except (KeyError, TypeError, AttributeError):
+        return Kind.QUESTION, []
+    if kind is Kind.ELICITATION:
+        return kind, []
+    sound = all(
+        isinstance(r.name, str) and isinstance(r.args, dict) and {"approve", "edit"} & {*r.choices}
+        for r in requests
+    )
+    if requests and sound:
+        return kind, requests
+    return (kind if kind is Kind.INBOX else Kind.QUESTION), []
+
+
+def answer_schema(kind: Kind, value: Any, declared: Any) -> Any:
+    """The JSON Schema of a person's answer to an interrupt that has no cards, if it has one."""
+    if kind is Kind.ELICITATION:
+        each = {request["key"]: _elicitation(request) for request in value["requests"]}
+        return _object({"responses": _object(each)})
+    if kind is Kind.INBOX:
+        reply = _object(
+            {"type": {"enum": ["response", "ignore"]}}, args={"type": ["string", "null"]}
+        )
+        count = len(_listed(value))
+        return {"type": "array", "items": reply, "minItems": count, "maxItems": count}
+    return declared
+
+
+def resume_value(
+    kind: Kind, value: Any, requests: Sequence[Request], replies: Sequence[Reply]
+) -> Any:
+    """The answer, in the interrupt's own shape."""
+    pairs = list(zip(requests, replies, strict=True))
+    if kind is Kind.INBOX:
+        return [_inbox_answer(*pair) for pair in pairs]
+    if kind is Kind.BATCH:
+        return {"decisions": [_decision(*pair) for pair in pairs]}
+    decision = _decision(*pairs[0])
+    if kind is Kind.NACE:
+        if "edited_action" in decision:
+            decision = {"type": "edit", "args": replies[0].args}
+        decision |= {key: value[key] for key in ("tool_call_id", "nace_gate_id") if key in value}
+    return decision
+
+
+def _read(value: Any, schema: Any) -> tuple[Kind, list[Request]]:
+    if isinstance(value, list) or "action_request" in value:
+        if not value:
+            return Kind.QUESTION, []
+        return Kind.INBOX, [_inbox_request(item) for item in _listed(value)]
+    if "action_requests" in value:
+        allowed = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}
+        return Kind.BATCH, [_request(r, allowed[r["name"]]) for r in value["action_requests"]]
+    if value["type"] == APPROVAL:
+        return Kind.NACE, [_request(value, DECISIONS)]
+    if value["type"] == "tool_approval":
+        return Kind.PER_CALL, [_request(value, _decision_types(schema) or DECISIONS)]
+    if value["type"] == "mcp_elicitation" and all(request["key"] for request in value["requests"]):
+        return Kind.ELICITATION, []
+    return Kind.QUESTION, []
+
+
+def _request(item: Any, choices: Sequence[str]) -> Request:
+    call_id = item.get("tool_call_id")
+    description = str(item.get("description") or "")
+    return Request(
+        item["name"], item["args"], tuple(choices), call_id and str(call_id), description
+    )
+
+
+def _inbox_request(item: Any) -> Request:
+    action, config = item["action_request"], item["config"]
+    words = {"accept": "approve", "edit": "edit", "ignore": "reject", "respond": "respond"}
+    choices = tuple(ours for theirs, ours in words.items() if config.get(f"allow_{theirs}"))
+    return Request(action["action"], action["args"], choices, None, item.get("description") or "")
+
+
+def _decision_types(schema: Any) -> list[str]:
+    """The values that `type` may take anywhere in a schema."""
+    if isinstance(schema, list):
+        return [name for part in schema for name in _decision_types(part)]
+    if not isinstance(schema, dict):
+        return []
+    field = schema.get("properties", {}).get("type", {})
+    own = [field["const"]] if "const" in field else field.get("enum", [])
+    inner = [*schema.get("$defs", {}).values(), *schema.get("anyOf", []), *schema.get("oneOf", [])]
+    return [name for name in (*own, *_decision_types(inner)) if name in (*DECISIONS, "respond")]
+
+
+def _choose(request: Request, reply: Reply, refusals: tuple[str, str]) -> str:
+    if reply.refusal is None:
+        return "approve" if reply.args is None and "approve" in request.choices else "edit"
+    for choice in refusals:
+        if choice in request.choices:
+            return choice
+    raise CannotRefuse(f"{request.name} was refused, and its approval step can't be told no.")
+
+
+def _decision(request: Request, reply: Reply) -> dict[str, Any]:
+    choice = _choose(request, reply, ("reject", "respond"))
+    if choice == "edit":
+        args = request.args if reply.args is None else reply.args
+        return {"type": choice, "edited_action": {"name": request.name, "args": args}}
+    return {"type": choice} if choice == "approve" else {"type": choice, "message": reply.refusal}
+
+
+def _inbox_answer(request: Request, reply: Reply) -> dict[str, Any]:
+    action = {"action": request.name, "args": request.args if reply.args is None else reply.args}
+    answers: dict[str, dict[str, Any]] = {
+        "approve": {"type": "accept", "args": action},
+        "edit": {"type": "edit", "args": action},
+        "respond": {"type": "response", "args": reply.refusal},
+        "reject": {"type": "ignore", "args": None},
+    }
+    # A response comes first, since "ignore" can't carry the reason.
+    return answers[_choose(request, reply, ("respond", "reject"))]
+
+
+def _elicitation(request: dict[str, Any]) -> dict[str, Any]:
+    action = {"action": {"enum": ["accept", "decline", "cancel"]}}
+    content = request.get("requested_schema")
+    schema = _object(action, **({"content": content} if content else {}))
+    if content:
+        schema["if"] = {"properties": {"action": {"const": "accept"}}}
+        schema["then"] = {"required": ["content"]}
+    return {**schema, "title": str(request.get("message") or request["key"])}
+
+
+def _object(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": required | optional,
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,122 @@
+from __future__ import annotations
+
+from functools import lru_cache
+
+from django.contrib.auth.models import Group
+from django.core.validators import MinValueValidator
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from gate.policy import Policy
+from gate.secrets import schema_secrets
+from nace_review.fields import ExactJSON, UntrustedText
+
+
+class Kind(models.TextChoices):
+    GRAPH = "graph", "A graph or function from the agents folder"
+    EXAMPLE = "example", "The bundled example"
+    OUTSIDE = "outside", "An outside process"
+
+
+class PresentAgents(models.Manager["Agent"]):
+    def get_queryset(self) -> models.QuerySet[Agent]:
+        return super().get_queryset().filter(removed=False)
+
+
+class Agent(models.Model):
+    slug = models.SlugField(max_length=100, db_index=False)
+    name = models.CharField(max_length=200)
+    description = models.TextField(blank=True)
+    kind = models.CharField(max_length=20, choices=Kind, default=Kind.GRAPH)
+    graph = models.CharField(max_length=200, blank=True, help_text="Its key in langgraph.json.")
+    enabled = models.BooleanField(
+        default=True, help_text="A disabled agent starts no runs. Its waiting runs can still end."
+    )
+    removed = models.BooleanField(default=False, editable=False)  # deleted, but for its history
+    policy = models.ForeignKey(
+        "PolicyVersion", models.PROTECT, null=True, editable=False, related_name="+", db_index=False
+    )
+    reviewer_groups = models.ManyToManyField(
+        Group, blank=True, related_name="+", help_text="With none, every reviewer may decide."
+    )
+    forbid_self_approval = models.BooleanField(
+        default=False, help_text="Whoever started a run may not approve or edit its calls."
+    )
+    max_seconds = models.PositiveIntegerField(
+        default=3600,
+        validators=[MinValueValidator(1)],
+        help_text="How long a run may work. Time spent waiting for a person does not count.",
+    )
+    max_steps = models.PositiveIntegerField(
+        default=1000, validators=[MinValueValidator(1)], help_text="Graph steps in one run."
+    )
+    input_schema = ExactJSON(null=True, editable=False)
+    load_error = UntrustedText(blank=True, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    objects = PresentAgents()
+    with_removed = models.Manager["Agent"]()
+
+    class Meta:
+        ordering = ["slug"]
+        constraints = [
+            models.UniqueConstraint(fields=["slug"], condition=Q(removed=False), name="agent_slug")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def live_policy(self) -> Policy:
+        return self.policy.content if self.policy else Policy()
+
+    def secret_patterns(self) -> tuple[str, ...]:
+        """What the operator, or any of its tools' schemas, marks secret."""
+        marked = (schema_secrets(tool.name, tool.schema) for tool in self.tools.all())
+        return (*self.live_policy.secret, *(pattern for each in marked for pattern in each))
+
+
+class PolicyVersion(models.Model):
+    """Never changed: a change is a new version."""
+
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="versions", db_index=False)
+    number = models.PositiveIntegerField()
+    document = models.TextField()  # a gate.policy.Policy, as JSON
+    author = models.CharField(max_length=150)
+    note = UntrustedText(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-number"]
+        constraints = [models.UniqueConstraint(fields=["agent", "number"], name="policy_number")]
+
+    def __str__(self) -> str:
+        return f"version {self.number}"
+
+    @property
+    def content(self) -> Policy:
+        return read_policy(self.document)
+
+
+@lru_cache(maxsize=256)
+def read_policy(document: str | None) -> Policy:
+    return Policy.model_validate_json(document) if document else Policy()
+
+
+class Tool(models.Model):
+    """A tool as last seen: found in the agent's graph, or learnt from a call."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="tools", db_index=False)
+    name = UntrustedText()
+    description = UntrustedText(blank=True)
+    schema = ExactJSON(default=dict)
+    read_only_hint = models.BooleanField(default=False)  # what its own metadata says
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(fields=["agent", "name"], name="tool_name")]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,104 @@
+"""Prepared SQL for the hot paths, and the threads by which async code reaches the database."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import orjson
+import psycopg
+from django.db import InterfaceError, OperationalError, connections
+from django.db.models import Model
+from psycopg.rows import DictRow, dict_row
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Model)
+Params = Mapping[str, Any] | Sequence[Any]
+Unreachable = (OperationalError, InterfaceError)
+
+# Each thread keeps one connection, so this is also the size of the pool.
+THREADS = 6
+executor = ThreadPoolExecutor(THREADS, "db")
+
+
+@contextmanager
+def cursor(*, binary: bool = False) -> Iterator[psycopg.Cursor[DictRow]]:
+    """A server-side cursor on this thread's Django connection, and so in its transaction."""
+    wrapper = connections["default"]
+    wrapper.close_if_health_check_failed()
+    wrapper.ensure_connection()
+    with wrapper.wrap_database_errors:
+        opened = psycopg.Cursor(wrapper.connection, row_factory=dict_row)
+        opened.format = psycopg.pq.Format(binary)
+        yield opened
+
+
+def query(sql: str, params: Params = ()) -> list[DictRow]:
+    """Runs one statement, prepared once for each connection."""
+    with cursor() as opened:
+        opened.execute(sql, params, prepare=True)
+        return opened.fetchall() if opened.pgresult and opened.pgresult.nfields else []
+
+
+def reconnecting(work: Callable[..., T], *args: Any) -> T:
+    """For threads outside a request, where nothing else drops a connection that has broken."""
+    try:
+        return work(*args)
+    except Unreachable:
+        connections["default"].close()
+        raise
+
+
+def _checked(work: Callable[..., T], *args: Any) -> T:
+    connections["default"].close_if_unusable_or_obsolete()
+    return reconnecting(work, *args)
+
+
+async def offload(work: Callable[..., T], *args: Any) -> T:
+    return await asyncio.wrap_future(executor.submit(_checked, work, *args))
+
+
+def as_json(*instances: Model) -> str:
+    """Rows for `json_populate_recordset`, so that an insert is one parameter of any statement."""
+    rows = [
+        {
+            field.column: _prepared(field, getattr(each, field.attname))
+            for field in _fields(type(each))
+        }
+        for each in instances
+    ]
+    return orjson.dumps(rows).decode()
+
+
+def instance(model: type[M], row: Mapping[str, Any], prefix: str = "") -> M:
+    """A model from a row of `query`. Columns that the row lacks load when they are first read."""
+    names, values = [], []
+    for field in _fields(model):
+        if (column := prefix + field.column) in row:
+            convert = getattr(field, "from_db_value", None)
+            names.append(field.attname)
+            values.append(convert(row[column], None, None) if convert else row[column])
+    return model.from_db("default", names, values)
+
+
+def columns(
+    model: type[Model], alias: str, prefix: str = "", *, without: Sequence[str] = ()
+) -> str:
+    """The select list that `instance` reads."""
+    wanted = (field.column for field in _fields(model) if field.name not in without)
+    return ", ".join(f'{alias}."{column}" AS "{prefix}{column}"' for column in wanted)
+
+
+@cache
+def _fields(model: type[Model]) -> tuple[Any, ...]:
+    return tuple(model._meta.concrete_fields)
+
+
+def _prepared(field: Any, value: Any) -> Any:
+    if isinstance(value, bytes):
+        return f"\\x{value.hex()}"
+    return value if value is None or field.is_relation else field.get_prep_value(value)

@@ -1,0 +1,31 @@
+"""Model fields for untrusted values. Postgres refuses NUL and lone surrogates in text and jsonb."""
+
+import json
+from typing import Any
+
+from django.db import models
+
+
+def storable(text: str) -> str:
+    """The text, with what Postgres would refuse written as escapes."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+class UntrustedText(models.TextField):  # type: ignore[type-arg]
+    def get_prep_value(self, value: Any) -> Any:
+        return None if value is None else storable(str(value))
+
+
+class ExactJSON(models.Field):  # type: ignore[type-arg]
+    """Any JSON, unchanged: jsonb would also reorder keys and respell numbers."""
+
+    empty_strings_allowed = False
+
+    def db_type(self, connection: Any) -> str:
+        return "text"
+
+    def from_db_value(self, value: str | None, *context: Any) -> Any:
+        return None if value is None else json.loads(value)
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else json.dumps(value, separators=(",", ":"))

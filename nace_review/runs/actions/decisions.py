@@ -1,0 +1,220 @@
+"""A person's answer to a call or an interrupt, and the deadline's."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+from uuid import UUID
+
+from django.utils import timezone
+
+from gate import call as gate_call
+from gate.ledger import Status
+from gate.policy import Policy
+from gate.secrets import unmask
+from gate.values import digest, keep_unchanged, same
+from gate.verdict import Action
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.agents.models import read_policy
+from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
+from nace_review.fields import ExactJSON, storable
+from nace_review.runs import access, events
+from nace_review.runs.actions.leases import CALL_COLUMNS
+from nace_review.runs.models import Call, Interrupt, RunStatus
+from nace_review.runs.wake import wake
+from nace_review.schemas import require_valid
+
+MAX_MESSAGE = 10_000
+_STATUS = {"approve": Status.APPROVED, "edit": Status.EDITED, "reject": Status.REJECTED}
+_json = ExactJSON().get_prep_value
+
+
+@dataclass(frozen=True)
+class Decision:
+    type: Literal["approve", "reject", "edit"]
+    message: str = ""  # the reviewer's reason; the model reads a rejection's and an edit's
+    args: dict[str, Any] | None = None  # for an edit: all of them. Masked ones may stay masked.
+
+
+def _answering(change: str) -> str:
+    """One statement: lock the run, make the change, tell the run, and write the audit entry."""
+    return f"""
+    WITH run AS (
+        SELECT id FROM runs_run
+        WHERE id = %(run)s AND status IN ('queued', 'running', 'waiting') FOR NO KEY UPDATE
+    ), changed AS (
+        {change} AND run_id IN (SELECT id FROM run) RETURNING id
+    ), logged AS (
+        INSERT INTO audit_entry (kind, actor, subject, data)
+        SELECT %(kind)s, %(actor)s, id, %(facts)s FROM changed
+    )
+    UPDATE runs_run SET nudged = true, queued_at = now(),
+        status = CASE WHEN lease IS NULL THEN 'queued' ELSE status END
+    WHERE id = %(run)s AND EXISTS (SELECT FROM changed) RETURNING status
+    """
+
+
+_DECIDE = _answering("""
+    UPDATE runs_call SET status = %(status)s, decided_by = %(by)s, decided_at = now(),
+        message = %(message)s, edited_args = %(edited)s, reason = %(reason)s
+    WHERE id = %(id)s AND status = 'pending'
+        AND (deadline <= clock_timestamp()) = (%(status)s = 'expired')
+""")
+_ANSWER = _answering("""
+    UPDATE runs_interrupt SET status = 'answered', answer = %(answer)s, answered_by = %(actor)s,
+        answered_at = now()
+    WHERE id = %(id)s AND status = 'pending'
+""")
+_READ = f"""
+SELECT {CALL_COLUMNS}, p.document, r.starter_id, a.forbid_self_approval,
+    {access.GROUPS_SQL} AS groups
+FROM runs_call c JOIN runs_run r ON r.id = c.run_id JOIN agents_agent a ON a.id = c.agent_id
+LEFT JOIN agents_policyversion p ON p.id = a.policy_id
+WHERE c.id = %s
+"""
+
+
+def decide(call_id: UUID, decision: Decision, *, acting_user: Actor) -> Call:
+    """Raises Conflict, saying who decided what, if the call is no longer pending."""
+    rows = db.query(_READ, [call_id])
+    if not rows:
+        raise NotFound("There is no such call.")
+    (row,) = rows
+    call, policy = db.instance(Call, row), read_policy(row["document"])
+    _require_may_answer(acting_user, row, approving=decision.type != "reject")
+    if call.status != Status.PENDING:
+        raise Conflict(what_became_of(call))
+    if len(decision.message) > MAX_MESSAGE:
+        raise Invalid({"message": f"Use at most {MAX_MESSAGE:,} characters."})
+    if decision.type != "reject" and call.choices and decision.type not in call.choices:
+        raise Invalid({"type": f"The agent's own approval step does not take “{decision.type}”."})
+    status, edited = _STATUS[decision.type], None
+    if decision.type == "edit":
+        edited = _checked_edit(call, decision.args, policy)
+    elif decision.type == "approve" and (reason := blocking_rule(policy, call.name, call.args)):
+        _settle(call, Status.BLOCKED, "gate", reason=reason)
+        raise Conflict(what_became_of(Call.objects.get(id=call.id)))
+    if not _settle(call, status, acting_user.name, message=decision.message, edited=edited):
+        _settle(call, Status.EXPIRED, "system")  # if that is why, and no sweep has seen it yet
+        raise Conflict(what_became_of(Call.objects.get(id=call.id)))
+    return call
+
+
+def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
+    found = Interrupt.objects.filter(id=interrupt_id, carded=False).select_related("agent", "run")
+    interrupt = found.first()
+    if interrupt is None:
+        raise NotFound("There is no such interrupt.")
+    facts = {
+        "groups": list(interrupt.agent.reviewer_groups.values_list("id", flat=True)),
+        "forbid_self_approval": interrupt.agent.forbid_self_approval,
+        "starter_id": interrupt.run.starter_id,
+    }
+    _require_may_answer(acting_user, facts, approving=True)
+    if interrupt.status == "pending":
+        # Checked first: a graph saves a malformed answer, which then breaks every later one.
+        require_valid(interrupt.response_schema or {}, value, "value")
+    change = {"id": interrupt.id, "answer": _json(value), "kind": "interrupt.answered"}
+    won = _apply(_ANSWER, interrupt.run_id, acting_user.name, change, {"answer": digest(value)})
+    interrupt.refresh_from_db()
+    if not won:
+        by = interrupt.answered_by
+        raise Conflict(f"{by} has already answered this." if by else "This was withdrawn.")
+    events.publish(
+        "interrupt", interrupt.run_id, interrupt.agent_id, id=str(interrupt.id), status="answered"
+    )
+    return interrupt
+
+
+def expire_overdue(limit: int = 500) -> None:
+    sql = f"""
+    SELECT {CALL_COLUMNS} FROM runs_call c WHERE status = 'pending' AND deadline <= now()
+    ORDER BY deadline LIMIT %s
+    """
+    for row in db.query(sql, [limit]):
+        _settle(db.instance(Call, row), Status.EXPIRED, "system")
+
+
+def blocking_rule(policy: Policy, name: str, args: dict[str, Any]) -> str | None:
+    """The reason, if a rule blocks this call."""
+    ruling = policy.by_rules(gate_call.Call(name, args))
+    return ruling.reason if ruling and ruling.action is Action.BLOCK else None
+
+
+def what_became_of(call: Call) -> str:
+    if call.status == Status.EXPIRED:
+        return "This call expired before anyone decided."
+    if call.status == Status.CANCELLED:
+        return "This call was withdrawn: its run no longer waits for it."
+    if call.status in (Status.ALLOWED, Status.BLOCKED):
+        return f"This call was {call.status}. {call.reason}"
+    return f"{call.decided_by} has already {call.status} this call."
+
+
+def _require_may_answer(actor: Actor, facts: Mapping[str, Any], *, approving: bool) -> None:
+    if not access.reviews(actor, facts["groups"]):
+        raise Forbidden("You are not a reviewer of this agent.")
+    own = actor.id is not None and facts["starter_id"] == actor.id
+    if approving and own and facts["forbid_self_approval"]:
+        raise Forbidden("You started this run, so someone else must approve it.")
+
+
+def _checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
+    if not isinstance(args, dict):
+        raise Invalid({"args": "An edit needs all of the arguments, as an object."})
+    schema = call.brief.schema
+    args = keep_unchanged(call.args, unmask(args, call.masked(*policy.secret)[0], call.args))
+    if "properties" in schema and not schema.get("additionalProperties"):
+        # The tool would drop it without a word, and run without what the reviewer meant.
+        for name in sorted(args.keys() - schema["properties"].keys() - call.args.keys()):
+            raise Invalid({f"args.{name}": "The tool has no such argument."})
+    try:
+        require_valid(schema, args, "args")
+    except Invalid as invalid:
+        # A default may break its own schema. Only what the reviewer changed is theirs to fix.
+        kept = [f"args.{k}." for k in args if k in call.args and same(args[k], call.args[k])]
+        masker = call.masker(*policy.secret)
+        faults = {k: v for k, v in invalid.fields.items() if not f"{k}.".startswith(tuple(kept))}
+        if faults:
+            raise Invalid(masker.text(faults)) from None
+    if reason := blocking_rule(policy, call.name, args):
+        raise Invalid({"args": f"These arguments are blocked. {reason}"})
+    return args
+
+
+def _settle(
+    call: Call,
+    status: Status,
+    actor: str,
+    *,
+    reason: str = "",
+    message: str = "",
+    edited: Any = None,
+) -> bool:
+    by = actor if status in _STATUS.values() else ""
+    change = {
+        "id": call.id,
+        "kind": f"call.{status}",
+        "status": str(status),
+        "by": by,
+        "message": storable(message),
+        "edited": _json(edited),
+        "reason": storable(reason or call.reason),
+    }
+    facts = {"likeness": call.likeness, "edit": edited and digest(call.name, edited)}
+    if not _apply(_DECIDE, call.run_id, actor, change, facts):
+        return False
+    call.status, call.decided_by, call.decided_at = status, by, timezone.now()
+    call.message, call.edited_args = message, edited
+    events.publish_call(call)
+    return True
+
+
+def _apply(sql: str, run_id: UUID, actor: str, change: dict[str, Any], facts: Any) -> bool:
+    rows = db.query(sql, {**change, "run": run_id, "actor": actor, "facts": json.dumps(facts)})
+    if rows and rows[0]["status"] == RunStatus.QUEUED:
+        wake(run_id)
+    return bool(rows)

@@ -1,0 +1,263 @@
+"""Taking up a run and putting it down. Only the holder of the lease can write for a run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from gate.errors import Halted
+from gate.ledger import Execution
+from gate.policy import Policy
+from nace_review import db
+from nace_review.agents.models import Agent, read_policy
+from nace_review.fields import ExactJSON, storable
+from nace_review.runs import events
+from nace_review.runs.models import Call, Interrupt, Run, RunStatus
+
+# Every write of a leaseholder selects from this. The lock keeps the lease from passing meanwhile.
+HELD = """held AS (
+    SELECT id, agent_id FROM runs_run
+    WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') FOR SHARE
+)"""
+CALL_COLUMNS = db.columns(Call, "c", without=["outcome", "search"])
+_json = ExactJSON().get_prep_value
+
+
+class LeaseLost(Halted):
+    def __init__(self) -> None:
+        super().__init__("The run was cancelled, or another worker has taken it up.")
+
+
+@dataclass
+class Lease:
+    """A run in one holder's hands, with the policy that was live when it last looked."""
+
+    run: Run
+    policy: Policy
+    policy_id: int | None
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"run": self.run.id, "lease": self.run.lease, "policy": self.policy_id}
+
+    def refresh(self) -> None:
+        """After a write found nothing to do: takes up a new policy, or raises LeaseLost."""
+        rows = db.query(_LIVE_POLICY, self.params)
+        if not rows:
+            raise LeaseLost
+        self.policy_id, self.policy = rows[0]["id"], read_policy(rows[0]["document"])
+
+
+@dataclass(frozen=True)
+class Claim:
+    """All that a worker needs to go on with a run."""
+
+    lease: Lease
+    calls: list[Call]
+    interrupts: list[Interrupt]  # that the graph has not moved past
+    said: list[str]  # by people, in the whole thread
+    follows_unfinished: bool  # an earlier run on the thread stopped short
+
+
+_LIVE_POLICY = f"""
+WITH {HELD}
+SELECT p.id, p.document
+FROM held JOIN agents_agent a ON a.id = held.agent_id
+LEFT JOIN agents_policyversion p ON p.id = a.policy_id
+"""
+_CLAIM = f"""
+WITH r AS (
+    UPDATE runs_run SET status = 'running', nudged = false, legs = legs + 1, lease = %(lease)s,
+        lease_until = now() + make_interval(secs => %(seconds)s)
+    WHERE id = %(run)s AND status = 'queued' RETURNING *
+)
+SELECT {db.columns(Run, "r")}, {db.columns(Agent, "a", "agent.")}, p.document,
+    ARRAY(SELECT said FROM runs_run WHERE thread_id = r.thread_id ORDER BY id) AS all_said,
+    EXISTS(
+        SELECT FROM runs_run WHERE thread_id = r.thread_id AND status IN ('failed', 'cancelled')
+    ) AS follows_unfinished,
+    EXISTS(SELECT FROM runs_interrupt WHERE run_id = r.id AND NOT used) AS interrupted
+FROM r JOIN agents_agent a ON a.id = r.agent_id
+LEFT JOIN agents_policyversion p ON p.id = a.policy_id
+"""
+_CUT_OFF = f"""
+WITH {HELD}, cut AS (
+    UPDATE runs_call SET execution = 'unknown'
+    WHERE run_id IN (SELECT id FROM held) AND execution = 'started' RETURNING id
+)
+INSERT INTO audit_entry (kind, actor, subject, data)
+SELECT 'call.unknown', 'system', id, '{{}}' FROM cut
+"""
+
+
+def claim(run_id: UUID) -> Claim | None:
+    """None if the run is not queued: someone else was first."""
+    params = {"run": run_id, "lease": uuid4(), "seconds": settings.LEASE_SECONDS}
+    rows = db.query(_CLAIM, params)
+    if not rows:
+        return None
+    (row,) = rows
+    run = db.instance(Run, row)
+    run.agent = db.instance(Agent, row, "agent.")
+    lease = Lease(run, read_policy(row["document"]), run.agent.policy_id)
+    # Read after the lease is ours: a decision is then either in these rows, or sets `nudged`.
+    calls = calls_of(run.id) if run.legs > 1 else []
+    if cut_off := [call for call in calls if call.execution == Execution.STARTED]:
+        db.query(_CUT_OFF, lease.params)
+        for call in cut_off:
+            call.execution = Execution.UNKNOWN
+            events.publish_call(call)
+    events.publish("run", run.id, run.agent_id, status="running")
+    return Claim(
+        lease,
+        calls,
+        list(run.interrupts.filter(used=False)) if row["interrupted"] else [],
+        [text for said in row["all_said"] for text in ExactJSON().from_db_value(said)],
+        row["follows_unfinished"],
+    )
+
+
+def calls_of(run_id: UUID) -> list[Call]:
+    sql = f"SELECT {CALL_COLUMNS} FROM runs_call c WHERE run_id = %s ORDER BY id"
+    return [db.instance(Call, row) for row in db.query(sql, [run_id])]
+
+
+@contextmanager
+def holding(lease: Lease) -> Iterator[None]:
+    """A transaction that only the holder can enter, for writes that are not in our own SQL."""
+    with transaction.atomic():
+        if not db.query(f"WITH {HELD} SELECT id FROM held", lease.params):
+            raise LeaseLost
+        yield
+
+
+def renew(leases: Collection[Lease], seconds: float | None = None) -> set[UUID]:
+    """Extends the leases that are still held, and gives their tokens."""
+    sql = """
+    UPDATE runs_run SET lease_until = now() + make_interval(secs => %s)
+    WHERE id = ANY(%s) AND lease = ANY(%s) AND status IN ('running', 'waiting') RETURNING lease
+    """
+    runs = [lease.run for lease in leases]
+    params = [seconds or settings.LEASE_SECONDS, [r.id for r in runs], [r.lease for r in runs]]
+    return {row["lease"] for row in db.query(sql, params)}
+
+
+def set_waiting_in_place(lease: Lease, waiting: bool) -> None:
+    """Shows the run as waiting for a person, although its holder keeps the lease."""
+    status = "waiting" if waiting else "running"
+    sql = """
+    UPDATE runs_run SET status = %(status)s
+    WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') RETURNING id
+    """
+    if db.query(sql, {**lease.params, "status": status}):
+        events.publish("run", lease.run.id, lease.run.agent_id, status=status)
+
+
+def put_down(lease: Lease, *, again: bool = False, cut_off: bool = False) -> bool:
+    """Frees a run that has not ended. True if it is queued again, and so needs a worker.
+
+    A decision that came during the lease has set `nudged` on the same row, so it can't be missed.
+    """
+    sql = """
+    UPDATE runs_run SET lease = NULL, lease_until = NULL, queued_at = now(),
+        status = CASE WHEN nudged OR %(again)s THEN 'queued' ELSE 'waiting' END,
+        crashes = CASE WHEN %(cut_off)s THEN crashes + 1 ELSE 0 END,
+        steps = %(steps)s, worked_seconds = %(seconds)s
+    WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') RETURNING status
+    """
+    run = lease.run
+    params = {**lease.params, "steps": run.steps, "seconds": run.worked_seconds}
+    params |= {"again": again or cut_off, "cut_off": cut_off}
+    for row in db.query(sql, params):
+        events.publish("run", run.id, run.agent_id, status=row["status"])
+        return bool(row["status"] == RunStatus.QUEUED)
+    return False
+
+
+# The lease's token stays, so that a tool that can't be stopped may still record how it ended.
+_END = f"""
+WITH ended AS (
+    UPDATE runs_run SET status = %(status)s, output = %(output)s, error = %(error)s,
+        traceback = %(traceback)s, finished_at = now(), lease_until = NULL,
+        steps = %(steps)s, worked_seconds = %(seconds)s
+    WHERE id = %(run)s AND lease IS NOT DISTINCT FROM %(lease)s
+        AND status IN ('queued', 'running', 'waiting')
+    RETURNING id
+), calls AS (
+    UPDATE runs_call c SET
+        status = CASE WHEN status = 'pending' THEN 'cancelled' ELSE status END,
+        decided_at = CASE WHEN status = 'pending' THEN now() ELSE decided_at END,
+        execution = CASE WHEN execution = 'started' THEN 'unknown' ELSE execution END
+    WHERE run_id IN (SELECT id FROM ended) AND (status = 'pending' OR execution = 'started')
+    RETURNING {CALL_COLUMNS}
+), interrupts AS (
+    UPDATE runs_interrupt SET used = true,
+        status = CASE WHEN status = 'pending' THEN 'cancelled' ELSE status END
+    WHERE run_id IN (SELECT id FROM ended) AND (status = 'pending' OR %(status)s = 'succeeded')
+        AND NOT used
+    RETURNING id
+)
+SELECT calls.*, ARRAY(SELECT id FROM interrupts) AS interrupts FROM ended LEFT JOIN calls ON true
+"""
+
+
+def end_run(
+    run: Run, status: RunStatus, *, output: Any = None, error: str = "", traceback: str = ""
+) -> None:
+    """Ends the run and withdraws its cards, unless its lease has changed since `run` was read.
+
+    Lock the run's row first, unless you hold its lease and none of its calls is being recorded.
+    """
+    params = {
+        "run": run.id,
+        "lease": run.lease,
+        "status": str(status),
+        "output": _json(output),
+        "error": storable(error),
+        "traceback": storable(traceback),
+        "steps": run.steps,
+        "seconds": run.worked_seconds,
+    }
+    rows = db.query(_END, params)
+    if not rows:
+        return
+    run.status, run.output, run.error, run.finished_at = status, output, error, timezone.now()
+    for row in rows:
+        if row["id"]:
+            events.publish_call(db.instance(Call, row))
+    for interrupt_id in rows[0]["interrupts"]:
+        events.publish("interrupt", run.id, run.agent_id, id=str(interrupt_id), status="cancelled")
+    events.publish("run", run.id, run.agent_id, status=str(status))
+
+
+@transaction.atomic
+def fail(lease: Lease, error: str, traceback: str = "") -> None:
+    db.query("SELECT FROM runs_run WHERE id = %(run)s FOR NO KEY UPDATE", lease.params)
+    end_run(lease.run, RunStatus.FAILED, error=error, traceback=traceback)
+
+
+def recover() -> None:
+    """Queues the runs whose worker has stopped renewing their lease."""
+    db.query("""
+    UPDATE runs_run SET status = 'queued', lease = NULL, lease_until = NULL, crashes = crashes + 1
+    WHERE id IN (
+        SELECT id FROM runs_run WHERE lease_until < now() AND NOT outside
+        FOR NO KEY UPDATE SKIP LOCKED
+    )
+    """)
+
+
+def unclaimed(older_than: float, limit: int) -> list[UUID]:
+    """Queued runs whose wake-up seems to have been lost, oldest first."""
+    sql = """
+    SELECT id FROM runs_run WHERE status = 'queued' AND queued_at < now() - make_interval(secs => %s)
+    ORDER BY queued_at LIMIT %s
+    """
+    return [row["id"] for row in db.query(sql, [older_than, limit])]

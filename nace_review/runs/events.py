@@ -1,0 +1,158 @@
+"""News of changes, for sockets and long polls. It can be lost: a listener must re-read at times.
+
+Every event is a dict with `type`, `run` and `agent` (ids), and:
+
+    run        status
+    call       id, name, status, execution, held (whether a person was asked)
+    interrupt  id, status
+    lines      (the run's transcript grew)
+    text       id, text (more of a message that a model is writing; not masked)
+
+One more, `{"type": "resync"}`, tells every listener that it may have missed some.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from channels.layers import get_channel_layer
+from django.db import connection, transaction
+
+from nace_review.runs.models import Call
+
+Event = dict[str, Any]
+Listener = Callable[[Event], None]
+GROUP = "events"
+log = logging.getLogger(__name__)
+
+
+class _Hub:
+    """A process's one membership of the channel layer, shared by all of its listeners."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self.listeners: defaultdict[str | None, set[Listener]] = defaultdict(set)
+        self._outbox: list[Event] = []
+        self._sender: asyncio.Task[None] | None = None
+        self._receiver: asyncio.Task[None] | None = None
+        self._joined = asyncio.Event()
+
+    def send(self, event: Event) -> None:
+        self._outbox.append(event)
+        if self._sender is None or self._sender.done():
+            self._sender = self.loop.create_task(self._send_all())
+
+    async def join(self) -> None:
+        if self._receiver is None:
+            self._receiver = self.loop.create_task(self._receive_always())
+        await self._joined.wait()
+
+    async def _send_all(self) -> None:
+        while self._outbox:
+            batch, self._outbox = self._outbox, []
+            try:
+                async with asyncio.timeout(2):
+                    await get_channel_layer().group_send(GROUP, {"type": GROUP, "events": batch})
+            except Exception as error:
+                log.warning("Live updates were not sent: %s", type(error).__name__)
+
+    async def _receive_always(self) -> None:
+        layer, channel = get_channel_layer(), None
+        while True:
+            try:
+                # Joined again every minute, since a membership of the in-memory layer lapses.
+                async with asyncio.timeout(2):
+                    channel = channel or await layer.new_channel()
+                    await layer.group_add(GROUP, channel)
+            except Exception as error:
+                log.warning("Live updates are not arriving: %s", type(error).__name__)
+                self._joined.set()
+                self._deliver({"type": "resync"})
+                await asyncio.sleep(1)
+                continue
+            self._joined.set()
+            await self._receive(layer, channel)
+
+    async def _receive(self, layer: Any, channel: str) -> None:
+        rejoin = self.loop.time() + 60
+        while self.loop.time() < rejoin:
+            for event in (await layer.receive(channel))["events"]:
+                self._deliver(event)
+
+    def _deliver(self, event: Event) -> None:
+        topics = [event["run"], None] if "run" in event else list(self.listeners)
+        for listener in [each for topic in topics for each in self.listeners.get(topic, ())]:
+            try:
+                listener(event)
+            except Exception:
+                log.exception("A listener failed")
+
+
+_hub: _Hub | None = None
+_lock = threading.Lock()
+
+
+def use_loop(loop: asyncio.AbstractEventLoop) -> None:
+    """Names the server's loop, the only one from which the in-memory layer may be touched."""
+    global _hub
+    _hub = _Hub(loop)
+
+
+def _the_hub() -> _Hub:
+    global _hub
+    with _lock:
+        if _hub is None or _hub.loop.is_closed():  # a worker or a command
+            _hub = _Hub(asyncio.new_event_loop())
+            threading.Thread(target=_hub.loop.run_forever, name="events", daemon=True).start()
+        return _hub
+
+
+def after_commit(work: Callable[[], None]) -> None:
+    """Unlike `on_commit`, it needs no connection outside a transaction, so any thread may call."""
+    if connection.in_atomic_block:
+        transaction.on_commit(work)
+    else:
+        work()
+
+
+def publish(kind: str, run_id: Any, agent_id: int, **facts: Any) -> None:
+    event = {"type": kind, "run": str(run_id), "agent": agent_id, **facts}
+    hub = _the_hub()
+
+    def send() -> None:
+        hub.loop.call_soon_threadsafe(hub.send, event)
+
+    after_commit(send)
+
+
+def publish_call(call: Call) -> None:
+    publish(
+        "call",
+        call.run_id,
+        call.agent_id,
+        id=str(call.id),
+        name=ascii(call.name)[1:-1],
+        status=str(call.status),
+        execution=str(call.execution),
+        held=call.ruling == "ask",
+    )
+
+
+@asynccontextmanager
+async def listening(listener: Listener, run: Any = None) -> AsyncIterator[None]:
+    """On the server's loop, calls `listener` with each event, or each of one run. Read after entering."""
+    hub, topic = _the_hub(), run and str(run)
+    await hub.join()
+    hub.listeners[topic].add(listener)
+    try:
+        yield
+    finally:
+        hub.listeners[topic].discard(listener)
+        if not hub.listeners[topic]:
+            del hub.listeners[topic]

@@ -1,0 +1,29 @@
+"""Stored images, as pages may serve them."""
+
+from __future__ import annotations
+
+from io import BytesIO
+
+from PIL import Image
+
+from nace_review.runs.models import Blob
+
+FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
+MAX_BYTES = 32 * 2**20
+MAX_PIXELS = 40_000_000
+
+
+def load_image(thread_id: str, digest: str) -> tuple[bytes, str] | None:
+    """The bytes and their true content type, or None unless they decode as a plain picture."""
+    blob = Blob.objects.filter(thread_id=thread_id, digest=digest).first()
+    if blob is None or len(blob.data) > MAX_BYTES:
+        return None
+    data = bytes(blob.data)
+    try:
+        with Image.open(BytesIO(data), formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                return None
+            image.load()
+            return data, Image.MIME["JPEG" if image.format == "MPO" else str(image.format)]
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None

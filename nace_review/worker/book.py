@@ -1,0 +1,181 @@
+"""A run's calls so far, and what they mean for the next one."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from gate.call import Call
+from gate.ledger import CLEARED, Entry, Execution, Status
+from gate.policy import Policy
+from gate.secrets import Masker
+from gate.values import as_text, clip, digest, same
+from gate.verdict import Action, Basis, Ruling, Verdict
+from nace_review.runs import models
+
+Row = models.Call
+_BY_A_PERSON = (Status.APPROVED, Status.EDITED)
+_JUDGED_BLOCKS = (Basis.RISK, Basis.UNASKED_DESTRUCTIVE, Basis.QUESTION)
+CUT_OFF = Ruling(
+    Action.ASK,
+    Basis.UNKNOWN_OUTCOME,
+    "It was cut off while running, so nobody knows whether it took effect. "
+    "Approve to run it again, or reject to go on without it.",
+)
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """A ruling that follows from an earlier call, with no need of the judge."""
+
+    ruling: Ruling
+    row: Row
+
+
+class Book:
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self.rows: dict[UUID, Row] = {}
+        self._keys: dict[str, UUID] = {}
+        self._alike: defaultdict[str, set[UUID]] = defaultdict(set)
+        for row in rows:
+            self.note(row)
+        self._met: set[UUID] = set()
+        self._ran_before: defaultdict[str, list[Row]] = defaultdict(list)
+        for row in self.rows.values():
+            if row.execution not in (Execution.NOT_RUN, Execution.SUSPENDED):
+                self._ran_before[row.step].append(row)
+
+    def note(self, row: Row) -> Row:
+        self.rows[row.id] = row
+        self._keys[row.key] = row.id
+        self._alike[row.likeness].add(row.id)
+        return row
+
+    def find(self, key: str) -> Row | None:
+        """The latest line for a call. Each that asks about it again has the next key of a chain."""
+        row = None
+        while key in self._keys:
+            row, key = self.rows[self._keys[key]], next_key(key)
+            self._met.add(row.id)
+        return row
+
+    def where(self, **fields: Any) -> list[Row]:
+        rows = list(self.rows.values())
+        return [row for row in rows if all(getattr(row, k) == v for k, v in fields.items())]
+
+    def unmet_approvals(self) -> list[Row]:
+        """Calls that a person cleared and that the graph has not come back to."""
+        waiting = self.where(execution=Execution.NOT_RUN, interrupt_id=None)
+        return [row for row in waiting if row.status in _BY_A_PERSON and row.id not in self._met]
+
+    def card_for(self, call: Call) -> Row | None:
+        """An unused approval that the graph's own approval step got for this very call."""
+        for row in self.where(step="", execution=Execution.NOT_RUN, name=call.name):
+            agreed = final_args(row)
+            if (
+                row.interrupt_id
+                and row.status in CLEARED
+                and row.tool_call_id in (None, call.tool_call_id)
+                and (same(agreed, call.args) or same(agreed, call.given))
+            ):
+                return row
+        return None
+
+    def refused_before(self, call: Call, policy_id: int | None) -> Precedent | None:
+        for row in (self.rows[each] for each in sorted(self._alike.get(call.likeness, ()))):
+            blocked = row.status == Status.BLOCKED and row.ruling == Action.BLOCK
+            by_rule = row.basis == Basis.RULE and row.policy_id == policy_id
+            if row.status in (Status.REJECTED, Status.EXPIRED) or (
+                blocked and (by_rule or row.basis in _JUDGED_BLOCKS)
+            ):
+                reason = f"The same call was already {row.status} in this run. Do not try it again."
+                return Precedent(Ruling(Action.BLOCK, Basis.REPEAT, reason), row)
+        return None
+
+    def covering(self, call: Call) -> Precedent | None:
+        """A tool that a person approved passes the same call on, or asks about it: once each."""
+        inside = self.find(call.parent) if call.parent else None
+        wrappers = [inside] if inside else [] if call.step else self.where(execution="suspended")
+        for row in wrappers:
+            alike = row.name == call.name and same(final_args(row), call.args)
+            if (
+                alike
+                and row.status in _BY_A_PERSON
+                and not self.where(follows_id=row.id, basis=Basis.COVERED)
+            ):
+                reason = f"{row.decided_by} approved this very call, of the tool that wraps it."
+                return Precedent(Ruling(Action.ALLOW, Basis.COVERED, reason), row)
+        return None
+
+    def replaying_past_a_write(self, call: Call, policy: Policy) -> Ruling | None:
+        """A step that starts over may make its old call with new values, and so as a new call."""
+        for row in self._ran_before.get(call.step, ()):
+            if reads_only(row, policy) or not call.step:
+                continue
+            direct_twin = row.name == call.name and not row.tool_call_id
+            unmet = row.id not in self._met and (direct_twin or row.execution == Execution.UNKNOWN)
+            if row.in_place or unmet:
+                reason = (
+                    f"Its step is starting over, and had already called {row.name} "
+                    f"(outcome: {row.execution}). This may repeat that."
+                )
+                return Ruling(Action.ASK, Basis.REPLAY, reason)
+        return None
+
+    def entry(self, row: Row, policy: Policy, masker: Masker) -> Entry:
+        execution = Execution(row.execution)
+        failed_read = execution is Execution.FAILED and row.status == Status.ALLOWED
+        if (failed_read or execution is Execution.UNKNOWN) and reads_only(row, policy):
+            execution = Execution.NOT_RUN  # reading again does no harm
+        earlier = self.rows.get(row.follows_id) if row.follows_id else None
+        return Entry(
+            id=str(row.id),
+            key=row.key,
+            status=Status(row.status),
+            execution=execution,
+            args=row.args,
+            edited_args=row.edited_args,
+            verdict=row.verdict and Verdict.from_json(row.verdict),
+            code=_code(earlier if earlier and row.basis == Basis.REPEAT else row),
+            message=_message(row, earlier, masker),
+        )
+
+
+def next_key(key: str) -> str:
+    return digest(key, "again")
+
+
+def reads_only(row: Row, policy: Policy) -> bool:
+    return row.read_only or row.name in policy.read_only
+
+
+def final_args(row: Row) -> dict[str, Any]:
+    args: dict[str, Any] = row.args if row.edited_args is None else row.edited_args
+    return args
+
+
+def _code(row: Row) -> str:
+    codes = {"rejected": "deny.rejected", "expired": "deny.approval_expired"}
+    return "" if row.status in CLEARED else codes.get(row.status, "deny.blocked")
+
+
+def _message(row: Row, earlier: Row | None, masker: Masker) -> str:
+    """What the model is told."""
+    said = f" They said: {row.message}" if row.message else ""
+    cut_off = row.basis == Basis.UNKNOWN_OUTCOME
+    if row.status in CLEARED:
+        if row.status != Status.EDITED and not (cut_off and earlier and earlier.edited_args):
+            return ""
+        ran = clip(as_text(masker.args(row.name, final_args(row))), 20_000)
+        return f"[A reviewer edited this call. The arguments that they chose, and that ran: {ran}{said}]"
+    if cut_off:
+        return f"This call was cut off while running and may have taken effect. It was not run again.{said}"
+    why = {
+        "rejected": f"A reviewer rejected this call, so it did not run.{said}",
+        "expired": "Nobody approved this call before its deadline, so it did not run.",
+        "cancelled": "This call was withdrawn, so it did not run.",
+    }
+    return why.get(row.status, f"This call was blocked, so it did not run. {row.reason}")

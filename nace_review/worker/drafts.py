@@ -1,0 +1,95 @@
+"""Turns an assessed call into the rows that record it."""
+
+from __future__ import annotations
+
+import random
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from gate.call import Call
+from gate.drex.images import scrub_media
+from gate.judge import Judgement, excerpt
+from gate.ledger import Status
+from gate.pipeline import Assessment, examine
+from gate.scene import Scene
+from gate.secrets import Masker
+from gate.values import as_text, clip
+from gate.verdict import Action
+from nace_review.runs import models
+from nace_review.runs.actions.leases import Lease
+from nace_review.worker.blobs import Blobs
+
+STATUS = {Action.ALLOW: Status.ALLOWED, Action.ASK: Status.PENDING, Action.BLOCK: Status.BLOCKED}
+SEARCHED = 2000  # characters of the arguments
+MAX_REQUEST = 100_000
+# How many messages, characters of each, and screenshots are kept beside a call.
+ALLOWED_EXCERPT = (6, 1_000, 2)
+HELD_EXCERPT = (50, 20_000, 8)
+
+
+def draft(
+    lease: Lease,
+    call: Call,
+    scene: Scene,
+    assessment: Assessment,
+    masker: Masker,
+    blobs: Blobs,
+    **fields: Any,
+) -> tuple[models.Call, models.Brief]:
+    """Call it on a database thread, since it stores screenshots."""
+    ruling, judgement, policy = assessment.ruling, assessment.judgement or Judgement(), lease.policy
+    verdict, now, allowed = judgement.verdict, timezone.now(), ruling.action is Action.ALLOW
+    row = models.Call(
+        run_id=lease.run.id,
+        agent_id=lease.run.agent_id,
+        key=call.key,
+        created_at=now,
+        name=call.name,
+        tool_call_id=call.tool_call_id,
+        args=call.args,
+        likeness=call.likeness,
+        secret=list(masker.patterns),
+        search=as_text(masker.args(call.name, call.args))[:SEARCHED],
+        read_only=call.read_only and call.confirmed,
+        via=call.via,
+        step=call.step,
+        in_place=call.in_place,
+        ruling=ruling.action,
+        basis=ruling.basis,
+        reason=ruling.reason,
+        verdict=verdict and verdict.to_json(),
+        risk=verdict and verdict.risk,
+        judge_error=judgement.error,
+        planted=assessment.planted,
+        status=STATUS[ruling.action],
+        **fields,
+    )
+    if ruling.action is Action.ASK:
+        row.deadline = now + timedelta(seconds=policy.deadline_seconds)
+    if allowed and random.random() < policy.sample_allowed:
+        row.marked = models.Mark.SAMPLED
+
+    count, length, screenshots = ALLOWED_EXCERPT if allowed else HELD_EXCERPT
+    recent = scene.recent(count + 1)
+    conversation = [message.to_json() for message in excerpt(recent[-count:], masker, length)]
+    brief = models.Brief(
+        call_id=row.id,
+        description=call.description,
+        schema=call.schema,
+        original_request=clip(scrub_media(masker.text(scene.original_request)), MAX_REQUEST),
+        latest_request=clip(scrub_media(masker.text(scene.latest_request)), MAX_REQUEST),
+        conversation=conversation,
+        earlier_messages=len(recent) > count,
+        images=blobs.images(scene.screenshots(screenshots)),
+        sent=judgement.sent,
+        notes=list(judgement.notes),
+    )
+    if not allowed:
+        evidence, estimate = examine(call, scene, policy, masker)
+        brief.evidence, brief.reasons = evidence.to_json(), list(estimate.reasons)
+        row.planted = bool(evidence.planted) if row.planted is None else row.planted
+        row.p_requested, row.warn = estimate.p_requested, estimate.warn
+        row.concern = verdict.risk if verdict else 1 - estimate.p_requested
+    return row, brief

@@ -1,0 +1,72 @@
+"""The event loop on which a process runs its graphs, and the watch that is kept on it."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import uvloop
+
+from nace_review.worker.leg import Leg
+
+# Threads start only as they are needed. A sync tool that hangs keeps its own for good.
+MAX_THREADS = 4096
+_leg: contextvars.ContextVar[Leg | None] = contextvars.ContextVar("leg", default=None)
+
+
+class Engine:
+    def __init__(self) -> None:
+        self.loop = uvloop.new_event_loop()
+        self.loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS, "agent"))
+        self.loop.set_task_factory(self._make_task)  # type: ignore[arg-type]
+        self._owners: WeakKeyDictionary[asyncio.Task[Any], Leg] = WeakKeyDictionary()
+        self._stopped = False
+        self._unanswered: tuple[float, asyncio.Task[Any] | None] | None = None
+        threading.Thread(target=self._spin, name="graphs", daemon=True).start()
+
+    def launch(self, leg: Leg, work: Callable[[Leg], Coroutine[Any, Any, None]]) -> None:
+        def begin() -> None:
+            _leg.set(leg)
+            leg.task = self.loop.create_task(work(leg))
+
+        self.loop.call_soon_threadsafe(begin, context=contextvars.Context())
+
+    def cancel(self, leg: Leg) -> None:
+        self.loop.call_soon_threadsafe(lambda: leg.task and leg.task.cancel())
+
+    def stop(self) -> None:
+        self._stopped = True
+        self.loop.call_soon_threadsafe(self.loop.stop)
+
+    def blocked_for(self) -> tuple[float, Leg | None]:
+        """How long one task has kept the loop to itself, and whose it is. Ask it every second."""
+        running, asked = asyncio.current_task(self.loop), self._unanswered
+        if asked is None or asked[1] is not running:
+            self._unanswered = (time.monotonic(), running)
+            self.loop.call_soon_threadsafe(setattr, self, "_unanswered", None)
+            return 0, None
+        return time.monotonic() - asked[0], running and self._owners.get(running)
+
+    def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
+        task = asyncio.Task(work, loop=loop, **{k: v for k, v in options.items() if v is not None})
+        if owner := _leg.get():
+            self._owners[task] = owner
+        return task
+
+    def _spin(self) -> None:
+        while not self._stopped:
+            # asyncio lets these out of the loop, but an agent's `sys.exit()` fails only its run.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self.loop.run_forever()
+        tasks = asyncio.all_tasks(self.loop)
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            self.loop.run_until_complete(asyncio.wait(tasks, timeout=5))

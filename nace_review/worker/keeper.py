@@ -1,0 +1,70 @@
+"""Makes the writes of one leaseholder, and stops them all once one has failed for good."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.db import IntegrityError
+
+from gate.errors import Halted
+from gate.modes import Mode
+from gate.values import clip
+from nace_review import db
+from nace_review.runs.actions.leases import Lease, LeaseLost
+
+T = TypeVar("T")
+
+
+class Fate(Enum):
+    FAIL = auto()
+    REQUEUE = auto()  # another leg reads the truth afresh, and goes on from there
+
+
+@dataclass(frozen=True)
+class Stop:
+    fate: Fate
+    reason: str
+
+
+class Keeper:
+    """`stop` is kept here, not only raised, since an agent's code can catch anything."""
+
+    def __init__(self, lease: Lease) -> None:
+        self.lease = lease
+        self.stop: Stop | None = None
+        self.checkpointing: set[object] = set()
+
+    def halt(self, fate: Fate, reason: str) -> Halted:
+        self.stop = self.stop or Stop(fate, reason)
+        return Halted(self.stop.reason)
+
+    def require_going(self) -> None:
+        if self.stop:
+            raise Halted(self.stop.reason)
+
+    async def do(self, mode: Mode, work: Callable[..., T], *args: Any) -> T:
+        self.require_going()
+        return await self.do_anyway(mode, work, *args)
+
+    async def do_anyway(self, mode: Mode, work: Callable[..., T], *args: Any) -> T:
+        """Waits out a restart of Postgres, for as long as a lease lasts."""
+        patience, pause = time.monotonic() + settings.LEASE_SECONDS, 0.0
+        while True:
+            try:
+                return await mode.offload(db.executor, db.reconnecting, work, *args)
+            except db.Unreachable as error:
+                if time.monotonic() > patience:
+                    raise self.halt(Fate.REQUEUE, "The database can't be reached.") from error
+                await mode.sleep(pause)
+                pause = min(pause + 0.05, 0.5)
+            except (LeaseLost, IntegrityError) as error:
+                # A constraint refuses a write that was tried again after it had in fact gone in.
+                raise self.halt(Fate.REQUEUE, str(error)) from error
+            except Exception as error:
+                reason = f"A value of this run can't be stored or read: {clip(str(error), 500)}"
+                raise self.halt(Fate.FAIL, reason) from error

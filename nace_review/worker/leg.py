@@ -1,0 +1,197 @@
+"""One stretch of a run: from taking its lease to its next pause, or its end."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+import traceback
+from contextlib import aclosing, suppress
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphRecursionError, is_invalid_resume
+from langgraph.types import Command, Interrupt
+
+from gate.errors import GateError, Halted, ToolDenied
+from gate.gate import Gate
+from gate.judge import Judge
+from gate.modes import Mode
+from gate.scene import Scene
+from gate.values import clip
+from nace_review.agents.loading import open_graph, tools_of
+from nace_review.runs import models
+from nace_review.runs.actions import leases
+from nace_review.runs.actions.leases import Claim
+from nace_review.worker.keeper import Fate, Keeper
+from nace_review.worker.ledger import RunLedger
+from nace_review.worker.mending import mended_input
+from nace_review.worker.pauses import Pauses, breakpoint_at
+from nace_review.worker.saver import Saver
+from nace_review.worker.serde import Serde
+from nace_review.worker.store import Store
+from nace_review.worker.transcript import Transcript
+
+MAX_CRASHES = 10
+RUN_MARK = "nace_run"  # in a checkpoint's metadata
+log = logging.getLogger(__name__)
+
+
+class Leg:
+    """Make it on a database thread, and await `advance` on the workers' loop."""
+
+    def __init__(self, claim: Claim, judge: Judge | None) -> None:
+        self.claim = claim
+        self.lease, self.run = claim.lease, claim.lease.run
+        self.keeper = Keeper(self.lease)
+        self.ledger = RunLedger(self.keeper, claim.calls, judge)
+        self.saver = Saver(self.keeper, Serde(self.ledger.blobs))
+        self.gate = Gate(
+            self.ledger,
+            resumable=self.saver.resumable,
+            said=claim.said,
+            outputs=self.ledger.outputs(),
+        )
+        self.pauses = Pauses(self.ledger, claim.interrupts)
+        self.task: asyncio.Task[Any] | None = None
+        self._clock = time.monotonic()
+
+    def count_time(self) -> bool:
+        """Adds the time worked since the last count. False once the run is over its limit."""
+        before, self._clock = self._clock, time.monotonic()
+        if not self.ledger.waiting:
+            self.run.worked_seconds += self._clock - before
+        return self.run.worked_seconds <= self.run.agent.max_seconds
+
+    async def advance(self) -> bool:
+        """True if the run is queued again."""
+        transcript = Transcript(self.ledger, self._new_messages())
+        try:
+            return await self._advance(transcript)
+        except BaseException as error:
+            self.gate.closed = True
+            self.keeper.halt(Fate.FAIL, self.ledger.masker.text(_explain(error, self.run)))
+            with suppress(Halted):
+                await transcript.close()
+                return await self.keeper.do_anyway(Mode.ASYNC, self.give_up, error)
+            return False
+
+    def give_up(self, error: BaseException | None = None) -> bool:
+        """Acts on the keeper's `stop`, from any thread. True if the run is queued again."""
+        stop = self.keeper.stop
+        if stop is None or stop.fate is Fate.REQUEUE:
+            return leases.put_down(self.lease, cut_off=True)
+        # The reason may quote arguments, so it goes to the run and not to the log.
+        log.warning("A run failed", extra={"run": str(self.run.id)})
+        trace = "".join(traceback.format_exception(error)) if error else ""
+        leases.fail(self.lease, stop.reason, self.ledger.masker.text(clip(trace, 50_000)))
+        return False
+
+    def _new_messages(self) -> int | None:
+        if self.run.crashes or self.claim.follows_unfinished:
+            return None
+        sent = self.run.input.get("messages", []) if self.run.legs == 1 else []
+        return len(sent) if isinstance(sent, list) else 1
+
+    async def _advance(self, transcript: Transcript) -> bool:
+        run = self.run
+        if run.crashes >= MAX_CRASHES:
+            raise Halted(f"The run was cut off {MAX_CRASHES} times in a row, so it was given up.")
+        if self.pauses.at_breakpoint:
+            return await self._put_down()
+        config: RunnableConfig = {
+            "configurable": {"thread_id": run.thread_id},
+            "metadata": {RUN_MARK: str(run.id)},
+            "recursion_limit": max(run.agent.max_steps - run.steps, 1),
+        }
+        with self.gate.applied():
+            async with open_graph(run.agent, config) as loaded:
+                graph = loaded.copy({"checkpointer": self.saver, "store": Store(self.keeper)})
+                steps = run.steps
+                try:
+                    raised = await self._stream(graph, config, transcript)
+                except Exception as error:
+                    if is_invalid_resume(error) and await self.pauses.ask_again(error):
+                        return await self._put_down()
+                    raise
+                await self.gate.close(Mode.ASYNC)
+        self.keeper.require_going()
+        await transcript.close()
+        if raised:
+            scene = Scene(transcript.messages, self.claim.said, self.gate.outputs)
+            foreign = any(each.id not in self.gate.held for each in raised)
+            tools = tools_of(loaded) if foreign else {}
+            return await self._put_down(
+                await self.pauses.settle(raised, self.gate.held, scene, tools)
+            )
+        if run.steps == steps and not run.crashes and self.ledger.book.unmet_approvals():
+            raise Halted("The agent's graph no longer has the step at which this run was waiting.")
+        self.count_time()
+        await self.keeper.do(Mode.ASYNC, self._succeed, transcript)
+        return False
+
+    async def _stream(
+        self, graph: Any, config: RunnableConfig, transcript: Transcript
+    ) -> list[Interrupt]:
+        """Runs the graph as far as it goes, and gives the interrupts at which it stopped."""
+        if self.run.crashes and (missed := await self._missed_breakpoint(graph, config)):
+            return [missed]
+        stream = graph.astream(
+            await self._input(graph, config),
+            config,
+            context=self.run.context,
+            stream_mode=["values", "updates", "messages"],
+            output_keys=graph.output_channels,
+            durability="sync",
+        )
+        raised: list[Interrupt] = []
+        paused = False
+        async with aclosing(stream):
+            async for kind, item in stream:
+                if kind == "values":
+                    transcript.saw_state(item)
+                elif kind == "messages":
+                    transcript.saw_chunk(item[0])
+                elif "__interrupt__" in item:
+                    paused = True
+                    raised += item["__interrupt__"]
+        return [breakpoint_at(await graph.aget_state(config))] if paused and not raised else raised
+
+    async def _input(self, graph: Any, config: RunnableConfig) -> Any:
+        if answers := self.pauses.answers():
+            return Command(resume=answers)
+        if self.run.legs > 1:
+            latest = await self.saver.aget_tuple(config)
+            if latest and latest.metadata.get(RUN_MARK) == str(self.run.id):
+                return None  # it had begun, so it goes on from there
+        if self.claim.follows_unfinished:
+            return await mended_input(graph, config, self.keeper, self.run.input)
+        return self.run.input
+
+    async def _missed_breakpoint(self, graph: Any, config: RunnableConfig) -> Interrupt | None:
+        """A crash may have come between reaching a breakpoint and telling anyone."""
+        stops = graph.interrupt_before_nodes
+        if not stops:
+            return None
+        state = await graph.aget_state(config)
+        ours = (state.metadata or {}).get(RUN_MARK) == str(self.run.id)
+        if not ours or not any(stops == "*" or node in stops for node in state.next):
+            return None
+        missed = breakpoint_at(state)
+        asked = models.Interrupt.objects.filter(run=self.run.id, key=missed.id)
+        return None if await self.keeper.do(Mode.ASYNC, asked.exists) else missed
+
+    async def _put_down(self, again: bool = False) -> bool:
+        self.count_time()
+        return await self.keeper.do(Mode.ASYNC, lambda: leases.put_down(self.lease, again=again))
+
+    def _succeed(self, transcript: Transcript) -> None:
+        leases.end_run(self.run, models.RunStatus.SUCCEEDED, output=transcript.output())
+
+
+def _explain(error: BaseException, run: models.Run) -> str:
+    if isinstance(error, GraphRecursionError):
+        return f"The run reached its limit of {run.agent.max_steps} steps."
+    if isinstance(error, Halted | GateError) and not isinstance(error, ToolDenied):
+        return str(error)
+    return clip(f"{type(error).__name__}: {error}", 2000)

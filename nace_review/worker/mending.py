@@ -1,0 +1,48 @@
+"""Makes a thread usable again after a run on it was cancelled or failed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+
+from gate.ledger import Execution
+from gate.modes import Mode
+from nace_review.runs.models import Call
+from nace_review.worker.keeper import Keeper
+
+
+async def mended_input(graph: Any, config: RunnableConfig, keeper: Keeper, given: Any) -> Any:
+    """The input, after an answer to each tool call left open. Providers refuse a thread without."""
+    latest = await graph.checkpointer.aget_tuple(config)
+    if latest is None or not isinstance(given, dict) or "messages" not in given:
+        return given
+    # By its id, the checkpoint comes without the writes of its unfinished step, as the run will.
+    values = (await graph.aget_state(latest.config)).values
+    open_calls: dict[Any, str] = {}
+    for message in values.get("messages", ()) if isinstance(values, dict) else ():
+        if isinstance(message, AIMessage):
+            open_calls = {call["id"]: call["name"] for call in message.tool_calls}
+        elif isinstance(message, ToolMessage):
+            open_calls.pop(message.tool_call_id, None)
+    if not open_calls:
+        return given
+    answers = await keeper.do(Mode.ASYNC, _answers, keeper.lease.run.thread_id, open_calls)
+    sent = given["messages"]
+    return {**given, "messages": [*answers, *(sent if isinstance(sent, list) else [sent])]}
+
+
+def _answers(thread_id: str, open_calls: dict[Any, str]) -> list[ToolMessage]:
+    rows = Call.objects.filter(run__thread_id=thread_id, tool_call_id__in=open_calls).order_by("id")
+    lines = {row.tool_call_id: row for row in rows}
+    return [_answer(call_id, name, lines.get(call_id)) for call_id, name in open_calls.items()]
+
+
+def _answer(call_id: str, name: str, row: Call | None) -> ToolMessage:
+    text, ran = "This call did not run, because its run was stopped.", False
+    if row and row.result:
+        text, ran = row.result["text"], row.execution == Execution.SUCCEEDED
+    elif row and (row.execution != Execution.NOT_RUN or row.basis == "unknown_outcome"):
+        text = "This call was cut off when its run was stopped, and may have taken effect."
+    return ToolMessage(text, name=name, tool_call_id=call_id, status="success" if ran else "error")

@@ -1,0 +1,151 @@
+"""Carries a graph's pauses to people, and their answers back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from langgraph import types
+
+from gate.binding import Binding, declares_read_only, schema_of
+from gate.call import Call
+from gate.interrupts import Kind, Reply, Request, answer_schema, recognise, resume_value
+from gate.ledger import CLEARED, Execution, Status
+from gate.modes import Mode
+from gate.scene import Scene
+from gate.values import clip, digest, plain
+from nace_review.runs.actions import pauses
+from nace_review.runs.models import Interrupt, InterruptStatus
+from nace_review.worker.book import Row
+from nace_review.worker.ledger import RunLedger
+
+
+class Pauses:
+    def __init__(self, ledger: RunLedger, interrupts: Sequence[Interrupt]) -> None:
+        self._ledger = ledger
+        self._lease = ledger.lease
+        self._open = {interrupt.key: interrupt for interrupt in interrupts}
+        self._sent: set[str] = set()
+
+    @property
+    def at_breakpoint(self) -> bool:
+        """Resuming for any other reason would carry the graph past it."""
+        pending = (each for each in self._open.values() if each.status == InterruptStatus.PENDING)
+        return any(each.kind == Kind.BREAKPOINT for each in pending)
+
+    def answers(self) -> dict[str, Any]:
+        """All that has been decided and not yet acted on, by the id of its interrupt."""
+        rows = self._ledger.book.where(execution=Execution.NOT_RUN, interrupt_id=None)
+        answers = {row.key: _decision(row) for row in rows if row.deadline and row.decided_at}
+        for key, interrupt in self._open.items():
+            if interrupt.carded:
+                kind, requests = recognise(interrupt.value, interrupt.response_schema)
+                cards = self._cards(interrupt)
+                if len(cards) < len(requests) or any(c.status == Status.PENDING for c in cards):
+                    continue
+                replies = [self._reply(card) for card in cards]
+                answers[key] = resume_value(kind, interrupt.value, requests, replies)
+            elif interrupt.status != InterruptStatus.ANSWERED:
+                continue
+            elif interrupt.kind != Kind.BREAKPOINT:
+                answers[key] = interrupt.answer
+            self._sent.add(key)
+        return answers
+
+    async def settle(
+        self,
+        raised: Sequence[types.Interrupt],
+        held: Mapping[str, Any],
+        scene: Scene,
+        tools: Mapping[str, BaseTool],
+    ) -> bool:
+        """Leaves people with exactly what the graph now waits for. True if it needs nobody."""
+        own = {each.id: each for each in raised if each.id not in held}
+        await self._close(
+            [row for key, row in self._open.items() if key not in own or key in self._sent]
+        )
+        ready = False
+        for key, interrupt in own.items():
+            value, schema = plain(interrupt.value), plain(interrupt.response_schema)
+            kind, requests = recognise(value, schema)
+            if key not in self._open:
+                kind = Kind.BREAKPOINT if key.startswith(Kind.BREAKPOINT) else kind
+                schema = schema if requests else answer_schema(kind, value, schema)
+                await self._add(
+                    key=key, kind=kind, carded=bool(requests), value=value, response_schema=schema
+                )
+            row = self._open[key]
+            for place in range(len(self._cards(row)), len(requests)):
+                call = _call(digest(str(row.id), place), requests[place], tools)
+                await self._ledger.card(Mode.ASYNC, call, scene, row, requests[place].choices)
+            ready |= row.carded and all(card.status != Status.PENDING for card in self._cards(row))
+        awaited = {row.id for row in self._open.values()}
+        stale = [
+            self._ledger.entry(row)
+            for row in self._ledger.book.where(status=Status.PENDING)
+            if row.key not in held and row.interrupt_id not in awaited
+        ]
+        if stale:
+            await self._ledger.withdraw(Mode.ASYNC, stale)
+        return ready
+
+    async def ask_again(self, error: BaseException) -> bool:
+        """The graph refused an answer that its JSON Schema allows. False if no person gave one."""
+        refused = [row for key, row in self._open.items() if key in self._sent and not row.carded]
+        await self._close(refused)
+        for row in refused:
+            same = {
+                name: getattr(row, name) for name in ("key", "kind", "value", "response_schema")
+            }
+            await self._add(**same, error=clip(str(error), 2000))
+        return bool(refused)
+
+    def _cards(self, interrupt: Interrupt) -> list[Row]:
+        return self._ledger.book.where(interrupt_id=interrupt.id)
+
+    def _reply(self, card: Row) -> Reply:
+        if card.status in CLEARED:
+            return Reply(args=card.edited_args)
+        entry = self._ledger.entry(card)
+        return Reply(refusal=f"{entry.code}: {entry.message}")
+
+    async def _add(self, **fields: Any) -> None:
+        row = Interrupt(run_id=self._lease.run.id, agent_id=self._lease.run.agent_id, **fields)
+        await self._ledger.keeper.do(Mode.ASYNC, pauses.add_interrupt, self._lease, row)
+        self._open[row.key] = row
+
+    async def _close(self, rows: Sequence[Interrupt]) -> None:
+        if rows:
+            await self._ledger.keeper.do(Mode.ASYNC, pauses.close_interrupts, self._lease, rows)
+        for row in rows:
+            del self._open[row.key]
+
+
+def breakpoint_at(state: types.StateSnapshot) -> types.Interrupt:
+    """A static breakpoint raises nothing, so one is made up for it."""
+    key = f"{Kind.BREAKPOINT}:{state.config['configurable']['checkpoint_id']}"
+    return types.Interrupt({"type": str(Kind.BREAKPOINT), "next": list(state.next)}, id=key)
+
+
+def _decision(row: Row) -> dict[str, Any]:
+    """For the graph's record. The gate itself takes the decision from the ledger."""
+    if row.status == Status.EDITED:
+        return {"type": "edit", "args": row.edited_args}
+    return (
+        {"type": "approve"} if row.status in CLEARED else {"type": "reject", "message": row.message}
+    )
+
+
+def _call(key: str, request: Request, tools: Mapping[str, BaseTool]) -> Call:
+    facts: dict[str, Any] = {"args": request.args, "description": request.description}
+    if tool := tools.get(request.name):
+        facts |= {"description": tool.description, "schema": schema_of(tool)}
+        facts["read_only"] = declares_read_only(tool)
+        first, second = (Binding.of(tool, request.args, "card") for _ in range(2))
+        # A default that is made afresh for each call can't be shown before the call is made.
+        if not first.bound.error and first.args == second.args:
+            facts["args"] = first.args
+    return Call(
+        request.name, tool_call_id=request.tool_call_id, given=request.args, key=key, **facts
+    )

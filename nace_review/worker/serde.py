@@ -1,0 +1,112 @@
+"""LangGraph's serializer, with big strings stored once and no value that JSON can hold refused."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.types import Command, Interrupt, Overwrite, Send
+
+from nace_review.worker.blobs import Blobs
+
+MARKED = "msgpack+marks"
+MARK = "\0nace:"  # then `s` and a blob's ticket, `i` and an integer in hex, or `t` to open a tuple
+TUPLE = f"{MARK}t"
+LONG = 8192
+# The database is as trusted as the agents' code, so a graph's own state types come back whole.
+_inner = JsonPlusSerializer(allowed_msgpack_modules=True)
+
+
+def is_plain_text(text: str) -> bool:
+    """Whether both msgpack and jsonb would take it."""
+    if len(text) >= LONG or "\0" in text:
+        return False
+    return text.isascii() or text.encode(errors="ignore").decode() == text
+
+
+class Serde:
+    """With `tuples`, they come back as tuples, where LangGraph would give lists."""
+
+    def __init__(self, blobs: Blobs, *, tuples: bool = False) -> None:
+        self._blobs = blobs
+        self._tuples = tuples
+
+    def dumps_typed(self, value: Any) -> tuple[str, bytes]:
+        marked = _rewrite(value, self._mark)
+        kind, data = _inner.dumps_typed(marked)
+        return (kind if marked is value else MARKED), data
+
+    def loads_typed(self, typed: tuple[str, bytes]) -> Any:
+        kind, data = typed
+        if kind != MARKED:
+            return _inner.loads_typed(typed)
+        marked = _inner.loads_typed(("msgpack", data))
+        tickets: set[str] = set()
+
+        def collect(value: Any) -> Any:
+            if type(value) is str and value.startswith(f"{MARK}s"):
+                tickets.add(value[len(MARK) + 1 :])
+            return value
+
+        _rewrite(marked, collect)
+        texts = self._blobs.fetch(tickets)
+
+        def restore(value: Any) -> Any:
+            if type(value) is list and value and value[0] is _OPENS_TUPLE:
+                return tuple(value[1:])
+            if type(value) is not str or not value.startswith(MARK):
+                return value
+            rest = value[len(MARK) + 1 :]
+            if value == TUPLE:
+                return _OPENS_TUPLE
+            return texts[rest] if value[len(MARK)] == "s" else int(rest, 16)
+
+        return _rewrite(marked, restore)
+
+    def _mark(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str:
+            return value if is_plain_text(value) else f"{MARK}s{self._blobs.stow(value)}"
+        if kind is int and not -(2**63) <= value < 2**64:
+            return f"{MARK}i{value:x}"
+        return [TUPLE, *value] if kind is tuple and self._tuples else value
+
+
+_OPENS_TUPLE = object()
+
+
+def _rewrite(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Applies `change` from the leaves up, copying only what holds something that changed."""
+    kind = type(value)
+    if kind is str or kind is int:
+        return change(value)
+    if not value and kind in (dict, list, type(None)):
+        return value
+    if kind is dict:
+        items = [
+            (change(k) if type(k) is str else k, _rewrite(v, change)) for k, v in value.items()
+        ]
+        for (key, item), (old_key, old_item) in zip(items, value.items(), strict=True):
+            if key is not old_key or item is not old_item:
+                return dict(items)
+        return value
+    if kind is list or isinstance(value, tuple):
+        parts = [_rewrite(item, change) for item in value]
+        if any(new is not old for new, old in zip(parts, value, strict=True)):
+            value = getattr(kind, "_make", kind)(parts)
+        return change(value)
+    if isinstance(value, BaseMessage):
+        fields = _rewrite(value.__dict__, change)
+        return value if fields is value.__dict__ else value.model_copy(update=fields)
+    if kind in (Send, Command, Interrupt, Overwrite):
+        names = ("arg",) if kind is Send else [field.name for field in dataclasses.fields(value)]
+        before = {name: getattr(value, name) for name in names}
+        if (after := _rewrite(before, change)) is not before:
+            value = copy.copy(value)
+            for name, item in after.items():
+                object.__setattr__(value, name, item)
+    return value

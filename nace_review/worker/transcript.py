@@ -1,0 +1,111 @@
+"""Keeps a run's messages for its page, and passes on a model's text while it is written."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.messages import AIMessageChunk
+
+from gate.drex.images import scrub_media
+from gate.errors import Halted
+from gate.messages import read_message
+from gate.modes import Mode
+from gate.values import digest, plain
+from nace_review.fields import storable
+from nace_review.runs import events
+from nace_review.runs.actions import calls
+from nace_review.runs.models import Line
+from nace_review.worker.ledger import RunLedger
+
+GATHER = 0.1  # seconds; a quick leg is then written once, at its end
+
+
+class Transcript:
+    """`new_at_first` is how many messages of the first state are not yet kept; None: maybe all."""
+
+    def __init__(self, ledger: RunLedger, new_at_first: int | None) -> None:
+        self.state: Any = None
+        self._ledger = ledger
+        self._new_at_first = new_at_first
+        self._seen: set[Any] = set()
+        self._unsaved: list[tuple[Any, Any]] = []
+        self._text: dict[str, list[str]] = {}
+        self._timer: asyncio.Task[None] | None = None
+        self._in_order = asyncio.Lock()
+
+    @property
+    def messages(self) -> list[Any]:
+        found = self.state.get("messages") if isinstance(self.state, dict) else None
+        return found if isinstance(found, list) else []
+
+    def saw_state(self, state: Any) -> None:
+        if isinstance(state, dict) and "__interrupt__" in state:
+            return
+        self.state = state
+        marks = [
+            getattr(message, "id", None) or place for place, message in enumerate(self.messages)
+        ]
+        if self._new_at_first is not None:
+            self._seen.update(marks[: max(len(marks) - self._new_at_first, 0)])
+            self._new_at_first = None
+        fresh = [
+            pair for pair in zip(marks, self.messages, strict=True) if pair[0] not in self._seen
+        ]
+        if fresh:
+            self._seen.update(mark for mark, _ in fresh)
+            self._unsaved += fresh
+            self._save_soon()
+
+    def saw_chunk(self, chunk: Any) -> None:
+        if isinstance(chunk, AIMessageChunk) and (text := chunk.text):
+            self._text.setdefault(str(chunk.id), []).append(str(text))
+            self._save_soon()
+
+    def output(self) -> Any:
+        """The last state as JSON. Messages keep a placeholder for media, which is stored apart."""
+        output = plain(self.state)
+        if self.messages:
+            output["messages"] = self._ledger.masker.text(scrub_media(output["messages"]))
+        return output
+
+    async def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        await self._save()
+
+    def _save_soon(self) -> None:
+        self._timer = self._timer or asyncio.create_task(self._save_later())
+
+    async def _save_later(self) -> None:
+        await asyncio.sleep(GATHER)
+        self._timer = None
+        run, (text, self._text) = self._ledger.lease.run, (self._text, {})
+        for message_id, parts in text.items():
+            shown = storable(self._ledger.masker.text("".join(parts)))
+            events.publish("text", run.id, run.agent_id, id=message_id, text=shown)
+        await self._save()
+
+    async def _save(self) -> None:
+        async with self._in_order:
+            batch, self._unsaved = self._unsaved, []
+            if batch:
+                with suppress(Halted):  # the keeper has noted why, and the leg will act on it
+                    await self._ledger.keeper.do_anyway(Mode.ASYNC, self._write, batch)
+
+    def _write(self, batch: list[tuple[Any, Any]]) -> None:
+        run, lines = self._ledger.lease.run, []
+        for mark, item in batch:
+            with suppress(ValueError):  # `messages` may be a list of anything
+                message = read_message(item)
+                line = Line(
+                    run_id=run.id,
+                    thread_id=run.thread_id,
+                    key=digest(mark, message.text if isinstance(mark, int) else ""),
+                    message=scrub_media(message.to_json()),
+                    images=self._ledger.blobs.images(message.images),
+                    model=getattr(item, "response_metadata", {}).get("model_name") or "",
+                )
+                lines.append(line)
+        calls.add_lines(self._ledger.lease, lines)
