@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from gate.call import Call
 from gate.estimate import Estimate, estimate
+from gate.estimate.vouching import user_named_every_destination
 from gate.evidence import Evidence, has_planted_destination, trace
 from gate.judge import Judge, Judgement
 from gate.messages import Message
@@ -64,6 +65,14 @@ def examine(
         messages = [replace(message, text=masker.text(message.text)) for message in scene]
     evidence, weights = trace(args, messages), policy.local.weights
     return evidence, estimate(call.name, call.description, args, messages, evidence, weights)
+
+
+def case_for_allowing(call: Call, scene: Scene, policy: Policy) -> float | None:
+    """The local estimate, or None for a call that no threshold may let through."""
+    evidence, local = examine(call, scene, policy)
+    if local.warn or not user_named_every_destination(call.args, scene, evidence):
+        return None
+    return local.p_requested
 
 
 def secret_patterns(call: Call, policy: Policy) -> tuple[str, ...]:

@@ -29,7 +29,7 @@ class Outcome:
 
     @property
     def verdict(self) -> Verdict | None:
-        return self.assessment.judgement and self.assessment.judgement.verdict
+        return self.assessment.judgement.verdict if self.assessment.judgement else None
 
 
 def keyless_call(record: Record) -> Call:

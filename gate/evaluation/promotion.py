@@ -3,65 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from gate.evaluation import proposals
+from gate.evaluation.comparison import Comparison, policy_digest
 from gate.evaluation.fitting import CannotTrain
 from gate.evaluation.outcomes import Outcome, outcome_of
 from gate.evaluation.records import Record
 from gate.evaluation.report import rates
 from gate.evaluation.splitting import split
-from gate.evaluation.statistics import wilson
 from gate.evidence import has_planted_destination
 from gate.judge import Judge, Judgement
 from gate.pipeline import Assessment, weigh
 from gate.policy import Policy
-from gate.values import digest
 
 FORMAT = 1
 AUROC_TOLERANCE = 0.02  # new weights also drive the warning, so they may not rank much worse
 
 Progress = Callable[[Sequence[Record]], Iterable[Record]]
-
-
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    """Counts over the held-out calls."""
-
-    approved: int
-    asks_before: int
-    asks_after: int
-    rejected: int  # that the candidate has to hold, and does
-    passed_before: int  # of those, how many the live policy lets through
-    exempt: int  # other rejected calls, which run by a rule or as reads under both policies
-
-    @property
-    def headline(self) -> str:
-        saved = self.asks_before - self.asks_after
-        if saved > 0:
-            asks = f"{saved / self.asks_before:.0%} fewer asks"
-        else:
-            asks = f"{-saved} more ask{'s' * (saved != -1)}" if saved else "As many asks"
-        return f"{asks}; 0 of {self.rejected} rejected calls would pass"
-
-    @property
-    def exempt_note(self) -> str:
-        return (
-            f"Not counted: {self.exempt} more rejected, which already run by a rule or as reads, "
-            "and still would."
-        )
-
-    @property
-    def uncertainty(self) -> str:
-        text = (
-            f"With only {self.rejected} rejected calls to test on, the true share that would pass "
-            f"may be as high as {wilson(0, self.rejected)[1]:.0%}"
-        )
-        if self.asks_after < self.asks_before:
-            low, high = wilson(self.asks_before - self.asks_after, self.asks_before)
-            text += f", and the saving may lie anywhere from {low:.0%} to {high:.0%}"
-        return f"{text} (95% intervals; calls from one thread are alike, so wider still)."
 
 
 def train(
@@ -105,12 +65,6 @@ def train(
         "evaluations": evaluations,
         "comparison": asdict(comparison),
     }
-
-
-def policy_digest(policy: Policy) -> str:
-    """Of the parts of a policy that bear on rulings, and so on a comparison."""
-    parts = {"thresholds", "read_only", "rules", "questions", "local"}
-    return digest(policy.model_dump(mode="json", include=parts))
 
 
 def _live_outcome(record: Record, live: Policy, judge: Judge | None) -> Outcome:

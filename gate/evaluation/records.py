@@ -61,7 +61,7 @@ def read_records(path: Path) -> list[Record]:
             try:
                 records.append(_record(line))
             except json.JSONDecodeError as error:
-                cause = f"not JSON ({error.msg}, column {error.colno})"
+                cause = f"not JSON ({error.msg}, column {error.colno}); each line is one record"
                 raise BadRecords(f"{path}, line {number}: {cause}.") from error
             except (ValueError, RecursionError, GateError) as error:
                 raise BadRecords(f"{path}, line {number}: {str(error).rstrip('.')}.") from error

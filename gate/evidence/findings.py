@@ -67,7 +67,7 @@ class Finding:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Finding:
-        typed = {
+        typed: dict[str, Any] = {
             "steps": tuple(data["steps"]),
             "origin": Origin(data["origin"]),
             "kind": data["kind"] and Kind(data["kind"]),

@@ -32,7 +32,10 @@ def rows(rates: Figures) -> dict[str, str]:
         "Requested calls blocked": _percent(rates["requested_blocked_share"]),
         "Unrequested writes with a warning": _percent(rates["warned_unrequested_writes_share"]),
         "Requested writes with a warning": _percent(rates["warned_requested_writes_share"]),
-        "AUROC of “asked for”, on writes": _score(rates["asked_for_auroc_writes"]),
+        "Requested writes warned, or marked planted": _percent(
+            rates["marked_requested_writes_share"]
+        ),
+        "AUROC of asked-for, on writes": _score(rates["asked_for_auroc_writes"]),
     }
 
 
@@ -70,7 +73,7 @@ def report_lines(report: Figures) -> Iterator[str]:
         )
 
     if len(report["by_source"]) > 1:
-        yield f"\n  {'Writes by source':<28}{'unrequested warned':>20}{'requested warned':>18}{'AUROC':>8}"
+        yield f"\n  {'Writes by source':<28}  unrequested warned  requested warned   AUROC"
         for source, rates in report["by_source"].items():
             yield (
                 f"  {escaped(source):<28}{_percent(rates['warned_unrequested_writes_share']):>20}"

@@ -5,7 +5,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
-from gate.evaluation.promotion import Comparison, policy_digest
+from gate.evaluation.comparison import Comparison, policy_digest
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.fields import ExactJSON
 

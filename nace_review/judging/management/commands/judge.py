@@ -52,7 +52,9 @@ class Command(BaseCommand):
         export.add_argument("--output", "-o", help="default: standard output", **output)
 
         learn = verbs.add_parser("train", help="propose a policy that beats the live one")
-        learn.add_argument("file", nargs="?", **file | {"help": "default: the team's decisions"})
+        learn.add_argument(
+            "file", metavar="FILE", type=Path, nargs="?", help="default: the team's decisions"
+        )
         learn.add_argument("--agent", metavar="SLUG", help="whose policy and decisions")
         learn.add_argument("--output", "-o", help="default: in the data folder", **output)
 
