@@ -93,7 +93,7 @@ class UserAdmin(OperatorAdmin):
             obj.pk = actions.add_user(obj.username, names, email=obj.email, acting_user=actor).pk
             self.issue_password_links(request, User.objects.filter(pk=obj.pk))
 
-    def save_related(self, *args: Any) -> None:  # type: ignore[override]
+    def save_related(self, *args: Any) -> None:
         """`save_model` has set the groups."""
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
@@ -138,7 +138,8 @@ class GroupAdmin(OperatorAdmin):
 
 @admin.register(Token)
 class TokenAdmin(OperatorAdmin):
-    fields = list_display = ["hint", "holder", "name", "state", "last_used_at", "expires_at"]
+    fields = ("hint", "holder", "name", "state", "last_used_at", "expires_at")
+    list_display = fields
     list_select_related = ["user"]
     search_fields = ["hint", "name", "user__username", "agent_slug"]
     actions = ["revoke"]

@@ -26,3 +26,6 @@ class RoleAdminSite(AdminSite):
         if not self.has_permission(request):
             raise PermissionDenied("The admin needs the developer or operator role.")
         return redirect("admin:index")
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("password_change")

@@ -38,8 +38,8 @@ class ChangePasswordForm(SetPasswordForm, auth.PasswordChangeForm):
 
 
 class ResetPasswordForm(auth.PasswordResetForm):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(label_suffix="", **kwargs)
 
     def send_mail(self, subject: str, body: str, context: dict, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
         user = context["user"]

@@ -22,7 +22,6 @@ from typing import Any
 from urllib.parse import quote
 
 from psycopg import pq
-from psycopg.conninfo import make_conninfo
 
 from nace_review.server.datadir import UNSHARE, needs_other_account, open_private
 
@@ -61,7 +60,7 @@ class Postgres:
 
     @property
     def url(self) -> str:
-        return f"postgresql://{USER}@{quote(str(self.socket_dir), safe='')}/{DATABASE}"
+        return f"postgresql://{USER}@{quote(str(self.socket_dir), safe='')}:5432/{DATABASE}"
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -125,8 +124,7 @@ class Postgres:
             return None
 
     def _ping(self) -> int:
-        info = make_conninfo(host=str(self.socket_dir), port=5432, user=USER, dbname=DATABASE)
-        return pq.PGconn.ping(f"{info} connect_timeout=5".encode())
+        return pq.PGconn.ping(f"{self.url}?connect_timeout=5".encode())
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

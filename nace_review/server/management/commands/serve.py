@@ -74,7 +74,7 @@ class Command(BaseCommand):
                 (socket.getaddrinfo(host, port, family)[0][4]), family=family
             )
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             sys.exit(
                 f"Cannot listen on {host}:{port}: {cause}. Choose another with --port or --host."
             )
