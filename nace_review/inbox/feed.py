@@ -1,7 +1,8 @@
 """Tells a process's open inboxes what changed.
 
 An event only says which rows to read. They are read and rendered once for all sockets, together
-with everyone's access. A sweep compares the feed's view with Postgres, so a lost event is just late.
+with everyone's access. A sweep compares the feed's view with Postgres, so a lost event is only
+late.
 """
 
 from __future__ import annotations

@@ -227,6 +227,9 @@ class Call(models.Model):
                 condition=Q(risk__isnull=False) | Q(basis="judge_failed"),
                 name="call_judged",
             ),
+            models.Index(
+                fields=["agent", "name", "id"], condition=Q(decided_by__gt=""), name="call_decided"
+            ),
         ]
 
     def masker(self, *patterns: str) -> Masker:

@@ -24,7 +24,7 @@ from nace_review.inbox.schema_form import SchemaForm
 from nace_review.inbox.text import counted, escaped, json_text
 from nace_review.inbox.views.desk import call_for, interrupt_for
 from nace_review.runs import access, actions
-from nace_review.runs.actions.decisions import _checked_edit, what_became_of
+from nace_review.runs.actions.decisions import checked_edit, what_became_of
 
 View = Callable[..., HttpResponse]
 
@@ -86,7 +86,7 @@ def reject_several(request: ActorRequest) -> HttpResponse:
 @requires()
 @_explaining
 def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
-    """The steps of an edit, none of which decides. `draft` carries the work from one to the next."""
+    """The steps of an edit, none of which decides. `draft` carries the work between them."""
     call = call_for(request, call_id)
     if call.agent_id not in access.reviewed_agents(request.actor):
         raise Forbidden("You are not a reviewer of this agent.")
@@ -102,7 +102,7 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
 
     def check(args: Any) -> None:
         if step == "review":
-            _checked_edit(call, args, policy)
+            checked_edit(call, args, policy)
             if identical(args, shown):
                 raise Invalid({"args": "Nothing is changed yet."})
 

@@ -93,7 +93,7 @@ def decide(call_id: UUID, decision: Decision, *, acting_user: Actor) -> Call:
         raise Invalid({"type": f"The agent's own approval step does not take “{decision.type}”."})
     status, edited = _STATUS[decision.type], None
     if decision.type == "edit":
-        edited = _checked_edit(call, decision.args, policy)
+        edited = checked_edit(call, decision.args, policy)
     elif decision.type == "approve" and (reason := blocking_rule(policy, call.name, call.args)):
         _settle(call, Status.BLOCKED, "gate", reason=reason)
         raise Conflict(what_became_of(Call.objects.get(id=call.id)))
@@ -162,7 +162,7 @@ def _require_may_answer(actor: Actor, facts: Mapping[str, Any], *, approving: bo
         raise Forbidden("You started this run, so someone else must approve it.")
 
 
-def _checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
+def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
     if not isinstance(args, dict):
         raise Invalid({"args": "An edit needs all of the arguments, as an object."})
     schema = call.brief.schema

@@ -475,6 +475,14 @@ class Migration(migrations.Migration):
                 name="call_judged",
             ),
         ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("decided_by__gt", "")),
+                fields=["agent", "name", "id"],
+                name="call_decided",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="call",
             constraint=models.UniqueConstraint(fields=("run", "key"), name="one_line_a_call"),
