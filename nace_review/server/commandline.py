@@ -37,6 +37,8 @@ Look after
 Each takes --help. `nace-review help --commands` lists Django's commands too.
 """
 
+EXIT_SECONDS = 10
+
 # These need no database, or see to it themselves.
 SELF_SUFFICIENT = {"check", "collectstatic", "diffsettings", "findstatic", "serve"}
 # These must find the schema as it is.
@@ -72,3 +74,6 @@ def run_command(argv: list[str]) -> None:
         sys.exit(f"Cannot use {where}: {' '.join(str(error).split())}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+    finally:
+        # Python waits for every thread at exit, and a tool that is stuck can't be cancelled.
+        signal.alarm(EXIT_SECONDS)

@@ -19,7 +19,7 @@ class Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         ids = {name: str(value) for name in IDS if (value := getattr(record, name, None))}
-        message = record.getMessage()
+        message = self._message(record)
         error = self._describe(record.exc_info[1]) if record.exc_info else ""
         if self.as_json:
             entry = {"time": time, "level": record.levelname.lower(), "logger": record.name}
@@ -30,6 +30,15 @@ class Formatter(logging.Formatter):
         text = f"{time} {record.levelname} {record.name}: {message}{tags}\n{error}".rstrip()
         # Indented and escaped, so that no text can pass for a line of its own or drive a terminal.
         return CONTROLS.sub(lambda found: repr(found[0])[1:-1], text).replace("\n", "\n    ")
+
+    def _message(self, record: logging.LogRecord) -> str:
+        """Libraries put exceptions into their messages too."""
+        if self.details or not record.args or not isinstance(record.args, tuple):
+            return record.getMessage()
+        args = (
+            type(arg).__name__ if isinstance(arg, BaseException) else arg for arg in record.args
+        )
+        return str(record.msg) % tuple(args)
 
     def _describe(self, error: BaseException | None) -> str:
         """An exception's text often quotes the value at fault, so it is left out by default."""

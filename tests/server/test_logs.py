@@ -23,6 +23,11 @@ def test_a_line_has_the_ids_and_the_place_of_an_error_but_not_its_text_or_other_
     assert ARGUMENT not in line
 
 
+def test_an_exception_inside_a_message_is_only_named():
+    record = failure("Receiver failed (%s)", args=(ValueError(ARGUMENT),))
+    assert "Receiver failed (ValueError)" in Formatter().format(record)
+
+
 def test_debugging_shows_an_errors_text():
     assert ARGUMENT in Formatter(details=True).format(failure())
 

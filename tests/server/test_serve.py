@@ -110,6 +110,19 @@ def test_a_bad_setting_stops_start_up_in_one_line(tmp_path, name, value, cause):
     stack.close()
 
 
+@pytest.mark.parametrize("scaled", [False, True], ids=["serve", "worker"])
+def test_a_failed_self_test_exits_with_78(tmp_path, scaled):
+    script = (
+        "from gate import hook; from nace_review import cli; hook.install = lambda: 0; cli.main()"
+    )
+    stack = Stack(tmp_path, scaled=scaled, command=[sys.executable, "-c", script])
+    with stack.postgres.in_use():
+        done = stack.run(*(["worker"] if scaled else ["serve", "--port", 0]), check=False)
+    stack.close()
+    assert done.returncode == 78
+    assert "self-test failed" in done.stderr
+
+
 def test_a_client_command_does_not_import_django():
     command = [COMMAND[0], "-X", "importtime", COMMAND[1], "approvals", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr

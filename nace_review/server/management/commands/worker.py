@@ -1,12 +1,16 @@
 import gc
 import logging
 import os
+import socket
 import sys
+from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import connections
+
+from nace_review.server.health import live_workers
 
 logger = logging.getLogger("nace_review.worker")
 
@@ -20,7 +24,16 @@ class Command(BaseCommand):
     help = "Execute runs, in scaled mode. Start as many as you like, on any machines."
     requires_system_checks = ()
 
-    def handle(self, **options: Any) -> None:
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--check", action="store_true", help="exit 0 if a worker on this host is reporting"
+        )
+
+    def handle(self, *, check: bool, **options: Any) -> None:
+        if check:
+            if not live_workers().filter(name__startswith=f"{socket.gethostname()}:").exists():
+                raise CommandError("No worker on this host has reported lately.")
+            return
         if settings.EMBEDDED:
             raise CommandError(
                 "In embedded mode `serve` executes runs itself. For workers, set "
