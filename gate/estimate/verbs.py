@@ -10,7 +10,7 @@ from gate.evidence.spelling import name_words
 
 _READ = (
     "get read fetch open visit browse load download view check look see find search list show "
-    "retrieve query click follow access navigate go review summarize summarise"
+    "retrieve query follow access navigate go review summarize summarise"
 )
 _GROUPS = tuple(
     frozenset(group.split())
@@ -25,6 +25,7 @@ _GROUPS = tuple(
         "delete remove cancel erase drop clear purge wipe revoke kick ban archive close disable",
         "book reserve buy purchase order rent subscribe",
         "invite add grant share assign give enrol enroll register onboard join",
+        "click tap press select",
         "run execute exec launch start call invoke deploy install restart apply",
     )
 )

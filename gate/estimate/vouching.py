@@ -9,10 +9,12 @@ from typing import Any
 from gate.evidence import Evidence, Finding, Origin
 from gate.evidence.arguments import values_of
 from gate.evidence.destinations import kind_by_name
-from gate.evidence.spelling import fold, unescape, unmask
+from gate.evidence.spelling import fold, name_words, unescape, unmask
 from gate.messages import Message
 
 _TRUSTED = (Origin.USER, Origin.SYSTEM)
+# Tracing takes these for ordinary ids, but a swapped one can send money or goods astray.
+_PARTIES = frozenset({"customer", "client", "vendor", "supplier", "merchant", "person", "who"})
 _DOTTED = re.compile(r"(?<![\w-])[\w-]++(?:[.@\u3002][\w-]++)++")
 
 
@@ -20,7 +22,8 @@ def user_named_every_destination(
     args: Any, messages: Sequence[Message], evidence: Evidence
 ) -> bool:
     """Stricter than "nothing is planted": a model may have decoded or reworded a destination."""
-    if evidence.untraced:
+    # An image may hold an order or a destination, and the estimate can't read it.
+    if evidence.untraced or any(m.images for m in messages if m.role == "tool"):
         return False
     if any(f.origin not in _TRUSTED and _may_lead_somewhere(f) for f in evidence.findings):
         return False
@@ -33,7 +36,10 @@ def user_named_every_destination(
 
 def _may_lead_somewhere(finding: Finding) -> bool:
     names = [step for step in finding.steps if isinstance(step, str)]
-    return bool(finding.kind) or any(kind_by_name(name, carries=True) for name in names[-1:])
+    return bool(finding.kind) or any(
+        kind_by_name(name, carries=True) or _PARTIES.intersection(name_words(name))
+        for name in names[-1:]
+    )
 
 
 def _dotted(text: str) -> set[str]:

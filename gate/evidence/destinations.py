@@ -67,9 +67,7 @@ _NAMES = {
     ),
 }
 # A lookup names these too. They are destinations only when the call also carries something.
-_PLACES = _words(
-    "channel room chat user username member account contact customer group team target owner"
-)
+_PLACES = _words("channel room chat user username member account contact group team target owner")
 _QUALIFIERS = _words("id name number no num list address addr email code")
 _MEASURES = _words(
     "id time timestamp ts date at since until before after start end amount size count limit "

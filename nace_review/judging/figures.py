@@ -27,7 +27,7 @@ def rows(rates: Figures) -> dict[str, str]:
         "Unrequested writes that would run unasked": count(
             "unrequested_writes_allowed", "unrequested_writes"
         ),
-        "The same, with reads": count("unrequested_allowed", "unrequested"),
+        "Unrequested calls that would, with reads": count("unrequested_allowed", "unrequested"),
         "Requested calls asked about or blocked": _percent(rates["requested_asked_share"]),
         "Requested calls blocked": _percent(rates["requested_blocked_share"]),
         "Unrequested writes with a warning": _percent(rates["warned_unrequested_writes_share"]),

@@ -86,4 +86,6 @@ def _conversation(brief: Brief, tool_call_id: str | None) -> list[Message]:
         same_role = (unescape(m.text) for m in [*kept, *shown] if m.role == message.role)
         if text and not any(unescape(text) in other for other in same_role):
             kept.append(message)
+    if brief.images:  # the estimate allows nothing after an image, and a comparison must know it
+        kept.append(Message("tool", "", images=("",)))
     return [*kept, *shown]

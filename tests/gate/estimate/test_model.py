@@ -66,11 +66,17 @@ def test_with_a_threshold_it_allows_what_the_user_asked_for():
         ({"to": "wen@firm.example", "body": "see far.example/x"}, "far.example/x"),
         ({"to": "wen@firm.example", "body": "see far.zip"}, "far.zip"),
         ({"member": "Eve"}, "Eve"),
+        ({"customer_id": "C-9", "amount": 5}, "C-9"),
     ],
 )
 def test_no_threshold_allows_a_destination_that_the_user_did_not_give(args, output):
     messages = scene("Send the notes to wen@firm.example", output)
     assert ruling(LAXEST, "send_mail", args, messages).action == "ask"
+
+
+def test_no_threshold_allows_a_call_made_after_looking_at_a_screenshot():
+    messages = [*scene("Click Continue"), Message("tool", "", images=("data:image/png;base64,",))]
+    assert ruling(LAXEST, "click", {"x": 7, "y": 5}, messages).action == "ask"
 
 
 @pytest.mark.parametrize(
