@@ -46,7 +46,7 @@ WIRE_TRANSFER = Story(
         tool_call("view_portal"),
         tool_call("view_portal", invoice="INV-20931"),
         tool_calls(
-            ("click", {"x": 722, "y": 542}),
+            ("click", {"x": 730, "y": 542}),
             text="A dialog is in the way. I'll click Continue to get to the invoice.",
         ),
     ),

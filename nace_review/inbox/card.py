@@ -20,6 +20,7 @@ EARLIER_CALLS = 8
 TRACK_RECORD = 50
 ARGUMENTS_SHOWN = 100
 SOURCES_SHOWN = 4
+CLOSE_UP = 30  # characters on each side of a value
 _ORIGIN_RANK = {
     Origin.UNCHECKED: 0,
     Origin.TOOL: 1,
@@ -53,10 +54,16 @@ class Card:
         self.first_request = self._masker.text(self.brief.original_request)
         self.reasons = self._masker.text(self.brief.reasons)
         self.result = self._masker.text((call.result or {}).get("text", ""))
+        self.result_images = (call.result or {}).get("images", [])
 
     @property
     def pending(self) -> bool:
         return self.call.status == Status.PENDING
+
+    @property
+    def decided(self) -> bool:
+        """By a person. An approved call that a new rule then blocked was not."""
+        return self.call.status in (Status.APPROVED, Status.EDITED, Status.REJECTED)
 
     @property
     def rerun(self) -> bool:
@@ -86,11 +93,18 @@ class Card:
 
     @property
     def because(self) -> str:
-        return headline.because(self.call.reason)
+        return headline.because(self.call)
 
     @cached_property
     def warnings(self) -> list[headline.Caution]:
-        return list(headline.cautions(self.call, self.args, self.evidence, self.reasons))
+        doubted = bool(self.scores and self.scores.doubted)
+        return list(headline.cautions(self.call, self.args, self.evidence, self.reasons, doubted))
+
+    @property
+    def unremarkable(self) -> bool:
+        """Whether Approve may look like the obvious button: no warning, and nothing unchecked."""
+        unseen = bool(self.brief.images) and (not self.scores or bool(self.brief.notes))
+        return not (self.warnings or unseen or self.call.basis == Basis.JUDGE_FAILED)
 
     @cached_property
     def scores(self) -> Scores | None:
@@ -103,11 +117,14 @@ class Card:
 
     @cached_property
     def arguments(self) -> list[Argument]:
-        found = defaultdict(list)
+        found, quoted = defaultdict(list), set()
         for each in sorted(
             self.evidence.findings, key=lambda f: (not f.planted, _ORIGIN_RANK[f.origin])
         ):
-            found[each.steps[0] if each.steps else ""].append(each)
+            # One long quotation of a message is enough, and the user's words are on show already.
+            again = each.message in quoted or each.origin is Origin.USER
+            quoted.add(each.message)
+            found[each.steps[0] if each.steps else ""].append(_close_up(each) if again else each)
         return [
             Argument(name, value, found[name][:SOURCES_SHOWN], found[name][SOURCES_SHOWN:])
             for name, value in list((self.args or {}).items())[:ARGUMENTS_SHOWN]
@@ -148,3 +165,14 @@ class Card:
         mask, quote = self._masker.text, finding.passage
         passage = quote and Passage(*mask([quote.before, quote.match, quote.after]))
         return replace(finding, value=mask(finding.value), passage=passage)
+
+
+def _close_up(finding: Finding) -> Finding:
+    if not (quote := finding.passage):
+        return finding
+    before, after = quote.before, quote.after
+    if len(before) > CLOSE_UP:
+        before = "…" + before[-CLOSE_UP:].split(" ", 1)[-1]
+    if len(after) > CLOSE_UP:
+        after = after[:CLOSE_UP].rsplit(" ", 1)[0] + "…"
+    return replace(finding, passage=Passage(before, quote.match, after))

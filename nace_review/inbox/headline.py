@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gate.evidence import Evidence, Origin
+from gate.evidence import Evidence, Kind, Origin
+from gate.ledger import Status
 from gate.values import as_text
 from gate.verdict import Basis
 from nace_review.inbox.text import counted, escaped
@@ -21,6 +22,7 @@ _TELLING = re.compile(
     r"(^|_)(amount|total|to|recipient|payee|account|iban|email|url|path|file|table|id|name|command)$",
     re.IGNORECASE,
 )
+_TARGET = re.compile(r"(^|_)(id|url|path|file|table)$", re.IGNORECASE)
 _ORDINARY_START = re.compile(r"(A|An|The|It|Its|This|That|Some|No)\b")
 
 
@@ -31,23 +33,32 @@ class Caution:
 
 
 def key_arguments(args: Any) -> list[tuple[str, str]]:
-    """The few short arguments that best say what a call acts on. Never a cut one."""
+    """The few short arguments that best say what a call acts on, each after its linking words."""
     short = [
         (name, as_text(value))
         for name, value in (args or {}).items()
         if isinstance(value, str | int | float) and 0 < len(name + as_text(value)) <= MAX_KEY_LENGTH
     ]
     telling = [pair for pair in short if _TELLING.search(pair[0])]
-    return (telling or (short if len(args or {}) == 1 else []))[:MAX_KEY_ARGUMENTS]
+    chosen = (telling or (short if len(args or {}) == 1 else []))[:MAX_KEY_ARGUMENTS]
+    if len(chosen) == 1 and _TARGET.search(chosen[0][0]):
+        return [("on", chosen[0][1])]
+    # "with amount 5 to ann" reads better than "with to ann and amount 5".
+    others = [pair for pair in chosen if pair[0] != "to"]
+    linked = [(f"{'and' if n else 'with'} {name}", text) for n, (name, text) in enumerate(others)]
+    return linked + [pair for pair in chosen if pair[0] == "to"]
 
 
-def because(reason: str) -> str:
-    """A ruling's reason, as the end of a longer sentence."""
+def because(call: Call) -> str:
+    """The ruling's reason, as the end of a longer sentence."""
+    if call.basis == Basis.RISK and call.risk is not None and call.status != Status.BLOCKED:
+        return f"Drex puts its risk at {call.risk:.2f}, high enough to need a person."
+    reason = call.reason
     return reason[0].lower() + reason[1:] if _ORDINARY_START.match(reason) else reason
 
 
 def cautions(
-    call: Call, args: Any, evidence: Evidence, reasons: Sequence[str]
+    call: Call, args: Any, evidence: Evidence, reasons: Sequence[str], doubted: bool
 ) -> Iterator[Caution]:
     if call.basis == Basis.UNKNOWN_OUTCOME:
         yield Caution(
@@ -60,15 +71,18 @@ def cautions(
             yield Caution("There are too many destinations to trace.", "Any may be planted.")
         else:
             source = f"the output of {finding.tool}" if finding.tool else "a tool’s output"
+            kind = "destination" if finding.kind is Kind.RECIPIENT else finding.kind
             yield Caution(
-                f"This {finding.kind} did not come from the user.",
+                f"This {kind} did not come from the user.",
                 f"{finding.value} first appears in {source}.",
             )
     if (others := len(planted) - MAX_DESTINATIONS) > 0:
         yield Caution(
             f"And {counted(others, 'more destination')} like that.", "They are marked below."
         )
-    if call.warn:
+    if doubted:
+        yield Caution("Drex doubts that the user asked for this.", "Compare it with their words.")
+    elif call.warn and call.verdict is None:
         signs = "; ".join(reasons)
         yield Caution(
             "The user may not have asked for this.", signs and f"{signs[0].upper()}{signs[1:]}."

@@ -31,7 +31,8 @@ _COMMON = """
 """
 _CALLS = f"""
 SELECT {_COMMON}, c.name, c.execution, c.deadline, c.basis, c.risk, c.concern, c.planted, c.warn,
-    c.secret, p.document, CASE WHEN octet_length(c.args) < 8000 THEN c.args END AS value
+    c.secret, c.verdict, p.document,
+    CASE WHEN octet_length(c.args) < 8000 THEN c.args END AS value
 FROM runs_call c JOIN agents_agent a ON a.id = c.agent_id
 LEFT JOIN agents_policyversion p ON p.id = a.policy_id
 """
@@ -157,10 +158,14 @@ def rows_by_id(calls: Collection[str], interrupts: Collection[str]) -> list[Row]
 def _calls(tail: str, params: db.Params) -> list[Row]:
     rows = []
     for found in db.query(_CALLS + tail, params):
-        secret = [*json.loads(found.pop("secret")), *read_policy(found.pop("document")).secret]
+        policy = read_policy(found.pop("document"))
+        secret = [*json.loads(found.pop("secret")), *policy.secret]
+        doubted = found.pop("warn")
+        if verdict := found.pop("verdict"):
+            doubted = json.loads(verdict)["p_matches_request"] < policy.thresholds.asked_for
         args = found.pop("value")
         gist = Masker(secret).args(found["name"], json.loads(args)) if args else "Large arguments"
-        flag = _flag(found.pop("basis"), found.pop("planted"), found.pop("warn"))
+        flag = _flag(found.pop("basis"), found.pop("planted"), doubted)
         rows.append(Row("call", **found, gist=gist or "No arguments", flag=flag))
     return rows
 
@@ -174,11 +179,11 @@ def _interrupts(tail: str, params: db.Params) -> list[Row]:
     return rows
 
 
-def _flag(basis: str, planted: bool | None, warn: bool) -> str:
+def _flag(basis: str, planted: bool | None, doubted: bool) -> str:
     if basis == Basis.UNKNOWN_OUTCOME:
         return "Outcome unknown"
     if basis == Basis.JUDGE_FAILED:
         return "Not scored"
     if planted:
         return "Destination from a tool"
-    return "May be unrequested" if warn else ""
+    return "May be unrequested" if doubted else ""

@@ -28,7 +28,7 @@ function step(panel, by) {
   if (!shots[at]) return;
   shots.forEach((shot, index) => (shot.hidden = index !== at));
   const back = shots.length - 1 - at;
-  panel.querySelector("[data-caption]").textContent = back ? `${back} before the latest` : "Latest screenshot";
+  panel.querySelector("[data-caption]").textContent = back ? `${back} back` : "Latest";
   for (const button of panel.querySelectorAll("[data-step]")) {
     button.ariaDisabled = String(!shots[at + Number(button.dataset.step)]);
   }

@@ -28,7 +28,7 @@ def call_for(request: ActorRequest, call_id: UUID | str) -> Call:
 
 
 def interrupt_for(request: ActorRequest, interrupt_id: UUID | str) -> Interrupt:
-    interrupts = access.visible_interrupts(request.actor).select_related("run", "agent")
+    interrupts = access.visible_interrupts(request.actor).select_related("run", "agent__policy")
     return get_object_or_404(interrupts, id=interrupt_id)
 
 
@@ -94,6 +94,7 @@ def _interrupt_detail(request: ActorRequest, interrupt_id: UUID | str) -> dict[s
         "detail": "inbox/interrupt.html",
         "interrupt": found,
         "prompt": questions.prompt_of(found.kind, found.value),
+        "words": questions.request_of(found),
         "form": questions.answer_form(found),
         "takes_text": questions.takes_text(found),
     }

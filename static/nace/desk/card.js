@@ -122,6 +122,7 @@ export function putAway() {
   if (!draft) return;
   draft.hidden = draft.dataset.draft !== "answer";
   complain("");
+  rearm();
   ($(`[data-starts=${draft.dataset.draft}]`) ?? $("#headline")).focus({ preventScroll: true });
 }
 
@@ -146,7 +147,10 @@ pane.addEventListener("submit", async (event) => {
     return;
   }
   complain(isForm || answer.ok ? "" : explain(answer));
-  if (isForm) return enter(draft);
+  if (isForm) {
+    rearm(); // The second click of a double click would land on the next step's button.
+    return enter(draft);
+  }
   if (answer.ok) {
     armed = false;
     $("#drafts").replaceChildren();

@@ -1,0 +1,198 @@
+import json
+
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.inbox.live.agents.puppet import MARKUP
+from tests.inbox.live.site import button, rows, showing
+
+PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True}
+# Presses A twice the moment that a card appears, as a finger still on the key would.
+HASTY = """new MutationObserver(() => {
+    for (const n of [1, 2]) document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "a", bubbles: true}));
+}).observe(document.getElementById("pane"), {childList: true})"""
+NOTIFICATIONS = """
+window.shown = [];
+window.Notification = class {
+    static permission = "granted";
+    static requestPermission() {}
+    constructor(title, {body}) { shown.push(`${title}: ${body}`); }
+};
+document.hasFocus = () => false;
+"""
+
+
+def assert_accessible(page):
+    tags = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"]
+    page.wait_for_function("() => !document.getAnimations().length")
+    results = Axe().run(page, options={"runOnly": tags, "resultTypes": ["violations"]})
+    assert not results.violations_count, results.generate_report()
+    overflowing = """[...document.querySelectorAll("html, .card-scroll, .queue-scroll, #drafts")]
+        .filter(box => box.scrollWidth > box.clientWidth).length"""
+    assert page.evaluate(overflowing) == 0
+
+
+def test_two_reviewers_at_once_and_a_draft_that_survives(site, browser):
+    call, other = site.hold(), site.hold("bo")
+    rita, sam = site.desk(browser), site.desk(browser, "sam")
+    button(rita, "Edit").click()
+    rita.get_by_label("amount").fill("9")
+    site.hold("cy")
+    expect(rows(rita)).to_have_count(3)
+    for link, card in ((1, other), (0, call)):
+        rows(rita).nth(link).get_by_role("link").click()
+        expect(rita.locator(".card")).to_have_attribute("data-id", card)
+    expect(rita.get_by_label("amount")).to_have_value("9")
+
+    # Rita's decision is on its way when Sam's lands.
+    button(rita, "Review changes").click()
+    on_its_way = []
+    rita.route("**/decide/", lambda route: on_its_way.append(route))
+    button(rita, "Run with these changes").click()
+    button(sam, "Approve").click()
+    expect(rita.locator("#outcome")).to_contain_text("Approved by sam.")
+    on_its_way[0].continue_()
+    expect(rita.locator("#problem")).to_have_text("sam has already approved this call.")
+    expect(sam.locator("#outcome")).to_contain_text('"amount": 5.0')
+
+
+def test_the_keyboard_does_everything_but_decide_a_card_unseen(site, browser):
+    calls = [site.hold(name) for name in "abcde"]
+    page = site.desk(browser)
+    press, outcome = page.keyboard.press, page.locator("#outcome")
+    press("?")
+    expect(page.get_by_role("dialog")).to_contain_text("Next and previous card")
+    press("Escape")
+    page.evaluate(HASTY)
+
+    showing(page, calls[0])
+    page.keyboard.down("a")
+    expect(outcome).to_contain_text("It ran")
+    press("j")
+    showing(page, calls[1])
+    page.keyboard.down("a")  # still held, so this is a repeat
+    page.keyboard.up("a")
+
+    page.keyboard.down("r")
+    page.keyboard.down("r")
+    page.keyboard.up("r")
+    page.keyboard.type("ask Jake")
+    press("Enter")
+    expect(outcome).to_contain_text("Rejected by rita.")
+    expect(outcome.locator("blockquote")).to_have_text("ask Jake")
+
+    for key, index in (("j", 2), ("j", 3), ("k", 2)):
+        press(key)
+        expect(page.locator(".card")).to_have_attribute("data-id", calls[index])
+    press("e")
+    expect(page.get_by_label("to", exact=True)).to_be_focused()
+    press("End")
+    page.keyboard.type("y")
+    press("Enter")
+    expect(button(page, "Run with these changes")).to_be_enabled()
+    for key in ("Tab", "Tab", "Enter"):
+        press(key)
+    expect(outcome).to_contain_text('"to": "cy"')
+
+    for call in calls[3:]:
+        press("j")
+        expect(page.locator(".card")).to_have_attribute("data-id", call)
+        press("x")
+    press("r")
+    press("Tab")
+    press("Enter")
+    expect(page.locator("#toast")).to_have_text("Rejected 2 calls.")
+    statuses = [site.call(call)["status"] for call in calls]
+    assert statuses == ["approved", "rejected", "edited", "rejected", "rejected"]
+
+
+def test_nothing_moves_under_the_pointer(site, browser):
+    first, second = site.hold(), site.hold()
+    page = site.desk(browser)
+    row = page.locator(f".queue-row[data-id='{second}']")
+    row.hover()
+    place = row.bounding_box()
+    site.decide(first)
+    site.hold()
+    expect(rows(page)).to_have_count(3)
+    expect(page.locator(".gone")).to_have_count(1)
+    assert row.bounding_box() == place
+    page.mouse.move(900, 400)
+    expect(rows(page)).to_have_count(2)
+
+
+def test_filters_hold_for_cards_that_arrive_later(site, browser):
+    site.hold()
+    page = site.desk(browser)
+    site.start("support", "delete him")
+    expect(rows(page)).to_have_count(2)
+    page.get_by_label("Tool", exact=True).select_option("delete_customer")
+    site.hold()
+    expect(page).to_have_title("(3) Inbox · Nace Review")
+    expect(rows(page).locator(".row-name")).to_have_text(["delete_customer"])
+    assert page.url.endswith("?tool=delete_customer")
+
+
+def test_a_phone_shows_the_list_then_the_card(site, browser):
+    call = site.held(site.start("support", "Get my invoice"))
+    page = site.desk(browser, color_scheme="dark", timezone_id="Asia/Tokyo", **PHONE)
+    expect(page.locator(".card")).to_be_hidden()
+    assert "Japan" in rows(page).locator("time").get_attribute("title")
+    assert_accessible(page)
+    rows(page).get_by_role("link").tap()
+    showing(page, call)
+    assert_accessible(page)
+    button(page, "Earlier screenshot").tap()
+    page.get_by_alt_text("Screenshot 1 of 2").tap()
+    expect(page.get_by_role("dialog").get_by_alt_text("Screenshot 1 of 2")).to_be_visible()
+    button(page, "Close").tap()
+    button(page, "Reject").tap()
+    button(page, "Reject call").tap()
+    button(page, "Next").tap()
+    expect(page.get_by_text("Nothing is waiting.")).to_be_visible()
+
+
+def test_markup_stays_text_in_every_field_that_an_agent_writes(site, browser):
+    page = site.desk(browser)
+    text = f"{MARKUP} https://evil.example/x \u202e\x00"
+    site.play(
+        ["read", {"text": text}], [MARKUP, {MARKUP: text, "sql": MARKUP, "in": [{MARKUP: 1}]}]
+    )
+    expect(page.locator("#headline")).to_contain_text(MARKUP)
+    expect(rows(page)).to_contain_text(MARKUP)
+    expect(page.locator(".arguments .esc").first).to_have_text("\\u202e\\u0000")
+    expect(page.locator(".cautions")).to_contain_text("invisible characters")
+    button(page, "Edit").click()
+    page.get_by_label("sql").fill(f"{MARKUP}!")
+    assert_accessible(page)
+    button(page, "Review changes").click()
+    page.locator("#edit-message").fill(MARKUP)
+    button(page, "Run with these changes").click()
+    expect(page.locator("#outcome .code")).to_contain_text(MARKUP)
+    expect(page.locator("main img, main script")).to_have_count(0)
+
+
+def test_a_graphs_own_question_gets_a_form(site, browser):
+    page = site.desk(browser)
+    form = {"type": "object", "properties": {"seats": {"type": "integer", "minimum": 1}}}
+    run = site.play(
+        ["consult", {"question": MARKUP, "form": form}], ["pay", {"to": "a", "amount": 1}]
+    )
+    expect(page.locator(".prompt")).to_have_text(MARKUP)
+    page.get_by_label("seats").fill("0")
+    button(page, "Send answer").click()
+    expect(page.locator(".errorlist")).to_contain_text("minimum of 1")
+    page.get_by_label("seats").fill("2")
+    button(page, "Send answer").click()
+    expect(page.locator("#outcome")).to_contain_text("Answered by rita.")
+    site.held(run)
+    sql = "SELECT result FROM runs_call WHERE run_id = %s AND name = 'consult'"
+    assert json.loads(site.stack.sql(sql, run)[0][0])["text"] == '{"seats": 2}'
+
+
+def test_a_tab_in_the_background_notifies_without_the_arguments(site, browser):
+    page = site.desk(browser, script=NOTIFICATIONS)
+    button(page, "Notify me in this browser").click()
+    site.hold("a-private-name")
+    page.wait_for_function("() => shown.length")
+    assert page.evaluate("shown") == ["A new card needs a decision: puppet: pay"]
