@@ -1,3 +1,53 @@
-from django.urls import URLPattern
+"""The API: its routers, and how a refusal is worded."""
 
-urlpatterns: list[URLPattern] = []
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+from ninja import NinjaAPI
+from ninja.errors import AuthenticationError, ValidationError
+
+from nace_review import db
+from nace_review.api import calls, interrupts, runs
+from nace_review.api.auth import Token
+from nace_review.api.wire import reply
+from nace_review.errors import Invalid, ReviewError
+
+api = NinjaAPI(
+    title="Nace Review",
+    version="1",
+    description="Start runs, follow them, and decide the tool calls that the gate holds.",
+    urls_namespace="api",
+    auth=Token(),
+)
+api.add_router("", runs.router)
+api.add_router("", calls.router)
+api.add_router("", interrupts.router)
+
+
+@api.exception_handler(ReviewError)
+def refused(request: HttpRequest, error: ReviewError) -> HttpResponse:
+    fields = {"fields": error.fields} if isinstance(error, Invalid) else {}
+    return reply({"detail": str(error), **fields}, error.status)
+
+
+@api.exception_handler(ValidationError)
+def bad_parameter(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    return refused(request, Invalid({str(each["loc"][-1]): each["msg"] for each in error.errors}))
+
+
+@api.exception_handler(AuthenticationError)
+def unknown_token(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    response = reply({"detail": "Send a valid token, as `Authorization: Bearer TOKEN`."}, 401)
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def database_away(request: HttpRequest, error: Exception) -> HttpResponse:
+    response = reply({"detail": "The database is not answering. Try again shortly."}, 503)
+    response["Retry-After"] = "1"
+    return response
+
+
+for unreachable in db.Unreachable:
+    api.add_exception_handler(unreachable, database_away)
+
+urlpatterns = [path("", api.urls)]

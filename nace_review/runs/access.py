@@ -49,6 +49,16 @@ def visible_interrupts(actor: Actor) -> QuerySet[Interrupt]:
     return Interrupt.objects.filter(_visible(actor, "run__starter"), carded=False)
 
 
+def visible_sql(actor: Actor, starter: str) -> tuple[str, dict[str, Any]]:
+    """The same rule as a condition on `agent_id`, given the SQL for who started the run."""
+    if actor.is_operator:
+        return "true", {}
+    seen = "agent_id = ANY(%(reviewed)s::bigint[])"
+    if actor.is_developer:
+        seen = f"({seen} OR {starter} = %(viewer)s)"
+    return seen, {"reviewed": reviewed_agents(actor), "viewer": actor.id}
+
+
 def _visible(actor: Actor, starter: str) -> Any:
     if actor.is_operator:
         return Q()

@@ -1,0 +1,114 @@
+"""Calls, and decisions on them."""
+
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpResponse
+from ninja import Query, Router
+
+from gate.ledger import Status
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.agents.models import read_policy
+from nace_review.api import shapes
+from nace_review.api.auth import ApiRequest
+from nace_review.api.paging import Paging, Slug
+from nace_review.api.wire import read_body, reply, takes
+from nace_review.errors import Invalid, NotFound
+from nace_review.runs import access, actions
+from nace_review.runs.models import Call
+
+router = Router(tags=["Calls"])
+
+_AGENT = "agents_agent a LEFT JOIN agents_policyversion p ON p.id = a.policy_id"
+_COLUMNS = """
+    id::text, run_id::text, agent_id, tool_call_id, name, args, edited_args, secret, verdict,
+    ruling, basis, status, execution, reason, message, decided_by, decided_at, deadline, created_at
+"""
+
+
+class CallQuery(Paging):
+    run: UUID | None = None
+    agent: Slug = ""
+    status: Status | None = None
+
+
+def find_calls(actor: Actor, asked: CallQuery, call_id: UUID | None = None) -> list[Any]:
+    """Plain SQL, since building the query and its models would cost more than running it."""
+    oldest = asked.order == "oldest"
+    seen, params = access.visible_sql(actor, "(SELECT starter_id FROM runs_run WHERE id = run_id)")
+    conditions = {
+        seen: True,
+        "id = %(id)s": call_id,
+        "run_id = %(run)s": asked.run,
+        "agent_id IN (SELECT id FROM agents_agent WHERE slug = %(agent)s)": asked.agent,
+        # Spelt out, or a prepared statement could not use the index of pending calls.
+        f"status = '{asked.status}'": asked.status,
+        f"id {'>' if oldest else '<'} %(cursor)s": asked.cursor,
+    }
+    order = "ASC" if oldest else "DESC"
+    sql = f"""
+    SELECT {_COLUMNS}, slug, document FROM (
+        SELECT * FROM runs_call WHERE {" AND ".join(k for k, on in conditions.items() if on)}
+        ORDER BY id {order} LIMIT {asked.limit + 1}
+    ) c JOIN (SELECT a.id AS agent_id, a.slug, p.document FROM {_AGENT}) a USING (agent_id)
+    ORDER BY c.id {order}
+    """
+    return db.query(sql, {**params, **vars(asked), "id": call_id})
+
+
+def show_row(row: dict[str, Any]) -> dict[str, Any]:
+    return show_call(db.instance(Call, row), row)
+
+
+def show_call(call: Call, agent: dict[str, Any]) -> dict[str, Any]:
+    masker = call.masker(*read_policy(agent["document"]).secret)
+    return {
+        "id": call.id,
+        "run": call.run_id,
+        "agent": agent["slug"],
+        "tool_call_id": call.tool_call_id,
+        "name": call.name,
+        "args": masker.args(call.name, call.args),
+        "edited_args": masker.args(call.name, call.edited_args),
+        "verdict": call.verdict,
+        "ruling": call.ruling,
+        "basis": call.basis,
+        "status": call.status,
+        "execution": call.execution,
+        "reason": masker.text(call.reason),
+        "message": masker.text(call.message),
+        "decided_by": call.decided_by or None,
+        "decided_at": call.decided_at,
+        "deadline": call.deadline,
+        "created_at": call.created_at,
+    }
+
+
+@router.get("/calls", response=shapes.answers(shapes.Page[shapes.Call]))
+def list_calls(request: ApiRequest, asked: Query[CallQuery]) -> HttpResponse:
+    return asked.page(find_calls(request.auth, asked), show_row)
+
+
+@router.get("/calls/{id}", response=shapes.answers(shapes.Call))
+def get_call(request: ApiRequest, id: UUID) -> HttpResponse:
+    rows = find_calls(request.auth, CallQuery(), id)
+    if not rows:
+        raise NotFound("There is no such call.")
+    return reply(show_row(rows[0]))
+
+
+@router.post(
+    "/calls/{id}/decision",
+    response=shapes.answers(shapes.Call, 200, 409),
+    openapi_extra=takes(shapes.NewDecision),
+)
+def decide_call(request: ApiRequest, id: UUID) -> HttpResponse:
+    """One decision wins. A later one gets a 409 that says who decided, and what."""
+    body = read_body(request, shapes.NewDecision)
+    if body.args is not None and body.type != "edit":
+        raise Invalid({"args": "Only an edit takes arguments."})
+    decision = actions.Decision(body.type, body.message or "", body.args)
+    call = actions.decide(id, decision, acting_user=request.auth)
+    (agent,) = db.query(f"SELECT slug, document FROM {_AGENT} WHERE a.id = %s", [call.agent_id])
+    return reply(show_call(call, agent))

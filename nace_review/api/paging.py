@@ -1,0 +1,30 @@
+"""Pages of a list. Ids sort by time, so the last id of a page is the cursor."""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from pydantic import BaseModel, Field
+
+from nace_review.api.wire import reply
+
+Slug = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=200)]
+
+
+class Paging(BaseModel):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: UUID | None = None
+    order: Literal["oldest", "newest"] = "oldest"
+
+    def cut(self, rows: QuerySet[Any]) -> list[Any]:
+        """One row more than the page, which tells whether another follows."""
+        oldest = self.order == "oldest"
+        if self.cursor:
+            rows = rows.filter(**{"id__gt" if oldest else "id__lt": self.cursor})
+        return list(rows.order_by("id" if oldest else "-id")[: self.limit + 1])
+
+    def page(self, rows: Sequence[Any], show: Callable[[Any], dict[str, Any]]) -> HttpResponse:
+        items = [show(row) for row in rows[: self.limit]]
+        return reply({"items": items, "next": items[-1]["id"] if len(rows) > self.limit else None})

@@ -1,0 +1,127 @@
+"""Starting, reading, cancelling and retrying runs."""
+
+from typing import Any, Literal
+from uuid import UUID
+
+from django.db.models import F
+from django.http import HttpResponse
+from ninja import Query, Router
+
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.agents.models import Agent
+from nace_review.api import shapes
+from nace_review.api.auth import ApiRequest
+from nace_review.api.paging import Paging, Slug
+from nace_review.api.wire import read_body, reply, takes
+from nace_review.errors import Forbidden, Invalid, NotFound
+from nace_review.fields import storable
+from nace_review.runs import access, actions
+from nace_review.runs.masking import thread_masker
+from nace_review.runs.models import Run, RunStatus
+
+router = Router(tags=["Runs"])
+
+_LARGE = ("input", "context", "said")
+_RUN = f"""
+SELECT {db.columns(Run, "r", without=_LARGE)}, (SELECT slug FROM agents_agent WHERE id = agent_id)
+FROM runs_run r WHERE id = %(id)s
+"""
+_AGENT = f"SELECT {db.columns(Agent, 'a')} FROM agents_agent a WHERE slug = %s AND NOT removed"
+_IDEMPOTENCY_KEY = {
+    "in": "header",
+    "name": "Idempotency-Key",
+    "description": "Send the same key again, and get the first run back instead of a second.",
+    "schema": {"type": "string", "minLength": 1, "maxLength": 200},
+}
+
+
+class RunQuery(Paging):
+    agent: Slug = ""
+    thread_id: Slug = ""
+    status: RunStatus | None = None
+    order: Literal["oldest", "newest"] = "newest"
+
+
+def show_run(run: Run, slug: str, actor: Actor) -> dict[str, Any]:
+    ending = {
+        "output": run.output,
+        "error": run.error or None,
+        "traceback": (actor.is_developer and run.traceback) or None,
+    }
+    if any(ending.values()):
+        ending = thread_masker(run.thread_id).text(ending)
+    return {
+        "id": run.id,
+        "agent": slug,
+        "thread_id": run.thread_id,
+        "status": run.status,
+        **ending,
+        "started_by": run.started_by,
+        "created_at": run.created_at,
+        "finished_at": run.finished_at,
+    }
+
+
+def read_run(actor: Actor, run_id: UUID) -> dict[str, Any]:
+    seen, params = access.visible_sql(actor, "starter_id")
+    rows = db.query(f"{_RUN} AND {seen}", {**params, "id": run_id})
+    if not rows:
+        raise NotFound("There is no such run.")
+    return show_run(db.instance(Run, rows[0]), rows[0]["slug"], actor)
+
+
+@router.post(
+    "/runs",
+    response=shapes.answers(shapes.Run, 201, 409),
+    openapi_extra={**takes(shapes.NewRun), "parameters": [_IDEMPOTENCY_KEY]},
+)
+def start_run(request: ApiRequest) -> HttpResponse:
+    """Answers 409 if the thread is busy, or is waiting for a person."""
+    if not request.auth.is_developer:  # first, so that a refusal doesn't tell which agents exist
+        raise Forbidden("Starting a run needs the developer role.")
+    body = read_body(request, shapes.NewRun)
+    if not isinstance(body.context, dict | None):
+        raise Invalid({"context": "Send the runtime context as an object."})
+    rows = db.query(_AGENT, [storable(body.agent)])
+    if not rows:
+        raise Invalid({"agent": "There is no such agent. GET /api/v1/agents lists them."})
+    run = actions.start_run(
+        db.instance(Agent, rows[0]),
+        body.input,
+        acting_user=request.auth,
+        thread_id=body.thread_id,
+        context=body.context,
+        idempotency_key=request.META.get("HTTP_IDEMPOTENCY_KEY"),
+    )
+    return reply(show_run(run, body.agent, request.auth), 201)
+
+
+@router.get("/runs", response=shapes.answers(shapes.Page[shapes.Run]))
+def list_runs(request: ApiRequest, asked: Query[RunQuery]) -> HttpResponse:
+    """A list leaves out `output` and `traceback`, which can be long."""
+    filters = {"agent__slug": asked.agent, "thread": asked.thread_id, "status": asked.status}
+    runs = access.visible_runs(request.auth).filter(**{k: v for k, v in filters.items() if v})
+    found = asked.cut(runs.defer(*_LARGE, "output", "traceback").annotate(slug=F("agent__slug")))
+    for run in found:
+        run.output, run.traceback = None, ""
+    return asked.page(found, lambda run: show_run(run, run.slug, request.auth))
+
+
+@router.get("/runs/{id}", response=shapes.answers(shapes.Run))
+def get_run(request: ApiRequest, id: UUID) -> HttpResponse:
+    return reply(read_run(request.auth, id))
+
+
+@router.post("/runs/{id}/cancel", response=shapes.answers(shapes.Run))
+def cancel_run(request: ApiRequest, id: UUID) -> HttpResponse:
+    """Withdraws its cards and stops its work. A run that has ended stays as it is."""
+    actions.cancel_run(id, acting_user=request.auth)
+    return reply(read_run(request.auth, id))
+
+
+@router.post("/runs/{id}/retry", response=shapes.answers(shapes.Run, 200, 409))
+def retry_run(request: ApiRequest, id: UUID) -> HttpResponse:
+    """A failed run goes on from its last checkpoint. Calls that already ran don't run again."""
+    run = actions.retry_run(id, acting_user=request.auth)
+    return reply(show_run(run, run.agent.slug, request.auth))

@@ -1,0 +1,140 @@
+"""The bodies of requests and answers. An answer's shape only documents it: none is validated."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from gate.ledger import Execution, Status
+from gate.verdict import Action, Basis
+from nace_review.runs.models import InterruptStatus, RunStatus
+
+Item = TypeVar("Item")
+
+
+class Request(BaseModel):
+    # A misspelt field would otherwise be dropped without a word.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class NewRun(Request):
+    agent: str = Field(description="The agent's slug.", examples=["support"])
+    input: Any = Field(
+        description="The graph's input, or a string for one user message.",
+        json_schema_extra={"type": ["string", "object"]},
+    )
+    thread_id: str | None = Field(None, description="Continues this thread, or begins it.")
+    context: Any = Field(
+        None,
+        description="The graph's runtime context.",
+        json_schema_extra={"type": ["object", "null"]},
+    )
+
+
+class NewDecision(Request):
+    type: Literal["approve", "reject", "edit"]
+    message: str | None = Field(None, description="Your reason. The model reads a rejection's.")
+    args: Any = Field(
+        None,
+        description="For an edit: all of the arguments. Masked ones may stay masked.",
+        json_schema_extra={"type": ["object", "null"]},
+    )
+
+
+class NewAnswer(Request):
+    value: Any
+
+
+class Problem(BaseModel):
+    detail: str
+    fields: dict[str, str] = Field({}, description="For a 422: what is wrong, by dotted path.")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="Send it as `cursor` for the next page.")
+
+
+class Verdict(BaseModel):
+    risk: float
+    p_destructive: float
+    p_matches_request: float
+    risk_levels: list[float] = Field(description="Each level's probability, lowest first.")
+    extra: dict[str, float] = Field(description="The policy's own questions, by id.")
+    model: str
+    request_id: str | None
+    input_tokens: int
+    output_tokens: int
+    milliseconds: float
+
+
+class Call(BaseModel):
+    id: UUID
+    run: UUID
+    agent: str
+    tool_call_id: str | None
+    name: str
+    args: Any = Field(description="As the agent asked, with secrets masked.")
+    edited_args: Any = Field(description="What a reviewer changed them to, or null.")
+    verdict: Verdict | None
+    ruling: Action
+    basis: Basis
+    status: Status
+    execution: Execution
+    reason: str = Field(description="Why the gate allowed, held or blocked it.")
+    message: str = Field(description="What the reviewer wrote.")
+    decided_by: str | None
+    decided_at: datetime | None
+    deadline: datetime | None
+    created_at: datetime
+
+
+class Interrupt(BaseModel):
+    id: UUID
+    run: UUID
+    agent: str
+    value: Any
+    response_schema: Any
+    status: InterruptStatus
+    error: str | None = Field(description="Why the graph did not take the previous answer.")
+    answer: Any
+    answered_by: str | None
+    created_at: datetime
+
+
+class Run(BaseModel):
+    id: UUID
+    agent: str
+    thread_id: str
+    status: RunStatus
+    output: Any = Field(description="Null until the run succeeds, and in a list.")
+    error: str | None
+    traceback: str | None = Field(description="For developers only.")
+    started_by: str
+    created_at: datetime
+    finished_at: datetime | None
+
+
+class Progress(Run):
+    calls: list[Call] = Field(description="Those that wait for a decision.")
+    interrupts: list[Interrupt] = Field(description="Those that wait for an answer.")
+
+
+class Thread(BaseModel):
+    id: str
+    agent: str
+    created_at: datetime
+
+
+class Agent(BaseModel):
+    slug: str
+    name: str
+    description: str
+    kind: str
+    enabled: bool
+    input_schema: Any
+
+
+def answers(shape: Any, status: int = 200, *refusals: int) -> dict[Any, Any]:
+    return {status: shape, frozenset({401, 403, 404, 413, 422, 429, 503, *refusals}): Problem}

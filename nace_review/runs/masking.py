@@ -1,0 +1,31 @@
+"""The secrets of a thread, for whatever shows its messages, errors or results."""
+
+from __future__ import annotations
+
+import json
+
+from gate.secrets import Masker
+from nace_review import db
+from nace_review.agents.models import read_policy
+
+_POLICY = """
+SELECT p.document FROM runs_thread t JOIN agents_agent a ON a.id = t.agent_id
+JOIN agents_policyversion p ON p.id = a.policy_id WHERE t.id = %s
+"""
+_CALLS = """
+SELECT c.name, c.args, c.edited_args, c.secret
+FROM runs_run r JOIN runs_call c ON c.run_id = r.id
+WHERE r.thread_id = %s AND (%s OR c.secret <> '[]')
+"""
+
+
+def thread_masker(thread_id: str, *patterns: str) -> Masker:
+    """One that knows each secret value in the thread's calls, by the live policy's marks too."""
+    masker = Masker(patterns)
+    for row in db.query(_POLICY, [thread_id]):
+        masker.include(read_policy(row["document"]).secret)
+    for row in db.query(_CALLS, [thread_id, bool(masker)]):
+        masker.include(json.loads(row["secret"]))
+        for args in filter(None, (row["args"], row["edited_args"])):
+            masker.args(row["name"], json.loads(args))
+    return masker
