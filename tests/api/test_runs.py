@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import register
+from nace_review.api import shapes
+from nace_review.runs.models import Run
+from tests.inbox.rows import hold, waiting_run
+
+HELLO = {"agent": "billing", "input": "Hello"}
+
+
+@pytest.fixture(autouse=True)
+def billing(db):
+    return register("billing", acting_user=SYSTEM)
+
+
+def test_a_run_starts_with_exactly_the_input_and_context_sent(dev):
+    sent = {"z": "\0\ud800", "a": [1.0, 10**40]}
+    started = dev.post("/runs", {"agent": "billing", "input": sent, "context": sent})
+    shown = started.json()
+    assert (started.status_code, shown["status"], shown["error"]) == (201, "queued", None)
+    assert shapes.Run(**shown).model_dump().keys() == shown.keys()
+    assert dev.get(f"/runs/{shown['id']}").json() == shown
+    run = Run.objects.get()
+    assert json.dumps(run.input) == json.dumps(run.context) == json.dumps(sent)
+
+
+@pytest.mark.parametrize(
+    ("change", "field"),
+    [
+        ({"agent": "nobody"}, "agent"),
+        ({"agent": "\0\ud800"}, "agent"),
+        ({"input": 5}, "input"),
+        ({"input": {"n": float("nan")}}, "input"),
+        ({"input": {"n": json.loads("[" * 110 + "]" * 110)}}, "input"),
+        ({"input": {"messages": [{"role": "pirate"}]}}, "input.messages"),
+        ({"thread_id": "a\0"}, "thread_id"),
+        ({"thread_id": 5}, "thread_id"),
+        ({"context": []}, "context"),
+        ({"thread": "t"}, "thread"),
+    ],
+)
+def test_bad_input_is_named_before_anything_is_queued(dev, change, field):
+    refused = dev.post("/runs", HELLO | change)
+    assert (refused.status_code, list(refused.json()["fields"])) == (422, [field])
+    assert not Run.objects.exists()
+
+
+def test_only_a_developer_starts_a_run(rita, olga, agent_api):
+    assert {api.post("/runs", HELLO).status_code for api in (rita, olga, agent_api)} == {403}
+
+
+def test_a_thread_takes_one_run_at_a_time_and_is_free_after_a_cancel(dev):
+    body = HELLO | {"thread_id": "chat/1"}
+    first = dev.post("/runs", body).json()
+    card = hold(run=Run.objects.get())
+    assert dev.post("/runs", body).status_code == 409
+    assert dev.post(f"/runs/{first['id']}/cancel").json()["status"] == "cancelled"
+    assert dev.get(f"/calls/{card.id}").json()["status"] == "cancelled"
+    second = dev.post("/runs", body).json()
+    assert [run["id"] for run in dev.items("/runs", thread_id="chat/1")] == [
+        second["id"],
+        first["id"],
+    ]
+    assert [run["id"] for run in dev.items("/runs", status="cancelled")] == [first["id"]]
+
+
+def test_an_idempotency_key_gives_the_first_run_back(dev):
+    first, again = (dev.post("/runs", HELLO, **{"Idempotency-Key": "k"}) for _ in range(2))
+    assert (again.status_code, again.json()["id"]) == (201, first.json()["id"])
+    other = dev.post("/runs", HELLO | {"input": "Bye"}, **{"Idempotency-Key": "k"})
+    assert list(other.json()["fields"]) == ["Idempotency-Key"]
+
+
+def test_a_failed_run_shows_its_traceback_to_developers_only_and_can_be_retried(dev, rita, olga):
+    run = waiting_run(starter=dev.user)
+    assert dev.post(f"/runs/{run.id}/retry").status_code == 409
+    Run.objects.update(status="failed", error="ValueError", traceback="Traceback")
+    seen = [api.get(f"/runs/{run.id}").json()["traceback"] for api in (dev, rita, olga)]
+    assert seen == ["Traceback", None, None]
+    assert rita.post(f"/runs/{run.id}/retry").status_code == 403
+    assert dev.post(f"/runs/{run.id}/retry").json()["status"] == "queued"
