@@ -4,30 +4,98 @@ from __future__ import annotations
 
 from typing import Any
 
-from gate.messages import read_messages
-from gate.values import as_text
+from gate.drex.images import scrub_media
+from gate.messages import Message, read_message
+from gate.values import as_text, clip
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
-from nace_review.schemas import require_json
+from nace_review.schemas import MAX_FAULTS, require_json, require_valid
+
+# Stands in an input schema for a conversation, which LangChain takes in many spellings.
+MESSAGES = {"title": "Messages", "type": "array", "format": "messages"}
+_ANY_CHAT = {"properties": {"messages": MESSAGES}}
 
 
-def graph_input(agent: Agent, sent: Any) -> Any:
+def takes_messages(agent: Agent) -> bool:
+    return bool((agent.input_schema or _ANY_CHAT).get("properties", {}).get("messages") == MESSAGES)
+
+
+def graph_input(agent: Agent, sent: Any) -> dict[str, Any]:
     """The graph's input. A string stands for one user message. Raises Invalid."""
-    require_json(sent, "input")
+    schema, chat = agent.input_schema or _ANY_CHAT, takes_messages(agent)
     if isinstance(sent, str):
-        return {"messages": [{"role": "user", "content": sent}]}
+        if not sent.strip():
+            raise Invalid({"input": "The message is empty."})
+        if chat and schema.get("required", []) in ([], ["messages"]):
+            return {"messages": [{"role": "user", "content": sent}]}
+        sent = (
+            {"messages": [{"role": "user", "content": sent}]} if chat else _as_field(schema, sent)
+        )
     if not isinstance(sent, dict):
         raise Invalid({"input": "Send a string, or the graph's input as an object."})
+    require_json(sent, "input")
+    _require_known(schema, sent, "input")
+    if chat and "messages" in sent:
+        _require_messages(sent["messages"])
+        if len(sent) > 1 or len(schema.get("required", ())) > 1:
+            require_valid(schema, {**sent, "messages": []}, "input")
+    else:
+        require_valid(schema, sent, "input")
     return sent
 
 
+def require_context(agent: Agent, context: Any) -> None:
+    """Checks a run's runtime context. Raises Invalid."""
+    if context is None:
+        return
+    require_json(context, "context")
+    if agent.context_schema:
+        require_valid(agent.context_schema, context, "context")
+
+
 def words_of(given: Any) -> list[str]:
-    """What the person said in a graph's input: their messages, and any other fields."""
+    """What the person said in a graph's input: any other fields, then their messages."""
     fields = dict(given)
-    messages = fields.pop("messages", [])
     try:
-        read = read_messages(messages if isinstance(messages, list) else [messages])
-    except ValueError as error:
-        raise Invalid({"input.messages": str(error).splitlines()[0]}) from error
-    others = [as_text(fields)] if fields else []
-    return [*others, *(message.text for message in read if message.role == "user")]
+        messages = [read_message(item) for item in _listed(fields.get("messages", []))]
+        fields.pop("messages", None)
+    except ValueError:  # a field that only shares the name
+        messages = list[Message]()
+    others = [as_text(scrub_media(fields))] if fields else []
+    return [*others, *(scrub_media(each.text) for each in messages if each.role == "user")]
+
+
+def _as_field(schema: dict[str, Any], text: str) -> dict[str, str]:
+    """With no conversation to add it to, a string fills the one field that needs it."""
+    fields = schema.get("properties", {})
+    needed = schema.get("required") or list(fields)
+    if len(needed) == 1 and fields[needed[0]].get("type") == "string":
+        return {needed[0]: text}
+    raise Invalid({"input": f"This agent takes no message. Send an object. {_fields(schema)}"})
+
+
+def _require_known(schema: dict[str, Any], sent: dict[str, Any], root: str) -> None:
+    if schema.get("additionalProperties") is False:
+        unknown = [name for name in sent if name not in schema.get("properties", {})]
+        if unknown:
+            missing = [name for name in schema.get("required", ()) if name not in sent]
+            fault = f"There is no such field. {_fields(schema)}"
+            faults = {f"{root}.{clip(name, 100)}": fault for name in unknown[:MAX_FAULTS]}
+            raise Invalid(faults | {f"{root}.{name}": "This is required." for name in missing})
+
+
+def _fields(schema: dict[str, Any]) -> str:
+    return f"Its fields are: {clip(', '.join(schema.get('properties', ())), 300) or 'none'}."
+
+
+def _require_messages(messages: Any) -> None:
+    for place, item in enumerate(_listed(messages)):
+        try:
+            read_message(item)
+        except ValueError as error:
+            fault = 'This is not a message, like {"role": "user", "content": "Hello"}.'
+            raise Invalid({f"input.messages.{place}": fault}) from error
+
+
+def _listed(messages: Any) -> list[Any]:
+    return messages if isinstance(messages, list) else [messages]

@@ -1,48 +1,90 @@
-"""Turns a registered agent into a graph."""
+"""Turns a registered agent into a graph, for each leg of each run."""
 
 from __future__ import annotations
 
-import importlib.util
-import json
-import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from functools import cache
-from pathlib import Path
+import asyncio
+import contextvars
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool
 
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.contents import tools_of
+from nace_review.agents.factories import as_graph, call_factory, is_factory
+from nace_review.agents.importing import import_entry
+from nace_review.agents.middleware import bridge_sync_middleware
+from nace_review.agents.models import ENDED_PROCESS, Agent, Kind
+from nace_review.agents.project import EXAMPLE, LoadError, agents_project, read_project
+
+__all__ = ["open_graph", "tools_of"]
+
+LOAD_SECONDS = 60
 
 
-def graph_keys() -> list[str]:
-    return list(_entries(settings.AGENTS_DIR)) if settings.AGENTS_DIR else []
+@dataclass(frozen=True)
+class _Source:
+    """A graph that is ready, or else a factory."""
+
+    graph: Any = None
+    factory: Any = None
+
+
+_sources: dict[Any, Future[_Source]] = {}
 
 
 @asynccontextmanager
 async def open_graph(agent: Agent, config: RunnableConfig) -> AsyncIterator[Any]:
-    """The compiled graph for one stretch of one run. It must not block the loop."""
-    example = Path(__file__).parent.parent / "example"
-    folder = example if agent.kind == Kind.EXAMPLE else settings.AGENTS_DIR
-    path, _, name = _entries(folder)[agent.graph].rpartition(":")
-    found = getattr(_module(folder / path), name)
-    yield found if hasattr(found, "astream") else found()
+    """The compiled graph. The agent's own blocking code runs in threads, never on the loop."""
+    if agent.load_error.startswith(ENDED_PROCESS):
+        raise LoadError(f"{agent.load_error} Fix it, then run `nace-review agents sync`.")
+    source = await _once((agent.kind, settings.AGENTS_DIR, agent.graph), lambda: _import(agent))
+    if source.graph is not None:
+        yield source.graph
+        return
+    async with AsyncExitStack() as stack:
+        yield await call_factory(source.factory, config, stack)
 
 
-def tools_of(graph: Any) -> dict[str, BaseTool]:
-    """The tools that can be found in a graph without running it."""
-    nodes = (getattr(node, "bound", None) for node in graph.nodes.values())
-    return {k: v for node in nodes for k, v in getattr(node, "tools_by_name", {}).items()}
+def _import(agent: Agent) -> _Source:
+    bridge_sync_middleware()
+    project = read_project(EXAMPLE) if agent.kind == Kind.EXAMPLE else agents_project()
+    found = import_entry(project, agent.graph)
+    if (graph := as_graph(found.value)) is not None:
+        return _Source(graph)
+    if callable(found.value) and is_factory(found.value):
+        return _Source(factory=found.value)
+    raise LoadError(f"{found.name} is a {type(found.value).__name__}, not a graph or a function.")
 
 
-def _entries(folder: Any) -> dict[str, str]:
-    return dict(json.loads((folder / "langgraph.json").read_bytes())["graphs"])
+async def _once(key: Any, load: Callable[[], _Source]) -> _Source:
+    """Runs that come together share one load. One that failed is tried again by the next."""
+    mine: Future[_Source] = Future()
+    future = _sources.setdefault(key, mine)
+    if future is mine:
+        mine.set_running_or_notify_cancel()  # so that a cancelled run can't cancel it for others
+        thread = threading.Thread(target=_settle, args=[key, mine, load], name="load", daemon=True)
+        # In an empty context: a thread that the import starts must not keep this run's gate.
+        contextvars.Context().run(thread.start)
+    if not future.done():
+        waiting = asyncio.wrap_future(future)
+        waiting.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.wait([waiting], timeout=LOAD_SECONDS)
+        if not future.done():
+            raise LoadError(f"It was still loading after {LOAD_SECONDS} seconds.")
+    return future.result()
 
 
-@cache
-def _module(path: Path) -> Any:
-    sys.path.insert(0, str(path.parent))
-    return importlib.import_module(path.stem)
+def _settle(key: Any, future: Future[_Source], load: Callable[[], _Source]) -> None:
+    try:
+        future.set_result(load())
+    except BaseException as error:
+        del _sources[key]
+        if not isinstance(error, Exception):
+            cause, error = error, LoadError(f"Importing it raised {error!r}.")
+            error.__cause__ = cause
+        future.set_exception(error)

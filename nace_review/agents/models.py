@@ -12,9 +12,12 @@ from gate.policy import Policy
 from gate.secrets import schema_secrets
 from nace_review.fields import ExactJSON, UntrustedText
 
+ENDED_PROCESS = "Loading it ended the process"  # how such a `load_error` begins
+
 
 class Kind(models.TextChoices):
     GRAPH = "graph", "A graph or function from the agents folder"
+    MADE = "made", "Made here, from a model and MCP servers"
     EXAMPLE = "example", "The bundled example"
     OUTSIDE = "outside", "An outside process"
 
@@ -51,7 +54,10 @@ class Agent(models.Model):
     max_steps = models.PositiveIntegerField(
         default=1000, validators=[MinValueValidator(1)], help_text="Graph steps in one run."
     )
+    blueprint = ExactJSON(null=True, editable=False)  # a blueprint.Blueprint, if it was made here
+    confirmed = ExactJSON(default=dict, editable=False)  # each MCP tool's accepted fingerprint
     input_schema = ExactJSON(null=True, editable=False)
+    context_schema = ExactJSON(null=True, editable=False)
     load_error = UntrustedText(blank=True, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(auto_now=True)
@@ -113,6 +119,9 @@ class Tool(models.Model):
     description = UntrustedText(blank=True)
     schema = ExactJSON(default=dict)
     read_only_hint = models.BooleanField(default=False)  # what its own metadata says
+    in_graph = models.BooleanField(default=False)  # found there by the latest survey
+    from_server = models.BooleanField(default=False)  # an MCP server wrote its description
+    suggests_read_only = models.BooleanField(default=False)  # on that server's word alone
 
     class Meta:
         ordering = ["name"]
@@ -120,3 +129,12 @@ class Tool(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class Survey(models.Model):
+    """The latest loading of an agent. Apart from its row, which every leg of a run reads."""
+
+    agent = models.OneToOneField(Agent, models.CASCADE, primary_key=True)
+    at = models.DateTimeField(auto_now=True)
+    outline = ExactJSON(null=True)
+    warnings = ExactJSON(default=list)

@@ -22,6 +22,7 @@ from gate.errors import HookError
 from gate.gate import Gate
 from gate.ledger import Ledger
 from nace_review import db
+from nace_review.agents.middleware import bridge_sync_middleware
 from nace_review.runs import wake
 from nace_review.runs.actions import expire_overdue, leases
 from nace_review.runs.judging import shared_judge
@@ -29,7 +30,6 @@ from nace_review.ticks import tick
 from nace_review.worker.engine import Engine
 from nace_review.worker.keeper import Fate
 from nace_review.worker.leg import Leg
-from nace_review.worker.middleware import bridge_sync_middleware
 from nace_review.worker.models import Worker
 
 EX_CONFIG = 78
@@ -165,7 +165,7 @@ class Runner:
         self._report()
 
     def _watch_loop(self) -> None:
-        """A thread can't be stopped, so a blocked loop is left behind with the run that blocks it."""
+        """A thread can't be stopped, so a blocked loop is left behind with its culprit."""
         seconds, culprit = self.engine.blocked_for()
         if seconds < settings.BLOCKED_LOOP_SECONDS:
             return

@@ -33,6 +33,7 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             ("graph", "A graph or function from the agents folder"),
+                            ("made", "Made here, from a model and MCP servers"),
                             ("example", "The bundled example"),
                             ("outside", "An outside process"),
                         ],
@@ -77,7 +78,10 @@ class Migration(migrations.Migration):
                         validators=[django.core.validators.MinValueValidator(1)],
                     ),
                 ),
+                ("blueprint", nace_review.fields.ExactJSON(editable=False, null=True)),
+                ("confirmed", nace_review.fields.ExactJSON(default=dict, editable=False)),
                 ("input_schema", nace_review.fields.ExactJSON(editable=False, null=True)),
+                ("context_schema", nace_review.fields.ExactJSON(editable=False, null=True)),
                 ("load_error", nace_review.fields.UntrustedText(blank=True, editable=False)),
                 (
                     "created_at",
@@ -151,6 +155,9 @@ class Migration(migrations.Migration):
                 ("description", nace_review.fields.UntrustedText(blank=True)),
                 ("schema", nace_review.fields.ExactJSON(default=dict)),
                 ("read_only_hint", models.BooleanField(default=False)),
+                ("in_graph", models.BooleanField(default=False)),
+                ("from_server", models.BooleanField(default=False)),
+                ("suggests_read_only", models.BooleanField(default=False)),
                 (
                     "agent",
                     models.ForeignKey(
@@ -164,6 +171,23 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["name"],
             },
+        ),
+        migrations.CreateModel(
+            name="Survey",
+            fields=[
+                (
+                    "agent",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="agents.agent",
+                    ),
+                ),
+                ("at", models.DateTimeField(auto_now=True)),
+                ("outline", nace_review.fields.ExactJSON(null=True)),
+                ("warnings", nace_review.fields.ExactJSON(default=list)),
+            ],
         ),
         migrations.AddConstraint(
             model_name="policyversion",

@@ -57,9 +57,11 @@ class Command(BaseCommand):
             address = self.announce(host, listener.getsockname()[1])
             database.migrate()
             if settings.AGENTS_DIR:
-                from nace_review.agents.actions import sync_agents
+                from nace_review.agents.actions import sync_at_start
+                from nace_review.agents.project import enter_project
 
-                sync_agents(acting_user=SYSTEM)
+                enter_project()
+                sync_at_start(acting_user=SYSTEM)
             lines = [f"Nace Review is ready at {address}", *self.ways_in(options["demo"])]
             if host in EVERY_ADDRESS and not settings.PUBLIC_URL:
                 lines.append("To reach it from other machines, set NACE_REVIEW_PUBLIC_URL.")
@@ -100,6 +102,7 @@ class Command(BaseCommand):
         if settings.PUBLIC_URL:
             return settings.PUBLIC_URL
         with datadir.open_private(settings.DATA_DIR / "address") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
             file.truncate(0)
             file.write(address := f"http://{name}:{port}")
         return address

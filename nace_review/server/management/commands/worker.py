@@ -10,6 +10,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import connections
 
+from nace_review.agents.project import enter_project
 from nace_review.server.health import live_workers
 
 logger = logging.getLogger("nace_review.worker")
@@ -48,5 +49,6 @@ class Command(BaseCommand):
             quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True
         )
         worker_ready.connect(on_ready)
+        enter_project()
         worker.start()
         sys.exit(worker.exitcode)

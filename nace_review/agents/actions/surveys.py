@@ -1,0 +1,114 @@
+"""Loading agents to see what is in them, and registering a whole project."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import re
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from django.db import connection, transaction
+from django.utils.text import slugify
+
+from gate.values import digest
+from nace_review.accounts.actor import Actor
+from nace_review.agents.actions.registry import register
+from nace_review.agents.actions.tools import record_tools
+from nace_review.agents.models import Agent, Kind, Survey, Tool
+from nace_review.agents.probe import probe
+from nace_review.agents.project import LoadError, Project, agents_project
+from nace_review.agents.report import Report
+from nace_review.fields import storable
+
+FIRST_START_SECONDS = 10
+log = logging.getLogger(__name__)
+
+
+def survey(agents: Sequence[Agent]) -> None:
+    """Loads each agent afresh, and records its tools and input schema, or its error."""
+    for agent, report in probe([agent for agent in agents if agent.kind != Kind.OUTSIDE]):
+        _record(agent, report)
+
+
+def sync_agents(*, acting_user: Actor) -> list[Agent]:
+    """Registers each graph of the agents folder under its key, and surveys them."""
+    agents = _register_project(agents_project(), acting_user, revive=True)
+    survey(agents)
+    return agents
+
+
+def sync_at_start(*, acting_user: Actor) -> None:
+    """The same for a server, which waits only for new agents, and only so long."""
+    try:
+        agents = _register_project(agents_project(), acting_user, revive=False)
+    except LoadError as error:
+        log.warning("No agents were registered. %s", error)
+        return
+    known = set(Survey.objects.values_list("agent", flat=True))
+    thread = threading.Thread(target=_survey_and_log, args=[agents], name="survey", daemon=True)
+    thread.start()
+    if any(agent.pk not in known for agent in agents):
+        thread.join(FIRST_START_SECONDS)
+
+
+def register_example(*, acting_user: Actor) -> Agent:
+    fields = {"kind": Kind.EXAMPLE, "graph": "support", "name": "Support agent"}
+    agent = register("support", acting_user=acting_user, **fields)
+    if agent.kind == Kind.EXAMPLE and not Survey.objects.filter(agent=agent).exists():
+        _record(agent, _describe_here(agent))
+    return agent
+
+
+def _describe_here(agent: Agent) -> Report:
+    """Our own code needs no process of its own. LangChain is imported late, being slow."""
+    from nace_review.agents.describing import describe
+
+    with ThreadPoolExecutor(1) as pool:  # the caller's thread may have a loop already
+        return pool.submit(asyncio.run, describe(agent)).result()
+
+
+def _survey_and_log(agents: list[Agent]) -> None:
+    try:
+        survey(agents)
+        for agent in (agent for agent in agents if agent.load_error):
+            log.warning("%s does not load. `nace-review agents sync` says why.", agent.slug)
+    except Exception:
+        log.exception("The agents could not be surveyed")
+    finally:
+        connection.close()
+
+
+def _register_project(project: Project, actor: Actor, *, revive: bool) -> list[Agent]:
+    """Also gives the agents whose graph has left the file, so that they are marked."""
+    ever = list(Agent.with_removed.filter(kind=Kind.GRAPH))
+    registered = {agent.graph for agent in ever if not (revive and agent.removed)}
+    for key, entry in project.graphs.items():
+        if key not in registered:
+            fields = {"graph": key, "name": key, "description": storable(entry.description)}
+            register(_free_slug(key), acting_user=actor, **fields)
+    return list(Agent.objects.filter(kind=Kind.GRAPH))
+
+
+def _free_slug(key: str) -> str:
+    slug = key if re.fullmatch(r"[-\w]+", key, re.ASCII) else slugify(key.replace(".", "-"))[:100]
+    taken = Agent.objects.filter(slug=slug).exclude(kind=Kind.GRAPH, graph=key).exists()
+    return f"{slug[:90] or 'agent'}-{digest(key)[:6]}" if taken or not slug else slug
+
+
+@transaction.atomic
+def _record(agent: Agent, report: Report) -> None:
+    """A failed load keeps what was known, since a process may still be running the old code."""
+    now = Agent.with_removed.select_for_update(no_key=True).get(pk=agent.pk)
+    if (now.graph, now.blueprint) != (agent.graph, agent.blueprint):
+        return  # whoever changed it meanwhile surveys it
+    now.load_error = report.error
+    found = {}
+    if not report.error:
+        now.input_schema, now.context_schema = report.input_schema, report.context_schema
+        found = {"outline": report.outline, "warnings": report.warnings}
+        record_tools(now, [Tool(agent=now, in_graph=True, **fields) for fields in report.tools])
+    now.save()
+    Survey.objects.update_or_create(agent=now, defaults=found)
+    agent.refresh_from_db()

@@ -1,0 +1,64 @@
+"""Loads an agent in this process, and says what is in it."""
+
+from __future__ import annotations
+
+import traceback
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.tools import BaseTool
+
+from gate.binding import declares_read_only, schema_of
+from gate.values import clip
+from nace_review.agents.contents import tools_of
+from nace_review.agents.loading import open_graph
+from nace_review.agents.models import Agent
+from nace_review.agents.project import LoadError
+from nace_review.agents.report import Report
+from nace_review.agents.shapes import context_schema_of, input_schema_of
+
+
+async def describe(agent: Agent) -> Report:
+    try:
+        async with open_graph(agent, {"configurable": {"thread_id": str(uuid4())}}) as graph:
+            return Report(
+                tools=[_tool(tool) for tool in tools_of(graph).values()],
+                input_schema=input_schema_of(graph),
+                context_schema=context_schema_of(graph),
+                outline=_outline(graph),
+            )
+    except BaseException as error:
+        return Report(error=clip(_explain(error), 8000))
+
+
+def _tool(tool: BaseTool) -> dict[str, Any]:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "schema": schema_of(tool),
+        "read_only_hint": declares_read_only(tool),
+    }
+
+
+def _outline(graph: Any) -> dict[str, Any] | None:
+    try:
+        drawn = graph.get_graph()
+    except Exception:  # LangGraph finds the edges by a dry run, which a reducer may refuse
+        return None
+    edges = [[edge.source, edge.target, edge.conditional] for edge in drawn.edges]
+    return {"nodes": list(drawn.nodes), "edges": edges}
+
+
+def _explain(error: BaseException) -> str:
+    """The cause on the first line, and then the agent's own part of the traceback."""
+    if isinstance(error, LoadError):
+        return str(error)
+    ours = str(Path(__file__).parent)
+    frames = traceback.extract_tb(error.__traceback__)
+    last = max(place for place, frame in enumerate(frames) if frame.filename.startswith(ours))
+    theirs = [frame for frame in frames[last + 1 :] if "importlib" not in frame.filename]
+    cause = f"{type(error).__name__}: {error}"
+    if isinstance(error, ModuleNotFoundError):
+        cause += ". Install the project's dependencies beside Nace Review."
+    return "\n".join([cause, "".join(traceback.format_list(theirs))]).strip()

@@ -1,0 +1,81 @@
+"""Graphs, and the functions that make them, in each form that LangGraph's own server takes."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import re
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph_sdk.runtime import _ExecutionRuntime
+
+from nace_review.agents.project import LoadError
+
+# Annotations are read as text, because their names are often imported only for type checkers.
+_GRAPH = re.compile(r"\b(Pregel\w*|\w*StateGraph|CompiledGraph|Runnable|\w*ContextManager)\b")
+_VAGUE = re.compile(r"(typing\.)?Any|object|.*\b(Async)?(Iterator|Generator)\[(typing\.)?Any.*")
+_NONE = inspect.Parameter.empty
+
+
+def as_graph(value: Any) -> Pregel[Any] | None:
+    if isinstance(value, StateGraph):
+        return value.compile()
+    return value if isinstance(value, Pregel) else None
+
+
+def is_factory(function: Callable[..., Any]) -> bool:
+    """The other kind of callable is a typed function, which is itself the agent."""
+    signature = inspect.signature(function)
+    returns = signature.return_annotation
+    if returns is not _NONE and not _VAGUE.fullmatch(inspect.formatannotation(returns).strip("'")):
+        return bool(_GRAPH.search(str(returns)))
+    return all(_role(each) or _optional(each) for each in signature.parameters.values())
+
+
+async def call_factory(
+    factory: Callable[..., Any], config: RunnableConfig, stack: AsyncExitStack
+) -> Pregel[Any]:
+    """If the factory is a context manager, `stack` closes it."""
+    offered = {"config": {**config, "configurable": {**config["configurable"]}}}
+    offered["runtime"] = _ExecutionRuntime(access_context="threads.create_run", store=None)  # type: ignore[assignment,arg-type]
+    signature = inspect.signature(factory)
+    call = signature.bind_partial()
+    for name, parameter in signature.parameters.items():
+        if role := _role(parameter):
+            call.arguments[name] = offered[role]
+    made = await asyncio.to_thread(factory, *call.args, **call.kwargs)
+    if inspect.isawaitable(made):
+        made = await made
+    if isinstance(made, AbstractAsyncContextManager):
+        made = await stack.enter_async_context(made)
+    elif isinstance(made, AbstractContextManager):
+        manager, made = made, await asyncio.to_thread(made.__enter__)
+        stack.push_async_exit(lambda *raised: asyncio.to_thread(manager.__exit__, *raised))
+    graph = made if isinstance(made, Pregel) else await asyncio.to_thread(as_graph, made)
+    if graph is None:
+        raise LoadError(
+            f"The factory returned {type(made).__name__}, not a graph. "
+            "If the function is itself the agent, annotate its parameters and what it returns."
+        )
+    return graph
+
+
+def _role(parameter: inspect.Parameter) -> str:
+    """What a factory's parameter asks for: "config", "runtime" or neither."""
+    kind = str(parameter.annotation)
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        return ""
+    if "Runtime" in kind or parameter.name == "runtime":
+        return "runtime"
+    bare = parameter.annotation is _NONE and parameter.default is _NONE
+    return "config" if bare or "RunnableConfig" in kind or parameter.name == "config" else ""
+
+
+def _optional(parameter: inspect.Parameter) -> bool:
+    variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    return variadic or parameter.default is not _NONE

@@ -1,0 +1,77 @@
+"""Loads agents in a process of their own, which may hang or die, and always reads fresh code."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from django.conf import settings
+
+from nace_review.agents.models import ENDED_PROCESS, Agent
+from nace_review.agents.report import Report
+
+PATIENCE = 45  # seconds without news of any agent
+
+
+def probe(agents: Sequence[Agent]) -> Iterator[tuple[Agent, Report]]:
+    """A report for each agent, as it comes."""
+    if not agents:
+        return
+    left = dict(enumerate(agents))
+    with _start(agents) as process:
+        assert process.stdout
+        try:
+            unread = b""
+            while left and (heard := select.select([process.stdout], [], [], PATIENCE)[0]):
+                if not (more := os.read(process.stdout.fileno(), 2**20)):
+                    break
+                *lines, unread = (unread + more).split(b"\n")
+                for place, fields in map(json.loads, lines):
+                    yield left.pop(place), Report(**fields)
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+    for agent in left.values():
+        if not heard:
+            yield agent, Report(f"It was still loading after {PATIENCE} seconds.")
+        elif len(agents) > 1:
+            yield from probe([agent])  # alone, to see whose fault it was
+        else:
+            yield agent, Report(f"{ENDED_PROCESS}, with status {process.returncode}.")
+
+
+def _start(agents: Sequence[Agent]) -> subprocess.Popen[bytes]:
+    """It ends by itself when its input closes, so it does not outlive this process."""
+    folder = settings.AGENTS_DIR
+    process = subprocess.Popen(
+        [sys.executable, "-P", "-c", _BOOT, json.dumps(sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        bufsize=0,
+        start_new_session=True,
+    )
+    request = {
+        "folder": folder and str(folder),
+        "agents": [{"kind": a.kind, "graph": a.graph, "blueprint": a.blueprint} for a in agents],
+    }
+    assert process.stdin
+    with suppress(BrokenPipeError):
+        process.stdin.write(json.dumps(request).encode() + b"\n")
+    return process
+
+
+_BOOT = """
+import json, sys
+sys.path[:] = json.loads(sys.argv.pop())
+import django
+django.setup()
+from nace_review.agents.prober import main
+main()
+"""

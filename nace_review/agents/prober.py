@@ -1,0 +1,48 @@
+"""The other end of `probe`: a process that loads agents, and writes a line about each."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import threading
+from dataclasses import asdict
+from pathlib import Path
+
+from django.conf import settings
+
+from nace_review.agents.describing import describe
+from nace_review.agents.models import Agent
+from nace_review.agents.project import enter_project
+
+HEAD_START = 3  # seconds, after which a slow agent no longer holds up the next
+
+
+def main() -> None:
+    # Agents may print and read, so the pipes move out of their way.
+    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(sys.stderr.fileno(), 1)
+    request = json.loads(requests.readline())
+    settings.AGENTS_DIR = request["folder"] and Path(request["folder"])
+    enter_project()
+    turn = threading.Lock()
+
+    def report(place: int, agent: Agent) -> None:
+        line = json.dumps([place, asdict(asyncio.run(describe(agent)))])
+        with turn:
+            print(line, file=replies, flush=True)
+
+    def end_with_parent() -> None:
+        requests.read()
+        os.killpg(0, signal.SIGKILL)  # its own group: this process, and what agents started
+
+    watcher = threading.Thread(target=end_with_parent)
+    watcher.start()
+    for place, fields in enumerate(request["agents"]):
+        thread = threading.Thread(target=report, args=[place, Agent(**fields)])
+        thread.start()
+        thread.join(HEAD_START)
+    watcher.join()

@@ -1,0 +1,128 @@
+"""A LangGraph project, as its langgraph.json describes it."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from dotenv import dotenv_values
+
+from nace_review.errors import ReviewError
+
+FILE = "langgraph.json"
+MAX_BYTES = 2**20
+MAX_KEY = 100
+EXAMPLE = Path(__file__).parent.parent / "example"
+# A project must not move the database, or choose the judge that checks it.
+RESERVED = ("NACE_", "DJANGO_SETTINGS_MODULE")
+
+
+class LoadError(ReviewError):
+    """Why an agent can't be loaded, in words for its developer."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    target: str  # `./pkg/file.py:name` or `pkg.module:name`
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    graphs: dict[str, Entry]
+    roots: tuple[Path, ...]  # the folders that its modules are imported from
+    env: str | dict[str, Any]
+
+    def entry(self, key: str) -> Entry:
+        if key not in self.graphs:
+            raise LoadError(f"{FILE} has no graph named {key!r}.")
+        return self.graphs[key]
+
+    def variables(self) -> dict[str, str]:
+        """Its `env`. A file that is not there is empty: a deployment sets real variables."""
+        found = self.env
+        if isinstance(found, str):
+            try:
+                found = dotenv_values(self.folder / _slashed(found), encoding="utf-8-sig")
+            except (OSError, UnicodeError) as error:
+                raise LoadError(f"The env file {self.env} can't be read as UTF-8.") from error
+        return {name: str(value) for name, value in found.items() if value is not None}
+
+
+def agents_project() -> Project:
+    if not settings.AGENTS_DIR:
+        raise LoadError(f"Set NACE_REVIEW_AGENTS_DIR to the folder that holds your {FILE}.")
+    return read_project(Path(settings.AGENTS_DIR))
+
+
+def enter_project() -> None:
+    """Agents open their own files by relative paths, as they do under `langgraph dev`."""
+    if settings.AGENTS_DIR and (where := Path(settings.AGENTS_DIR)).exists():
+        os.chdir(where.parent if where.is_file() else where)
+
+
+def read_project(where: Path) -> Project:
+    """`where` is the project's folder, or the file itself."""
+    path = where if where.is_file() else where / FILE
+    document = _document(path)
+    graphs = document.get("graphs")
+    if not isinstance(graphs, dict) or not graphs:
+        raise LoadError(f'{path} needs "graphs", like {{"agent": "./agent.py:graph"}}.')
+    dependencies, env = document.get("dependencies") or [], document.get("env") or {}
+    if not isinstance(dependencies, list) or not all(isinstance(d, str) for d in dependencies):
+        raise LoadError(f'In {path}, "dependencies" must be a list, like ["."].')
+    if not isinstance(env, str | dict):
+        raise LoadError(f'In {path}, "env" must name a file, like ".env".')
+    # A dependency that is no folder is a package, which its developer installs.
+    local = [(path.parent / _slashed(name)).resolve() for name in (".", *dependencies)]
+    roots = [root for each in local for root in (each, each / "src") if root.is_dir()]
+    entries = {key.strip(): _entry(value) for key, value in graphs.items()}
+    if unfit := [key for key in entries if not (0 < len(key) <= MAX_KEY and key.isprintable())]:
+        raise LoadError(f"In {path}, the name {unfit[0]!r} needs 1 to {MAX_KEY} plain characters.")
+    return Project(local[0], entries, tuple(dict.fromkeys(roots)), env)
+
+
+def _document(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise LoadError(f"{path} is larger than 1 MB.")
+        document = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise LoadError(f"Cannot read {path}: {error.strerror}.") from error
+    except json.JSONDecodeError as error:
+        raise LoadError(
+            f"{path} is not JSON at line {error.lineno}, column {error.colno}: {error.msg}. "
+            "JSON has no comments or trailing commas, and needs straight double quotes."
+        ) from error
+    except UnicodeError as error:
+        raise LoadError(f"{path} is not UTF-8. Save it again as UTF-8.") from error
+    except (ValueError, RecursionError) as error:
+        raise LoadError(f"{path} can't be used: {error}") from error
+    return _any_case(document) if isinstance(document, dict) else {}
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if found.setdefault(name.strip(), value) != value:
+            raise ValueError(f"{name!r} is there twice, with different values.")
+    return found
+
+
+def _any_case(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name.lower(): value for name, value in fields.items()}
+
+
+def _entry(value: Any) -> Entry:
+    """A malformed one fails when it is loaded, so that it does not stop the others."""
+    fields = _any_case(value) if isinstance(value, dict) else {"path": value}
+    return Entry(_slashed(str(fields.get("path"))), str(fields.get("description") or ""))
+
+
+def _slashed(path: str) -> str:
+    return path.strip().replace("\\", "/")

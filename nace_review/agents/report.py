@@ -1,0 +1,18 @@
+"""What one loading of an agent showed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Report:
+    """Plain JSON throughout, since it comes from another process."""
+
+    error: str = ""
+    tools: list[dict[str, Any]] = field(default_factory=list)  # fields of models.Tool
+    input_schema: dict[str, Any] | None = None
+    context_schema: dict[str, Any] | None = None
+    outline: dict[str, Any] | None = None  # {"nodes": [name], "edges": [[from, to, conditional]]}
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,64 @@
+"""The JSON Schemas of what a graph takes, asking no more than the graph itself does."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langgraph.graph.message import add_messages
+from typing_extensions import is_typeddict
+
+from gate.values import canonical, plain
+from nace_review.agents.inputs import MESSAGES
+
+
+def input_schema_of(graph: Any) -> dict[str, Any] | None:
+    """None if it can't be told. Any object is then let in."""
+    builder = getattr(graph, "builder", None)
+    try:
+        schema: dict[str, Any] = plain(graph.get_input_jsonschema())
+    except Exception:  # a state may hold types that JSON lacks
+        names = builder.schemas[builder.input_schema] if builder else ()
+        schema = {"type": "object", "properties": {name: {} for name in names}}
+    schema = _unwrapped(schema)
+    if not (fields := schema.get("properties")):
+        return schema if schema.get("additionalProperties") is False else None
+    chat = "messages" in fields and _holds_messages(graph, fields["messages"])
+    if chat:
+        fields["messages"] = dict(MESSAGES)
+    if builder:
+        own_input = builder.input_schema is not builder.state_schema
+        # A TypedDict calls every key required, though nodes fill most of them in later.
+        if is_typeddict(builder.input_schema) and len(fields) > 1 and (chat or not own_input):
+            schema["required"] = ["messages"] if chat and own_input else []
+        schema["additionalProperties"] = False  # LangGraph would drop them without a word
+    return _pruned(schema)
+
+
+def context_schema_of(graph: Any) -> dict[str, Any] | None:
+    try:
+        schema: dict[str, Any] | None = plain(graph.get_context_jsonschema())
+    except Exception:
+        return None
+    if schema and is_typeddict(graph.context_schema):
+        schema.pop("required", None)
+    return schema
+
+
+def _holds_messages(graph: Any, field: dict[str, Any]) -> bool:
+    reducer = getattr(graph.channels.get("messages"), "operator", None)
+    return reducer is add_messages or "Message" in canonical(field)
+
+
+def _unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
+    name = schema.get("$ref", "").removeprefix("#/$defs/")
+    return {**schema["$defs"][name], "$defs": schema["$defs"]} if name else schema
+
+
+def _pruned(schema: dict[str, Any]) -> dict[str, Any]:
+    """Without the definitions that nothing uses: those of messages alone are 20 KB."""
+    unused, kept = dict(schema.pop("$defs", {})), dict[str, Any]()
+    while True:
+        text = canonical([schema, kept])
+        if not (used := [name for name in unused if f'"#/$defs/{name}"' in text]):
+            return {**schema, "$defs": kept} if kept else schema
+        kept |= {name: unused.pop(name) for name in used}
