@@ -10,8 +10,8 @@ from django.utils.safestring import SafeString
 
 from nace_review.inbox.text import counted, json_text, visible
 
-FOLD_CHARACTERS = 1500
-FOLD_LINES = 24
+FOLD_CHARACTERS = 900
+FOLD_LINES = 16
 FOLD_ITEMS = 40
 # Deeper than this, columns get too narrow to read, and indented JSON does better.
 MAX_DEPTH = 4
@@ -63,8 +63,10 @@ def render_text(
     text: str, *, code: bool = False, brief: bool = False, words: re.Pattern[str] | None = None
 ) -> SafeString:
     """Text with its line breaks. `words` are set in bold."""
-    part = 3 if brief else 1
+    part = 2 if brief else 1
     head = "\n".join(text[: FOLD_CHARACTERS // part].split("\n")[: FOLD_LINES // part])
+    if len(head) < len(text) and (space := head.rfind(" ", -30)) > 0 and text[len(head)] != "\n":
+        head = head[: space + 1]
     style = "code" if code else "string"
     html = format_html('<div class="{}">{}</div>', style, _emphasised(head, words))
     if rest := text[len(head) :]:

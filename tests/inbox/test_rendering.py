@@ -39,7 +39,7 @@ def test_values_that_look_alike_are_told_apart():
 def test_long_text_is_folded_with_a_mark_and_nothing_is_dropped():
     text = "harmless" + "\n" * 300 + "x" * 5000 + " rm -rf / &"
     shown = html.unescape(strip_tags(render_value(text)))
-    assert shown.replace("5,288 more characters", "") == text
+    assert shown.replace("5,296 more characters", "") == text
 
 
 def test_a_diff_names_what_changed_even_if_only_its_type():

@@ -9,7 +9,8 @@ from tests.inbox.live.site import button, rows, showing
 PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True}
 # Presses A twice the moment that a card appears, as a finger still on the key would.
 HASTY = """new MutationObserver(() => {
-    for (const n of [1, 2]) document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "a", bubbles: true}));
+    const press = () => new KeyboardEvent("keydown", {key: "a", bubbles: true});
+    for (const event of [press(), press()]) document.body.dispatchEvent(event);
 }).observe(document.getElementById("pane"), {childList: true})"""
 NOTIFICATIONS = """
 window.shown = [];
@@ -36,13 +37,13 @@ def test_two_reviewers_at_once_and_a_draft_that_survives(site, browser):
     call, other = site.hold(), site.hold("bo")
     rita, sam = site.desk(browser), site.desk(browser, "sam")
     button(rita, "Edit").click()
-    rita.get_by_label("amount").fill("9")
+    rita.get_by_label("amount", exact=True).fill("9")
     site.hold("cy")
     expect(rows(rita)).to_have_count(3)
     for link, card in ((1, other), (0, call)):
         rows(rita).nth(link).get_by_role("link").click()
         expect(rita.locator(".card")).to_have_attribute("data-id", card)
-    expect(rita.get_by_label("amount")).to_have_value("9")
+    expect(rita.get_by_label("amount", exact=True)).to_have_value("9")
 
     # Rita's decision is on its way when Sam's lands.
     button(rita, "Review changes").click()
@@ -137,7 +138,7 @@ def test_a_phone_shows_the_list_then_the_card(site, browser):
     call = site.held(site.start("support", "Get my invoice"))
     page = site.desk(browser, color_scheme="dark", timezone_id="Asia/Tokyo", **PHONE)
     expect(page.locator(".card")).to_be_hidden()
-    assert "Japan" in rows(page).locator("time").get_attribute("title")
+    assert "GMT+9" in rows(page).locator("time").get_attribute("title")
     assert_accessible(page)
     rows(page).get_by_role("link").tap()
     showing(page, call)

@@ -102,8 +102,8 @@ def test_the_inbox_matches_the_database_after_redis_restarts_a_burst_and_a_spell
 ):
     def matches(count):
         expect(page).to_have_title(f"({count}) Inbox · Nace Review")
-        due = "SELECT id::text FROM runs_call WHERE status = 'pending' ORDER BY concern DESC, id LIMIT 50"
-        ids = [row[0] for row in site.stack.sql(due)]
+        due = "SELECT id::text FROM runs_call WHERE status = 'pending' ORDER BY concern DESC, id"
+        ids = [row[0] for row in site.stack.sql(due)[:50]]
         expect(rows(page)).to_have_count(len(ids))
         expect(rows(page).last).to_have_attribute("data-id", ids[-1])
         assert rows(page).evaluate_all("all => all.map(row => row.dataset.id)") == ids
