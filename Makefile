@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test install lint bench
+.PHONY: demo test install lint bench chaos
 
 demo: install
 	@exec $(BIN)/nace-review serve --demo $(if $(PORT),--port $(PORT))
@@ -17,6 +17,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: install
+	$(BIN)/python -m tests.chaos.storm $(ARGS)
 
 install: .venv/installed
 

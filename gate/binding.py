@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, Tool
 from langchain_core.tools.base import FILTERED_ARGS
 
 from gate.errors import GateError
@@ -28,6 +28,8 @@ class Drifted(GateError):
 
 def schema_of(tool: BaseTool) -> dict[str, Any]:
     """The JSON Schema of the arguments that a model may give."""
+    if isinstance(tool, Tool) and tool.args_schema is None:
+        return {"type": "object", "properties": tool.args}
     try:
         schema: Any = tool.tool_call_schema
         if not isinstance(schema, dict):

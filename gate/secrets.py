@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 import glob
+import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
 MASK = "••••••"
 SHORTEST = 3  # a shorter value is masked as an argument, but not hunted for in text
+_MARKS = re.compile(r'"format": "password"|"(writeOnly|secret|x-secret)": true')
 
 
 def schema_secrets(tool: str, schema: Mapping[str, Any]) -> tuple[str, ...]:
     """Patterns, in the form of a policy's `secret` list, for what a JSON Schema marks secret."""
 
-    def paths(node: Any, path: str, followed: frozenset[str]) -> Iterator[str]:
+    def paths(node: Any, path: str, followed: tuple[str, ...]) -> Iterator[str]:
         if not isinstance(node, Mapping):
             return
         if node.get("format") == "password" or any(
             node.get(mark) is True for mark in ("writeOnly", "secret", "x-secret")
         ):
             yield path
-        if isinstance(ref := node.get("$ref"), str) and ref not in followed:
+        if isinstance(ref := node.get("$ref"), str) and followed.count(ref) < 2:
             known = schema.get("$defs") or schema.get("definitions") or {}
-            yield from paths(known.get(ref.rpartition("/")[2]), path, followed | {ref})
+            # A model that holds itself: the star stands for every further level.
+            deeper = f"{path}*" if ref in followed else path
+            yield from paths(known.get(ref.rpartition("/")[2]), deeper, (*followed, ref))
         for name, child in (node.get("properties") or {}).items():
             yield from paths(child, f"{path}.{glob.escape(name)}", followed)
         yield from paths(node.get("additionalProperties"), f"{path}.*", followed)
@@ -32,7 +37,9 @@ def schema_secrets(tool: str, schema: Mapping[str, Any]) -> tuple[str, ...]:
                 yield from paths(child, path, followed)
         yield from paths(node.get("items"), path, followed)
 
-    return tuple(dict.fromkeys(paths(schema, glob.escape(tool), frozenset())))
+    if not _MARKS.search(json.dumps(schema)):  # most have none, and references can be many
+        return ()
+    return tuple(dict.fromkeys(paths(schema, glob.escape(tool), ())))
 
 
 class Masker:
@@ -81,7 +88,9 @@ class Masker:
             for item in value.values() if isinstance(value, dict) else value:
                 self._learn(item)
         elif value is not None and not isinstance(value, bool) and len(str(value)) >= SHORTEST:
-            self._values.add(str(value))
+            text = str(value)
+            escaped = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
+            self._values.update((text, *(form[1:-1] for form in escaped)))
 
 
 def unmask(edited: Any, shown: Any, real: Any) -> Any:

@@ -75,9 +75,10 @@ def _enter(outer: Place, task: Any) -> Place:
     namespace = settings.get("checkpoint_ns", "")
     graph = namespace.rpartition("|")[0]
     thread_id = str(settings.get("thread_id"))
-    durable = outer.durable and outer.gate.resumable(thread_id, graph)
+    called = task.path[-1] is True  # a `@task`, which is checkpointed with its caller
+    durable = outer.durable and (called or outer.gate.resumable(thread_id, graph))
     agents = outer.agents
-    if outer.tasks and graph != outer.namespace.rpartition("|")[0]:
+    if outer.tasks and not called and graph != outer.namespace.rpartition("|")[0]:
         agents = (*agents, _name(outer, task))
     return replace(
         outer,

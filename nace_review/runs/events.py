@@ -146,7 +146,10 @@ def publish_call(call: Call) -> None:
 
 @asynccontextmanager
 async def listening(listener: Listener, run: Any = None) -> AsyncIterator[None]:
-    """On the server's loop, calls `listener` with each event, or each of one run. Read after entering."""
+    """Calls `listener`, on the server's loop, with each event or each of one run.
+
+    Read the state after entering, so that no change falls between the two.
+    """
     hub, topic = _the_hub(), run and str(run)
     await hub.join()
     hub.listeners[topic].add(listener)

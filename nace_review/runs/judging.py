@@ -37,10 +37,10 @@ def configured_judge() -> Judge | None:
 def shared_judge() -> Judge | None:
     """The configured judge, taking turns with every other process on this database."""
     judge = configured_judge()
-    return judge and replace(judge, turn=_Turns(settings.JUDGE_CONCURRENCY).take)
+    return judge and replace(judge, turn=Turns(settings.JUDGE_CONCURRENCY).take)
 
 
-class _Turns:
+class Turns:
     """A turn is an advisory lock, which Postgres frees by itself when its process dies."""
 
     def __init__(self, limit: int) -> None:

@@ -170,9 +170,9 @@ def _message(row: Row, earlier: Row | None, masker: Masker) -> str:
         if row.status != Status.EDITED and not (cut_off and earlier and earlier.edited_args):
             return ""
         ran = clip(as_text(masker.args(row.name, final_args(row))), 20_000)
-        return f"[A reviewer edited this call. The arguments that they chose, and that ran: {ran}{said}]"
+        return f"[A reviewer edited this call. It ran with the arguments they chose: {ran}{said}]"
     if cut_off:
-        return f"This call was cut off while running and may have taken effect. It was not run again.{said}"
+        return f"This call was cut off and may have taken effect. It was not run again.{said}"
     why = {
         "rejected": f"A reviewer rejected this call, so it did not run.{said}",
         "expired": "Nobody approved this call before its deadline, so it did not run.",

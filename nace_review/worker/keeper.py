@@ -47,6 +47,17 @@ class Keeper:
         if self.stop:
             raise Halted(self.stop.reason)
 
+    def count_step(self) -> None:
+        """LangGraph's own limit starts again at every pause."""
+        run = self.lease.run
+        run.steps += 1
+        if run.steps > run.agent.max_steps + 1:  # the first only takes in the input
+            raise self.out_of_steps()
+
+    def out_of_steps(self) -> Halted:
+        limit = self.lease.run.agent.max_steps
+        return self.halt(Fate.FAIL, f"The run reached its limit of {limit} steps.")
+
     async def do(self, mode: Mode, work: Callable[..., T], *args: Any) -> T:
         self.require_going()
         return await self.do_anyway(mode, work, *args)

@@ -70,7 +70,9 @@ class Leg:
             return await self._advance(transcript)
         except BaseException as error:
             self.gate.closed = True
-            self.keeper.halt(Fate.FAIL, self.ledger.masker.text(_explain(error, self.run)))
+            if isinstance(error, GraphRecursionError):
+                self.keeper.out_of_steps()
+            self.keeper.halt(Fate.FAIL, self.ledger.masker.text(_explain(error)))
             with suppress(Halted):
                 await transcript.close()
                 return await self.keeper.do_anyway(Mode.ASYNC, self.give_up, error)
@@ -102,7 +104,7 @@ class Leg:
         config: RunnableConfig = {
             "configurable": {"thread_id": run.thread_id},
             "metadata": {RUN_MARK: str(run.id)},
-            "recursion_limit": max(run.agent.max_steps - run.steps, 1),
+            "recursion_limit": run.agent.max_steps + 1,
         }
         with self.gate.applied():
             async with open_graph(run.agent, config) as loaded:
@@ -189,9 +191,7 @@ class Leg:
         leases.end_run(self.run, models.RunStatus.SUCCEEDED, output=transcript.output())
 
 
-def _explain(error: BaseException, run: models.Run) -> str:
-    if isinstance(error, GraphRecursionError):
-        return f"The run reached its limit of {run.agent.max_steps} steps."
+def _explain(error: BaseException) -> str:
     if isinstance(error, Halted | GateError) and not isinstance(error, ToolDenied):
         return str(error)
     return clip(f"{type(error).__name__}: {error}", 2000)

@@ -19,6 +19,7 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.pregel._loop import PregelLoop
 
 from gate.modes import Mode, finish
 from nace_review import db
@@ -34,10 +35,12 @@ _PUT = f"""
 WITH {HELD}, blobs AS (
     INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
     SELECT %(thread)s, %(ns)s, b.*
-    FROM held, unnest(%(channels)s::text[], %(versions)s::text[], %(types)s::text[], %(data)b::bytea[]) b
+    FROM held,
+        unnest(%(channels)s::text[], %(versions)s::text[], %(types)s::text[], %(data)b::bytea[]) b
     ON CONFLICT DO NOTHING
 )
-INSERT INTO checkpoints (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
+INSERT INTO checkpoints
+    (thread_id, checkpoint_ns, checkpoint_id, parent_checkpoint_id, checkpoint, metadata)
 SELECT %(thread)s, %(ns)s, %(id)s, %(parent)s, %(checkpoint)s::jsonb, %(metadata)s::jsonb FROM held
 ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
 DO UPDATE SET checkpoint = excluded.checkpoint, metadata = excluded.metadata
@@ -49,13 +52,27 @@ WITH {HELD}, writes AS (
     INSERT INTO checkpoint_writes
         (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
     SELECT %(thread)s, %(ns)s, %(id)s, %(task)s, %(path)s, w.*
-    FROM held, unnest(%(places)s::int[], %(channels)s::text[], %(types)s::text[], %(data)b::bytea[]) w
+    FROM held,
+        unnest(%(places)s::int[], %(channels)s::text[], %(types)s::text[], %(data)b::bytea[]) w
     ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id, task_id, idx)
     DO UPDATE SET channel = excluded.channel, type = excluded.type, blob = excluded.blob
     WHERE excluded.idx < 0
 )
 SELECT true FROM held
 """
+
+
+class _Saved:
+    """Under `durability="sync"`, a subgraph with no checkpointer waits for a save that it never
+    began, and LangGraph fails for want of the attribute. This is what it finds instead."""
+
+    def result(self) -> None: ...
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+PregelLoop._put_checkpoint_fut = _Saved()  # type: ignore[assignment]
 
 
 class _Tables(PostgresSaver):
@@ -153,8 +170,8 @@ class Saver(BaseCheckpointSaver[str]):
             saved = await self._keeper.do(mode, self._tables.put, config, *rest)
         finally:
             self._keeper.checkpointing.discard(mark)
-        if not config["configurable"]["checkpoint_ns"]:
-            self._keeper.lease.run.steps += rest[1].get("step", 0) > 0
+        if not config["configurable"]["checkpoint_ns"] and rest[1]["source"] == "loop":
+            self._keeper.count_step()
         return saved
 
     def _blocking(self, work: Callable[..., T], *args: Any) -> T:

@@ -257,7 +257,8 @@ def recover() -> None:
 def unclaimed(older_than: float, limit: int) -> list[UUID]:
     """Queued runs whose wake-up seems to have been lost, oldest first."""
     sql = """
-    SELECT id FROM runs_run WHERE status = 'queued' AND queued_at < now() - make_interval(secs => %s)
+    SELECT id FROM runs_run
+    WHERE status = 'queued' AND queued_at < now() - make_interval(secs => %s)
     ORDER BY queued_at LIMIT %s
     """
     return [row["id"] for row in db.query(sql, [older_than, limit])]

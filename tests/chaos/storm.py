@@ -1,0 +1,220 @@
+"""Runs with racing reviewers, while processes are killed and Redis and Postgres are restarted.
+
+    python -m tests.chaos.storm [--runs 1000] [--faults 60] [--seed 1] [--sabotage]
+
+The verdict rests on two things that the product does not write: the file to which the tools
+append, and the answers that the reviewers got over HTTP. The seed fixes the faults, the pauses
+between them and each reviewer's choices; it can't fix the order in which processes are scheduled.
+"""
+
+import argparse
+import json
+import random
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psycopg
+import redis
+
+from tests.support.stack import Stack
+
+AGENTS = ("payer", "batcher")
+REVIEWERS = ("rita", "omar", "lena")
+FAULTS = (
+    "kill worker",
+    "kill web",
+    "empty Redis",
+    "kill worker",
+    "restart Redis",
+    "crash Postgres",
+)
+STATUS = {"approve": "approved", "edit": "edited", "reject": "rejected"}
+MAX_RECOVERY = 30  # seconds
+
+
+class Storm:
+    def __init__(self, folder, *, runs, faults, seed, sabotage=False, env=None):
+        self.runs, self.faults, self.seed = runs, faults, seed
+        self.oracle = Path(folder) / "oracle.jsonl"
+        env = {"CHAOS_ORACLE": self.oracle, "CHAOS_SABOTAGE": "1" * sabotage, **(env or {})}
+        project = Path(__file__).parent / "project"
+        self.stack = Stack(
+            folder, scaled=True, workers=2, agents_dir=project, env=env, durable=True
+        )
+        self.started = []
+        self.sent = defaultdict(set)  # by call: every decision sent, whatever came back
+        self.acknowledged = defaultdict(set)
+        self.orphans = {}  # leases that were held when a worker was killed, and when that was
+        self.recoveries = [0.0]
+        self.done = Counter()
+        self.calm = threading.Event()
+
+    def blow(self):
+        with self.stack, ThreadPoolExecutor(8) as pool:
+            self.oracle.touch()
+            reviewers = {name: self.stack.client(name, "reviewer") for name in REVIEWERS}
+            sides = [pool.submit(self.review, *each) for each in reviewers.items()]
+            sides.append(pool.submit(self.watch_recovery))
+            try:
+                starter = pool.submit(self.start_runs, self.stack.client("dev", "developer"))
+                self.break_things()
+                starter.result()
+                self.wait_for_the_end()
+            finally:
+                self.calm.set()
+            for side in sides:
+                side.result()
+            return self.judge()
+
+    def request(self, client, method, path, **options):
+        """Tries until the server answers, as a careful client would."""
+        while not self.calm.is_set():
+            with suppress(httpx.TransportError):
+                response = client.request(method, f"/api/v1{path}", timeout=10, **options)
+                if response.status_code < 500:
+                    return response
+            time.sleep(0.1)
+        return httpx.Response(503, json={"items": []})
+
+    def start_runs(self, client):
+        for number in range(self.runs):
+            # Keeps pace with the faults, so that each of them finds runs at work.
+            while (
+                number / self.runs > (self.done.total() + 1) / self.faults
+                and not self.calm.is_set()
+            ):
+                time.sleep(0.02)
+            body = {"agent": AGENTS[number % 2], "input": f"t{number}"}
+            key = {"Idempotency-Key": str(number)}
+            self.started.append(
+                self.request(client, "POST", "/runs", json=body, headers=key).json()["id"]
+            )
+
+    def review(self, name, client):
+        while not self.calm.wait(0.05):
+            for call in self.request(client, "GET", "/calls?status=pending").json()["items"]:
+                ticket, amount = call["args"]["ticket"], call["args"]["amount"]
+                chance = random.Random(f"{self.seed} {name} {ticket}")
+                kind = chance.choice(["approve"] * 4 + ["edit", "reject"])
+                body = {"type": kind}
+                if kind == "edit":
+                    amount = chance.randrange(2, 10**6)
+                    body["args"] = {"ticket": ticket, "amount": amount}
+                decision = (name, STATUS[kind], ticket, amount)
+                self.sent[call["id"]].add(decision)
+                answer = self.request(client, "POST", f"/calls/{call['id']}/decision", json=body)
+                if answer.status_code == 200:
+                    self.acknowledged[call["id"]].add(decision)
+
+    def break_things(self):
+        chance, stack = random.Random(self.seed), self.stack
+        for number in range(self.faults):
+            fault, victim = FAULTS[number % len(FAULTS)], chance.choice(stack.workers)
+            time.sleep(chance.uniform(0.2, 1.5))
+            self.wait_for_a_tool()
+            if fault == "kill worker":
+                victim.kill()
+                killed = time.monotonic()
+                for (lease,) in stack.sql(
+                    "SELECT lease FROM runs_run WHERE lease_until IS NOT NULL"
+                ):
+                    self.orphans.setdefault(lease, killed)
+                victim.start()
+            elif fault == "kill web":
+                stack.web.restart()
+            elif fault == "empty Redis":
+                with redis.Redis.from_url(stack.redis.url) as server:
+                    server.flushall()
+            elif fault == "restart Redis":
+                stack.redis.stop()
+                time.sleep(chance.uniform(0, 1))
+                stack.redis.start()
+            else:
+                stack.restart_postgres(signal.SIGQUIT)
+            self.done[fault] += 1
+            if number % 10 == 9:
+                print(f"{number + 1} faults, {len(self.started)} runs started", file=sys.stderr)
+
+    def wait_for_a_tool(self):
+        """A fault does the most harm just after a tool has begun."""
+        size, patience = self.oracle.stat().st_size, time.monotonic() + 2
+        while self.oracle.stat().st_size == size and time.monotonic() < patience:
+            time.sleep(0.005)
+
+    def watch_recovery(self):
+        while not self.calm.wait(0.2):
+            with suppress(psycopg.OperationalError):
+                orphans = dict(self.orphans)
+                sql = "SELECT lease FROM runs_run WHERE lease_until IS NOT NULL"
+                held = {lease for (lease,) in self.stack.sql(sql)}
+                for lease, killed in orphans.items():
+                    self.recoveries.append(time.monotonic() - killed)
+                    if lease not in held:
+                        del self.orphans[lease]
+
+    def wait_for_the_end(self):
+        """Gives up once nothing has ended for longer than a recovery may take."""
+        left, since = None, time.monotonic()
+        while left != 0 and time.monotonic() - since < 2 * MAX_RECOVERY:
+            time.sleep(0.5)
+            ((now,),) = self.stack.sql("SELECT count(*) FROM runs_run WHERE finished_at IS NULL")
+            left, since = now, since if now == left else time.monotonic()
+
+    def judge(self):
+        lines = self.oracle.read_text().splitlines()
+        ran = Counter(tuple(json.loads(line)) for line in lines)
+        rows = self.stack.sql("SELECT id::text, decided_by, status, execution FROM runs_call")
+        granted, unknown, lost = Counter(), Counter(), 0
+        for call_id, by, status, execution in rows:
+            # A reviewer whose answer was cut off does not know who won. The ledger may say, but
+            # only among the decisions that were really sent.
+            stored = {each for each in self.sent[call_id] if each[:2] == (by, status)}
+            lost += len(self.acknowledged.pop(call_id, set()) - stored)
+            for _, _, ticket, amount in stored if status != "rejected" else ():
+                granted[ticket, amount] += 1
+                unknown[ticket, amount] += execution == "unknown"
+        ended = dict(self.stack.sql("SELECT id::text, status FROM runs_run"))
+        excess = ran - granted
+        return {
+            "runs": len(self.started),
+            "faults": dict(self.done),
+            "decisions": len(rows),
+            "executions": len(lines),
+            "unknown_outcomes": unknown.total(),
+            "slowest_recovery_s": round(max(self.recoveries), 1),
+            "audit_intact": self.stack.run("audit", "verify", check=False).returncode == 0,
+            "unapproved": sum(count for call, count in excess.items() if not granted[call]),
+            "duplicates": sum(count for call, count in excess.items() if granted[call]),
+            "lost_decisions": lost + len(self.acknowledged) + (granted - ran - unknown).total(),
+            "stuck_runs": sum(ended.get(run) != "succeeded" for run in self.started),
+        }
+
+
+def breaches(result):
+    counts = ("unapproved", "duplicates", "lost_decisions", "stuck_runs")
+    return {name: result[name] for name in counts if result[name]}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--faults", type=int, default=60)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--sabotage", action="store_true", help="remove a guard, to see it fail")
+    with tempfile.TemporaryDirectory() as folder:
+        result = Storm(folder, **vars(parser.parse_args())).blow()
+    print(json.dumps(result, indent=2))
+    slow = result["slowest_recovery_s"] > MAX_RECOVERY
+    return bool(breaches(result) or slow or not result["audit_intact"])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

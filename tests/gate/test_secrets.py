@@ -1,0 +1,40 @@
+from pydantic import BaseModel, SecretStr
+
+from gate.secrets import MASK, Masker, schema_secrets, unmask
+
+
+class Login(BaseModel):
+    user: str
+    password: SecretStr | None = None
+    fallback: "Login | None" = None
+
+
+class Connect(BaseModel):
+    logins: list[Login]
+
+
+def test_a_schemas_secrets_are_masked_at_any_depth_and_wherever_their_values_appear():
+    masker = Masker(schema_secrets("connect", Connect.model_json_schema()))
+    deep = {"user": "bo", "password": "second-one"}
+    args = {"logins": [{"user": "ana", "password": "hunter2", "fallback": deep}], "log": "hunter2!"}
+    assert masker.args("connect", args) == {
+        "logins": [{"user": "ana", "password": MASK, "fallback": {"user": "bo", "password": MASK}}],
+        "log": f"{MASK}!",
+    }
+    assert masker.args("other", {"password": "plain"}) == {"password": "plain"}
+
+
+def test_a_secret_is_masked_where_json_or_repr_has_escaped_it():
+    masker = Masker(["*.key"])
+    masker.args("t", {"key": 'a"b\\c\né'})
+    assert masker.text(['{"key": "a\\"b\\\\c\\n\\u00e9"}', repr('a"b\\c\né')]) == [
+        f'{{"key": "{MASK}"}}',
+        f"'{MASK}'",
+    ]
+
+
+def test_an_edit_that_leaves_a_mask_keeps_the_real_value():
+    real = {"to": "ana", "key": "hunter2", "note": "key is hunter2"}
+    shown = Masker(["*.key"]).args("t", real)
+    assert unmask({**shown, "to": "bo"}, shown, real) == {**real, "to": "bo"}
+    assert unmask({**shown, "key": "new"}, shown, real)["key"] == "new"
