@@ -15,6 +15,7 @@ wsgi: Any = get_wsgi_application()
 from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import URLRouter  # noqa: E402
 
+from nace_review.history import routing as history  # noqa: E402
 from nace_review.inbox.routing import websocket_urlpatterns  # noqa: E402
 from nace_review.server import handlers, limits  # noqa: E402
 from nace_review.server.handlers import Receive, Scope, Send  # noqa: E402
@@ -26,7 +27,7 @@ PROBES = ("/healthz", "/readyz", "/metrics")
 pages: Any = WSGIMiddleware(wsgi, workers=settings.WEB_THREADS)
 bare = handlers.BareHandler()
 no_route: Any = handlers.refuse_socket
-routes = URLRouter([*websocket_urlpatterns, re_path("", no_route)])
+routes = URLRouter([*websocket_urlpatterns, *history.websocket_urlpatterns, re_path("", no_route)])
 sockets = handlers.same_origin_only(AuthMiddlewareStack(routes))
 lifespan = Lifespan()
 

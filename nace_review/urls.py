@@ -10,6 +10,7 @@ urlpatterns = [
     path("api/v1/", include("nace_review.api.urls")),
     path("", include("nace_review.inbox.urls")),
     path("", include("nace_review.history.urls")),
+    path("runs/", include("nace_review.history.run_urls")),
     path("", include("nace_review.judging.urls")),
     path("", include("nace_review.agents.urls")),
     path("", include("nace_review.accounts.urls")),

@@ -10,21 +10,26 @@ from pydantic import BaseModel, Field
 
 from nace_review.api.wire import reply
 
+MAX_LIMIT = 1000
 Slug = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=200)]
 
 
 class Paging(BaseModel):
-    limit: int = Field(100, ge=1, le=1000)
+    limit: int = Field(100, ge=1, le=MAX_LIMIT)
     cursor: UUID | None = None
     order: Literal["oldest", "newest"] = "oldest"
 
-    def cut(self, rows: QuerySet[Any]) -> list[Any]:
+    def cut(self, rows: QuerySet[Any, Any]) -> list[Any]:
         """One row more than the page, which tells whether another follows."""
         oldest = self.order == "oldest"
         if self.cursor:
             rows = rows.filter(**{"id__gt" if oldest else "id__lt": self.cursor})
         return list(rows.order_by("id" if oldest else "-id")[: self.limit + 1])
 
-    def page(self, rows: Sequence[Any], show: Callable[[Any], dict[str, Any]]) -> HttpResponse:
+    def page(
+        self, rows: Sequence[Any], show: Callable[[Any], dict[str, Any]], cursor: str = "id"
+    ) -> HttpResponse:
         items = [show(row) for row in rows[: self.limit]]
-        return reply({"items": items, "next": items[-1]["id"] if len(rows) > self.limit else None})
+        return reply(
+            {"items": items, "next": items[-1][cursor] if len(rows) > self.limit else None}
+        )

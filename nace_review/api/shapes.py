@@ -124,6 +124,8 @@ class Progress(Run):
 class Thread(BaseModel):
     id: str
     agent: str
+    latest_run: UUID
+    status: RunStatus = Field(description="Of the latest run.")
     created_at: datetime
 
 

@@ -20,15 +20,19 @@ TOO_BIG = 1009
 class InboxConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
     # The feed holds the process's one membership of the layer, so a socket needs no channel.
     channel_layer_alias = "none"
+    feed: Any = feed
     _subscriber: Subscriber | None = None
 
+    def admit(self) -> Credential | None:
+        return _admit(self.scope)
+
     async def connect(self) -> None:
-        credential = await db.offload(_admit, self.scope)
+        credential = await db.offload(self.admit)
         if credential is None:
             await self.close()
             return
         self._subscriber = subscriber = Subscriber(credential)
-        feed.add(subscriber)
+        self.feed.add(subscriber)
         # The feed's first word means that it is listening, so an open socket misses nothing.
         first = await subscriber.outbox.get()
         await self.accept()
@@ -44,7 +48,7 @@ class InboxConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await super().__call__(scope, receive, send)
         finally:  # `disconnect` is skipped when the handshake fails or the server stops.
             if self._subscriber:
-                feed.remove(self._subscriber)
+                self.feed.remove(self._subscriber)
             if self._writer:
                 self._writer.cancel()
 

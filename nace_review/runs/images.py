@@ -16,14 +16,18 @@ MAX_PIXELS = 40_000_000
 def load_image(thread_id: str, digest: str) -> tuple[bytes, str] | None:
     """The bytes and their true content type, or None unless they decode as a plain picture."""
     blob = Blob.objects.filter(thread_id=thread_id, digest=digest).first()
-    if blob is None or len(blob.data) > MAX_BYTES:
+    data = bytes(blob.data) if blob else b""
+    return (data, kind) if (kind := content_type(data)) else None
+
+
+def content_type(data: bytes) -> str | None:
+    if len(data) > MAX_BYTES:
         return None
-    data = bytes(blob.data)
     try:
         with Image.open(BytesIO(data), formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 return None
             image.load()
-            return data, Image.MIME["JPEG" if image.format == "MPO" else str(image.format)]
+            return Image.MIME["JPEG" if image.format == "MPO" else str(image.format)]
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None

@@ -19,9 +19,23 @@ WHERE r.thread_id = %s AND (%s OR c.secret <> '[]')
 """
 
 
-def thread_masker(thread_id: str, *patterns: str) -> Masker:
+class ThreadMasker(Masker):
+    def finished(self, text: str) -> tuple[str, str]:
+        """Of text still being written: what can be shown, and an end that may begin a secret."""
+        text = self.text(text)
+        starts = (
+            start
+            for secret in self._values
+            for start in range(max(len(text) - len(secret) + 1, 0), len(text))
+            if secret.startswith(text[start:])
+        )
+        cut = min(starts, default=len(text))
+        return text[:cut], text[cut:]
+
+
+def thread_masker(thread_id: str, *patterns: str) -> ThreadMasker:
     """One that knows each secret value in the thread's calls, by the live policy's marks too."""
-    masker = Masker(patterns)
+    masker = ThreadMasker(patterns)
     for row in db.query(_POLICY, [thread_id]):
         masker.include(read_policy(row["document"]).secret)
     for row in db.query(_CALLS, [thread_id, bool(masker)]):

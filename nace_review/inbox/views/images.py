@@ -23,6 +23,10 @@ def image(request: ActorRequest, call_id: UUID, digest: str) -> HttpResponse:
     thread_id, before, result = get_object_or_404(calls, id=call_id)
     if digest not in [*(before or ()), *(result or {}).get("images", ())]:
         raise Http404
+    return serve_image(request, thread_id, digest)
+
+
+def serve_image(request: ActorRequest, thread_id: str, digest: str) -> HttpResponse:
     # A browser may keep the bytes, but must ask each time, so withdrawn access holds at once.
     headers = {"ETag": f'"{digest}"', "Cache-Control": "private, no-cache"}
     unchanged = get_conditional_response(request, headers["ETag"])

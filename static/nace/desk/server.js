@@ -35,7 +35,7 @@ export function explain({ status, isText, text }) {
 }
 
 /** Keeps a socket open for good. Each new one starts with a `ready` event. */
-export function listen(onEvent, onLost) {
+export function listen(onEvent, onLost, path = "/ws/inbox/") {
   let socket, silence, retry, failures = 0;
 
   function drop() {
@@ -54,7 +54,7 @@ export function listen(onEvent, onLost) {
 
   function open() {
     drop();
-    socket = new WebSocket(`${location.origin.replace("http", "ws")}/ws/inbox/`);
+    socket = new WebSocket(`${location.origin.replace("http", "ws")}${path}`);
     silence = setTimeout(lost, SILENCE_MS);
     socket.onclose = lost;
     socket.onmessage = ({ data }) => {

@@ -1,0 +1,75 @@
+"""The long poll. It waits on the server's loop, and so holds no thread and no connection."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Query, Router
+from ninja.errors import AuthenticationError
+from ninja.security import HttpBearer
+
+from gate.ledger import Status
+from nace_review import db
+from nace_review.api import shapes
+from nace_review.api.auth import person_for
+from nace_review.api.calls import CallQuery, find_calls, show_row
+from nace_review.api.interrupts import find_interrupts, interrupt_shower
+from nace_review.api.paging import MAX_LIMIT
+from nace_review.api.runs import read_run
+from nace_review.api.wire import reply
+from nace_review.runs import events
+from nace_review.runs.models import RunStatus
+
+router = Router(tags=["Runs"])
+
+REREAD_SECONDS = 2  # an event can be lost
+WORKING = (RunStatus.QUEUED, RunStatus.RUNNING)
+
+
+class Token(HttpBearer):
+    """Only takes the token. Each read checks it, so withdrawn access also ends a wait."""
+
+    async def authenticate(self, request: HttpRequest, token: str) -> str:
+        return token
+
+
+def _read(token: str, run_id: UUID) -> dict[str, Any]:
+    actor = person_for(token)
+    if actor is None:
+        raise AuthenticationError
+    run = read_run(actor, run_id) | {"calls": [], "interrupts": []}
+    if run["status"] == RunStatus.WAITING:
+        calls = find_calls(actor, CallQuery(run=run_id, status=Status.PENDING, limit=MAX_LIMIT))
+        interrupts = find_interrupts(actor, run=run_id, status="pending").order_by("id")
+        run["calls"] = [show_row(row) for row in calls[:MAX_LIMIT]]
+        run["interrupts"] = list(map(interrupt_shower(), interrupts[:MAX_LIMIT]))
+        if not (run["calls"] or run["interrupts"]):  # answered, and its worker has yet to notice
+            run["status"] = RunStatus.RUNNING
+    return run
+
+
+@router.get("/runs/{id}/wait", response=shapes.answers(shapes.Progress), auth=Token())
+async def wait_for_run(
+    request: Any,
+    id: UUID,
+    timeout: float = Query(30, ge=0, le=300, description="In seconds."),
+) -> HttpResponse:
+    """Answers once the run waits for a person or has ended, or else at the timeout."""
+    clock, changed = asyncio.get_running_loop().time, asyncio.Event()
+    deadline = clock() + timeout
+
+    def hear(event: events.Event) -> None:
+        if event["type"] == "run" and event["status"] not in WORKING:
+            changed.set()
+
+    async with events.listening(hear, id):
+        while True:
+            changed.clear()
+            run = await db.offload(_read, request.auth, id)
+            if run["status"] not in WORKING or clock() >= deadline:
+                return reply(run)
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(min(deadline, clock() + REREAD_SECONDS)):
+                    await changed.wait()

@@ -1,0 +1,14 @@
+from django.urls import path
+
+from nace_review.history.views import runs, start
+
+app_name = "runs"
+urlpatterns = [
+    path("", runs.run_list, name="list"),
+    path("new/", start.start, name="start"),
+    path("<uuid:run_id>/", runs.run_page, name="run"),
+    path("<uuid:run_id>/live/", runs.run_page, {"live": True}, name="live"),
+    path("<uuid:run_id>/cancel/", runs.cancel, name="cancel"),
+    path("<uuid:run_id>/retry/", runs.retry, name="retry"),
+    path("<uuid:run_id>/images/<int:line_id>/<slug:digest>", runs.image, name="image"),
+]

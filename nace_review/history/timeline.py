@@ -1,0 +1,138 @@
+"""A thread's messages, calls and interrupts in the order of events, a stretch at a time."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from gate.secrets import Masker
+from nace_review import db
+from nace_review.runs.models import Call, Interrupt, Line, Run
+
+STRETCH = 100  # rows on a page that has just been opened
+GROWN = 200  # and on one that has been watched
+
+_TIMES = """
+SELECT created_at FROM (
+    SELECT created_at FROM runs_line WHERE run_id = ANY(%(runs)s)
+    UNION ALL SELECT created_at FROM runs_call WHERE run_id = ANY(%(runs)s)
+    UNION ALL SELECT created_at FROM runs_interrupt WHERE run_id = ANY(%(runs)s) AND NOT carded
+) everything
+WHERE created_at < coalesce(%(before)s::timestamptz, 'infinity')
+ORDER BY created_at DESC LIMIT %(limit)s
+"""
+
+
+@dataclass
+class Entry:
+    """One item of the timeline. `message` and `shown` are masked; `row` is not."""
+
+    kind: str  # run, line, call or interrupt
+    row: Any
+    shown: dict[str, Any] = field(default_factory=dict)
+    reply: Entry | None = None  # for a call: the message that answered it
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}-{self.row.id}"
+
+
+@dataclass(frozen=True)
+class Stretch:
+    entries: list[Entry]
+    since: datetime | None
+    has_earlier: bool
+
+
+def read_stretch(
+    runs: QuerySet[Run], masker: Masker, *, since: datetime | None, before: datetime | None
+) -> Stretch:
+    """The latest rows before a time. `since` keeps a watched page from losing its first ones."""
+    ids = list(runs.values_list("id", flat=True))
+    limit = GROWN if since else STRETCH
+    params = {"runs": ids, "before": before, "limit": limit + 1}
+    times = [row["created_at"] for row in db.query(_TIMES, params)]
+    if not times:
+        return Stretch([], None, False)
+    first = min(max(times[:limit][-1], since or times[-1]), times[0])
+    within = {"run__in": ids, "created_at__gte": first}
+    if before:
+        within["created_at__lt"] = before
+    lines: defaultdict[Any, list[Line]] = defaultdict(list)
+    others: defaultdict[Any, list[Call | Interrupt]] = defaultdict(list)
+    for line in Line.objects.filter(**within):
+        lines[line.run_id].append(line)
+    calls = Call.objects.filter(**within).defer("outcome", "search", "verdict")
+    for row in (*calls, *Interrupt.objects.filter(carded=False, **within)):
+        others[row.run_id].append(row)
+    entries = []
+    present = runs.filter(id__in={*lines, *others}).only("status", "started_by", "created_at")
+    for run in present.order_by("id"):
+        if run.created_at >= first or times[-1] >= first or entries:
+            entries.append(Entry("run", run))
+        entries += _in_order(lines[run.id], others[run.id], masker)
+    return Stretch(entries, first, times[-1] < first)
+
+
+def _in_order(lines: list[Line], others: list[Any], masker: Masker) -> Iterator[Entry]:
+    """Messages are saved a moment late, so time alone would put a call before its own message."""
+    said = [_line(line, masker) for line in lines]
+    asked: defaultdict[Any, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
+    for place, entry in enumerate(said, 1):
+        for made in entry.shown["tool_calls"]:
+            asked[made["id"]].append((place, made))
+    times = [line.created_at for line in lines]
+    after: defaultdict[int, list[Entry]] = defaultdict(list)
+    place = next((n for n, line in enumerate(lines) if line.message["role"] != "user"), len(lines))
+    for row in sorted(others, key=lambda row: row.created_at):
+        entry = _call(row, masker) if isinstance(row, Call) else _interrupt(row, masker)
+        if asks := entry.kind == "call" and row.tool_call_id and asked[row.tool_call_id]:
+            place, made = asks.pop(0)
+            said[place - 1].shown["tool_calls"].remove(made)
+            entry.reply = _reply_to(made["id"], said[place:])
+        else:
+            place = max(place, bisect_right(times, row.created_at))
+        after[place].append(entry)
+    replies = {each.reply.key for entries in after.values() for each in entries if each.reply}
+    yield from after[0]
+    for place, entry in enumerate(said, 1):
+        if entry.key not in replies:
+            yield entry
+        yield from after[place]
+
+
+def _reply_to(call_id: str, following: list[Entry]) -> Entry | None:
+    return next(
+        (each for each in following if each.row.message.get("tool_call_id") == call_id), None
+    )
+
+
+def _line(line: Line, masker: Masker) -> Entry:
+    message = line.message
+    # First, since masking a call's arguments teaches the masker their values.
+    made = [
+        call | {"args": masker.args(call["name"], call["args"])}
+        for call in message.get("tool_calls", ())
+    ]
+    return Entry("line", line, message | {"tool_calls": made, "text": masker.text(message["text"])})
+
+
+def _call(call: Call, masker: Masker) -> Entry:
+    args = masker.args(call.name, call.args if call.edited_args is None else call.edited_args)
+    words = {
+        "reason": call.reason,
+        "message": call.message,
+        "text": (call.result or {}).get("text"),
+    }
+    return Entry("call", call, {"args": args, **masker.text(words)})
+
+
+def _interrupt(interrupt: Interrupt, masker: Masker) -> Entry:
+    shown = {"value": interrupt.value, "answer": interrupt.answer}
+    return Entry("interrupt", interrupt, masker.text(shown))

@@ -1,0 +1,163 @@
+"""The list of runs, and a run's page."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID, uuid4
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import F
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from gate.drex.images import scrub_media
+from gate.secrets import Masker, schema_secrets
+from nace_review.accounts.access import ActorRequest, requires
+from nace_review.agents.inputs import words_of
+from nace_review.agents.models import Agent, Kind
+from nace_review.errors import Conflict, ReviewError
+from nace_review.history.starting import StartForm
+from nace_review.history.timeline import read_stretch
+from nace_review.inbox.views.images import serve_image
+from nace_review.runs import access, actions
+from nace_review.runs.masking import thread_masker
+from nace_review.runs.models import Line, Run, RunStatus
+
+PAGE = 50
+
+
+class RunFilter(forms.Form):
+    agent = forms.ChoiceField(required=False)
+    status = forms.ChoiceField(required=False, choices=[("", "Any"), *RunStatus.choices])
+    thread = forms.CharField(required=False, strip=False)
+    before = forms.UUIDField(required=False)
+
+
+class Place(forms.Form):
+    since = forms.DateTimeField(required=False)
+    before = forms.DateTimeField(required=False)
+
+
+@require_safe
+@requires()
+def run_list(request: ActorRequest) -> HttpResponse:
+    actor, form = request.actor, RunFilter(request.GET)
+    agents = Agent.objects.values_list("slug", "name")
+    if not (actor.is_developer or actor.is_operator):
+        agents = agents.filter(id__in=access.reviewed_agents(actor))
+    form.fields["agent"].choices = [("", "Any"), *agents]  # type: ignore[attr-defined]
+    found = []
+    if form.is_valid():
+        columns = {"agent": "agent__slug", "before": "id__lt"}
+        chosen = {columns.get(k, k): v for k, v in form.cleaned_data.items() if v}
+        runs = access.visible_runs(actor).filter(**chosen).order_by("-id")
+        shown = ("id", "thread_id", "status", "started_by", "created_at", "finished_at")
+        found = list(runs.values(*shown, agent_name=F("agent__name"))[: PAGE + 1])
+    older = found[PAGE - 1]["id"] if len(found) > PAGE else None
+    return render(request, "runs/list.html", {"form": form, "runs": found[:PAGE], "older": older})
+
+
+def _run_for(request: ActorRequest, run_id: UUID) -> Run:
+    runs = access.visible_runs(request.actor).select_related("agent__policy", "thread")
+    return get_object_or_404(runs.defer("input", "said", "context"), id=run_id)
+
+
+@require_safe
+@requires()
+@never_cache
+def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpResponse:
+    """With `live`, only the parts that change."""
+    actor, run, place = request.actor, _run_for(request, run_id), Place(request.GET)
+    if not place.is_valid():
+        raise Http404
+    masker = thread_masker(run.thread_id, *run.agent.secret_patterns())
+    fields = _input_fields(run, masker)
+    in_thread = access.visible_runs(actor).filter(thread=run.thread_id)
+    stretch = read_stretch(in_thread.filter(id__lte=run.id), masker, **place.cleaned_data)
+    later = in_thread.filter(id__gt=run.id).order_by("-id").values_list("id", flat=True).first()
+    owns = actor.is_operator or (actor.is_developer and run.starter_id == actor.id)
+    may_start = owns and actor.is_developer and not (later or run.outside or run.thread.purged_at)
+    context = {
+        "run": run,
+        "stretch": stretch,
+        "in_the_past": place.cleaned_data["before"],
+        "later": later,
+        "input": fields,
+        "said": [] if run.lines.exists() else masker.text(_opening_words(run)),
+        "result": masker.text(_result(run.output)),
+        "error": masker.text(run.error),
+        "traceback": masker.text(run.traceback) if actor.is_developer else "",
+        "waiting": _waiting(run),
+        "may_cancel": owns and run.active,
+        "may_retry": may_start and run.status == RunStatus.FAILED,
+        "may_continue": may_start and run.agent.kind != Kind.OUTSIDE and run.agent.enabled,
+    }
+    if live:
+        return render(request, "runs/live.html", context)
+    return render(
+        request, "runs/run.html", context | {"start": StartForm(run.agent), "key": uuid4()}
+    )
+
+
+def _input_fields(run: Run, masker: Masker) -> Any:
+    """The input without its messages. Its schema may mark secrets, as a tool's does."""
+    masker.include(schema_secrets("(input)", run.agent.input_schema or {}))
+    fields = {name: value for name, value in (run.input or {}).items() if name != "messages"}
+    return masker.args("(input)", scrub_media(fields))
+
+
+def _opening_words(run: Run) -> list[str]:
+    """What the person said, for a run whose messages no worker has saved."""
+    return words_of({"messages": (run.input or {}).get("messages", [])})[-1:]
+
+
+def _result(output: Any) -> Any:
+    """What the timeline does not already show."""
+    if isinstance(output, dict):
+        return {name: value for name, value in output.items() if name != "messages"} or None
+    return output
+
+
+def _waiting(run: Run) -> int:
+    pending = {"status": "pending"}
+    return (
+        run.calls.filter(**pending).count() + run.interrupts.filter(carded=False, **pending).count()
+    )
+
+
+def _change(request: ActorRequest, run_id: UUID, action: Callable[..., Run]) -> HttpResponse:
+    run = _run_for(request, run_id)
+    try:
+        action(run.id, acting_user=request.actor)
+    except Conflict as error:
+        messages.error(request, str(error))
+    except ReviewError as error:
+        raise PermissionDenied(str(error)) from error
+    return redirect("runs:run", run.id)
+
+
+@require_POST
+@requires()
+def cancel(request: ActorRequest, run_id: UUID) -> HttpResponse:
+    return _change(request, run_id, actions.cancel_run)
+
+
+@require_POST
+@requires()
+def retry(request: ActorRequest, run_id: UUID) -> HttpResponse:
+    return _change(request, run_id, actions.retry_run)
+
+
+@require_safe
+@requires()
+def image(request: ActorRequest, run_id: UUID, line_id: int, digest: str) -> HttpResponse:
+    lines = Line.objects.filter(run=run_id, run__in=access.visible_runs(request.actor))
+    thread_id, images = get_object_or_404(lines.values_list("thread_id", "images"), id=line_id)
+    if digest not in images:
+        raise Http404
+    return serve_image(request, thread_id, digest)
