@@ -46,6 +46,6 @@ def finish(work: Coroutine[Any, Any, T]) -> T:
     try:
         work.send(None)
     except StopIteration as done:
-        return done.value  # type: ignore[no-any-return]
+        return done.value
     work.close()
     raise RuntimeError("A coroutine in blocking mode tried to suspend.")

@@ -11,12 +11,12 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
-class UntrustedText(models.TextField):  # type: ignore[type-arg]
+class UntrustedText(models.TextField):
     def get_prep_value(self, value: Any) -> Any:
         return None if value is None else storable(str(value))
 
 
-class ExactJSON(models.Field):  # type: ignore[type-arg]
+class ExactJSON(models.Field):
     """Any JSON, unchanged: jsonb would also reorder keys and respell numbers."""
 
     empty_strings_allowed = False

@@ -43,7 +43,7 @@ def install() -> None:
     ToolNode._arun_one = _counted(ToolNode._arun_one)  # type: ignore[method-assign]
 
 
-def _wrap_family(cls: type[BaseTool]) -> None:
+def _wrap_family(cls: Any) -> None:
     """A subclass may override any of these and never call up, so each gets its own wrap."""
     wrappers = {
         "run": _gated,

@@ -60,7 +60,7 @@ def draft(
         basis=ruling.basis,
         reason=ruling.reason,
         verdict=verdict and verdict.to_json(),
-        risk=verdict and verdict.risk,
+        risk=verdict.risk if verdict else None,
         judge_error=judgement.error,
         planted=assessment.planted,
         status=STATUS[ruling.action],

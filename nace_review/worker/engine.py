@@ -25,7 +25,7 @@ class Engine:
     def __init__(self) -> None:
         self.loop = uvloop.new_event_loop()
         self.loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS, "agent"))
-        self.loop.set_task_factory(self._make_task)  # type: ignore[arg-type]
+        self.loop.set_task_factory(self._make_task)
         self._owners: WeakKeyDictionary[asyncio.Task[Any], Leg] = WeakKeyDictionary()
         self._stopped = False
         self._unanswered: tuple[float, asyncio.Task[Any] | None] | None = None
@@ -52,7 +52,7 @@ class Engine:
             self._unanswered = (time.monotonic(), running)
             self.loop.call_soon_threadsafe(setattr, self, "_unanswered", None)
             return 0, None
-        return time.monotonic() - asked[0], running and self._owners.get(running)
+        return time.monotonic() - asked[0], self._owners.get(running) if running else None
 
     def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(work, loop=loop, **{k: v for k, v in options.items() if v is not None})

@@ -92,7 +92,7 @@ class Leg:
     def _new_messages(self) -> int | None:
         if self.run.crashes or self.claim.follows_unfinished:
             return None
-        sent = self.run.input.get("messages", []) if self.run.legs == 1 else []
+        sent = (self.run.input or {}).get("messages", []) if self.run.legs == 1 else []
         return len(sent) if isinstance(sent, list) else 1
 
     async def _advance(self, transcript: Transcript) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import reduce
+from typing import Any
 
 from langgraph.errors import ParentCommand
 
@@ -15,6 +16,7 @@ from nace_review.worker.serde import Serde
 def pack(outcome: Outcome, serde: Serde) -> bytes:
     """A result that can't be stored is a fault only if a replay comes to need it."""
     error = outcome.error
+    value: Any
     if isinstance(error, ParentCommand):
         form, value = "command", error.args[0]
     elif error:

@@ -37,7 +37,9 @@ class Pauses:
     def answers(self) -> dict[str, Any]:
         """All that has been decided and not yet acted on, by the id of its interrupt."""
         rows = self._ledger.book.where(execution=Execution.NOT_RUN, interrupt_id=None)
-        answers = {row.key: _decision(row) for row in rows if row.deadline and row.decided_at}
+        answers: dict[str, Any] = {
+            row.key: _decision(row) for row in rows if row.deadline and row.decided_at
+        }
         for key, interrupt in self._open.items():
             if interrupt.carded:
                 kind, requests = recognise(interrupt.value, interrupt.response_schema)

@@ -183,10 +183,10 @@ class Saver(BaseCheckpointSaver[str]):
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await self._get(Mode.ASYNC, config)
 
-    def put(self, config: RunnableConfig, *rest: Any) -> RunnableConfig:  # type: ignore[override]
+    def put(self, config: RunnableConfig, *rest: Any) -> RunnableConfig:
         return finish(self._put(Mode.BLOCKING, config, *rest))
 
-    async def aput(self, config: RunnableConfig, *rest: Any) -> RunnableConfig:  # type: ignore[override]
+    async def aput(self, config: RunnableConfig, *rest: Any) -> RunnableConfig:
         return await self._put(Mode.ASYNC, config, *rest)
 
     def put_writes(

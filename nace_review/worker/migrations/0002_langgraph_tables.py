@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations
 
 
-def create_tables(apps, schema_editor):
+def create_tables(apps: Any, schema_editor: Any) -> None:
     from langgraph.checkpoint.postgres import PostgresSaver
     from langgraph.store.postgres import PostgresStore
 
@@ -9,10 +11,10 @@ def create_tables(apps, schema_editor):
 
     for kind in (PostgresSaver, PostgresStore):
 
-        class InTransaction(kind):
+        class InTransaction(kind):  # type: ignore[valid-type,misc]
             MIGRATIONS = [sql.replace(" CONCURRENTLY", "") for sql in kind.MIGRATIONS]
 
-            def _cursor(self, *, pipeline=False):
+            def _cursor(self, *, pipeline: bool = False) -> Any:
                 return db.cursor()
 
         InTransaction(None).setup()
