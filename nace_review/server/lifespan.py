@@ -8,6 +8,7 @@ import threading
 from django.conf import settings
 
 from nace_review.runs import events
+from nace_review.runs.actions.outside import watch_processes
 from nace_review.server.handlers import Receive, Scope, Send
 from nace_review.server.postgres import Postgres, PostgresError
 
@@ -34,6 +35,7 @@ class Lifespan:
                 await send({"type": "lifespan.startup.failed"})
                 return
             threading.Thread(target=keep_postgres_up, args=[stopping], daemon=True).start()
+        threading.Thread(target=watch_processes, args=[stopping], daemon=True).start()
         gc.freeze()  # Full collections need not walk the libraries again.
         await send({"type": "lifespan.startup.complete"})
 

@@ -92,9 +92,9 @@ class Transcript:
             batch, self._unsaved = self._unsaved, []
             if batch:
                 with suppress(Halted):  # the keeper has noted why, and the leg will act on it
-                    await self._ledger.keeper.do_anyway(Mode.ASYNC, self._write, batch)
+                    await self._ledger.keeper.do_anyway(Mode.ASYNC, self.write, batch)
 
-    def _write(self, batch: list[tuple[Any, Any]]) -> None:
+    def write(self, batch: list[tuple[Any, Any]]) -> None:
         run, lines = self._ledger.lease.run, []
         for mark, item in batch:
             with suppress(ValueError):  # `messages` may be a list of anything

@@ -127,6 +127,8 @@ def retry_run(run_id: UUID, *, acting_user: Actor) -> Run:
     run = _own_run(run_id, acting_user)
     _require_may_start(run.agent, acting_user)
     thread = Thread.objects.select_for_update(no_key=True).get(id=run.thread_id)
+    if run.outside:
+        raise Conflict("An outside process made this run, so no worker can retry it.")
     if run.status != RunStatus.FAILED:
         raise Conflict(f"Only a failed run can be retried. This one is {run.status}.")
     if thread.purged_at or thread.runs.filter(id__gt=run.id).exists():

@@ -1,0 +1,1 @@
+"""The gate in a process of its own, whose calls a server judges and records."""

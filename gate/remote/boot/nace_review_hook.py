@@ -1,0 +1,146 @@
+"""Waits, at almost no cost, until the program makes a tool or a graph, then installs the gate.
+
+Installing during LangChain's own import would meet modules that are only half loaded.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from _thread import RLock
+
+from nace_review_launch import FOLDER, SETTINGS, UNGATED, hooked, language, refusal, skipping_flag
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Read now: the program may go on to load a .env file, or to clear its environment.
+_settings = {name: os.environ[name] for name in SETTINGS}
+_installing = RLock()
+_installed = False
+
+
+def arm() -> None:
+    sign_roll("python")
+    sys.meta_path.insert(0, _Watcher())
+    for name, patch in _PATCHES.items():
+        if name in sys.modules:
+            patch(sys.modules[name])
+
+
+def sign_roll(news: str) -> None:
+    """Tells `nace-review run` that this process is hooked, or which run it has opened."""
+    try:
+        roll = os.open(_settings["NACE_REVIEW_ROLL"], os.O_WRONLY | os.O_APPEND)
+    except OSError:  # this process has outlived the command, or is another user's
+        return
+    os.write(roll, f"{os.getpid()} {news}\n".encode())
+    os.close(roll)
+
+
+def _install() -> None:
+    global _installed
+    try:
+        with _installing:
+            if _installed:
+                return
+            _load_gate_package()
+            from gate.remote import process
+
+            process.install(_settings, sign_roll)
+            _installed = True
+        process.self_test()  # outside the lock: it makes a tool of its own, on another thread
+    except BaseException as error:  # the program must not be able to catch it and go on
+        print(
+            f"nace-review: the gate could not be installed in {sys.executable}: {error!r}. It "
+            "needs Python 3.11+, langchain-core 1.9.8+, langgraph 1.3.6+ and the name `gate`.",
+            file=sys.stderr,
+            flush=True,
+        )
+        os._exit(UNGATED)
+
+
+def _load_gate_package() -> None:
+    """The program's environment need not have it. Nothing else of ours is put on its path."""
+    from importlib import util
+
+    found: Any = util.find_spec("gate")
+    if found is None or found.origin is None:
+        root = os.path.dirname(os.path.dirname(FOLDER))
+        found = util.spec_from_file_location("gate", os.path.join(root, "__init__.py"))
+        sys.modules["gate"] = util.module_from_spec(found)
+        found.loader.exec_module(sys.modules["gate"])
+
+
+def _install_before_any(kind: Any) -> None:
+    def new(cls: Any, *args: Any, **named: Any) -> Any:
+        if not _installed:
+            _install()
+        return object.__new__(cls)
+
+    kind.__new__ = staticmethod(new)
+
+
+def _pass_on_to_children(subprocess: Any) -> None:
+    """A child may be given an environment of its own, or an option that skips the hook."""
+    execute = subprocess.Popen._execute_child
+
+    def execute_hooked(popen: Any, args: Any, *rest: Any) -> Any:
+        single = isinstance(args, (str, bytes, os.PathLike))
+        command = [os.fsdecode(word) for word in ([args] if single else args)]
+        command = command[0].split() if single else command
+        if command and language(command[0]) in ("python", "node"):
+            env = os.environ if rest[5] is None else rest[5]
+            env = {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()}
+            rest = (*rest[:5], hooked(env, _settings), *rest[6:])
+            flag = skipping_flag(command)
+            if flag:
+                print("nace-review: " + refusal(flag), file=sys.stderr)
+                stop = [command[0], "-c", f"raise SystemExit({UNGATED})"]
+                args = f"exit {UNGATED}" if single else stop
+        return execute(popen, args, *rest)
+
+    subprocess.Popen._execute_child = execute_hooked
+
+
+_PATCHES: dict[str, Any] = {
+    "langchain_core.tools.base": lambda module: _install_before_any(module.BaseTool),
+    # Where old versions keep it. They are too old to gate, and must be told so.
+    "langchain_core.tools": lambda m: hasattr(m, "__path__") or _install_before_any(m.BaseTool),
+    "langgraph.pregel.main": lambda module: _install_before_any(module.Pregel),
+    "subprocess": _pass_on_to_children,
+}
+
+
+class _Watcher:
+    """An import finder that patches each module of _PATCHES as soon as it has loaded."""
+
+    def __init__(self) -> None:
+        self._finding: set[str] = set()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in _PATCHES or name in self._finding:
+            return None
+        from importlib.util import find_spec
+
+        self._finding.add(name)
+        try:
+            spec: Any = find_spec(name)
+        finally:
+            self._finding.discard(name)
+        if spec is not None:
+            spec.loader = _Patching(spec.loader, _PATCHES[name])
+        return spec
+
+
+class _Patching:
+    def __init__(self, loader: Any, patch: Any) -> None:
+        self._loader, self._patch = loader, patch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        self._loader.exec_module(module)
+        self._patch(module)

@@ -1,0 +1,176 @@
+"""The ledger of an outside process: the server keeps it, and a fault there denies the call."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from gate.call import Call
+from gate.errors import GateError
+from gate.gate import output_of
+from gate.ledger import Entry, Execution, Outcome, Status
+from gate.messages import Message
+from gate.modes import Mode
+from gate.places import here
+from gate.remote.server import ANSWER_SECONDS, Refused, Unreachable
+from gate.remote.terminal import printable
+from gate.scene import Scene
+from gate.values import clip, digest
+from gate.verdict import Verdict
+
+PATIENCE = 10  # seconds for which a call that is not held waits out a server's restart
+POLL_SECONDS = 20
+SUBMIT = "calls/wait"
+SCREENSHOTS = 2
+KEPT_OUTCOMES = 256
+MAX_RESULT = 100_000  # characters that the server is told
+Ask = Callable[[str, Any, float, float], Any]
+
+
+class RemoteLedger:
+    def __init__(self, ask: Ask, timeout: float) -> None:
+        self._ask, self._timeout = ask, timeout
+        self._patience = min(timeout, PATIENCE)
+        self._outcomes: OrderedDict[str, Outcome] = OrderedDict()
+
+    async def open(self, mode: Mode, call: Call, scene: Scene) -> Entry:
+        # One process may serve many conversations, so a key is bound to its graph task.
+        place = here.get()
+        key = digest(call.key, place and place.namespace)
+        shown = set(scene.screenshots(SCREENSHOTS))
+        request = {
+            "key": key,
+            "name": call.name,
+            "args": call.args,
+            "tool_call_id": call.tool_call_id,
+            "description": call.description,
+            "schema": call.schema,
+            "read_only": call.read_only,
+            "via": call.via,
+            "messages": [_wire(message, shown) for message in scene],
+            "timeout": self._timeout,
+        }
+        unrecorded = Entry("", key, Status.PENDING, Execution.NOT_RUN, call.args)
+        return await self._change(mode, unrecorded, SUBMIT, request, self._patience)
+
+    async def wait(self, mode: Mode, entry: Entry) -> Entry:
+        deadline = time.monotonic() + self._timeout
+        path = f"calls/{entry.id}/wait?seconds={POLL_SECONDS}"
+        try:
+            while entry.status is Status.PENDING:
+                patience = max(deadline - time.monotonic(), 0)
+                entry = await self._change(mode, entry, path, None, patience)
+        except BaseException:  # cancelled or interrupted: nothing waits for the answer now
+            _on_thread(self._ask, f"calls/{entry.id}/withdraw", {}, 0, PATIENCE)
+            raise
+        return entry
+
+    async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
+        path = f"calls/{entry.id}/start"
+        return await self._change(mode, entry, path, {}, self._timeout)
+
+    async def refuse(self, mode: Mode, entry: Entry, reason: str) -> Entry:
+        path = f"calls/{entry.id}/refuse"
+        return await self._change(mode, entry, path, {"reason": reason}, self._patience)
+
+    async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None:
+        self._outcomes[entry.id] = outcome
+        if len(self._outcomes) > KEPT_OUTCOMES:
+            self._outcomes.popitem(last=False)
+        error = outcome.error
+        output = output_of("", f"{type(error).__name__}: {error}" if error else outcome.result)
+        output = replace(output, text=clip(output.text, MAX_RESULT))
+        content = _wire(output, set(output.images[-SCREENSHOTS:]))["content"]
+        request = {"execution": outcome.execution.value, "result": content}
+        try:
+            await self._send(mode, f"calls/{entry.id}/finish", request, self._patience)
+        except GateError as fault:  # the tool has run, so its caller must still get the result
+            _say(printable(f"nace-review: the result of {entry.id} was not recorded. {fault}"))
+
+    async def outcome(self, mode: Mode, entry: Entry) -> Outcome:
+        lost = GateError("This call has already run, and its result is no longer kept.")
+        return self._outcomes.get(entry.id) or Outcome(entry.execution, error=lost)
+
+    async def withdraw(self, mode: Mode, entries: list[Entry]) -> None:
+        for entry in entries:
+            with suppress(GateError):
+                await self._send(mode, f"calls/{entry.id}/withdraw", {}, 0)
+
+    async def _send(self, mode: Mode, path: str, body: Any, patience: float) -> Any:
+        seconds = ANSWER_SECONDS if path == SUBMIT else POLL_SECONDS + 10
+        return await mode.either(self._ask, self._ask_async, path, body, patience, seconds)
+
+    async def _ask_async(self, *request: Any) -> Any:
+        return await asyncio.wrap_future(_on_thread(self._ask, *request))
+
+    async def _change(
+        self, mode: Mode, entry: Entry, path: str, body: Any, patience: float
+    ) -> Entry:
+        try:
+            answer = await self._send(mode, path, body, patience)
+        except (Unreachable, Refused) as fault:
+            code = "deny.blocked" if isinstance(fault, Refused) else "deny.server_unreachable"
+            _say(printable(f"nace-review: {code}: {fault}"))
+            message = f"The call could not be checked, so it did not run. {fault}"
+            return replace(entry, status=Status.BLOCKED, code=code, message=message)
+        if answer["notice"]:
+            _say(answer["notice"])
+        # A line that this process has already finished stays so, even if the server missed that.
+        known = self._outcomes.get(answer["id"])
+        finished = known and known.execution in (Execution.SUCCEEDED, Execution.FAILED)
+        missed = finished and answer["execution"] == Execution.STARTED
+        return Entry(
+            id=answer["id"],
+            key=entry.key,
+            status=Status(answer["status"]),
+            execution=known.execution if known and missed else Execution(answer["execution"]),
+            args=answer["args"],
+            edited_args=answer["edited_args"],
+            verdict=answer["verdict"] and Verdict(**answer["verdict"]),
+            code=answer["code"],
+            message=answer["message"],
+        )
+
+
+def _wire(message: Message, shown: set[str]) -> dict[str, Any]:
+    """A message in LangChain's style. Only the images in `shown` are worth their upload."""
+    images = [{"type": "image", "base64": image} for image in message.images if image in shown]
+    wire: dict[str, Any] = {
+        "role": message.role,
+        "content": [{"type": "text", "text": message.text}, *images] if images else message.text,
+    }
+    if message.role == "tool":
+        status = "error" if message.failed else "success"
+        wire |= {"name": message.name, "tool_call_id": message.tool_call_id, "status": status}
+    if message.tool_calls:
+        wire["tool_calls"] = list(message.tool_calls)
+    return wire
+
+
+def _say(text: str) -> None:
+    # The real stream: a program that captures its own must not hide a held call.
+    with suppress(OSError, ValueError):
+        print(text + "\n", end="", file=sys.__stderr__, flush=True)
+
+
+def _on_thread(work: Callable[..., Any], *args: Any) -> Future[Any]:
+    """A daemon thread, so that held calls neither fill a pool nor delay the program's exit."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future

@@ -1,0 +1,73 @@
+"""This process as one run on the server."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from gate import hook
+from gate.errors import GateError
+from gate.gate import Gate
+from gate.hook import self_test
+from gate.remote.ledger import RemoteLedger
+from gate.remote.server import Server
+
+__all__ = ["install", "self_test"]
+
+
+class ProcessRun:
+    """Opened by the first call. A forked child opens one of its own."""
+
+    def __init__(self, settings: Mapping[str, str], sign_roll: Callable[[str], None]) -> None:
+        self._server = Server(settings["NACE_REVIEW_URL"], settings["NACE_REVIEW_TOKEN"])
+        self._supervisor = int(settings["NACE_REVIEW_SUPERVISOR"])
+        self._sign_roll = sign_roll
+        self._forget()
+        os.register_at_fork(after_in_child=self._forget)
+        atexit.register(self._end)
+
+    def _forget(self) -> None:
+        self._key, self._path, self._opening = uuid.uuid4().hex, "", threading.Lock()
+
+    def ask(self, path: str, body: Any, patience: float, seconds: float) -> Any:
+        if not self._path:
+            self._open(patience)
+        return self._server.ask(f"{self._path}/{path}", body, patience=patience, seconds=seconds)
+
+    def _open(self, patience: float) -> None:
+        # Threads may race to here: the key gives them all the same run.
+        program = os.path.basename(sys.argv[0]) if sys.argv else ""
+        request = {"key": self._key, "program": program}
+        run = self._server.ask("outside/runs", request, patience=patience, seconds=30)
+        with self._opening:
+            if not self._path:
+                self._path = f"outside/runs/{run['id']}"
+                self._sign_roll(f"run {run['id']}")
+                pause = run["heartbeat_seconds"]
+                threading.Thread(target=self._beat, args=[pause], daemon=True).start()
+
+    def _beat(self, pause: float) -> None:
+        while True:
+            time.sleep(pause)
+            with suppress(GateError):
+                self._server.ask(f"{self._path}/heartbeat", {}, seconds=pause)
+
+    def _end(self) -> None:
+        # `run` ends the run of its own child, since only it learns the exit code.
+        if self._path and os.getppid() != self._supervisor:
+            with suppress(GateError):
+                crashed = hasattr(sys, "last_value")
+                self._server.ask(f"{self._path}/end", {"exit_code": int(crashed)}, seconds=2)
+
+
+def install(settings: Mapping[str, str], sign_roll: Callable[[str], None]) -> None:
+    hook.install()
+    run = ProcessRun(settings, sign_roll)
+    hook.set_default(Gate(RemoteLedger(run.ask, float(settings["NACE_REVIEW_TIMEOUT"]))))

@@ -1,0 +1,233 @@
+"""All that an agent's token can do: submit that agent's calls, and read their answers."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.utils import timezone
+from ninja import Query, Router
+from ninja.security import HttpBearer
+
+from gate.call import Call
+from gate.ledger import CLEARED, Entry, Execution, Status
+from gate.remote.terminal import printable
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.accounts.tokens import authenticate
+from nace_review.api import outside_shapes as shapes
+from nace_review.api.auth import ApiRequest
+from nace_review.api.shapes import answers
+from nace_review.api.wire import read_body, reply, takes
+from nace_review.errors import Forbidden, Invalid
+from nace_review.runs import events
+from nace_review.runs.actions import expire_overdue, outside
+from nace_review.schemas import require_json
+from nace_review.server.limits import nests_too_deeply
+
+REREAD_SECONDS = 2  # in case an event is lost
+# Calls wait for the judge here, so that a slow judge takes no thread from the pages.
+_judging = ThreadPoolExecutor(64, "outside")
+
+
+def agent_for(token: str) -> Actor | None:
+    actor = authenticate(token)
+    if actor and not actor.agent:
+        raise Forbidden("This needs an agent's token, not a person's.")
+    return actor
+
+
+class AgentToken(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
+        return agent_for(token)
+
+
+class AgentTokenWhileWaiting(HttpBearer):
+    async def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
+        return await db.offload(agent_for, token)
+
+
+router = Router(tags=["Outside agents"], auth=AgentToken())
+_RUN = "/outside/runs/{run}"
+_CALL = _RUN + "/calls/{call}"
+_ANSWER = answers(shapes.Answer, 200, 409)
+
+
+def _ledgers() -> Any:
+    # Late, so that a web process of scaled mode starts without LangGraph.
+    from nace_review.worker import outside
+
+    return outside
+
+
+def _lease(actor: Actor, run: UUID, *, going: bool = True) -> outside.ProcessLease:
+    lease = outside.own_lease(run, acting_user=actor)
+    if going:
+        outside.renew(lease)
+    return lease
+
+
+def _answer(entry: Entry, notice: str = "") -> HttpResponse:
+    refused = entry.status not in (*CLEARED, Status.PENDING)
+    return reply(
+        {
+            "id": entry.id,
+            "status": entry.status,
+            "execution": entry.execution,
+            "args": entry.args,
+            "edited_args": entry.edited_args,
+            "verdict": entry.verdict and entry.verdict.summary(),
+            "code": entry.code if refused else "",
+            "message": "" if entry.status is Status.PENDING else entry.message,
+            "notice": notice,
+        }
+    )
+
+
+def _notice(request: HttpRequest, name: str, call_id: str, seconds: float) -> str:
+    path = reverse("inbox:card", args=[call_id])
+    link = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+    return (
+        f"nace-review: {printable(name)} needs approval, and waits up to {seconds:g} s.\n"
+        f"  call     {call_id}\n"
+        f"  review   {link}\n"
+        f"  approve  nace-review approvals approve {call_id}\n"
+        f"  deny     nace-review approvals deny {call_id} --reason TEXT"
+    )
+
+
+@router.get("/outside/agent", response=answers(shapes.Holder, 200, 409))
+def whose_token(request: ApiRequest) -> HttpResponse:
+    return reply({"agent": outside.own_agent(acting_user=request.auth).slug})
+
+
+@router.post(
+    "/outside/runs",
+    response=answers(shapes.Opened, 201, 409),
+    openapi_extra=takes(shapes.NewProcess),
+)
+def open_run(request: ApiRequest) -> HttpResponse:
+    body = read_body(request, shapes.NewProcess)
+    run = outside.open_run(body.key, body.program, acting_user=request.auth)
+    return reply({"id": run.id, "heartbeat_seconds": settings.LEASE_SECONDS / 5}, 201)
+
+
+@router.post(_RUN + "/heartbeat", response=answers(dict, 200, 409))
+def heartbeat(request: ApiRequest, run: UUID) -> HttpResponse:
+    """Without these the run ends, and its cards are withdrawn."""
+    _lease(request.auth, run)
+    return reply({})
+
+
+@router.post(_RUN + "/end", response=answers(dict), openapi_extra=takes(shapes.Ending))
+def end_run(request: ApiRequest, run: UUID) -> HttpResponse:
+    lease = _lease(request.auth, run, going=False)
+    outside.end(lease, read_body(request, shapes.Ending).exit_code)
+    return reply({})
+
+
+@router.post(
+    _RUN + "/calls/wait",
+    auth=AgentTokenWhileWaiting(),
+    response=_ANSWER,
+    openapi_extra=takes(shapes.NewCall),
+)
+async def submit_call(request: ApiRequest, run: UUID) -> HttpResponse:
+    """Waits for the ruling, but not for a person. An allowed call comes back started."""
+    lease = await db.offload(_lease, request.auth, run)
+    return await asyncio.wrap_future(_judging.submit(_submit, request, lease))
+
+
+def _submit(request: ApiRequest, lease: outside.ProcessLease) -> HttpResponse:
+    if nests_too_deeply(request.body):  # no middleware runs on a path that waits
+        raise Invalid({"body": "Its JSON nests too deeply."})
+    body = read_body(request, shapes.NewCall)
+    for field, value in (("args", body.args), ("schema", body.args_schema)):
+        require_json(value, field)
+        if not isinstance(value, dict):
+            raise Invalid({field: "Send an object."})
+    if not isinstance(body.args_schema.get("properties", {}), dict):
+        raise Invalid({"schema.properties": "Send an object."})
+    call = Call(
+        name=body.name,
+        args=body.args,
+        description=body.description,
+        schema=body.args_schema,
+        tool_call_id=body.tool_call_id,
+        read_only=body.read_only,
+        key=body.key,
+        in_place=True,
+        via=body.via,
+    )
+    lease.wait_at_most(body.timeout)
+    entry = _ledgers().submit(lease, call, _ledgers().read_scene(body.messages))
+    if entry.status is not Status.PENDING:
+        return _answer(entry)
+    return _answer(entry, _notice(request, call.name, entry.id, lease.policy.deadline_seconds))
+
+
+@router.get(_CALL + "/wait", auth=AgentTokenWhileWaiting(), response=_ANSWER)
+async def wait_for_decision(
+    request: ApiRequest, run: UUID, call: UUID, asked: Query[shapes.Waiting]
+) -> HttpResponse:
+    """Answers when the call is no longer pending, or else after `seconds`."""
+    loop, changed = asyncio.get_running_loop(), asyncio.Event()
+    give_up = loop.time() + asked.seconds
+
+    def heard(event: events.Event) -> None:
+        if event.get("id") == str(call) or event["type"] == "resync":
+            changed.set()
+
+    async with events.listening(heard, run):
+        while True:
+            changed.clear()
+            entry, expires_in = await db.offload(_look, request.auth, run, call)
+            if entry.status is not Status.PENDING or loop.time() >= give_up:
+                return _answer(entry)
+            with suppress(TimeoutError):
+                pause = min(give_up - loop.time(), max(expires_in, 0.05), REREAD_SECONDS)
+                await asyncio.wait_for(changed.wait(), pause)
+
+
+def _look(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
+    """Renews nothing: a proxy may keep this request open after its process has gone."""
+    lease = _lease(actor, run, going=False)
+    line = _ledgers().Line(lease, call)
+    if line.entry.status is not Status.PENDING:
+        outside.show_whether_waiting(lease)
+        return line.entry, 0
+    if (expires_in := (line.row.deadline - timezone.now()).total_seconds()) <= 0:
+        expire_overdue()
+    return line.entry, expires_in
+
+
+def _line(request: ApiRequest, run: UUID, call: UUID, *, going: bool = True) -> Any:
+    return _ledgers().Line(_lease(request.auth, run, going=going), call)
+
+
+@router.post(_CALL + "/start", response=_ANSWER)
+def start_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
+    """Run the tool only if `execution` comes back as `started`."""
+    return _answer(_line(request, run, call).start())
+
+
+@router.post(_CALL + "/finish", response=_ANSWER, openapi_extra=takes(shapes.Finished))
+def finish_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
+    line, body = _line(request, run, call, going=False), read_body(request, shapes.Finished)
+    return _answer(line.finish(Execution(body.execution), body.result))
+
+
+@router.post(_CALL + "/refuse", response=_ANSWER, openapi_extra=takes(shapes.Refusal))
+def refuse_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
+    """Blocks an approved call whose tool would not take the approved arguments."""
+    return _answer(_line(request, run, call).refuse(read_body(request, shapes.Refusal).reason))
+
+
+@router.post(_CALL + "/withdraw", response=_ANSWER)
+def withdraw_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
+    """Takes back a held call that nothing waits for any more."""
+    return _answer(_line(request, run, call).withdraw())

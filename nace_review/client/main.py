@@ -1,0 +1,79 @@
+"""The arguments of `run`, `approvals` and `explain`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import uuid
+
+from gate.errors import GateError
+from gate.remote.boot.nace_review_launch import UNGATED
+from gate.remote.server import DEFAULT_URL, Server
+from gate.remote.terminal import printable
+from nace_review.client import review, run
+
+MAX_TIMEOUT = 366 * 86400
+
+
+def seconds(text: str) -> float:
+    if not 0 < (value := float(text)) <= MAX_TIMEOUT:
+        raise argparse.ArgumentTypeError("give a number of seconds, above 0 and up to a year")
+    return value
+
+
+def call_id(text: str) -> str:
+    return str(uuid.UUID(text.strip()))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="nace-review")
+    commands = parser.add_subparsers(dest="command", required=True)
+    as_json = argparse.ArgumentParser(add_help=False)
+    as_json.add_argument("--json", action="store_true", help="print the server's JSON")
+
+    running = commands.add_parser("run", description="Gate the tool calls of a program.")
+    running.add_argument("--agent", required=True, metavar="SLUG")
+    running.add_argument(
+        "--timeout", type=seconds, default=120, help="seconds that a held call waits (default 120)"
+    )
+    running.add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+    running.set_defaults(handle=run.supervise)
+
+    approvals = commands.add_parser("approvals", description="Review held calls.")
+    verbs = approvals.add_subparsers(dest="verb", required=True)
+    listing = verbs.add_parser("list", parents=[as_json], help="the calls that wait for a person")
+    listing.add_argument("--agent", metavar="SLUG")
+    listing.set_defaults(handle=review.list_pending)
+    for verb, kind in (("approve", "approve"), ("deny", "reject")):
+        deciding = verbs.add_parser(verb, parents=[as_json], help=f"{verb} one call")
+        deciding.add_argument("id", type=call_id, metavar="ID")
+        deciding.add_argument("--reason", default="", help="kept with the decision")
+        deciding.set_defaults(handle=review.decide, kind=kind)
+
+    explaining = commands.add_parser(
+        "explain", parents=[as_json], description="Show why a call got its ruling."
+    )
+    explaining.add_argument("id", type=call_id, metavar="ID")
+    explaining.set_defaults(handle=review.explain)
+    return parser
+
+
+def main(argv: list[str]) -> int:
+    options = _parser().parse_args(argv)
+    url = os.environ.get("NACE_REVIEW_URL", "").strip() or DEFAULT_URL
+    try:
+        if not (token := os.environ.get("NACE_REVIEW_TOKEN", "").strip()):
+            holder = f"--agent {options.agent}" if options.command == "run" else "--user NAME"
+            raise GateError(
+                f"Set NACE_REVIEW_TOKEN. `nace-review tokens create {holder}` makes one."
+            )
+        return int(options.handle(Server(url.rstrip("/"), token), options) or 0)
+    except GateError as error:
+        print(printable(f"nace-review: {error}"), file=sys.stderr)
+        return UNGATED if options.command == "run" else 1
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130

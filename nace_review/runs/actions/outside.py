@@ -1,0 +1,146 @@
+"""The run of an outside process. The process holds its lease, and renews it over HTTP."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID, uuid4
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.agents.models import Agent, read_policy
+from nace_review.errors import Conflict, NotFound
+from nace_review.runs import events
+from nace_review.runs.actions import leases
+from nace_review.runs.models import Call, Run, RunStatus, Thread, new_id
+
+LAPSED = "Its process stopped answering."
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class ProcessLease(leases.Lease):
+    """A card waits no longer than its process will, whatever the policy allows."""
+
+    timeout: float | None = None
+
+    def wait_at_most(self, seconds: float | None) -> None:
+        self.timeout = seconds
+        if seconds is not None and seconds < self.policy.deadline_seconds:
+            self.policy = self.policy.model_copy(update={"deadline_seconds": seconds})
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.wait_at_most(self.timeout)
+
+
+def own_agent(*, acting_user: Actor) -> Agent:
+    agent = Agent.objects.filter(slug=acting_user.agent).first()
+    if agent is None or not agent.enabled:
+        raise Conflict(f"The agent {acting_user.agent} is disabled, or no longer registered.")
+    return agent
+
+
+def open_run(key: str | None, program: str, *, acting_user: Actor) -> Run:
+    """With a key that the agent has used, gives that run back instead."""
+    agent, run_id = own_agent(acting_user=acting_user), new_id()
+    try:
+        with transaction.atomic():
+            run = Run.objects.create(
+                id=run_id,
+                agent=agent,
+                thread=Thread.objects.create(id=str(run_id), agent=agent),
+                status=RunStatus.RUNNING,
+                outside=True,
+                input={"program": program},
+                started_by=acting_user.name,
+                idempotency_key=key,
+                lease=uuid4(),
+                lease_until=timezone.now() + timedelta(seconds=settings.LEASE_SECONDS),
+            )
+    except IntegrityError:
+        return Run.objects.get(started_by=acting_user.name, idempotency_key=key)
+    events.publish("run", run.id, agent.id, status="running")
+    return run
+
+
+_OWN = f"""
+SELECT {db.columns(Run, "r")}, {db.columns(Agent, "a", "agent.")}, p.document
+FROM runs_run r JOIN agents_agent a ON a.id = r.agent_id
+LEFT JOIN agents_policyversion p ON p.id = a.policy_id
+WHERE r.id = %s AND r.outside AND a.slug = %s AND NOT a.removed
+"""
+
+
+def own_lease(run_id: UUID, *, acting_user: Actor) -> ProcessLease:
+    """The lease of one of the agent's runs, which may have ended."""
+    rows = db.query(_OWN, [run_id, acting_user.agent])
+    if not rows:
+        raise NotFound("There is no such run.")
+    run = db.instance(Run, rows[0])
+    run.agent = db.instance(Agent, rows[0], "agent.")
+    return ProcessLease(run, read_policy(rows[0]["document"]), run.agent.policy_id)
+
+
+def renew(lease: ProcessLease) -> None:
+    """A process that was only asleep, or cut off, gets its run back. Its cards stay withdrawn."""
+    if leases.renew([lease]):
+        return
+    run, until = lease.run, Now() + timedelta(seconds=settings.LEASE_SECONDS)
+    lapsed = Run.objects.filter(id=run.id, status=RunStatus.FAILED, error=LAPSED)
+    if lapsed.update(status=RunStatus.RUNNING, error="", finished_at=None, lease_until=until):
+        events.publish("run", run.id, run.agent_id, status="running")
+    run.refresh_from_db(fields=["status", "error"])
+    if not run.active:
+        raise Conflict(f"This run has ended. {run.error}".strip())
+
+
+def show_whether_waiting(lease: ProcessLease) -> None:
+    waiting = Call.objects.filter(run_id=lease.run.id, status="pending").exists()
+    if waiting != (lease.run.status == RunStatus.WAITING):
+        leases.set_waiting_in_place(lease, waiting)
+
+
+@transaction.atomic
+def end(lease: ProcessLease, exit_code: int) -> None:
+    """A negative code is the signal that ended the process. Its cards are withdrawn."""
+    run = Run.objects.select_for_update(no_key=True).get(id=lease.run.id)
+    if run.error == LAPSED:
+        renew(lease)
+    if exit_code == 0:
+        leases.end_run(run, RunStatus.SUCCEEDED)
+    else:
+        how = f"exited with {exit_code}" if exit_code > 0 else f"was ended by signal {-exit_code}"
+        leases.end_run(run, RunStatus.FAILED, error=f"Its process {how}.")
+
+
+def end_lapsed() -> None:
+    lapsed = Run.objects.filter(outside=True, lease_until__lt=Now())
+    if lapsed.exists():
+        with transaction.atomic():
+            for run in lapsed.select_for_update(no_key=True, skip_locked=True)[:100]:
+                leases.end_run(run, RunStatus.FAILED, error=LAPSED)
+
+
+def watch_processes(stopping: threading.Event) -> None:
+    """For a web process: only one that could have taken a renewal may say that none came."""
+    listening_since = time.monotonic()
+    while not stopping.wait(1):
+        began = time.monotonic()
+        try:
+            if began - listening_since > settings.LEASE_SECONDS:
+                db.executor.submit(db.reconnecting, end_lapsed).result()
+            else:
+                db.executor.submit(db.reconnecting, db.query, "SELECT 1").result()
+        except db.Unreachable:
+            listening_since = time.monotonic()
+        except Exception:
+            log.exception("Lapsed outside runs could not be ended")

@@ -1,0 +1,143 @@
+"""The hosted runs' ledger, worked one request at a time for an outside process.
+
+Any web process may get the next request, so nothing is kept between them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from gate.call import Call
+from gate.errors import Halted, Unstorable
+from gate.ledger import CLEARED, Entry, Execution, Outcome, Status
+from gate.messages import Message, read_content, read_message, read_messages
+from gate.modes import Mode, finish
+from gate.scene import Scene
+from gate.values import digest, same
+from gate.verdict import Basis
+from nace_review import db
+from nace_review.errors import Conflict, Invalid, NotFound
+from nace_review.runs.actions import outside
+from nace_review.runs.actions.leases import Lease, LeaseLost
+from nace_review.runs.judging import shared_judge
+from nace_review.worker.book import Row, final_args
+from nace_review.worker.keeper import Fate, Keeper
+from nace_review.worker.ledger import RunLedger
+from nace_review.worker.transcript import Transcript
+
+RECENT = 20  # calls whose secrets are masked in the next, and messages kept for the run's page
+NOW = Mode.BLOCKING
+
+
+def read_scene(items: list[dict[str, Any]]) -> Scene:
+    messages: list[Message] = []
+    for place, item in enumerate(items):
+        role = item.get("role")
+        try:
+            # Content may be any result of a tool, which LangChain's own reader would refuse.
+            text, images = read_content(item.get("content") or "")
+            bare = {**item, "content": "", "tool_call_id": item.get("tool_call_id") or ""}
+            message = read_message({**bare, "role": "user"} if role == "delegate" else bare)
+        except (ValueError, Unstorable):
+            raise Invalid({f"messages.{place}": "This is not a message."}) from None
+        kind = "delegate" if role == "delegate" else message.role
+        messages.append(replace(message, role=kind, text=text, images=images))
+    return Scene(read_messages(messages))
+
+
+def _rows(lease: Lease) -> QuerySet[Row]:
+    return Row.objects.filter(run_id=lease.run.id).defer("outcome", "search", "result")
+
+
+def _ledger(lease: Lease, wanted: Q) -> RunLedger:
+    """A process may live for months, so only the rows that bear on this call are read."""
+    found = list(_rows(lease).filter(wanted).order_by("id"))
+    around = Q(id__in=[row.follows_id for row in found if row.follows_id])
+    around |= Q(id__in=_rows(lease).exclude(secret=[]).order_by("-id").values("id")[:RECENT])
+    rows = {row.id: row for row in (*_rows(lease).filter(around), *found)}
+    return RunLedger(Keeper(lease), rows.values(), shared_judge())
+
+
+def _on_db(work: Callable[..., Any], *args: Any) -> Any:
+    return db.executor.submit(db.reconnecting, work, *args).result()
+
+
+def _do(ledger: RunLedger, work: Coroutine[Any, Any, Any]) -> Any:
+    try:
+        return finish(work)
+    except Halted as halt:
+        if isinstance(halt.__cause__, db.Unreachable):
+            raise halt.__cause__ from None
+        stop = ledger.keeper.stop
+        if stop and stop.fate is Fate.FAIL:
+            raise Invalid({"call": stop.reason}) from None
+        raise Conflict("The call or its run has moved on meanwhile.") from None
+
+
+def submit(lease: outside.ProcessLease, call: Call, scene: Scene) -> Entry:
+    """Not for a database thread: it waits for the judge. A repeated key gets the same line."""
+    precedents = Q(status__in=[Status.REJECTED, Status.EXPIRED, Status.BLOCKED])
+    precedents = (precedents & ~Q(basis=Basis.REPEAT)) | Q(execution=Execution.SUSPENDED)
+    ledger = _on_db(_ledger, lease, Q(key=call.key) | (Q(likeness=call.likeness) & precedents))
+    if (row := ledger.book.find(call.key)) is None:
+        try:
+            _do(ledger, ledger.open(NOW, call, scene))
+        except (Conflict, Invalid):
+            # Its twin got in first, or it is a repeat that would have ended a hosted run.
+            ledger = _on_db(_ledger, lease, Q(key=call.key))
+            if ledger.book.find(call.key) is None:
+                raise
+        row = ledger.book.find(call.key)
+        _on_db(_after_submit, ledger, scene, row)
+    if row.name != call.name or not same(row.args, call.args):
+        raise Conflict("This key was used for another call.")
+    return ledger.entry(row)  # type: ignore[no-any-return]
+
+
+def _after_submit(ledger: Any, scene: Scene, row: Row) -> None:
+    lines = [(digest(message.to_json()), message) for message in scene.recent(RECENT)]
+    try:
+        if lines:
+            Transcript(ledger, None).write(lines)
+    except LeaseLost:
+        raise Conflict("This run has ended.") from None
+    if row.status == Status.PENDING:
+        outside.show_whether_waiting(ledger.lease)
+
+
+class Line:
+    """One call of the process, as it stands now."""
+
+    def __init__(self, lease: outside.ProcessLease, call_id: UUID) -> None:
+        self._lease, self._ledger = lease, _ledger(lease, Q(id=call_id))
+        if call_id not in self._ledger.book.rows:
+            raise NotFound("There is no such call.")
+        self.row = self._ledger.book.rows[call_id]
+        self.entry = self._ledger.entry(self.row)
+
+    def start(self) -> Entry:
+        """Only a cleared call starts. Asking again after a lost answer changes nothing."""
+        due = self.entry.execution in (Execution.NOT_RUN, Execution.SUSPENDED)
+        if not (due and self.entry.status in CLEARED):
+            return self.entry
+        return self._then(self._ledger.start(NOW, self.entry, final_args(self.row)))
+
+    def refuse(self, reason: str) -> Entry:
+        return self._then(self._ledger.refuse(NOW, self.entry, reason))
+
+    def finish(self, execution: Execution, result: Any) -> Entry:
+        return self._then(self._ledger.finish(NOW, self.entry, Outcome(execution, result)))
+
+    def withdraw(self) -> Entry:
+        entry = self._then(self._ledger.withdraw(NOW, [self.entry]))
+        outside.show_whether_waiting(self._lease)
+        return entry
+
+    def _then(self, change: Coroutine[Any, Any, Any]) -> Entry:
+        _do(self._ledger, change)
+        return self._ledger.entry(self._ledger.book.rows[self.row.id])
