@@ -51,6 +51,8 @@ _PACKAGE = Path(__file__).resolve().parent
 BASE_DIR = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 DATA_DIR = _path("DATA_DIR") or datadir.default_data_dir()
 AGENTS_DIR = _path("AGENTS_DIR")
+EXAMPLE_MODEL = env.str("EXAMPLE_MODEL", "").strip()
+AGENT_SECRETS = env.list("AGENT_SECRETS", default=[])
 DATABASE_URL = _url("DATABASE_URL", "postgresql", "postgres")
 REDIS_URL = _url("REDIS_URL", "redis", "rediss")
 EMBEDDED = not DATABASE_URL
@@ -104,6 +106,7 @@ INSTALLED_APPS = [
     "nace_review.runs",
     "nace_review.worker",
     "nace_review.inbox",
+    "nace_review.notifications",
     "nace_review.history",
     "nace_review.judging",
     "nace_review.api",
