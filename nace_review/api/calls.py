@@ -15,6 +15,7 @@ from nace_review.api.auth import ApiRequest
 from nace_review.api.paging import Paging, Slug
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import Invalid, NotFound
+from nace_review.history.masking import Concealer
 from nace_review.runs import access, actions
 from nace_review.runs.models import Call
 
@@ -22,7 +23,7 @@ router = Router(tags=["Calls"])
 
 _AGENT = "agents_agent a LEFT JOIN agents_policyversion p ON p.id = a.policy_id"
 _COLUMNS = """
-    id::text, run_id::text, agent_id, tool_call_id, name, args, edited_args, secret, verdict,
+    id::text, run_id, agent_id, tool_call_id, name, args, edited_args, secret, verdict,
     ruling, basis, status, execution, reason, message, decided_by, decided_at, deadline, created_at
 """
 
@@ -54,11 +55,20 @@ def find_calls(actor: Actor, asked: CallQuery, call_id: UUID | None = None) -> l
     ) c JOIN (SELECT a.id AS agent_id, a.slug, p.document FROM {_AGENT}) a USING (agent_id)
     ORDER BY c.id {order}
     """
-    return db.query(sql, {**params, **vars(asked), "id": call_id})
+    rows = db.query(sql, {**params, **vars(asked), "id": call_id})
+    settled = []
+    for row in rows:
+        row["call"] = call = db.instance(Call, row)
+        if call.status != Status.PENDING and (call.secret or read_policy(row["document"]).secret):
+            settled.append(call)
+    # As in history, these also hide the secrets of their thread's other calls. A pending call
+    # is shown as on its card, since an edit may send it back as it was shown.
+    Concealer().calls(settled)
+    return rows
 
 
 def show_row(row: dict[str, Any]) -> dict[str, Any]:
-    return show_call(db.instance(Call, row), row)
+    return show_call(row["call"], row)
 
 
 def show_call(call: Call, agent: dict[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,16 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 
 from nace_review import db
-from nace_review.api import calls, catalog, explanation, interrupts, outside, progress, runs
+from nace_review.api import (
+    calls,
+    catalog,
+    explanation,
+    exports,
+    interrupts,
+    outside,
+    progress,
+    runs,
+)
 from nace_review.api.auth import Token
 from nace_review.api.wire import reply
 from nace_review.errors import Invalid, ReviewError
@@ -21,6 +30,7 @@ api = NinjaAPI(
 api.add_router("", runs.router)
 api.add_router("", progress.router)
 api.add_router("", calls.router)
+api.add_router("", exports.router)
 api.add_router("", interrupts.router)
 api.add_router("", catalog.router)
 api.add_router("", explanation.router)

@@ -99,6 +99,9 @@ class Run(models.Model):
             models.Index(fields=["agent", "id"], name="run_by_agent"),
             models.Index(fields=["queued_at"], condition=Q(status="queued"), name="run_queued"),
             models.Index(fields=["id"], condition=Q(lease_until__isnull=False), name="run_leased"),
+            models.Index(
+                fields=["finished_at"], condition=Q(finished_at__isnull=False), name="run_ended"
+            ),
         ]
 
     @property

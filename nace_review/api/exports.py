@@ -1,0 +1,33 @@
+"""The filtered history, as a file."""
+
+from typing import Any
+
+from django.http import StreamingHttpResponse
+from ninja import Router
+
+from nace_review.api import shapes
+from nace_review.api.auth import ApiRequest
+from nace_review.history import export
+from nace_review.history.filters import FilterForm, Filters
+
+router = Router(tags=["Calls"])
+
+
+def _described(content_type: str) -> dict[str, Any]:
+    """The history's own form reads the filters, so that a page's query string works here."""
+    text = {"schema": {"type": "string"}}
+    extra = {
+        "parameters": [{"in": "query", "name": name, **text} for name in FilterForm.base_fields],
+        "responses": {200: {"description": "Newest first.", "content": {content_type: text}}},
+    }
+    return {"response": shapes.answers(None), "openapi_extra": extra}
+
+
+@router.get("/calls.csv", **_described("text/csv"))
+def export_csv(request: ApiRequest) -> StreamingHttpResponse:
+    return export.response(request.auth, Filters.parse(request.GET), "csv")
+
+
+@router.get("/calls.jsonl", **_described("application/x-ndjson"))
+def export_json_lines(request: ApiRequest) -> StreamingHttpResponse:
+    return export.response(request.auth, Filters.parse(request.GET), "jsonl")

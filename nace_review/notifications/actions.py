@@ -1,0 +1,126 @@
+"""Every change to a channel or a delivery."""
+
+from __future__ import annotations
+
+import logging
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.audit import actions as audit
+from nace_review.errors import Forbidden
+from nace_review.notifications import news, sending
+from nace_review.notifications.models import Channel, Delivery, Event, Kind, State
+from nace_review.runs.models import Call, Interrupt
+
+QUIET = timedelta(seconds=5)  # after a message, news gathers for the next
+CLAIM = timedelta(minutes=1)  # far longer than an attempt; then a dead sender's work is taken up
+RETRY_SECONDS = (5, 15, 60, 300, 1800, 7200, 18_000, 36_000)
+WEBHOOK_ITEMS = 100
+KEPT = timedelta(days=7)
+_WAITERS = {Event.HELD: Call, Event.DUE: Call, Event.ASKED: Interrupt}
+log = logging.getLogger(__name__)
+
+
+def _audit(kind: str, channel: Channel, actor: Actor) -> None:
+    if not actor.is_operator:
+        raise Forbidden("Notifications are set up by operators.")
+    facts = {"name": channel.name, "agent": channel.agent_id, "arguments": channel.with_arguments}
+    audit.record(kind, actor=actor.name, subject=f"channel:{channel.id}", **facts)
+
+
+@transaction.atomic
+def save_channel(channel: Channel, *, acting_user: Actor) -> None:
+    """A channel that is new, or is switched on again, is told nothing of the past."""
+    before = Channel.objects.select_for_update().filter(id=channel.id).first()
+    if not (before and before.enabled and before.agent_id == channel.agent_id):
+        channel.since = timezone.now()
+    channel.save()
+    _audit("channel.saved", channel, acting_user)
+
+
+@transaction.atomic
+def delete_channel(channel: Channel, *, acting_user: Actor) -> None:
+    _audit("channel.deleted", channel, acting_user)
+    channel.delete()
+
+
+def send_test(channel: Channel, *, acting_user: Actor) -> None:
+    """At once, and once. Raises NotSent."""
+    _audit("channel.tested", channel, acting_user)
+    sending.send(channel, Delivery(event=Event.TEST))
+
+
+@transaction.atomic
+def gather(channel_id: int) -> None:
+    """Turns a channel's news into deliveries, unless another process is doing so."""
+    now = timezone.now()
+    ready = Channel.objects.filter(id=channel_id, enabled=True, quiet_until__lte=now)
+    channel = ready.select_for_update(no_key=True, skip_locked=True).first()
+    if channel is None:
+        return
+    found = dict(news.take_news(channel))
+    size = WEBHOOK_ITEMS if channel.kind == Kind.WEBHOOK else news.MOST
+    Delivery.objects.bulk_create(
+        Delivery(channel=channel, event=event, items=items[start : start + size])
+        for event, items in found.items()
+        for start in range(0, len(items), size)
+    )
+    if found or now - channel.ends_read_at > news.OVERLAP / 4:
+        behind = len(found.get(Event.ENDED, ())) == news.MOST
+        ready.update(
+            quiet_until=now + QUIET if found else now,
+            ends_read_at=channel.ends_read_at if behind else now,
+        )
+
+
+def deliver_next(channel_id: int) -> bool:
+    """Makes one attempt. False if nothing is due."""
+    with transaction.atomic():
+        due = Delivery.objects.filter(state=State.WAITING, due_at__lte=timezone.now())
+        mine = due.filter(channel=channel_id, channel__enabled=True).select_related("channel")
+        delivery = mine.select_for_update(of=["self"], skip_locked=True).order_by("id").first()
+        if delivery is None:
+            return False
+        delivery.attempts += 1
+        delivery.due_at = timezone.now() + CLAIM
+        delivery.save(update_fields=["attempts", "due_at"])
+    row = Delivery.objects.filter(id=delivery.id, attempts=delivery.attempts)
+    try:
+        row.update(state=_attempt(delivery), items=[], error="")
+    except sending.NotSent as error:
+        log.warning("Notification channel %d: %s", channel_id, str(error))
+        if delivery.attempts > len(RETRY_SECONDS):
+            row.update(state=State.FAILED, items=[], error=str(error))
+        else:
+            pause = timedelta(seconds=RETRY_SECONDS[delivery.attempts - 1])
+            row.update(due_at=timezone.now() + pause, error=str(error))
+    return True
+
+
+def _attempt(delivery: Delivery) -> State:
+    """People are not called to what was decided during an outage. A webhook is told everything."""
+    model = _WAITERS.get(Event(delivery.event))
+    if model and delivery.channel.kind == Kind.APPRISE:
+        rows = model._default_manager.filter(id__in=[item["id"] for item in delivery.items])
+        waiting = set(map(str, rows.filter(status="pending").values_list("id", flat=True)))
+        delivery.items = [item for item in delivery.items if item["id"] in waiting]
+    if not delivery.items:
+        return State.DROPPED
+    sending.send(delivery.channel, delivery)
+    return State.SENT
+
+
+def forget_old() -> None:
+    """Old deliveries, and the notices that nothing could repeat."""
+    Delivery.objects.filter(created_at__lt=timezone.now() - KEPT).delete()
+    sql = """
+    DELETE FROM notifications_notice n USING notifications_channel c
+    WHERE c.id = n.channel_id AND n.at < c.ends_read_at - %s
+        AND NOT EXISTS (SELECT FROM runs_call WHERE id = n.subject AND status = 'pending')
+        AND NOT EXISTS (SELECT FROM runs_interrupt WHERE id = n.subject AND status = 'pending')
+    """
+    db.query(sql, [2 * news.OVERLAP])

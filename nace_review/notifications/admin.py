@@ -1,0 +1,75 @@
+from __future__ import annotations
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from nace_review.accounts.access import actor_for
+from nace_review.accounts.admin import OperatorAdmin
+from nace_review.notifications import actions
+from nace_review.notifications.forms import ChannelForm
+from nace_review.notifications.models import Channel, Delivery
+from nace_review.notifications.sending import NotSent
+
+
+@admin.register(Channel)
+class ChannelAdmin(OperatorAdmin):
+    form = ChannelForm
+    fieldsets = [
+        (None, {"fields": ["name", "kind", "url", "secret", "agent", "enabled"]}),
+        ("What to send", {"fields": ["on_wait", "remind_minutes", "on_end", "with_arguments"]}),
+    ]
+    list_display = ["name", "service", "agents", "enabled", "latest_delivery"]
+    list_select_related = ["agent"]
+    ordering = ["name"]
+    actions = ["send_test"]
+
+    has_change_permission = has_delete_permission = OperatorAdmin.has_view_permission
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return self.has_view_permission(request)
+
+    def service(self, channel: Channel) -> str:
+        return channel.kind.capitalize()
+
+    def agents(self, channel: Channel) -> str:
+        return channel.agent.name if channel.agent else "Every agent"
+
+    def latest_delivery(self, channel: Channel) -> str:
+        latest = channel.deliveries.defer("items").order_by("-id").first()
+        return f"{latest.get_state_display()}. {latest.error}" if latest else "None yet"
+
+    def save_model(self, request: HttpRequest, obj: Channel, form: Any, change: bool) -> None:
+        actions.save_channel(obj, acting_user=actor_for(request))
+        if form.new_secret:
+            self.message_user(request, f"Copy the signing secret now, once: {form.new_secret}")
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Its deliveries go with it, though nobody may delete one by itself."""
+        return [str(channel) for channel in objs], {"channels": len(objs)}, set(), []
+
+    def delete_model(self, request: HttpRequest, obj: Channel) -> None:
+        actions.delete_channel(obj, acting_user=actor_for(request))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Channel]) -> None:
+        for channel in queryset:
+            self.delete_model(request, channel)
+
+    @admin.action(description="Send a test", permissions=["change"])
+    def send_test(self, request: HttpRequest, channels: QuerySet[Channel]) -> None:
+        for channel in channels:
+            try:
+                actions.send_test(channel, acting_user=actor_for(request))
+                self.message_user(request, f"{channel}: the test was sent.")
+            except NotSent as error:
+                self.message_user(request, f"{channel}: {error}", messages.ERROR)
+
+
+@admin.register(Delivery)
+class DeliveryAdmin(OperatorAdmin):
+    fields = list_display = ("created_at", "channel", "event", "state", "attempts", "error")
+    list_filter = ["state", "channel"]
+    list_select_related = ["channel"]
+    ordering = ["-id"]

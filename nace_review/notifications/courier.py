@@ -1,0 +1,73 @@
+"""The threads that do the work, so that a slow receiver holds up only its own channel."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from django.db import connection
+
+from nace_review import db
+from nace_review.notifications import actions
+
+TIDY_SECONDS = 600
+log = logging.getLogger(__name__)
+
+_CHANNELS = "SELECT id FROM notifications_channel WHERE enabled"
+_DUE = """
+SELECT DISTINCT channel_id FROM notifications_delivery
+WHERE state = 'waiting' AND due_at <= clock_timestamp()
+"""
+
+
+class Courier:
+    def __init__(self) -> None:
+        self._gatherer = ThreadPoolExecutor(1, "notifications")
+        self._round: Future[None] | None = None
+        self._senders: dict[int, threading.Thread] = {}
+        self._tidy_at = 0.0
+
+    def tick(self) -> None:
+        """With no channel, this is one small query, and no thread or connection is made."""
+        if self._round and not self._round.done():
+            return
+        if channel_ids := [row["id"] for row in db.query(_CHANNELS)]:
+            self._round = self._gatherer.submit(_logged, self._make_round, channel_ids)
+
+    def _make_round(self, channel_ids: list[int]) -> None:
+        for channel_id in channel_ids:
+            actions.gather(channel_id)
+        self._senders = {key: each for key, each in self._senders.items() if each.is_alive()}
+        due = {row["channel_id"] for row in db.query(_DUE)}
+        for channel_id in due.intersection(channel_ids) - self._senders.keys():
+            sender = threading.Thread(target=_logged, args=[_send_due, channel_id], daemon=True)
+            self._senders[channel_id] = sender
+            sender.start()
+        if time.monotonic() > self._tidy_at:
+            self._tidy_at = time.monotonic() + TIDY_SECONDS
+            actions.forget_old()
+
+
+def _send_due(channel_id: int) -> None:
+    while actions.deliver_next(channel_id):
+        pass
+    connection.close()
+
+
+def _logged(work: Callable[..., None], *args: Any) -> None:
+    try:
+        work(*args)
+    except Exception:
+        log.exception("Notifications will be tried again")
+        connection.close()
+
+
+_courier = Courier()
+
+
+def on_tick(**_: Any) -> None:
+    _courier.tick()

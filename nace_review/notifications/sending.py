@@ -1,0 +1,87 @@
+"""One attempt to hand a delivery to its receiver. No error quotes an address or an answer."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import logging
+from typing import Any
+from urllib.parse import parse_qs
+
+import httpx
+from django.utils import timezone
+from standardwebhooks import Webhook
+
+from nace_review.notifications.models import Channel, Delivery, Event, Kind
+from nace_review.notifications.news import with_arguments
+from nace_review.notifications.wording import LISTED, words_for
+
+PATIENCE = 15  # seconds
+# With these, a service reads a file of this server's.
+_FILE_OPTIONS = ("template", "file", "pgp")
+
+# Its warnings quote addresses, which hold tokens.
+logging.getLogger("apprise").propagate = False
+
+
+class NotSent(Exception):
+    """Its text is safe to show and to log."""
+
+
+def send(channel: Channel, delivery: Delivery) -> None:
+    items = delivery.items
+    if channel.with_arguments:
+        shown = len(items) if channel.kind == Kind.WEBHOOK else LISTED
+        items = with_arguments(items[:shown]) + items[shown:]
+    try:
+        if channel.kind == Kind.WEBHOOK:
+            asyncio.run(_post(channel, delivery, items))
+        else:
+            _notify(channel.url, *words_for(Event(delivery.event), items))
+    except NotSent:
+        raise
+    except TimeoutError:
+        raise NotSent(f"The receiver did not answer within {PATIENCE} seconds.") from None
+    except Exception as error:
+        raise NotSent(f"The receiver could not be reached ({type(error).__name__}).") from None
+
+
+async def _post(channel: Channel, delivery: Delivery, items: list[Any]) -> None:
+    stamp, now = delivery.created_at.isoformat(), timezone.now()
+    body = json.dumps({"type": delivery.event, "timestamp": stamp, "data": {"items": items}})
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": str(delivery.id),
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(channel.secret).sign(str(delivery.id), now, body),
+    }
+    async with (
+        asyncio.timeout(PATIENCE),
+        httpx.AsyncClient(follow_redirects=False, timeout=None) as client,
+        client.stream("POST", channel.url, content=body, headers=headers) as response,
+    ):
+        if not response.is_success:
+            raise NotSent(f"The receiver answered {response.status_code}.")
+
+
+def _notify(url: str, title: str, body: str) -> None:
+    from apprise import Apprise, NotifyFormat
+
+    if not Apprise(service_for(url)).notify(
+        body, title, body_format=NotifyFormat.TEXT, timeout=PATIENCE
+    ):
+        raise NotSent("The service could not be reached, or refused the message.")
+
+
+def service_for(url: str) -> Any:
+    from apprise import Apprise, AppriseAsset  # slow to import, and many servers have no use for it
+
+    options = parse_qs(url.partition("?")[2].replace(";", "&"))
+    if any(word in option.lower() for option in options for word in _FILE_OPTIONS):
+        raise NotSent("Options that name a template or a file are not allowed.")
+    asset = AppriseAsset(app_id="Nace Review", app_desc="Nace Review", async_mode=False)
+    service = Apprise.instantiate(url, asset=asset)
+    if service is None:
+        raise NotSent("Apprise does not understand this URL.")
+    service.redirects = False
+    return service

@@ -1,0 +1,50 @@
+"""A notification as a person reads it."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gate.values import as_text
+from nace_review.accounts.links import address
+from nace_review.inbox.text import counted, escaped
+from nace_review.notifications.models import Event
+
+LISTED = 10
+LONGEST = 200
+
+# Services differ in their markup and in how it is escaped, and most make links of bare addresses.
+# So whatever could be markup, a mention or a link becomes its full-width twin.
+_ACTIVE = re.compile(r"[<>\[\]*~`@&#|\\]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|\.(?=[^\W\d_]|\d+\.\d)")
+_TITLES = {
+    Event.HELD: ("call", "waiting for review"),
+    Event.DUE: ("call", "about to expire"),
+    Event.ASKED: ("question", "waiting for an answer"),
+    Event.ENDED: ("run", "ended"),
+}
+
+
+def inert(text: str) -> str:
+    """Text that an agent wrote, as one line that no service takes for anything but text."""
+    line = " ".join(escaped(text[:LONGEST]).split()) + ("…" if len(text) > LONGEST else "")
+    return _ACTIVE.sub(lambda found: chr(ord(found[0]) + 0xFEE0), line)
+
+
+def words_for(event: Event, items: list[dict[str, Any]]) -> tuple[str, str]:
+    """The title and the body."""
+    if event == Event.TEST:
+        return "Nace Review: a test", f"This channel works.\n{address()}/"
+    noun, state = _TITLES[event]
+    paragraphs = [f"{_line(item)}\n{item['url']}" for item in items[:LISTED]]
+    if rest := len(items[LISTED:]):
+        page = "/runs/" if event == Event.ENDED else "/"
+        paragraphs.append(f"And {rest:,} more:\n{address()}{page}")
+    return f"Nace Review: {counted(len(items), noun)} {state}", "\n\n".join(paragraphs)
+
+
+def _line(item: dict[str, Any]) -> str:
+    agent = inert(item["agent"])
+    if "tool" in item:
+        args = f" with {inert(as_text(item['args']))}" if "args" in item else ""
+        return f"{agent} wants to call {inert(item['tool'])}{args}"
+    return f"{agent}: {item['status']}" if "status" in item else f"{agent} has a question"
