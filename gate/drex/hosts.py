@@ -81,3 +81,7 @@ def model_id(model: str, backend: Backend) -> str:
 
 def reads_images(model: str) -> bool:
     return not re.match(r"(nace-ai/)?drex-v\d", model)
+
+
+def drex_is_on() -> bool:
+    return bool(_setting("NACE_API_KEY") or _setting("NACE_BASE_URL"))

@@ -60,11 +60,11 @@ def _inside(part: Any) -> list[Any]:
     if issubclass(kind, PregelNode):
         return [part.bound]
     if issubclass(kind, BaseChatModel):
-        return []
+        return [vars(part).get("model_kwargs")]
     if issubclass(kind, Runnable | AgentMiddleware) or kind.__name__ == "_TaskFunction":
-        return list(vars(part).values())
+        return [*vars(part).values(), kind]
     if issubclass(kind, type):
-        return list(vars(part).values()) if _is_the_agents_own(part) else []
+        return [*vars(part).values(), *part.__bases__] if _is_the_agents_own(part) else []
     return [*getattr(part, "__dict__", {}).values(), kind] if _is_the_agents_own(kind) else []
 
 

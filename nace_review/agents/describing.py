@@ -11,25 +11,44 @@ from langchain_core.tools import BaseTool
 
 from gate.binding import declares_read_only, schema_of
 from gate.values import clip
+from nace_review.agents.blueprint import Blueprint
+from nace_review.agents.bypasses import bypasses_in
+from nace_review.agents.confirmation import is_from_server, suggests_read_only
+from nace_review.agents.connections import check_blueprint, check_graph
 from nace_review.agents.contents import tools_of
 from nace_review.agents.loading import open_graph
-from nace_review.agents.models import Agent
-from nace_review.agents.project import LoadError
+from nace_review.agents.models import Agent, Kind
+from nace_review.agents.project import RESERVED, LoadError, agents_project
 from nace_review.agents.report import Report
 from nace_review.agents.shapes import context_schema_of, input_schema_of
 
 
-async def describe(agent: Agent) -> Report:
+async def describe(agent: Agent, connect: bool = False) -> Report:
+    """With `connect`, its models and servers are tried too."""
+    notes: list[str] = []
+    checks = []
     try:
-        async with open_graph(agent, {"configurable": {"thread_id": str(uuid4())}}) as graph:
+        if connect and agent.blueprint:
+            checks = await check_blueprint(Blueprint.model_validate(agent.blueprint))
+            if failed := [text for passed, text in checks if not passed and "MCP server" in text]:
+                return Report(error=failed[0], checks=checks)  # and not wait for it a second time
+        async with open_graph(agent, {"configurable": {"thread_id": str(uuid4())}}, notes) as graph:
             return Report(
                 tools=[_tool(tool) for tool in tools_of(graph).values()],
                 input_schema=input_schema_of(graph),
                 context_schema=context_schema_of(graph),
                 outline=_outline(graph),
+                warnings=[*bypasses_in(graph), *notes, *_ignored_variables(agent)],
+                checks=checks or (await check_graph(graph) if connect else []),
             )
     except BaseException as error:
-        return Report(error=clip(_explain(error), 8000))
+        return Report(error=clip(_explain(error), 8000), checks=checks)
+
+
+def _ignored_variables(agent: Agent) -> list[str]:
+    names = agents_project().variables() if agent.kind == Kind.GRAPH else ()
+    ignored = ", ".join(name for name in names if name.upper().startswith(RESERVED))
+    return [f"Ignored in the project's env, as the deployment's own: {ignored}."] if ignored else []
 
 
 def _tool(tool: BaseTool) -> dict[str, Any]:
@@ -38,6 +57,8 @@ def _tool(tool: BaseTool) -> dict[str, Any]:
         "description": tool.description,
         "schema": schema_of(tool),
         "read_only_hint": declares_read_only(tool),
+        "from_server": is_from_server(tool),
+        "suggests_read_only": suggests_read_only(tool),
     }
 
 

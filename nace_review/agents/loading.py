@@ -8,14 +8,18 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.conf import settings
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool
 
+from nace_review.agents.blueprint import Blueprint
+from nace_review.agents.confirmation import mark_unconfirmed, server_tools
 from nace_review.agents.contents import tools_of
 from nace_review.agents.factories import as_graph, call_factory, is_factory
+from nace_review.agents.functions import graph_of_function, needs_instance
 from nace_review.agents.importing import import_entry
 from nace_review.agents.middleware import bridge_sync_middleware
 from nace_review.agents.models import ENDED_PROCESS, Agent, Kind
@@ -28,9 +32,10 @@ LOAD_SECONDS = 60
 
 @dataclass(frozen=True)
 class _Source:
-    """A graph that is ready, or else a factory."""
+    """A graph that is ready, with its MCP tools, or else a factory."""
 
     graph: Any = None
+    server_tools: list[tuple[BaseTool, str]] = field(default_factory=list)
     factory: Any = None
 
 
@@ -38,27 +43,47 @@ _sources: dict[Any, Future[_Source]] = {}
 
 
 @asynccontextmanager
-async def open_graph(agent: Agent, config: RunnableConfig) -> AsyncIterator[Any]:
-    """The compiled graph. The agent's own blocking code runs in threads, never on the loop."""
+async def open_graph(
+    agent: Agent, config: RunnableConfig, notes: list[str] | None = None
+) -> AsyncIterator[Any]:
+    """The compiled graph. The agent's own blocking code runs in threads, never on the loop.
+
+    `notes` is given what its developer should know.
+    """
     if agent.load_error.startswith(ENDED_PROCESS):
         raise LoadError(f"{agent.load_error} Fix it, then run `nace-review agents sync`.")
     source = await _once((agent.kind, settings.AGENTS_DIR, agent.graph), lambda: _import(agent))
     if source.graph is not None:
+        mark_unconfirmed(agent, source.server_tools)
         yield source.graph
         return
     async with AsyncExitStack() as stack:
-        yield await call_factory(source.factory, config, stack)
+        if agent.kind == Kind.MADE:
+            blueprint = Blueprint.model_validate(agent.blueprint)
+            graph = await source.factory(blueprint, stack, [] if notes is None else notes)
+        else:
+            graph = await call_factory(source.factory, config, stack)
+        mark_unconfirmed(agent, await asyncio.to_thread(server_tools, graph))
+        yield graph
 
 
 def _import(agent: Agent) -> _Source:
     bridge_sync_middleware()
+    if agent.kind == Kind.MADE:
+        from nace_review.agents.made import build  # here, since it brings in the Drex client
+
+        return _Source(factory=build)
     project = read_project(EXAMPLE) if agent.kind == Kind.EXAMPLE else agents_project()
     found = import_entry(project, agent.graph)
-    if (graph := as_graph(found.value)) is not None:
-        return _Source(graph)
-    if callable(found.value) and is_factory(found.value):
-        return _Source(factory=found.value)
-    raise LoadError(f"{found.name} is a {type(found.value).__name__}, not a graph or a function.")
+    graph = as_graph(found.value)
+    if graph is None:
+        if not callable(found.value) or isinstance(found.value, Runnable):
+            kind = type(found.value).__name__
+            raise LoadError(f"{found.name} is a {kind}, not a graph or a function.")
+        if not needs_instance(found) and is_factory(found.value):
+            return _Source(factory=found.value)
+        graph = graph_of_function(found)
+    return _Source(graph, server_tools(graph))
 
 
 async def _once(key: Any, load: Callable[[], _Source]) -> _Source:

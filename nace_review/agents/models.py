@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 from django.contrib.auth.models import Group
 from django.core.validators import MinValueValidator
@@ -10,7 +11,8 @@ from django.utils import timezone
 
 from gate.policy import Policy
 from gate.secrets import schema_secrets
-from nace_review.fields import ExactJSON, UntrustedText
+from gate.values import digest
+from nace_review.fields import ExactJSON, UntrustedText, storable
 
 ENDED_PROCESS = "Loading it ended the process"  # how such a `load_error` begins
 
@@ -129,6 +131,19 @@ class Tool(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.description, self.schema)
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        return self.from_server and self.agent.confirmed.get(self.name) != self.fingerprint
+
+
+def fingerprint(description: str, schema: Any) -> str:
+    """Of all that a tool tells a model about itself, besides its name."""
+    return digest(storable(description), schema)
 
 
 class Survey(models.Model):

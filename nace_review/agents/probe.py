@@ -19,12 +19,12 @@ from nace_review.agents.report import Report
 PATIENCE = 45  # seconds without news of any agent
 
 
-def probe(agents: Sequence[Agent]) -> Iterator[tuple[Agent, Report]]:
+def probe(agents: Sequence[Agent], connect: bool = False) -> Iterator[tuple[Agent, Report]]:
     """A report for each agent, as it comes."""
     if not agents:
         return
     left = dict(enumerate(agents))
-    with _start(agents) as process:
+    with _start(agents, connect) as process:
         assert process.stdout
         try:
             unread = b""
@@ -41,12 +41,12 @@ def probe(agents: Sequence[Agent]) -> Iterator[tuple[Agent, Report]]:
         if not heard:
             yield agent, Report(f"It was still loading after {PATIENCE} seconds.")
         elif len(agents) > 1:
-            yield from probe([agent])  # alone, to see whose fault it was
+            yield from probe([agent], connect)  # alone, to see whose fault it was
         else:
             yield agent, Report(f"{ENDED_PROCESS}, with status {process.returncode}.")
 
 
-def _start(agents: Sequence[Agent]) -> subprocess.Popen[bytes]:
+def _start(agents: Sequence[Agent], connect: bool) -> subprocess.Popen[bytes]:
     """It ends by itself when its input closes, so it does not outlive this process."""
     folder = settings.AGENTS_DIR
     process = subprocess.Popen(
@@ -59,6 +59,7 @@ def _start(agents: Sequence[Agent]) -> subprocess.Popen[bytes]:
     )
     request = {
         "folder": folder and str(folder),
+        "connect": connect,
         "agents": [{"kind": a.kind, "graph": a.graph, "blueprint": a.blueprint} for a in agents],
     }
     assert process.stdin

@@ -31,7 +31,7 @@ def main() -> None:
     turn = threading.Lock()
 
     def report(place: int, agent: Agent) -> None:
-        line = json.dumps([place, asdict(asyncio.run(describe(agent)))])
+        line = json.dumps([place, asdict(asyncio.run(describe(agent, request["connect"])))])
         with turn:
             print(line, file=replies, flush=True)
 

@@ -16,3 +16,4 @@ class Report:
     context_schema: dict[str, Any] | None = None
     outline: dict[str, Any] | None = None  # {"nodes": [name], "edges": [[from, to, conditional]]}
     warnings: list[str] = field(default_factory=list)
+    checks: list[tuple[bool, str]] = field(default_factory=list)  # of its connections, if asked

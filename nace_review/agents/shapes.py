@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from langgraph.graph.message import add_messages
@@ -9,6 +10,8 @@ from typing_extensions import is_typeddict
 
 from gate.values import canonical, plain
 from nace_review.agents.inputs import MESSAGES
+
+_MESSAGE = re.compile(r"/(Human|Base)Message\b")
 
 
 def input_schema_of(graph: Any) -> dict[str, Any] | None:
@@ -22,6 +25,7 @@ def input_schema_of(graph: Any) -> dict[str, Any] | None:
     schema = _unwrapped(schema)
     if not (fields := schema.get("properties")):
         return schema if schema.get("additionalProperties") is False else None
+    fields.pop("nace_model_route", None)  # the router's own record
     chat = "messages" in fields and _holds_messages(graph, fields["messages"])
     if chat:
         fields["messages"] = dict(MESSAGES)
@@ -46,7 +50,8 @@ def context_schema_of(graph: Any) -> dict[str, Any] | None:
 
 def _holds_messages(graph: Any, field: dict[str, Any]) -> bool:
     reducer = getattr(graph.channels.get("messages"), "operator", None)
-    return reducer is add_messages or "Message" in canonical(field)
+    untyped = field.get("items") == {}
+    return reducer is add_messages or untyped or bool(_MESSAGE.search(canonical(field)))
 
 
 def _unwrapped(schema: dict[str, Any]) -> dict[str, Any]:

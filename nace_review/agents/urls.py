@@ -1,3 +1,5 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from nace_review.agents import views
+
+urlpatterns = [path("agents/", views.agents, name="agents")]

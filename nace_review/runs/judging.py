@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,16 +14,13 @@ from django.conf import settings
 from django.db.models import Q
 
 from gate.drex.classifier import NaceClassifier
+from gate.drex.hosts import drex_is_on
 from gate.judge import Judge
 from gate.modes import Mode
 from nace_review import db
 from nace_review.runs.models import Call
 
 LOCKS = 0x4E414345  # the first half of each advisory lock's name
-
-
-def drex_is_on() -> bool:
-    return any(os.environ.get(name, "").strip() for name in ("NACE_API_KEY", "NACE_BASE_URL"))
 
 
 @cache

@@ -1,17 +1,25 @@
 """Every change to an agent, its policy or what is known of its tools."""
 
 from nace_review.agents.actions.policies import set_policy
-from nace_review.agents.actions.registry import ensure_outside_agent, register
+from nace_review.agents.actions.registry import (
+    ensure_outside_agent,
+    register,
+    remove_agent,
+    update_agent,
+)
 from nace_review.agents.actions.surveys import register_example, survey, sync_agents, sync_at_start
-from nace_review.agents.actions.tools import learn_tools
+from nace_review.agents.actions.tools import confirm_tools, learn_tools
 
 __all__ = [
+    "confirm_tools",
     "ensure_outside_agent",
     "learn_tools",
     "register",
     "register_example",
+    "remove_agent",
     "set_policy",
     "survey",
     "sync_agents",
     "sync_at_start",
+    "update_agent",
 ]

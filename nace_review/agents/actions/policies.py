@@ -1,4 +1,4 @@
-"""Policy versions."""
+"""An agent's policy, of which each change is a new version."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from django.db import transaction
 
 from gate.policy import Policy
 from nace_review.accounts.actor import Actor
-from nace_review.accounts.roles import Role
+from nace_review.agents.actions import privileges
 from nace_review.agents.models import Agent, PolicyVersion
+from nace_review.agents.tightening import loosenings
 from nace_review.audit import actions as audit
-from nace_review.errors import Conflict, Forbidden
+from nace_review.errors import Conflict
 
 
 @transaction.atomic
@@ -17,9 +18,8 @@ def set_policy(
     agent: Agent, policy: Policy, *, acting_user: Actor, note: str = "", base: int | None = None
 ) -> PolicyVersion:
     """Makes `policy` live. With `base`, only if that is still the live version's number."""
-    if not acting_user.has(Role.OPERATOR):
-        raise Forbidden("Changing a policy needs the operator role.")
-    live = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk).policy
+    privileges.require_role(acting_user)
+    live = Agent.with_removed.select_for_update(no_key=True).get(pk=agent.pk).policy
     if live and base is not None and live.number != base:
         raise Conflict(
             f"The policy of {agent.slug} has moved from version {base} to version {live.number}, "
@@ -27,6 +27,9 @@ def set_policy(
         )
     if live and live.content == policy:
         return live
+    if not acting_user.is_operator:
+        looser = loosenings(live.content if live else Policy(), policy)
+        privileges.require_operator_for(looser, agent, acting_user)
     return add_version(agent, policy, acting_user, note)
 
 

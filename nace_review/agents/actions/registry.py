@@ -1,29 +1,125 @@
-"""Registering."""
+"""Registering, changing and deleting agents."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib.auth.models import Group
 from django.db import transaction
 
 from gate.policy import Policy
+from nace_review.accounts import actions as accounts
 from nace_review.accounts.actor import Actor
-from nace_review.accounts.roles import Role
+from nace_review.accounts.models import Token
+from nace_review.agents.actions import privileges
 from nace_review.agents.actions.policies import add_version
+from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.models import Agent, Kind
 from nace_review.audit import actions as audit
-from nace_review.errors import Forbidden
+from nace_review.audit.models import Entry
+from nace_review.errors import Forbidden, Invalid
+
+SLUG = re.compile(r"[-\w]{1,100}", re.ASCII)
 
 
 @transaction.atomic
-def register(slug: str, *, acting_user: Actor, **fields: object) -> Agent:
-    """The agent of that slug, made with the default policy if there is none."""
-    if not acting_user.has(Role.DEVELOPER):
+def register(slug: str, *, acting_user: Actor, **fields: Any) -> Agent:
+    """The agent of that slug, made if there is none.
+
+    A new one has the default policy, unless it takes the place of one that has run.
+    """
+    if not acting_user.is_developer:
         raise Forbidden("Registering an agent needs the developer role.")
+    if not SLUG.fullmatch(slug):
+        raise Invalid({"slug": "Use 1 to 100 letters, digits, hyphens and underscores."})
+    _require_permitted_secrets(fields.get("blueprint"))
     agent, created = Agent.objects.get_or_create(slug=slug, defaults={"name": slug, **fields})
-    if created:
-        audit.record("agent.registered", actor=acting_user.name, subject=slug, **fields)
+    if not created:
+        return agent
+    audit.record("agent.registered", actor=acting_user.name, subject=slug, **fields)
+    before = privileges.predecessor(agent)
+    if before is None:
         add_version(agent, Policy(), acting_user, "The default policy.")
+        return agent
+    agent.forbid_self_approval, agent.confirmed = before.forbid_self_approval, before.confirmed
+    agent.save()
+    agent.reviewer_groups.set(before.reviewer_groups.all())
+    add_version(agent, before.live_policy, acting_user, f"Carried over from {before.slug}.")
+    _require_operator_to_repoint(before, agent, acting_user)
     return agent
 
 
 def ensure_outside_agent(slug: str, *, acting_user: Actor) -> Agent:
     return register(slug, kind=Kind.OUTSIDE, acting_user=acting_user)
+
+
+@transaction.atomic
+def update_agent(
+    agent: Agent,
+    *,
+    acting_user: Actor,
+    reviewer_groups: Iterable[Group] | None = None,
+    **fields: Any,
+) -> Agent:
+    """Sets the fields given, and gives the agent as it then is."""
+    privileges.require_role(acting_user)
+    old = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
+    new = Agent.objects.get(pk=agent.pk)
+    changes = {name: value for name, value in fields.items() if getattr(old, name) != value}
+    for name, value in changes.items():
+        setattr(new, name, value)
+    _require_permitted_secrets(changes.get("blueprint"))
+    _require_operator_to_repoint(old, new, acting_user)
+    looser = []
+    if old.forbid_self_approval and not new.forbid_self_approval:
+        looser.append("allowing self-approval")
+    if new.enabled and not old.enabled and _disabled_by(old) != acting_user.name:
+        looser.append("enabling it after someone else disabled it")
+    if reviewer_groups is not None and set(reviewer_groups) != set(old.reviewer_groups.all()):
+        looser.append("changing its reviewers")
+        new.reviewer_groups.set(reviewer_groups)
+        changes["reviewer_groups"] = sorted(group.name for group in reviewer_groups)
+    privileges.require_operator_for(looser, old, acting_user)
+    new.save()
+    if changes.pop("enabled", None) is not None:
+        kind = "agent.enabled" if new.enabled else "agent.disabled"
+        audit.record(kind, actor=acting_user.name, subject=new.slug)
+    if changes:
+        audit.record("agent.changed", actor=acting_user.name, subject=new.slug, **changes)
+    return new
+
+
+@transaction.atomic
+def remove_agent(agent: Agent, *, acting_user: Actor) -> None:
+    """Its runs, calls and policy versions stay, and its waiting runs can still end."""
+    privileges.require_role(acting_user)
+    if Agent.objects.filter(pk=agent.pk).update(removed=True):
+        audit.record("agent.deleted", actor=acting_user.name, subject=agent.slug)
+        for token in Token.objects.filter(agent_slug=agent.slug, revoked_at=None):
+            accounts.revoke_token(token, acting_user=acting_user)
+
+
+def _require_operator_to_repoint(old: Agent, new: Agent, actor: Actor) -> None:
+    """Its rules name tools, so other tools under those names would come under its allows."""
+    if (new.kind, new.graph) != (old.kind, old.graph):
+        for each in (old, new):
+            privileges.require_operator_for(["giving it another graph"], each, actor)
+    elif new.blueprint and _reach(new) - _reach(old):
+        privileges.require_operator_for(["giving it other tools or servers"], old, actor)
+
+
+def _reach(agent: Agent) -> set[tuple[str, ...]]:
+    return Blueprint.model_validate(agent.blueprint).reach()
+
+
+def _require_permitted_secrets(blueprint: Any) -> None:
+    for server in Blueprint.model_validate(blueprint).servers if blueprint else ():
+        if refusal := server.refusal():
+            raise Invalid({"secret": refusal})
+
+
+def _disabled_by(agent: Agent) -> str | None:
+    entries = Entry.objects.filter(kind="agent.disabled", subject=agent.slug).order_by("-id")
+    return entries.values_list("actor", flat=True).first()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import re
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from django.utils.text import slugify
 
 from gate.values import digest
 from nace_review.accounts.actor import Actor
-from nace_review.agents.actions.registry import register
+from nace_review.agents.actions.registry import SLUG, register
 from nace_review.agents.actions.tools import record_tools
 from nace_review.agents.models import Agent, Kind, Survey, Tool
 from nace_review.agents.probe import probe
@@ -26,10 +25,16 @@ FIRST_START_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
-def survey(agents: Sequence[Agent]) -> None:
-    """Loads each agent afresh, and records its tools and input schema, or its error."""
-    for agent, report in probe([agent for agent in agents if agent.kind != Kind.OUTSIDE]):
+def survey(agents: Sequence[Agent], *, connect: bool = False) -> dict[Agent, Report]:
+    """Loads each agent afresh, and records its tools and input schema, or its error.
+
+    With `connect`, its models and servers are tried too.
+    """
+    reports = {}
+    for agent, report in probe([each for each in agents if each.kind != Kind.OUTSIDE], connect):
         _record(agent, report)
+        reports[agent] = report
+    return reports
 
 
 def sync_agents(*, acting_user: Actor) -> list[Agent]:
@@ -92,7 +97,7 @@ def _register_project(project: Project, actor: Actor, *, revive: bool) -> list[A
 
 
 def _free_slug(key: str) -> str:
-    slug = key if re.fullmatch(r"[-\w]+", key, re.ASCII) else slugify(key.replace(".", "-"))[:100]
+    slug = key if SLUG.fullmatch(key) else slugify(key.replace(".", "-"))[:100]
     taken = Agent.objects.filter(slug=slug).exclude(kind=Kind.GRAPH, graph=key).exists()
     return f"{slug[:90] or 'agent'}-{digest(key)[:6]}" if taken or not slug else slug
 

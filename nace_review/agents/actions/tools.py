@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+from django.db import transaction
 
 from gate.call import Call
+from nace_review.accounts.actor import Actor
+from nace_review.agents.actions import privileges
 from nace_review.agents.models import Agent, Tool
+from nace_review.audit import actions as audit
+from nace_review.errors import Conflict
 
 _SEEN_IN_A_CALL = ["description", "schema", "read_only_hint"]
 
@@ -29,6 +35,25 @@ def record_tools(agent: Agent, tools: list[Tool]) -> None:
     """The tools of a survey. Those that are gone stay, for the secrets in their past calls."""
     _upsert(tools, [*_SEEN_IN_A_CALL, "in_graph", "from_server", "suggests_read_only"])
     agent.tools.exclude(name__in=[tool.name for tool in tools]).update(in_graph=False)
+    if not privileges.is_live(agent):  # a server's tools are taken as first seen, until it has run
+        first = {tool.name: tool.fingerprint for tool in tools if tool.from_server}
+        agent.confirmed = first | agent.confirmed
+        agent.save(update_fields=["confirmed"])
+
+
+@transaction.atomic
+def confirm_tools(agent: Agent, shown: Mapping[str, str], *, acting_user: Actor) -> None:
+    """Accepts MCP tools as they are. `shown` has the fingerprint that the person saw of each."""
+    privileges.require_role(acting_user)
+    agent = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
+    privileges.require_operator_for([f"confirming {name}" for name in shown], agent, acting_user)
+    for tool in agent.tools.filter(name__in=shown):
+        if tool.fingerprint != shown[tool.name]:
+            raise Conflict(f"{tool.name} has changed again. Read it once more.")
+        agent.confirmed[tool.name] = tool.fingerprint
+        seen = {"tool": tool.name, "description": tool.description, "schema": tool.schema}
+        audit.record("tool.confirmed", actor=acting_user.name, subject=agent.slug, **seen)
+    agent.save()
 
 
 def _upsert(tools: Iterable[Tool], fields: list[str]) -> None:

@@ -13,7 +13,7 @@ from gate.values import same
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
-from nace_review.agents.inputs import graph_input, words_of
+from nace_review.agents.inputs import graph_input, require_context, words_of
 from nace_review.agents.models import Agent, Kind
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
@@ -21,7 +21,6 @@ from nace_review.runs import access, events
 from nace_review.runs.actions.leases import end_run
 from nace_review.runs.models import ACTIVE, Run, RunStatus, Thread, new_id
 from nace_review.runs.wake import wake
-from nace_review.schemas import require_json
 
 THREAD_ID = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
 _INSERT = """
@@ -47,7 +46,7 @@ def start_run(
         raise Invalid({"thread_id": "Use 1 to 200 characters, and no control characters."})
     if idempotency_key is not None and not 0 < len(idempotency_key) <= 200:
         raise Invalid({"Idempotency-Key": "Use 1 to 200 characters."})
-    require_json(context, "context")
+    require_context(agent, context)
     given = graph_input(agent, sent)
     run = Run(
         agent=agent,

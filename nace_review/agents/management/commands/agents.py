@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
+from gate.remote.terminal import printable
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import sync_agents
 
@@ -31,6 +32,4 @@ class Command(BaseCommand):
 
     def say(self, text: str) -> None:
         """Agents and servers wrote some of it, so control characters are spelt out."""
-        self.stdout.write(
-            "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-        )
+        self.stdout.write("\n".join(map(printable, text.split("\n"))))

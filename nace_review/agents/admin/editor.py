@@ -1,0 +1,94 @@
+"""The forms of an agent's page, saved together or not at all."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from django.db import transaction
+from django.forms import model_to_dict
+from pydantic import ValidationError
+
+from gate.policy import Policy
+from gate.values import digest, plain
+from nace_review.accounts.actor import Actor
+from nace_review.agents import actions
+from nace_review.agents.admin.forms import ModelsForm, ServerForm, SettingsForm, as_form_error
+from nace_review.agents.admin.policy_form import PolicyForm
+from nace_review.agents.blueprint import Blueprint
+from nace_review.agents.models import Agent, Kind
+from nace_review.errors import Conflict, ReviewError
+
+NOTE = "Changed on the agent's page."
+
+
+class Editor:
+    def __init__(self, agent: Agent, actor: Actor, data: Any) -> None:
+        self.agent, self.actor = agent, actor
+        self.errors: list[str] = []
+        self.state = _state_of(agent) if data is None else data.get("state", "")
+        self.settings = SettingsForm(data, instance=copy.copy(agent))
+        self.policy = PolicyForm(data, agent)
+        self.models: ModelsForm | None = None
+        self.servers: list[ServerForm] = []
+        if agent.kind == Kind.MADE:
+            blueprint = Blueprint.model_validate(agent.blueprint) if agent.blueprint else None
+            servers = [*(blueprint.servers if blueprint else ()), None]
+            self.models = ModelsForm(data, blueprint)
+            self.servers = [ServerForm(data, place, each) for place, each in enumerate(servers)]
+
+    def save(self) -> Agent | None:
+        """None if nothing was saved. `errors` then says why."""
+        forms = [self.settings, self.policy, *filter(None, [self.models]), *self.servers]
+        if not all(form.is_valid() for form in forms):
+            self.errors = ["Correct the errors below."]
+            return None
+        try:
+            with transaction.atomic():
+                return self._update() if self.agent.pk else self._register()
+        except ReviewError as error:
+            self.errors = [str(error)]
+        except ValidationError as error:
+            self.errors = as_form_error(error).messages
+        return None
+
+    def _fields(self) -> dict[str, Any]:
+        fields = dict(self.settings.cleaned_data)
+        if self.models:
+            servers = tuple(form.server for form in self.servers if form.server)
+            blueprint = Blueprint(**self.models.cleaned_data, servers=servers)
+            fields["blueprint"] = blueprint.model_dump(mode="json")
+        return fields
+
+    def _register(self) -> Agent:
+        """What was left at its default is not set: the agent may have taken over another's."""
+        fields = self._fields()
+        given = {
+            name: fields.pop(name) for name in ("graph", "name", "blueprint") if name in fields
+        }
+        slug = fields.pop("slug")
+        agent = actions.register(slug, kind=self.agent.kind, acting_user=self.actor, **given)
+        chosen = {name: fields[name] for name in fields if name in self.settings.changed_data}
+        agent = actions.update_agent(agent, acting_user=self.actor, **chosen)
+        if (edited := self.policy.edited) != Policy():
+            live = agent.live_policy
+            changes = {"thresholds": edited.thresholds, "rules": live.rules + edited.rules}
+            policy = live.model_copy(update=changes)
+            actions.set_policy(agent, policy, acting_user=self.actor, note=NOTE)
+        return agent
+
+    def _update(self) -> Agent:
+        now = Agent.with_removed.select_for_update(no_key=True).get(pk=self.agent.pk)
+        if now.removed or not self.state == _state_of(now) == _state_of(self.agent):
+            raise Conflict("Someone changed this agent meanwhile. Open its page again.")
+        actions.set_policy(now, self.policy.edited, acting_user=self.actor, note=NOTE)
+        if confirmed := self.policy.confirmations():
+            actions.confirm_tools(now, confirmed, acting_user=self.actor)
+        return actions.update_agent(now, acting_user=self.actor, **self._fields())
+
+
+def _state_of(agent: Agent) -> str:
+    """Of all that the page can overwrite, so that a page left open can't undo a later change."""
+    settings = model_to_dict(agent, SettingsForm.Meta.fields)
+    settings["reviewer_groups"] = sorted(group.pk for group in settings["reviewer_groups"])
+    return digest(plain(settings), agent.blueprint, agent.policy_id)

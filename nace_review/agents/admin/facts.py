@@ -1,0 +1,73 @@
+"""What an agent's page says about it, besides its forms."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest
+from langchain_core.decisions import Noul
+
+from gate.errors import GateError
+from nace_review.accounts.access import actor_for
+from nace_review.agents.actions.privileges import is_live
+from nace_review.agents.inputs import takes_messages
+from nace_review.agents.models import Agent, Kind
+from nace_review.agents.picture import draw
+from nace_review.runs.access import visible_runs
+from nace_review.runs.judging import configured_judge
+
+RECENT_RUNS = 8
+_SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
+
+
+def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
+    actor, survey = actor_for(request), getattr(agent, "survey", None)
+    runs = visible_runs(actor).filter(agent=agent).only("status", "started_by", "created_at")
+    return {
+        "survey": survey,
+        "picture": draw(survey.outline) if survey else None,
+        "runs": runs.order_by("-id")[:RECENT_RUNS],
+        "restricted": not actor.is_operator and is_live(agent),
+        "command": _command(agent, settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1]),
+    }
+
+
+def try_judge() -> tuple[bool, str]:
+    question = {"greeting": Noul(instructions="Is this a greeting?")}
+    try:
+        if (judge := configured_judge()) is None:
+            return True, "Drex is off, so the gate is keyless. Set NACE_API_KEY to turn it on."
+        judge.model.invoke({"state": "Hello.", "questions": question})
+    except GateError as error:
+        return False, f"The judge failed. {error}"
+    return True, "The judge answers."
+
+
+def _command(agent: Agent, address: str) -> str:
+    if agent.kind == Kind.OUTSIDE:
+        return f"NACE_REVIEW_URL={address} nace-review run --agent {agent.slug} -- python agent.py"
+    body = json.dumps({"agent": agent.slug, "input": _sample_input(agent)})
+    parts = [
+        f"curl {shlex.quote(f'{address}/api/v1/runs')}",
+        '-H "Authorization: Bearer $NACE_REVIEW_TOKEN"',
+        "-H 'Content-Type: application/json'",
+        f"-d {shlex.quote(body)}",
+    ]
+    return " \\\n  ".join(parts)
+
+
+def _sample_input(agent: Agent) -> Any:
+    schema = agent.input_schema or {}
+    fields, required = schema.get("properties", {}), schema.get("required", [])
+    if takes_messages(agent) and required in ([], ["messages"]):
+        return "Hello"
+    return {name: _sample(fields[name]) for name in required or list(fields)[:1]}
+
+
+def _sample(field: dict[str, Any]) -> Any:
+    if "enum" in field:
+        return field["enum"][0]
+    return {} if "$ref" in field else _SAMPLES.get(str(field.get("type")), "text")

@@ -1,0 +1,135 @@
+"""An agent's own settings, and its blueprint."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import Group
+from pydantic import ValidationError
+
+from nace_review.accounts.roles import ALL_ROLES
+from nace_review.agents.blueprint import Blueprint, Model, Server, permitted_secrets
+from nace_review.agents.models import Agent, Kind
+from nace_review.agents.project import LoadError, agents_project
+
+
+def as_form_error(error: ValidationError) -> forms.ValidationError:
+    faults = []
+    for each in error.errors():
+        where = [part for part in each["loc"] if isinstance(part, str)][-1:]
+        faults.append(": ".join([*where, each["msg"].removeprefix("Value error, ")]))
+    return forms.ValidationError(faults)
+
+
+def _lines(rows: int, **attrs: str) -> forms.Textarea:
+    return forms.Textarea({"rows": rows, **attrs})
+
+
+class SettingsForm(forms.ModelForm):
+    graph = forms.ChoiceField(help_text="From langgraph.json, in the agents folder.")
+    name = forms.CharField(max_length=200, required=False)
+    reviewer_groups = forms.ModelMultipleChoiceField(
+        Group.objects.exclude(name__in=ALL_ROLES).order_by("name"),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="With none, every reviewer may decide. Operators add groups under Groups.",
+    )
+
+    class Meta:
+        model = Agent
+        fields = [
+            *("graph", "slug", "name", "description", "enabled"),
+            *("reviewer_groups", "forbid_self_approval", "max_seconds", "max_steps"),
+        ]
+        widgets = {"description": _lines(2)}
+        labels = {"forbid_self_approval": "Forbid self-approval"}
+        help_texts = {"slug": "Its name in the API. It can't be changed later."}
+
+    def __init__(self, data: Any, instance: Agent) -> None:
+        super().__init__(data, instance=instance, label_suffix="")
+        if self.instance.pk:
+            del self.fields["slug"]
+        if self.instance.kind != Kind.GRAPH:
+            del self.fields["graph"]
+            return
+        field: Any = self.fields["graph"]
+        choices = {self.instance.graph: self.instance.graph or "Choose a graph"}
+        try:
+            choices |= {key: f"{key} ({e.target})" for key, e in agents_project().graphs.items()}
+        except LoadError as error:
+            field.help_text = str(error)
+        field.choices = list(choices.items())
+
+    def clean_slug(self) -> str:
+        slug: str = self.cleaned_data["slug"]
+        if Agent.objects.filter(slug=slug).exists():
+            raise forms.ValidationError("Another agent has this slug.")
+        return slug
+
+    def clean_name(self) -> str:
+        return self.cleaned_data["name"] or self.cleaned_data.get("slug") or self.instance.slug
+
+
+class ModelsForm(forms.Form):
+    models = forms.CharField(
+        widget=_lines(3, placeholder="openai:gpt-5-mini", spellcheck="false"),
+        help_text="Written provider:model. To let Drex pick one for each run, list several, one a "
+        "line, cheapest first. After a space, you may say which tasks each suits.",
+    )
+    system_prompt = forms.CharField(widget=_lines(5), required=False)
+
+    def __init__(self, data: Any, blueprint: Blueprint | None) -> None:
+        initial: Any = blueprint and {
+            "models": "\n".join(f"{each.name} {each.suits}".strip() for each in blueprint.models),
+            "system_prompt": blueprint.system_prompt,
+        }
+        super().__init__(data, initial=initial, label_suffix="")
+
+    def clean_models(self) -> list[Model]:
+        lines = (line.split(maxsplit=1) for line in self.cleaned_data["models"].splitlines())
+        try:
+            return [Model(name=words[0], suits="".join(words[1:])) for words in lines if words]
+        except ValidationError as error:
+            raise as_form_error(error) from None
+
+    def clean_system_prompt(self) -> str:
+        return str(self.cleaned_data["system_prompt"]).replace("\r\n", "\n")
+
+
+class ServerForm(forms.Form):
+    url = forms.CharField(
+        label="MCP server",
+        required=False,
+        widget=forms.TextInput({"placeholder": "https://tools.example.com/mcp"}),
+        help_text="Its HTTP address. Clear it to remove the server.",
+    )
+    tools = forms.CharField(
+        label="Allowlist",
+        required=False,
+        widget=_lines(2, spellcheck="false"),
+        help_text="The tools that the agent may have. Save to see what the server offers.",
+    )
+    secret = forms.ChoiceField(
+        required=False, help_text="A variable that NACE_REVIEW_AGENT_SECRETS lists."
+    )
+    header = forms.CharField(
+        required=False, help_text="For the secret. If blank, it is sent as a bearer token."
+    )
+
+    def __init__(self, data: Any, place: int, server: Server | None) -> None:
+        initial: Any = server and {**server.model_dump(), "tools": ", ".join(server.tools)}
+        super().__init__(data, initial=initial, prefix=f"server-{place}", label_suffix="")
+        field: Any = self.fields["secret"]
+        names = {"", *permitted_secrets(), server.secret if server else ""}
+        field.choices = [(name, name or "None") for name in sorted(names)]
+        self.server: Server | None = None
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if given.get("url") and not self.errors:
+            tools = tuple(dict.fromkeys(given["tools"].replace(",", " ").split()))
+            try:
+                self.server = Server(**{**given, "tools": tools})
+            except ValidationError as error:
+                raise as_form_error(error) from None

@@ -1,0 +1,76 @@
+"""Tries an agent's models and MCP servers, each by itself."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Awaitable
+from contextlib import AsyncExitStack
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from gate.values import clip
+from nace_review.agents import made
+from nace_review.agents.blueprint import Blueprint, Server
+from nace_review.agents.contents import parts_of
+from nace_review.agents.project import LoadError
+
+SECONDS = 25
+MAX_MODELS = 8
+Check = tuple[bool, str]
+
+
+async def check_blueprint(blueprint: Blueprint) -> list[Check]:
+    return await asyncio.gather(
+        *(_check(f"The model {each.name}", _ask_by_name(each.name)) for each in blueprint.models),
+        *(_check(f"The MCP server {each.place}", _list(each)) for each in blueprint.servers),
+    )
+
+
+async def check_graph(graph: Any) -> list[Check]:
+    """A project's own MCP servers were reached when it loaded."""
+    found = {_name(part): part for part in parts_of(graph) if isinstance(part, BaseChatModel)}
+    if not found:
+        return [(True, "No model was found before a run, so none was tried.")]
+    models = list(found.items())[:MAX_MODELS]
+    return await asyncio.gather(*(_check(f"The model {name}", _ask(m)) for name, m in models))
+
+
+async def _check(what: str, attempt: Awaitable[str]) -> Check:
+    try:
+        return True, f"{what} {await asyncio.wait_for(attempt, SECONDS)}."
+    except TimeoutError:
+        return False, f"{what} did not answer in {SECONDS} seconds."
+    except LoadError as error:
+        return False, str(error)
+    except Exception as error:
+        return False, f"{what} failed. {type(error).__name__}: {clip(_without_keys(error), 400)}"
+
+
+def _without_keys(error: Exception) -> str:
+    """A provider may quote the key that it refuses."""
+    text = str(error)
+    for name, value in os.environ.items():
+        if name.endswith(("_KEY", "_TOKEN")) and len(value) > 5:
+            text = text.replace(value, f"${name}")
+    return text
+
+
+def _name(model: BaseChatModel) -> str:
+    return str(getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__))
+
+
+async def _ask_by_name(name: str) -> str:
+    return await _ask(await asyncio.to_thread(made.chat_model, name))
+
+
+async def _ask(model: BaseChatModel) -> str:
+    await model.ainvoke("Reply with the word OK.")
+    return "answers"
+
+
+async def _list(server: Server) -> str:
+    async with AsyncExitStack() as stack:
+        count = len(await made.tools_at(server, stack))
+    return f"offers {count} tool{'s' * (count != 1)}"

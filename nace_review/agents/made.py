@@ -1,0 +1,121 @@
+"""Builds an agent from its blueprint."""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from functools import cache, lru_cache
+from typing import Any
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import ModelChoice
+from langchain.chat_models import init_chat_model
+from langchain_core._api import suppress_langchain_beta_warning
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+
+from gate.drex.classifier import NaceClassifier
+from gate.drex.hosts import drex_is_on
+from gate.routing.models import NaceModelRouterMiddleware
+from gate.values import clip
+from nace_review.agents.blueprint import Blueprint, Server
+from nace_review.agents.importing import activate
+from nace_review.agents.project import LoadError, agents_project
+
+CONNECT_SECONDS = 20
+CALL_SECONDS = 300
+MAX_RESULT_BYTES = 64 * 2**20
+_EXTRAS = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
+
+
+async def build(blueprint: Blueprint, stack: AsyncExitStack, notes: list[str]) -> Any:
+    """Servers are asked for their tools each time, so that a change is seen before a call."""
+    models = [await asyncio.to_thread(chat_model, model.name) for model in blueprint.models]
+    tools = []
+    for server in blueprint.servers:
+        offered = await tools_at(server, stack)
+        tools += [offered[name] for name in server.tools if name in offered]
+        if missing := [name for name in server.tools if name not in offered]:
+            notes.append(f"{server.place} does not offer {', '.join(missing)}.")
+        if others := [name for name in offered if name not in server.tools]:
+            notes.append(f"Not on the allowlist of {server.place}: {clip(', '.join(others), 4000)}")
+    if len(models) > 1 and not drex_is_on():
+        notes.append(f"Drex is off, so every run uses the last model, {blueprint.models[-1].name}.")
+    return await asyncio.to_thread(_assemble, blueprint, models, tools)
+
+
+@lru_cache(maxsize=64)
+def chat_model(name: str) -> BaseChatModel:
+    _read_project_variables()
+    try:
+        return init_chat_model(name)
+    except ImportError as error:
+        if extra := _EXTRAS.get(getattr(error.__cause__, "name", "")):
+            raise LoadError(f"{name} needs its provider. {_install(extra)}") from error
+        raise LoadError(str(error)) from error  # LangChain's message names the package
+    except Exception as error:
+        raise LoadError(f"The model {name} can't be used. {clip(str(error), 600)}") from error
+
+
+async def tools_at(server: Server, stack: AsyncExitStack) -> dict[str, BaseTool]:
+    """All that a server offers, over a connection that `stack` closes."""
+    adapter = await asyncio.to_thread(_adapter, server)
+    try:
+        async with asyncio.timeout(CONNECT_SECONDS):
+            await stack.enter_async_context(adapter)
+            return {tool.name: tool for tool in await adapter.list_tools(cache_mode="refresh")}
+    except Exception as error:
+        cause = str(error).replace(server.url, server.place) or "It did not answer in time."
+        for value in server.headers().values():  # a server may quote what it was sent
+            cause = cause.replace(value.removeprefix("Bearer "), f"${server.secret}")
+        raise LoadError(f"The MCP server {server.place} failed. {clip(cause, 400)}") from None
+
+
+def _adapter(server: Server) -> Any:
+    _read_project_variables()
+    try:
+        with suppress_langchain_beta_warning():
+            from fastmcp import Client
+            from fastmcp.client.transports import StreamableHttpTransport
+            from langchain.mcp import MCPAdapter
+    except ImportError as error:
+        raise LoadError(f"MCP servers need a client. {_install('mcp')}") from error
+    transport = StreamableHttpTransport(
+        server.url, headers=server.headers(), max_sse_event_size=MAX_RESULT_BYTES
+    )
+    return MCPAdapter(Client(transport, timeout=CALL_SECONDS))
+
+
+def _assemble(blueprint: Blueprint, models: list[BaseChatModel], tools: list[BaseTool]) -> Any:
+    middleware = []
+    if len(models) > 1 and drex_is_on():
+        choices = {
+            spec.name: ModelChoice(model, spec.suits or _usual_tasks(place, len(models)))
+            for place, (spec, model) in enumerate(zip(blueprint.models, models, strict=True))
+        }
+        middleware.append(NaceModelRouterMiddleware(choices, classifier=_classifier()))
+    prompt = blueprint.system_prompt or None
+    return create_agent(models[-1], tools, system_prompt=prompt, middleware=middleware)
+
+
+def _usual_tasks(place: int, count: int) -> str:
+    if place == 0:
+        return "Simple, routine requests: a lookup, a short answer, one obvious step."
+    if place == count - 1:
+        return "Hard, ambiguous or high-stakes requests that take many steps."
+    return f"Requests of moderate difficulty: level {place + 1} of {count}."
+
+
+@cache
+def _classifier() -> NaceClassifier:
+    return NaceClassifier()
+
+
+def _read_project_variables() -> None:
+    """Keys in the project's env file serve these agents too, whichever agent loads first."""
+    with suppress(LoadError):
+        activate(agents_project())
+
+
+def _install(extra: str) -> str:
+    return f'Install it with: pip install "nace-review[{extra}]"'

@@ -1,0 +1,27 @@
+from django.db.models import Count, OuterRef, Subquery
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from nace_review.accounts.access import ActorRequest, requires
+from nace_review.accounts.roles import Role
+from nace_review.agents.models import Agent, Tool
+from nace_review.runs.access import visible_runs
+
+
+@require_safe
+@requires(Role.DEVELOPER, Role.OPERATOR)
+def agents(request: ActorRequest) -> HttpResponse:
+    latest = visible_runs(request.actor).filter(agent=OuterRef("pk")).order_by("-id")
+    rows = (
+        Agent.objects.select_related("survey")
+        .prefetch_related("reviewer_groups")
+        .annotate(tool_count=Count("tools"), last_run=Subquery(latest.values("created_at")[:1]))
+        .order_by("slug")
+    )
+    unconfirmed = {
+        tool.agent_id
+        for tool in Tool.objects.filter(from_server=True, in_graph=True).select_related("agent")
+        if tool.awaits_confirmation
+    }
+    return render(request, "agents/list.html", {"agents": rows, "unconfirmed": unconfirmed})
