@@ -49,13 +49,18 @@ class Filters:
         """The conditions on what never changes about a call."""
         # A deleted agent keeps its history, and its slug may have been used again.
         agents = Agent.with_removed.filter(slug=self.agent).values_list("id", flat=True)
-        return _all_of(
+        return self.period() & _all_of(
             agent__in=list(agents) if self.agent else None,
             name=self.tool,
             risk__gte=self.risk_min,
             risk__lte=self.risk_max,
             created_at__gte=self.since,
             created_at__lt=self.until,
+        )
+
+    def period(self) -> Q:
+        """A range of ids that covers the span of time."""
+        return _all_of(
             id__gte=self.since and id_at(self.since - _SLACK),
             id__lt=self.until and id_at(self.until + _SLACK),
         )

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
 
 from gate.secrets import Masker
+from gate.values import as_text
 from nace_review.agents.models import Agent
 from nace_review.runs.models import Brief, Call, Run
 
@@ -23,11 +26,13 @@ class Concealer:
     def __init__(self) -> None:
         self._patterns: dict[int, tuple[str, ...]] = {}
 
-    def calls(self, calls: Sequence[Call]) -> None:
+    def calls(self, calls: Sequence[Call]) -> set[UUID]:
+        """Returns the ids of those that may have had a secret."""
         maskers = self._maskers(calls)
-        for call in calls:
-            if masker := maskers.get(call.run_id):
-                _mask(call, masker)
+        masked = [call for call in calls if call.run_id in maskers]
+        for call in masked:
+            _mask(call, maskers[call.run_id])
+        return {call.id for call in masked}
 
     def call_and_brief(self, call: Call) -> None:
         if masker := self._maskers([call]).get(call.run_id):
@@ -84,4 +89,8 @@ def _quoted_calls(value: Any, masker: Masker) -> Any:
         return value
     if isinstance(value.get("name"), str) and "args" in value:
         return value | {"args": masker.args(value["name"], value["args"])}
+    if isinstance(value.get("name"), str) and isinstance(value.get("arguments"), str):
+        with suppress(ValueError):  # a long one was cut, and is no longer JSON
+            args = masker.args(value["name"], json.loads(value["arguments"]))
+            return value | {"arguments": as_text(args)}
     return {key: _quoted_calls(item, masker) for key, item in value.items()}

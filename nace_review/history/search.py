@@ -1,17 +1,36 @@
-"""Finds calls, newest first, with their secrets masked."""
+"""Finds calls, newest first, with their secrets masked.
+
+The listings only propose calls. The ledger and `visible_calls` have the last word on each.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 from uuid import UUID
 
+from django.contrib.postgres.search import SearchQuery, SearchVectorField
+from django.db.models import BinaryField, Func, Q, QuerySet
+from django.db.models.expressions import RawSQL
+
+from gate.ledger import Status
+from gate.values import as_text
+from nace_review import db
 from nace_review.accounts.actor import Actor
+from nace_review.fields import storable
+from nace_review.history import listing
 from nace_review.history.filters import Filters
 from nace_review.history.masking import Concealer
-from nace_review.runs.access import visible_calls
+from nace_review.history.models import Listing, Stage
+from nace_review.runs.access import reviewed_agents, visible_calls
 from nace_review.runs.models import Call
+
+SHORTEST_PREFIX = 3  # a shorter word must be found whole
+PROBE = 100  # listings read in order for each call that is wanted, before the indexes are tried
+_LAST = UUID(int=2**128 - 1)
+_UNREAD = ("outcome", "result", "search", "key", "likeness", "step", "choices", "judge_error")
 
 
 @dataclass(frozen=True)
@@ -29,11 +48,88 @@ def find(
     actor: Actor, filters: Filters, before: UUID | None = None, batch: int = 500
 ) -> Iterator[Call]:
     """Every match that the actor may see. It holds one batch at a time, and no transaction."""
-    concealer = Concealer()
-    calls = visible_calls(actor).filter(filters.exact()).defer("outcome", "result")
-    for word in filters.q.split():
-        calls = calls.filter(search__icontains=word)
-    while found := list((calls.filter(id__lt=before) if before else calls).order_by("-id")[:batch]):
-        concealer.calls(found)
-        yield from found
-        before = found[-1].id
+    search, concealer, before = _Search(actor, filters), Concealer(), before or _LAST
+    while ids := search.ids(before, batch):
+        calls = list(search.calls.filter(id__in=ids).defer(*_UNREAD).order_by("-id"))
+        masked = concealer.calls(calls)
+        # A listing can hold a word that was marked secret later. It must not be findable.
+        yield from (call for call in calls if call.id not in masked or search.shows_words(call))
+        if len(ids) < batch:
+            return
+        before = ids[-1]
+
+
+class _Search:
+    def __init__(self, actor: Actor, filters: Filters) -> None:
+        self.filters, self.words = filters, _words_of(filters.q)
+        self.calls = visible_calls(actor).filter(filters.exact())
+        scope = Q()
+        if not actor.is_operator:
+            scope = Q(agent__in=reviewed_agents(actor))
+            scope |= Q(starter=actor.id) if actor.is_developer and actor.id else Q()
+        self.has_words = Q(words=_all_of(self.words)) if self.words else Q()
+        self.listed = Listing.objects.filter(scope, filters.fixed(), self.has_words)
+        self.everything = not (scope or filters.fixed() or filters.changing() or self.words)
+
+    def ids(self, before: UUID, count: int) -> list[UUID]:
+        if self.filters.q and not self.words:
+            return []
+        calls = self.calls.filter(id__lt=before)
+        indexed = self.filters.run or self.filters.mark or self.filters.status == Status.PENDING
+        if self.everything or (indexed and not self.words):
+            return _newest(calls, count)
+        edge = listing.listed_up_to()
+        words = RawSQL(listing.words_sql("runs_call"), [], SearchVectorField())
+        unlisted = calls.filter(id__gt=edge).alias(words=words).filter(self.has_words)
+        found = _newest(unlisted, count)
+        listed = self.listed.filter(id__lt=before, id__lte=edge)
+        if indexed:
+            found += _newest(calls.filter(id__in=listed.values("id")), count, sort=True)
+        elif changing := self.filters.changing():
+            open_ones = listed.filter(stage__lt=Stage.OVER)
+            if self.filters.execution != "not_run" or self.filters.status or self.filters.reviewer:
+                # Most of these still wait, which their own small index can tell.
+                waiting = Call.objects.filter(status=Status.PENDING).values("id")
+                moved = open_ones.values("id").difference(waiting)
+                found += _newest(calls.filter(id__in=[row["id"] for row in moved]), count)
+            else:
+                found += _newest(calls.filter(id__in=open_ones.values("id")), count, sort=True)
+            # Last, so that a listing which closes meanwhile is met twice rather than never.
+            found += self._probe(listed.filter(changing, stage=Stage.OVER), before, count)
+        else:
+            found += self._probe(listed, before, count)
+        return sorted(set(found), reverse=True)[:count]
+
+    def _probe(self, listed: QuerySet[Listing], before: UUID, count: int) -> list[UUID]:
+        """A common match is found in order, and a rare one by index. Postgres can't tell which."""
+        nearby = Listing.objects.filter(self.filters.period(), id__lt=before).order_by("-id")
+        floor = nearby.values_list("id", flat=True)[count * PROBE : count * PROBE + 1].first()
+        if floor is None:
+            return _newest(listed, count)
+        found = _newest(listed.filter(id__gte=floor), count)
+        if len(found) < count:
+            found += _newest(listed.filter(id__lt=floor), count - len(found), sort=True)
+        return found
+
+    def shows_words(self, call: Call) -> bool:
+        if not self.words:
+            return True
+        shown = storable(f"{call.name} {as_text(call.args)} {call.reason} {call.message}").lower()
+        return all(word in shown for word in self.words)
+
+
+def _newest(rows: QuerySet[Any], count: int, *, sort: bool = False) -> list[UUID]:
+    """With `sort`, Postgres may not walk the primary key in the hope of an early match."""
+    order = Func("id", function="uuid_send", output_field=BinaryField()).desc() if sort else "-id"
+    return list(rows.order_by(order).values_list("id", flat=True)[:count])
+
+
+def _words_of(text: str) -> list[str]:
+    if not text:
+        return []
+    return list(db.query("SELECT tsvector_to_array(history_words(%s)) AS w", [text])[0]["w"])
+
+
+def _all_of(words: list[str]) -> SearchQuery:
+    terms = (f"'{word}'" + (":*" if len(word) >= SHORTEST_PREFIX else "") for word in words)
+    return SearchQuery(" & ".join(terms), search_type="raw", config="simple")

@@ -233,6 +233,9 @@ class Call(models.Model):
             models.Index(
                 fields=["agent", "name", "id"], condition=Q(decided_by__gt=""), name="call_decided"
             ),
+            models.Index(
+                fields=["marked", "id", "agent"], condition=Q(marked__gt=""), name="call_marked"
+            ),
         ]
 
     def masker(self, *patterns: str) -> Masker:

@@ -483,6 +483,14 @@ class Migration(migrations.Migration):
                 name="call_decided",
             ),
         ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("marked__gt", "")),
+                fields=["marked", "id", "agent"],
+                name="call_marked",
+            ),
+        ),
         migrations.AddConstraint(
             model_name="call",
             constraint=models.UniqueConstraint(fields=("run", "key"), name="one_line_a_call"),

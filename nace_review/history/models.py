@@ -1,0 +1,78 @@
+"""What history keeps beside the ledger, so that recording a call pays for none of it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django.contrib.postgres.indexes import GinIndex
+from django.contrib.postgres.search import SearchVectorField
+from django.db import models
+from django.db.models import Q
+
+from nace_review.agents.models import Agent
+from nace_review.fields import UntrustedText
+
+_AGENT: dict[str, Any] = {"db_constraint": False, "db_index": False, "related_name": "+"}
+
+
+class Stage(models.IntegerChoices):
+    PENDING = 0
+    OPEN = 1  # its status or execution may still change
+    OVER = 2
+
+
+class Listing(models.Model):
+    """A narrow, well-indexed copy of a call. Its fields have the names that `Filters` uses."""
+
+    id = models.UUIDField(primary_key=True)
+    created_at = models.DateTimeField()
+    risk = models.FloatField(null=True)
+    agent = models.ForeignKey(Agent, models.DO_NOTHING, **_AGENT)
+    starter = models.IntegerField(null=True)
+    stage = models.SmallIntegerField(choices=Stage)
+    name = models.TextField()
+    status = models.TextField()
+    execution = models.TextField()
+    decided_by = models.TextField()
+    words = SearchVectorField()
+
+    class Meta:
+        indexes = [
+            *(
+                models.Index(fields=[name], name=f"listing_{name}")
+                for name in ("agent", "starter", "name", "status", "execution", "decided_by")
+            ),
+            models.Index(fields=["risk"], condition=Q(risk__isnull=False), name="listing_risk"),
+            models.Index(fields=["stage", "id"], condition=Q(stage__lt=2), name="listing_open"),
+            GinIndex(fields=["words"], name="listing_words"),
+        ]
+
+
+class Tally(models.Model):
+    """How often something happened in one hour or day. `listing.py` names the measures."""
+
+    pk = models.CompositePrimaryKey("span", "start", "agent_id", "measure", "label", "outcome")
+    span = models.TextField()  # "hour" or "day"
+    start = models.DateTimeField()
+    agent = models.ForeignKey(Agent, models.DO_NOTHING, **_AGENT)
+    measure = models.TextField()
+    label = models.TextField()
+    outcome = models.TextField()
+    count = models.BigIntegerField()
+    total = models.FloatField()  # of seconds, milliseconds or tokens
+
+
+class Progress(models.Model):
+    """A pass over the ledger has listed every call up to this id."""
+
+    name = models.TextField(primary_key=True)
+    position = models.UUIDField()
+
+
+class Plan(models.Model):
+    """The version that was live when a policy file was last written, planned or applied."""
+
+    agent = models.ForeignKey(Agent, models.DO_NOTHING, **_AGENT)
+    path = UntrustedText()
+    digest = models.TextField()  # of the agent's policy in the file
+    base = models.PositiveIntegerField()

@@ -1,0 +1,180 @@
+"""Rules on recorded calls again under another policy, with the verdicts that they got then."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, TextField, When
+from django.db.models.functions import Cast
+
+from gate.call import Call
+from gate.judge import Judgement
+from gate.ledger import Status
+from gate.pipeline import weigh
+from gate.policy import Policy
+from gate.verdict import Action, Basis, Verdict
+from nace_review.agents.models import Agent, PolicyVersion
+from nace_review.history.masking import Concealer
+from nace_review.inbox.text import counted
+from nace_review.runs import models
+from nace_review.runs.judging import drex_is_on
+
+LEDGERS_OWN = (Basis.REPEAT, Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.AGENT_ASKS, Basis.COVERED)
+LATEST = 100_000
+BATCH = 1000
+REFUSALS_SHOWN = 50
+EXAMPLES = 3
+_UNANSWERED = (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
+_REFUSED = (Status.REJECTED, Status.EDITED)
+_FIELDS = ("id", "name", "read_only", "ruling", "basis", "status", "verdict", "planted")
+
+
+@dataclass
+class Change:
+    before: Action
+    after: Action
+    tools: Counter[str] = field(default_factory=Counter)
+    examples: list[UUID] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return self.tools.total()
+
+    @property
+    def commonest(self) -> list[tuple[str, int]]:
+        return self.tools.most_common(5)
+
+
+@dataclass
+class Replay:
+    calls: int = 0
+    cut: bool = False  # there were older calls, of which only the refused ones were replayed
+    changes: list[Change] = field(default_factory=list)
+    now_allowed: int = 0  # of those that a person rejected or edited
+    now_allowed_shown: list[models.Call] = field(default_factory=list)  # masked
+    without_verdict: int = 0
+    untold: int = 0  # of those, the ones whose ruling would need a verdict or an estimate
+    untold_refused: int = 0
+    unasked: int = 0  # verdicts with no answer to one of the policy's questions
+    purged: int = 0
+
+    @property
+    def changed(self) -> int:
+        return sum(change.count for change in self.changes)
+
+    def notes(self) -> Iterator[str]:
+        """What the replay could not know."""
+        yield f"{counted(self.without_verdict, 'call')} had no stored verdict."
+        if self.untold:
+            yield (
+                f"For {self.untold:,} of them the new ruling can't be told without one; "
+                f"a person rejected or edited {self.untold_refused:,} of those."
+            )
+        if self.unasked:
+            yield (
+                f"{counted(self.unasked, 'verdict')} had no answer to one of the policy's "
+                "questions, which was taken as no."
+            )
+        if self.purged:
+            yield f"{counted(self.purged, 'call')} could not be replayed, because of retention."
+
+
+def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
+    """Compares with what the live policy makes of the same calls, not with older versions."""
+    calls = models.Call.objects.filter(agent=agent).exclude(basis__in=LEDGERS_OWN)
+    # A command's shell may lack the server's key, so the latest call also tells if Drex is on.
+    last = calls.exclude(basis=Basis.RULE).order_by("-id").values_list("risk", "basis").first()
+    judged = drex_is_on() or bool(last and (last[0] is not None or last[1] in _UNANSWERED))
+    live, new = _Ruler(agent.live_policy, judged), _Ruler(proposed, judged)
+    result, changes, refused = Replay(), dict[tuple[Action, Action], Change](), list[UUID]()
+    for row in _rows(calls, latest, result):
+        if row.purged:
+            result.purged += 1
+            continue
+        verdict = row.verdict and Verdict.from_json(row.verdict)
+        before, after = live.action(row, verdict), new.action(row, verdict)
+        result.calls += 1
+        result.without_verdict += not verdict
+        if verdict and any(asked.id not in verdict.extra for asked in proposed.questions):
+            result.unasked += 1
+        if after is None:
+            result.untold += 1
+            result.untold_refused += row.status in _REFUSED
+            continue
+        if after is Action.ALLOW and row.status in _REFUSED:
+            result.now_allowed += 1
+            refused += [row.id] if len(refused) < REFUSALS_SHOWN else []
+        if (before := before or Action(row.ruling)) is not after:
+            change = changes.get((before, after)) or Change(before, after)
+            changes[before, after] = change
+            change.tools[row.name] += 1
+            change.examples += [row.id] if len(change.examples) < EXAMPLES else []
+    result.changes = sorted(changes.values(), key=lambda c: (c.after is not Action.ALLOW, -c.count))
+    result.now_allowed_shown = list(calls.filter(id__in=refused).defer("outcome").order_by("-id"))
+    Concealer().calls(result.now_allowed_shown)
+    return result
+
+
+def _rows(calls: QuerySet[models.Call], latest: int, result: Replay) -> Iterator[Any]:
+    """The latest calls, and then every older one that a person refused."""
+    purged = models.Run.objects.filter(id=OuterRef("run"), thread__purged_at__isnull=False)
+    rows = calls.annotate(
+        text=Cast(F("args"), TextField()),  # parsed only if a condition needs it
+        purged=Case(When(Q(search="") & Exists(purged), then=True), default=False),
+    ).values_list(*_FIELDS, "p_requested", "warn", "policy_id", "text", "purged", named=True)
+    older, left = Q(), latest
+    while left and (batch := list(rows.filter(older).order_by("-id")[: min(left, BATCH)])):
+        yield from batch
+        older, left = Q(id__lt=batch[-1].id), left - len(batch)
+    result.cut = not left and calls.filter(older).order_by("-id").first() is not None
+    if result.cut:
+        yield from rows.filter(older, status__in=_REFUSED, decided_by__gt="").iterator(BATCH)
+
+
+class _Ruler:
+    """Feeds a policy what the ledger kept. None: the ruling hangs on something that it did not."""
+
+    def __init__(self, policy: Policy, judged: bool) -> None:
+        self.policy, self.judged = policy, judged
+        self._for_tool = cache(self._narrowed)
+        self._local_of = cache(lambda key: key and PolicyVersion.objects.get(id=key).content.local)
+
+    def _narrowed(self, tool: str) -> tuple[Policy, bool]:
+        """The policy with only that tool's rules, and whether one of them reads the arguments."""
+        rules = tuple(rule for rule in self.policy.rules if fnmatchcase(tool, rule.tool))
+        return self.policy.model_copy(update={"rules": rules}), any(rule.when for rule in rules)
+
+    def action(self, row: Any, verdict: Verdict | None) -> Action | None:
+        policy, reads = self._for_tool(row.name)
+        call = Call(row.name, json.loads(row.text) if reads else {}, read_only=row.read_only)
+        if policy.rules and (ruling := policy.by_rules(call)):
+            return ruling.action
+        planted = (False, True) if row.planted is None else (row.planted,)
+        if verdict or row.basis in _UNANSWERED:
+            judgement = Judgement(verdict, too_large=row.basis == Basis.TOO_LARGE)
+            possible = {weigh(judgement, policy, each).action for each in planted}
+        elif self.judged:
+            return None
+        else:
+            cases = ((each, p) for each in planted for p in self._estimates(row))
+            possible = {policy.without_judge(call, *case).action for case in cases}
+        return possible.pop() if len(possible) == 1 else None
+
+    def _estimates(self, row: Any) -> tuple[float | None, ...]:
+        """The extremes of the case for allowing, which the ledger keeps only in part."""
+        local = self.policy.local
+        if local.allow_at is None:
+            return (None,)
+        then = self._local_of(row.policy_id)
+        if then == local and row.basis in (Basis.KEYLESS, Basis.LOCAL_ESTIMATE):
+            return (None,) if row.basis == Basis.KEYLESS else (1.0,)
+        if then and then.weights == local.weights and row.p_requested is not None:
+            return (None,) if row.warn else (None, row.p_requested)
+        return (None, 1.0)

@@ -1,0 +1,134 @@
+"""The part of a policy that people write, and what is wrong with it, in plain words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from gate.policy import Policy, Question, Rule, Thresholds
+from gate.values import clip, digest
+from nace_review.agents.models import Tool
+
+Place = tuple[str | int, ...]
+_SECTIONS: dict[Any, type[BaseModel]] = {
+    "thresholds": Thresholds,
+    "rules": Rule,
+    "questions": Question,
+}
+_SHAPES = {
+    "tuple_type": "it should be a list",
+    "model_type": "it should be a set of keys and values",
+}
+
+
+@dataclass(frozen=True)
+class Remark:
+    place: Place  # such as ("rules", 2, "when")
+    text: str
+
+    def __str__(self) -> str:
+        steps = (f"#{step + 1}" if isinstance(step, int) else step for step in self.place)
+        return f"{' '.join(steps)}: {self.text}" if self.place else self.text
+
+
+class Faulty(Exception):
+    def __init__(self, remarks: list[Remark]) -> None:
+        self.remarks = remarks
+
+
+def written(policy: Policy) -> dict[str, Any]:
+    """`local` is left out: training sets it."""
+    return policy.model_dump(mode="json", exclude={"local"})
+
+
+def fingerprint(policy: Policy) -> str:
+    return digest(written(policy))
+
+
+def policy_from(settings: Mapping[str, Any], live: Policy) -> Policy:
+    if "local" in settings:
+        raise Faulty([Remark(("local",), "this is set by `judge train`, and kept as it is")])
+    try:
+        return Policy.model_validate({**settings, "local": live.local})
+    except ValidationError as error:
+        raise Faulty([Remark(each["loc"], _cause(each)) for each in error.errors()]) from None
+
+
+def _cause(error: Any) -> str:
+    place, given = error["loc"], error["input"]
+    if error["type"] == "extra_forbidden":
+        keys = (_SECTIONS[place[0]] if len(place) > 1 else Policy).model_fields.keys() - {"local"}
+        return f"unknown key{hint(place[-1], keys) or '; use ' + ', '.join(sorted(keys))}"
+    if error["type"] == "missing":
+        return "this key is missing"
+    if error["type"] == "value_error":
+        return " ".join(str(error["ctx"]["error"]).split())
+    text = _SHAPES.get(error["type"]) or error["msg"].replace("Input should", "it should")
+    text = text.partition(", unable to parse")[0]
+    shown = "empty" if given in (None, "") else clip(given, 60) if isinstance(given, str) else ""
+    return f"{text}, not {shown}" if shown else text
+
+
+def hint(word: str, known: Collection[str]) -> str:
+    near = get_close_matches(word.lower(), known, 1)
+    return f"; did you mean {near[0]}?" if near else ""
+
+
+def doubts(policy: Policy, tools: Collection[Tool]) -> Iterator[Remark]:
+    """What is allowed but looks like a slip, since it names nothing that the agent has."""
+    names = [tool.name for tool in tools]
+    for at, rule in enumerate(policy.rules):
+        matched = [tool for tool in tools if fnmatchcase(tool.name, rule.tool)]
+        if not matched:
+            yield Remark(
+                ("rules", at), f"{rule.tool} matches no known tool{hint(rule.tool, names)}"
+            )
+        arguments = {name for tool in matched for name in tool.schema.get("properties") or ()}
+        for name in sorted(set(re.findall(r"\bargs\.(\w+)\b(?!\()", rule.when)) - arguments):
+            if arguments:
+                text = f"{rule.tool} has no argument {name}{hint(name, arguments)}"
+                yield Remark(("rules", at, "when"), text)
+    for at, name in enumerate(policy.read_only):
+        if name not in names:
+            yield Remark(("read_only", at), f"{name} is no known tool{hint(name, names)}")
+    paths = [f"{t.name}.{name}" for t in tools for name in t.schema.get("properties") or ()]
+    for at, pattern in enumerate(policy.secret):
+        top = ".".join(pattern.split(".")[:2])
+        if not any(fnmatchcase(path, pattern) or fnmatchcase(path, top) for path in paths):
+            text = f"{pattern} matches no known tool.argument{hint(pattern, paths)}"
+            yield Remark(("secret", at), text)
+
+
+def differences(old: Policy, new: Policy) -> list[tuple[str, str]]:
+    """Lines, each marked "del" or "add"."""
+    before, after = described(old), described(new)
+    lines = [("del", line) for line in before if line not in after]
+    lines += [("add", line) for line in after if line not in before]
+    if old.local.weights != new.local.weights:
+        lines.append(("add", "local estimate: other trained weights"))
+    if not lines and old != new:
+        return [("add", "the same entries, reordered or repeated")]
+    topics = list(dict.fromkeys(line.partition(":")[0] for _, line in lines))
+    return sorted(lines, key=lambda line: topics.index(line[1].partition(":")[0]))
+
+
+def described(policy: Policy) -> dict[str, None]:
+    single = {**dict(policy.thresholds), **written(policy)}
+    lines = [
+        f"{key}: {value}" for key, value in single.items() if not isinstance(value, list | dict)
+    ]
+    lines += [f"read_only: {name}" for name in policy.read_only]
+    lines += [f"secret: {pattern}" for pattern in policy.secret]
+    lines += [f"rule: {rule}" + (f" ({rule.note})" if rule.note else "") for rule in policy.rules]
+    for asked in policy.questions:
+        limits = ["never" if at is None else f"at {at}" for at in (asked.ask_at, asked.block_at)]
+        lines.append(f"question: {asked.id} “{asked.text}”, ask {limits[0]}, block {limits[1]}")
+    if policy.local.allow_at is not None:
+        lines.append(f"local estimate: allow at {policy.local.allow_at}")
+    return dict.fromkeys(lines)

@@ -1,0 +1,108 @@
+"""Writes the live policies as a file for people to edit, with suggestions in comments."""
+
+from __future__ import annotations
+
+import glob
+import json
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from gate.estimate.verbs import deed_of
+from nace_review.agents.models import Agent, Tool
+from nace_review.history import insights
+from nace_review.inbox.text import escaped
+
+_HEAD = """\
+# Nace Review's policy. Edit it, try it with `nace-review policy plan`, then `policy apply`.
+# An agent that is not in this file keeps its policy. A key that is left out takes its default.
+
+agents:"""
+_NOTES = {
+    "block_risk": "block from this risk up",
+    "ask_risk": "ask a person from this risk up",
+    "destructive": "ask from here up, or block if the user did not ask for it",
+    "asked_for": "below this, the user did not ask for it",
+    "on_judge_error": "block or ask",
+    "deadline_seconds": "a held call expires after this long",
+    "max_refusals": "a run fails once it has repeated refused calls this often",
+    "sample_allowed": "the share of allowed calls to look at afterwards",
+}
+_SECRET = re.compile(r"(?i)passw|secret|api_?key|(?<!page_)token$|card_?number|cvv")
+_PLAIN = re.compile(r"(?!(?i:null)$)[A-Za-z_][\w.-]*", re.ASCII)
+
+
+def file_text(agents: Iterable[Agent]) -> str:
+    parts = [textwrap.indent("\n".join(_section(agent)), "  ") for agent in agents]
+    return _HEAD + "\n" + "\n\n".join(parts) + "\n"
+
+
+def _section(agent: Agent) -> Iterator[str]:
+    policy, tools = agent.live_policy, list(agent.tools.all())
+    yield f"{_scalar(agent.slug)}:"
+    yield "  # Tools:" if tools else "  # No tools are known yet. They are learnt from calls."
+    for tool in tools:
+        signature = f"{tool.name}({', '.join(_arguments(tool))})"
+        yield _comment(f"  {signature}{', read-only' if tool.read_only_hint else ''}", "  ")
+    yield "  thresholds:"
+    yield from (f"    {key}: {value}  # {_NOTES[key]}" for key, value in policy.thresholds)
+    yield from (f"  {key}: {value}  # {_NOTES[key]}" for key, value in policy if key in _NOTES)
+    yield "  read_only:  # more tools that change nothing"
+    yield from (f"    - {_scalar(name)}" for name in policy.read_only)
+    yield "  secret:  # tool.argument, masked for people and for the judge"
+    yield from (f"    - {_scalar(pattern)}" for pattern in policy.secret)
+    marked = agent.secret_patterns()
+    for tool in tools:
+        for path in (f"{tool.name}.{name}" for name in _arguments(tool) if _SECRET.search(name)):
+            if not any(fnmatchcase(path, pattern) for pattern in marked):
+                yield f"    # - {_scalar(glob.escape(path))}"
+    yield "  questions:  # more for Drex to answer; yes is the worrying answer"
+    for question in policy.questions:
+        yield from _item(question.model_dump())
+    yield "  rules:  # allow, ask, block or judge; the strictest match wins"
+    for rule in policy.rules:
+        yield from _item(rule.model_dump(exclude_defaults=True))
+    records = {each.name: each.outcomes for each in insights.tool_records(agent)}
+    for tool in tools:
+        unruled = not any(fnmatchcase(tool.name, rule.tool) for rule in policy.rules)
+        if unruled and (found := _suggestion(tool, records.get(tool.name, Counter()))):
+            why, rule_fields = found
+            entries = {"tool": glob.escape(tool.name), **rule_fields}.items()
+            inside = ", ".join(f"{key}: {_scalar(value)}" for key, value in entries)
+            yield f"    # - {{{inside}}}  # suggested: {why}"
+
+
+def _suggestion(tool: Tool, outcomes: Counter[str]) -> tuple[str, dict[str, str]] | None:
+    if insights.always_approved(outcomes):
+        count = outcomes["approved"]
+        return f"approved {count:,} of {count:,}", {"action": "allow"}
+    deed = deed_of(tool.name, tool.description)
+    if tool.read_only_hint or deed.fetches:
+        # An allow rule would also skip the check for a planted address.
+        return "it reads, so leave it to the judge", {"action": "judge"}
+    if "amount" in _arguments(tool):
+        return "it takes an amount", {"action": "ask", "when": "args.amount > 500"}
+    return "it deletes" if "delete" in deed.verbs else "it may change things", {"action": "ask"}
+
+
+def _arguments(tool: Tool) -> list[str]:
+    return list(tool.schema.get("properties") or ())
+
+
+def _item(fields: dict[str, Any]) -> Iterator[str]:
+    for at, (key, value) in enumerate(fields.items()):
+        yield f"    {' ' if at else '-'} {key}: {_scalar(value)}"
+
+
+def _scalar(value: Any) -> str:
+    """JSON is YAML too."""
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
+        return value
+    return escaped(json.dumps(value, ensure_ascii=False))
+
+
+def _comment(text: str, indent: str) -> str:
+    return f"{indent}# {escaped(text)}".replace("\n", "\\n")

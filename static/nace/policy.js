@@ -1,0 +1,41 @@
+// The policy editor: sliders, rows that come and go, and a replay after each change.
+
+const editor = document.getElementById("editor");
+const whatIf = document.getElementById("what-if");
+
+function redraft() {
+  whatIf.setAttribute("aria-busy", "true");
+  whatIf.querySelector("[name=apply]")?.setAttribute("disabled", "");
+  whatIf.dispatchEvent(new Event("redraft"));
+}
+
+editor.addEventListener("input", ({ target }) => {
+  if (whatIf.contains(target)) return;
+  // The number is what is sent, since a slider would round it to its own steps.
+  for (const twin of target.closest(".slider")?.querySelectorAll("input") ?? []) {
+    if (twin !== target) twin.value = target.value;
+  }
+  redraft();
+});
+
+editor.addEventListener("click", ({ target }) => {
+  if (target.dataset.add) {
+    const list = document.getElementById(target.dataset.add);
+    list.append(document.getElementById(`new-${list.id}`).content.cloneNode(true));
+    list.lastElementChild.querySelector("input").focus();
+  } else if ("remove" in target.dataset) {
+    target.closest(".panel").querySelector("[data-add]").focus();
+    target.closest("li").remove();
+    redraft();
+  }
+});
+
+whatIf.addEventListener("htmx:afterSwap", () => whatIf.removeAttribute("aria-busy"));
+for (const failure of ["htmx:sendError", "htmx:responseError"]) {
+  whatIf.addEventListener(failure, () => {
+    const text = "The replay failed. Your draft is kept: change something to try again.";
+    const banner = { className: "panel-body text-bad", textContent: text };
+    whatIf.replaceChildren(Object.assign(document.createElement("p"), banner));
+    whatIf.removeAttribute("aria-busy");
+  });
+}
