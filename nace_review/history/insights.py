@@ -197,7 +197,7 @@ class Insights:
         wanted = Q(marked=Mark.SAMPLED) | Q(id__gte=id_at(self.starts[0]))
         marked = Call.objects.filter(self._ours, wanted, marked__gt="")
         return dict.fromkeys(Mark.values, 0) | dict(
-            marked.values_list("marked").annotate(Count("*"))
+            marked.values_list("marked").annotate(count=Count("*"))
         )
 
 
