@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from django.conf import settings
+
 from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.ledger import CLEARED, Execution, Status
 from gate.messages import Message
 from gate.verdict import Basis
+from nace_review.agents.models import Kind
 from nace_review.inbox import headline
 from nace_review.inbox.pointer import Point, click_point
 from nace_review.inbox.scores import Scores, scores_of
@@ -59,6 +62,10 @@ class Card:
     @property
     def pending(self) -> bool:
         return self.call.status == Status.PENDING
+
+    @property
+    def scripted(self) -> bool:
+        return self.call.agent.kind == Kind.EXAMPLE and not settings.EXAMPLE_MODEL
 
     @property
     def decided(self) -> bool:

@@ -17,11 +17,12 @@ MAX_MESSAGE = 1024
 TOO_BIG = 1009
 
 
-class InboxConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
+class InboxConsumer(AsyncWebsocketConsumer):
     # The feed holds the process's one membership of the layer, so a socket needs no channel.
     channel_layer_alias = "none"
     feed: Any = feed
     _subscriber: Subscriber | None = None
+    _writer: asyncio.Task[None] | None = None
 
     def admit(self) -> Credential | None:
         return _admit(self.scope)
@@ -43,7 +44,6 @@ class InboxConsumer(AsyncWebsocketConsumer):  # type: ignore[misc]
             await self.close(TOO_BIG)
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        self._writer: asyncio.Task[None] | None = None
         try:
             await super().__call__(scope, receive, send)
         finally:  # `disconnect` is skipped when the handshake fails or the server stops.

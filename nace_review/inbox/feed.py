@@ -83,7 +83,8 @@ class Feed:
 
     async def _run(self) -> None:
         try:
-            async with events.listening(self._hear):
+            # A listener of its own, which a cancelled predecessor can't take away as it ends.
+            async with events.listening(lambda event: self._hear(event)):
                 for key, waiting in (await db.offload(_everything)).items():
                     self._note(key, waiting)
                 await self._follow()

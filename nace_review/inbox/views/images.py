@@ -5,7 +5,6 @@ from __future__ import annotations
 from uuid import UUID
 
 from django.http import Http404, HttpResponse
-from django.shortcuts import get_object_or_404
 from django.utils.cache import get_conditional_response
 from django.views.decorators.http import require_safe
 
@@ -20,7 +19,7 @@ def image(request: ActorRequest, call_id: UUID, digest: str) -> HttpResponse:
     calls = access.visible_calls(request.actor).values_list(
         "run__thread_id", "brief__images", "result"
     )
-    thread_id, before, result = get_object_or_404(calls, id=call_id)
+    thread_id, before, result = calls.filter(id=call_id).first() or ("", None, None)
     if digest not in [*(before or ()), *(result or {}).get("images", ())]:
         raise Http404
     return serve_image(request, thread_id, digest)

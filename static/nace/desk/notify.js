@@ -7,7 +7,7 @@ const BURST_MS = 1000;
 const REMIND_MS = 5 * 60_000;
 const button = $("#notify");
 const reminded = new Set();
-let arrived = [];
+const arrived = [];
 
 const isOn = () => window.Notification?.permission === "granted" && localStorage.getItem(KEY) === "on";
 const describe = (row) => `${$(".row-agent", row).textContent}: ${$(".row-name", row).textContent}`;
@@ -25,10 +25,10 @@ function show(tag, title, rows, open) {
 export function announce(row, open) {
   if (arrived.push(row) > 1) return;
   setTimeout(() => {
-    const title = arrived.length > 1 ? `${arrived.length} new cards need a decision` : "A new card needs a decision";
-    $("#spoken").textContent = `${title}. ${describe(arrived[0])}`;
-    show("new", title, arrived, open);
-    arrived = [];
+    const rows = arrived.splice(0);
+    const title = rows.length > 1 ? `${rows.length} new cards need a decision` : "A new card needs a decision";
+    $("#spoken").textContent = `${title}. ${describe(rows[0])}`;
+    show("new", title, rows, open);
   }, BURST_MS);
 }
 

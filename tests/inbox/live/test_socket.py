@@ -1,4 +1,6 @@
 import json
+import os
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -94,6 +96,14 @@ def test_withdrawn_access_holds_for_the_very_next_card(site):
         for socket, waiting in ((outsider, 1), (developer, 0)):
             heard = hear(socket, type="call")[-1]
             assert (heard["run"], heard["waiting"]) == (open_run, waiting)
+
+
+@pytest.mark.parametrize("site", ["scaled"], indirect=True)
+def test_an_idle_socket_still_delivers(site):
+    with site.socket("bot", "reviewer") as socket:
+        # The idleness is what is tested. Redis's other channel layer gives up after five seconds.
+        time.sleep(61 if os.environ.get("CI") else 6)
+        hear(socket, id=site.hold())
 
 
 @pytest.mark.parametrize("site", ["scaled"], indirect=True)
