@@ -136,6 +136,7 @@ class Agent(BaseModel):
     kind: str
     enabled: bool
     input_schema: Any
+    context_schema: Any
 
 
 def answers(shape: Any, status: int = 200, *refusals: int) -> dict[Any, Any]:

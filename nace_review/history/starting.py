@@ -8,6 +8,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
+from nace_review.agents.inputs import takes_messages
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
 from nace_review.inbox.schema_fields import parse_json
@@ -79,8 +80,8 @@ class StartForm:
     def __init__(self, agent: Agent, request: HttpRequest | None = None, raw: bool = False) -> None:
         """Bound, if it is given a request."""
         data, files = (request.POST, request.FILES) if request else (None, None)
-        schema = agent.input_schema or {"properties": {"messages": {}}}
-        chat = "messages" in schema.get("properties", ()) and not raw
+        schema = agent.input_schema or {}
+        chat = takes_messages(agent) and not raw
         if chat:  # The rest of a chat agent's state is its own business, unless it is required.
             needed = [name for name in schema.get("required", ()) if name != "messages"]
             members = {name: schema["properties"].get(name, {}) for name in needed}

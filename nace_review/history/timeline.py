@@ -19,7 +19,7 @@ STRETCH = 100  # rows on a page that has just been opened
 GROWN = 200  # and on one that has been watched
 
 _TIMES = """
-SELECT created_at FROM (
+SELECT created_at, min(created_at) OVER () AS earliest FROM (
     SELECT created_at FROM runs_line WHERE run_id = ANY(%(runs)s)
     UNION ALL SELECT created_at FROM runs_call WHERE run_id = ANY(%(runs)s)
     UNION ALL SELECT created_at FROM runs_interrupt WHERE run_id = ANY(%(runs)s) AND NOT carded
@@ -55,12 +55,12 @@ def read_stretch(
 ) -> Stretch:
     """The latest rows before a time. `since` keeps a watched page from losing its first ones."""
     ids = list(runs.values_list("id", flat=True))
-    limit = GROWN if since else STRETCH
-    params = {"runs": ids, "before": before, "limit": limit + 1}
-    times = [row["created_at"] for row in db.query(_TIMES, params)]
+    times = db.query(_TIMES, {"runs": ids, "before": before, "limit": GROWN if since else STRETCH})
     if not times:
         return Stretch([], None, False)
-    first = min(max(times[:limit][-1], since or times[-1]), times[0])
+    newest, oldest = times[0]["created_at"], times[-1]["created_at"]
+    first = min(max(oldest, since or oldest), newest)
+    has_earlier = times[0]["earliest"] < first
     within = {"run__in": ids, "created_at__gte": first}
     if before:
         within["created_at__lt"] = before
@@ -74,10 +74,10 @@ def read_stretch(
     entries = []
     present = runs.filter(id__in={*lines, *others}).only("status", "started_by", "created_at")
     for run in present.order_by("id"):
-        if run.created_at >= first or times[-1] >= first or entries:
+        if run.created_at >= first or not has_earlier or entries:
             entries.append(Entry("run", run))
         entries += _in_order(lines[run.id], others[run.id], masker)
-    return Stretch(entries, first, times[-1] < first)
+    return Stretch(entries, first, has_earlier)
 
 
 def _in_order(lines: list[Line], others: list[Any], masker: Masker) -> Iterator[Entry]:

@@ -134,3 +134,20 @@ def test_an_interrupt_takes_one_answer_that_fits_its_schema(rita):
     again = rita.post(path, {"value": 8})
     assert (again.status_code, "rita" in again.json()["detail"]) == (409, True)
     assert rita.items("/interrupts", status="pending") == []
+
+
+def test_a_secret_that_travels_to_another_call_is_masked_there_too(rita):
+    first = hold("login", {"password": "hunter2"}, secret=["login.password"], status="allowed")
+    hold("say", {"text": "It is hunter2"}, run=first.run, secret=first.secret, status="allowed")
+    assert rita.items("/calls")[1]["args"] == {"text": f"It is {MASK}"}
+
+
+def test_the_export_takes_the_historys_filters(rita):
+    run = waiting_run()
+    wanted, _ = hold(run=run, args=ODD), hold("other", run=run)
+    (line,) = b"".join(rita.get("/calls.jsonl", tool="pay")).splitlines()
+    assert json.dumps(json.loads(line)["args"]) == json.dumps(ODD)
+    table = rita.get("/calls.csv", tool="pay", status="pending")
+    assert table["Content-Type"].startswith("text/csv")
+    assert [row[:36] for row in b"".join(table).decode().splitlines()[1:]] == [str(wanted.id)]
+    assert list(rita.get("/calls.csv", risk_min="high").json()["fields"]) == ["risk_min"]

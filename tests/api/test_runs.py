@@ -35,7 +35,7 @@ def test_a_run_starts_with_exactly_the_input_and_context_sent(dev):
         ({"input": 5}, "input"),
         ({"input": {"n": float("nan")}}, "input"),
         ({"input": {"n": json.loads("[" * 110 + "]" * 110)}}, "input"),
-        ({"input": {"messages": [{"role": "pirate"}]}}, "input.messages"),
+        ({"input": {"messages": [{"role": "pirate"}]}}, "input.messages.0"),
         ({"thread_id": "a\0"}, "thread_id"),
         ({"thread_id": 5}, "thread_id"),
         ({"context": []}, "context"),
@@ -82,3 +82,19 @@ def test_a_failed_run_shows_its_traceback_to_developers_only_and_can_be_retried(
     assert seen == ["Traceback", None, None]
     assert rita.post(f"/runs/{run.id}/retry").status_code == 403
     assert dev.post(f"/runs/{run.id}/retry").json()["status"] == "queued"
+
+
+def test_threads_are_listed_once_each_by_their_latest_run(dev, api_for):
+    for thread in ("a", "b", "a"):
+        run = dev.post("/runs", HELLO | {"thread_id": thread}).json()
+        dev.post(f"/runs/{run['id']}/cancel")
+    first = dev.get("/threads", limit=1, agent="billing").json()
+    assert [(each["id"], each["latest_run"]) for each in first["items"]] == [("a", run["id"])]
+    assert [each["id"] for each in dev.items("/threads", cursor=first["next"])] == ["b"]
+    assert api_for("dora", "developer").items("/threads") == []
+
+
+def test_a_reviewer_is_listed_only_the_agents_that_they_review(dev, rita, billing):
+    assert [agent["slug"] for agent in rita.items("/agents")] == ["billing"]
+    billing.reviewer_groups.create(name="finance")
+    assert (len(rita.items("/agents")), len(dev.items("/agents"))) == (0, 1)

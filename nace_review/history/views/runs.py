@@ -18,7 +18,7 @@ from django.views.decorators.http import require_POST, require_safe
 from gate.drex.images import scrub_media
 from gate.secrets import Masker, schema_secrets
 from nace_review.accounts.access import ActorRequest, requires
-from nace_review.agents.inputs import words_of
+from nace_review.agents.inputs import takes_messages, words_of
 from nace_review.agents.models import Agent, Kind
 from nace_review.errors import Conflict, ReviewError
 from nace_review.history.starting import StartForm
@@ -89,7 +89,7 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
         "later": later,
         "input": fields,
         "said": [] if run.lines.exists() else masker.text(_opening_words(run)),
-        "result": masker.text(_result(run.output)),
+        "result": masker.text(_beyond_messages(run.output, run.agent)),
         "error": masker.text(run.error),
         "traceback": masker.text(run.traceback) if actor.is_developer else "",
         "waiting": _waiting(run),
@@ -107,20 +107,20 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
 def _input_fields(run: Run, masker: Masker) -> Any:
     """The input without its messages. Its schema may mark secrets, as a tool's does."""
     masker.include(schema_secrets("(input)", run.agent.input_schema or {}))
-    fields = {name: value for name, value in (run.input or {}).items() if name != "messages"}
-    return masker.args("(input)", scrub_media(fields))
+    return masker.args("(input)", scrub_media(_beyond_messages(run.input, run.agent)))
 
 
 def _opening_words(run: Run) -> list[str]:
     """What the person said, for a run whose messages no worker has saved."""
-    return words_of({"messages": (run.input or {}).get("messages", [])})[-1:]
+    sent = takes_messages(run.agent) and (run.input or {}).get("messages")
+    return words_of({"messages": sent or []})[-1:]
 
 
-def _result(output: Any) -> Any:
+def _beyond_messages(state: Any, agent: Agent) -> Any:
     """What the timeline does not already show."""
-    if isinstance(output, dict):
-        return {name: value for name, value in output.items() if name != "messages"} or None
-    return output
+    if isinstance(state, dict) and takes_messages(agent):
+        return {name: value for name, value in state.items() if name != "messages"} or None
+    return state
 
 
 def _waiting(run: Run) -> int:
