@@ -23,7 +23,7 @@ EARLIER_CALLS = 8
 TRACK_RECORD = 50
 ARGUMENTS_SHOWN = 100
 SOURCES_SHOWN = 4
-CLOSE_UP = 30  # characters on each side of a value
+CLOSE_UP, WIDE = 30, 110  # characters on each side of a value
 _ORIGIN_RANK = {
     Origin.UNCHECKED: 0,
     Origin.TOOL: 1,
@@ -131,7 +131,9 @@ class Card:
             # One long quotation of a message is enough, and the user's words are on show already.
             again = each.message in quoted or each.origin is Origin.USER
             quoted.add(each.message)
-            found[each.steps[0] if each.steps else ""].append(_close_up(each) if again else each)
+            found[each.steps[0] if each.steps else ""].append(
+                _trimmed(each, CLOSE_UP if again else WIDE)
+            )
         return [
             Argument(name, value, found[name][:SOURCES_SHOWN], found[name][SOURCES_SHOWN:])
             for name, value in list((self.args or {}).items())[:ARGUMENTS_SHOWN]
@@ -174,12 +176,12 @@ class Card:
         return replace(finding, value=mask(finding.value), passage=passage)
 
 
-def _close_up(finding: Finding) -> Finding:
+def _trimmed(finding: Finding, reach: int) -> Finding:
     if not (quote := finding.passage):
         return finding
     before, after = quote.before, quote.after
-    if len(before) > CLOSE_UP:
-        before = "…" + before[-CLOSE_UP:].split(" ", 1)[-1]
-    if len(after) > CLOSE_UP:
-        after = after[:CLOSE_UP].rsplit(" ", 1)[0] + "…"
+    if len(before) > reach:
+        before = "…" + before[-reach:].split(" ", 1)[-1]
+    if len(after) > reach:
+        after = after[:reach].rsplit(" ", 1)[0] + "…"
     return replace(finding, passage=Passage(before, quote.match, after))

@@ -83,7 +83,7 @@ def cautions(
     if doubted:
         yield Caution("Drex doubts that the user asked for this.", "Compare it with their words.")
     elif call.warn and call.verdict is None:
-        signs = "; ".join(reasons)
+        signs = reasons[0] if reasons else ""  # the strongest; the verdict panel has the rest
         yield Caution(
             "The user may not have asked for this.", signs and f"{signs[0].upper()}{signs[1:]}."
         )

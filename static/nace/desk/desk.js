@@ -74,6 +74,7 @@ card.changes.addEventListener("shown", ({ detail }) => {
 card.changes.addEventListener("withdrawn", () => open(null));
 card.changes.addEventListener("failed", ({ detail }) => say(detail));
 queue.changes.addEventListener("painted", () => {
+  remind(queue.rows(), open);
   if (!card.id() && !opening && queue.rows().length) open(queue.rows()[0], { quietly: true });
 });
 
@@ -96,7 +97,6 @@ listen(
     const row = queue.apply(event);
     if (row) announce(row, open);
     if (event.type === "ready" || event.type === "resync") catchUp();
-    else if (event.type === "beat") remind(queue.rows(), open);
     else if (event.id === card.id()) card.refresh();
   },
   (failures) => {

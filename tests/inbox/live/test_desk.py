@@ -194,6 +194,9 @@ def test_a_graphs_own_question_gets_a_form(site, browser):
 def test_a_tab_in_the_background_notifies_without_the_arguments(site, browser):
     page = site.desk(browser, script=NOTIFICATIONS)
     button(page, "Notify me in this browser").click()
-    site.hold("a-private-name")
+    call = site.hold("a-private-name")
     page.wait_for_function("() => shown.length")
     assert page.evaluate("shown") == ["A new card needs a decision: puppet: pay"]
+    site.stack.sql("UPDATE runs_call SET deadline = now() + '4 minutes' WHERE id = %s", call)
+    site.clone(call, 1)
+    page.wait_for_function("() => shown.includes('A call is about to expire: puppet: pay')")
