@@ -31,7 +31,7 @@ _UNSAFE = re.compile(
     "[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
 )
 # Where a cell may begin: many spreadsheets are set to split at semicolons or tabs.
-_FORMULA = re.compile(r"""(^|[;\t\n])(?=[\s"]*[=+\-@＝＋－＠])""")
+_FORMULA = re.compile(r"""(^|[;\t\n])(?=(?:"|[^\S\t\n])*[=+\-@＝＋－＠]|^\t)""")
 
 
 def response(actor: Actor, filters: Filters, form: str = "csv") -> StreamingHttpResponse:
@@ -62,7 +62,7 @@ def records(actor: Actor, filters: Filters) -> Iterator[dict[str, Any]]:
 
 def as_jsonl(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     for chunk in _chunks(rows):
-        yield _escaped("".join(f"{_json(row)}\n" for row in chunk))
+        yield "".join(f"{_escaped(_json(row))}\n" for row in chunk)
 
 
 def as_csv(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
@@ -74,15 +74,21 @@ def as_csv(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
 
 
 def _cell(value: Any) -> Any:
-    if (not value and not isinstance(value, dict)) or isinstance(value, int | float):
+    if isinstance(value, dict):
+        # In JSON a semicolon is always inside a string, where an escape means the same.
+        return _escaped(_json(value)).replace(";", "\\u003b")
+    if not isinstance(value, str) or (value[:1].isalnum() and _is_plain(value)):
         return value
-    if isinstance(value, str):
-        return _FORMULA.sub(r"\1'", _escaped(value))
-    # In JSON a semicolon is always inside a string, where an escape means the same.
-    return _FORMULA.sub(r"\\u003b", _escaped(_json(value)))
+    return _FORMULA.sub(r"\1'", _escaped(value))
+
+
+def _is_plain(text: str) -> bool:
+    return text.isprintable() and ";" not in text
 
 
 def _escaped(text: str) -> str:
+    if text.isprintable():
+        return text
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

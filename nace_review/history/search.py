@@ -30,7 +30,11 @@ from nace_review.runs.models import Call
 SHORTEST_PREFIX = 3  # a shorter word must be found whole
 PROBE = 100  # listings read in order for each call that is wanted, before the indexes are tried
 _LAST = UUID(int=2**128 - 1)
-_UNREAD = ("outcome", "result", "search", "key", "likeness", "step", "choices", "judge_error")
+_READ = (
+    *("run", "agent", "created_at", "name", "tool_call_id", "args", "secret", "policy", "ruling"),
+    *("basis", "reason", "verdict", "risk", "status", "decided_by", "decided_at", "message"),
+    *("edited_args", "execution", "finished_at", "marked"),
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def find(
     """Every match that the actor may see. It holds one batch at a time, and no transaction."""
     search, concealer, before = _Search(actor, filters), Concealer(), before or _LAST
     while ids := search.ids(before, batch):
-        calls = list(search.calls.filter(id__in=ids).defer(*_UNREAD).order_by("-id"))
+        calls = list(search.calls.filter(id__in=ids).only(*_READ).order_by("-id"))
         masked = concealer.calls(calls)
         # A listing can hold a word that was marked secret later. It must not be findable.
         yield from (call for call in calls if call.id not in masked or search.shows_words(call))

@@ -14,7 +14,7 @@ from nace_review.runs.models import Call, Run
 LISTED = 10_000
 
 
-class LatestOnly(Paginator):  # type: ignore[type-arg]
+class LatestOnly(Paginator):
     """Counting a ledger of millions would take seconds."""
 
     @cached_property
@@ -23,7 +23,6 @@ class LatestOnly(Paginator):  # type: ignore[type-arg]
 
 
 class LedgerAdmin(OperatorAdmin):
-    fields: tuple[str, ...]
     ordering = ["-id"]
     sortable_by = ()
     paginator = LatestOnly
@@ -31,7 +30,7 @@ class LedgerAdmin(OperatorAdmin):
     list_select_related = ["agent"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        return super().get_queryset(request).only(*self.fields)
+        return super().get_queryset(request).only(*map(str, self.fields or ()))
 
 
 @admin.register(Run)
@@ -39,7 +38,7 @@ class RunAdmin(LedgerAdmin):
     list_display = ("id", "agent", "status", "started_by", "created_at")
     fields = (*list_display, "finished_at", "outside", "legs", "steps", "worked_seconds")
 
-    def view_on_site(self, run: Run) -> str:  # type: ignore[override]
+    def view_on_site(self, run: Run) -> str:
         return f"/runs/{run.id}/"
 
 
@@ -57,5 +56,5 @@ class CallAdmin(LedgerAdmin):
     )
     fields = (*list_display, "run", "policy", "ruling", "basis", "decided_at", "marked")
 
-    def view_on_site(self, call: Call) -> str:  # type: ignore[override]
+    def view_on_site(self, call: Call) -> str:
         return f"/history/{call.id}/"

@@ -90,7 +90,7 @@ class _File:
                 data = file.read(MAX_BYTES + 1)
             if len(data) > MAX_BYTES:
                 raise BadFile(f"{self._path} is larger than {MAX_BYTES // 2**20} MB.")
-            return YAML(typ="safe", pure=True).compose(data)  # type: ignore[no-any-return]
+            return YAML(typ="safe", pure=True).compose(data)
         except FileNotFoundError:
             raise BadFile(f"There is no {self._path}. `policy init` writes one.") from None
         except OSError as error:
@@ -110,9 +110,7 @@ class _File:
     def _value(self, node: Node, place: Place) -> Any:
         line = node.start_mark.line + 1
         self._lines.setdefault(place, line)
-        self._values += 1
-        if len(place) > MAX_DEPTH or self._values > MAX_VALUES:
-            raise self._fault(line, "this is nested too deeply, or repeats an alias too often")
+        self._count(line, len(place))
         if not str(node.tag).startswith(_STANDARD):
             raise self._fault(line, "put a value that starts with ! in quotes")
         if isinstance(node, MappingNode):
@@ -125,8 +123,8 @@ class _File:
         own, merged, lines = dict[str, Node](), dict[str, Node](), dict[str, int]()
         for key, value in node.value:
             line = key.start_mark.line + 1
-            self._values += 1
-            if not isinstance(key.value, str) or merges > MAX_DEPTH or self._values > MAX_VALUES:
+            self._count(line, merges)
+            if not isinstance(key.value, str):
                 raise self._fault(line, "a key should be a plain word")
             name = key.value.strip() if place == ("agents",) else key.value.strip().lower()
             if name in lines:
@@ -141,6 +139,11 @@ class _File:
                 merged = self._entries(source, place, merges + 1) | merged
         self._lines |= {(*place, name): line for name, line in lines.items()}
         return merged | own
+
+    def _count(self, line: int, depth: int) -> None:
+        self._values += 1
+        if depth > MAX_DEPTH or self._values > MAX_VALUES:
+            raise self._fault(line, "this is nested too deeply, or repeats an alias too often")
 
     def _fault(self, line: int, text: str) -> BadFile:
         return BadFile(escaped(f"{self._path}, line {line}: {text}"))

@@ -52,6 +52,10 @@ def _section(agent: Agent) -> Iterator[str]:
     yield from (f"  {key}: {value}  # {_NOTES[key]}" for key, value in policy if key in _NOTES)
     yield "  read_only:  # more tools that change nothing"
     yield from (f"    - {_scalar(name)}" for name in policy.read_only)
+    for tool in tools:
+        declared = tool.read_only_hint or tool.name in policy.read_only
+        if not declared and deed_of(tool.name, tool.description).fetches:
+            yield f"    # - {_scalar(tool.name)}  # suggested, by its name alone"
     yield "  secret:  # tool.argument, masked for people and for the judge"
     yield from (f"    - {_scalar(pattern)}" for pattern in policy.secret)
     marked = agent.secret_patterns()
@@ -80,9 +84,10 @@ def _suggestion(tool: Tool, outcomes: Counter[str]) -> tuple[str, dict[str, str]
         count = outcomes["approved"]
         return f"approved {count:,} of {count:,}", {"action": "allow"}
     deed = deed_of(tool.name, tool.description)
-    if tool.read_only_hint or deed.fetches:
-        # An allow rule would also skip the check for a planted address.
-        return "it reads, so leave it to the judge", {"action": "judge"}
+    if tool.read_only_hint:
+        return "read-only; but this skips the check on destinations", {"action": "allow"}
+    if deed.fetches:
+        return None
     if "amount" in _arguments(tool):
         return "it takes an amount", {"action": "ask", "when": "args.amount > 500"}
     return "it deletes" if "delete" in deed.verbs else "it may change things", {"action": "ask"}

@@ -25,18 +25,18 @@ from nace_review.runs.models import Call, Mark
 
 SUGGESTED_TOOLS = 300
 _FIRED = {
-    Basis.RULE: "A rule",
-    Basis.JUDGE_FAILED: "What to do when the judge fails",
-    Basis.TOO_LARGE: "The judge’s size limit",
-    Basis.RISK: "The risk threshold",
-    Basis.UNASKED_DESTRUCTIVE: "The destructive and asked-for thresholds",
-    Basis.DESTRUCTIVE: "The destructive threshold",
-    Basis.QUESTION: "An extra question",
-    Basis.DESTINATION: "The check on destinations",
-    Basis.LOW_RISK: "No rule and no threshold",
-    Basis.READ_ONLY: "The read-only flag, with Drex off",
-    Basis.KEYLESS: "The default with Drex off",
-    Basis.LOCAL_ESTIMATE: "The local estimate, with Drex off",
+    Basis.RULE: "a rule",
+    Basis.JUDGE_FAILED: "what to do when the judge fails",
+    Basis.TOO_LARGE: "the judge’s size limit",
+    Basis.RISK: "the risk threshold",
+    Basis.UNASKED_DESTRUCTIVE: "the destructive and asked-for thresholds",
+    Basis.DESTRUCTIVE: "the destructive threshold",
+    Basis.QUESTION: "an extra question",
+    Basis.DESTINATION: "the check on destinations",
+    Basis.LOW_RISK: "no rule and no threshold",
+    Basis.READ_ONLY: "the read-only flag, with Drex off",
+    Basis.KEYLESS: "the default with Drex off",
+    Basis.LOCAL_ESTIMATE: "the local estimate, with Drex off",
 }
 
 

@@ -1,0 +1,76 @@
+from nace_review.agents.models import Agent
+from tests.support.ledger import agent_with
+
+DRAFT = {
+    "base": 1,
+    "block_risk": 0.75,
+    "ask_risk": 0.4,
+    "destructive": 0.5,
+    "asked_for": 0.5,
+    "on_judge_error": "block",
+    "deadline_seconds": 86400,
+    "max_refusals": 5,
+    "sample_allowed": 0,
+    "rule_tool": ["pay", ""],
+    "rule_action": ["block", "ask"],
+    "rule_when": ["", ""],
+    "rule_note": ["", ""],
+    "secret": "pay.password\r\n\r\n",
+}
+
+
+def live():
+    return Agent.objects.get().policy
+
+
+def replay_and_apply(client, draft):
+    fingerprint = client.post("/policy/shop/", draft).context["fingerprint"]
+    return client.post("/policy/shop/", draft | {"apply": fingerprint, "note": "Why not."})
+
+
+def test_applying_makes_a_version_and_keeps_the_trained_estimate(olga):
+    agent_with(local={"allow_at": 0.9})
+    assert replay_and_apply(olga, DRAFT | {"base": 2}).status_code == 302
+    version = live()
+    assert (version.number, version.author, version.note) == (3, "olga", "Why not.")
+    assert [str(rule) for rule in version.content.rules] == ["block pay"]
+    assert (version.content.secret, version.content.local.allow_at) == (("pay.password",), 0.9)
+
+
+def test_a_draft_that_was_not_replayed_is_not_applied(shop, olga):
+    fingerprint = olga.post("/policy/shop/", DRAFT).context["fingerprint"]
+    response = olga.post("/policy/shop/", DRAFT | {"ask_risk": 0.7, "apply": fingerprint})
+    assert "Not applied yet" in response.text and live().number == 1
+
+
+def test_a_draft_of_an_older_version_is_kept_but_not_applied(shop, olga):
+    agent_with(max_refusals=9)
+    response = replay_and_apply(olga, DRAFT)
+    assert (response.status_code, live().number) == (409, 2)
+    assert ("del", "max_refusals: 9") in response.context[
+        "lines"
+    ] and 'value="pay"' in response.text
+
+
+def test_a_fault_names_its_rule_and_keeps_what_was_typed(shop, olga):
+    response = olga.post("/policy/shop/", DRAFT | {"rule_when": ["amount > 5", ""]})
+    assert response.status_code == 422 and 'name="apply"' not in response.text
+    assert "rules #1 when" in response.text and "amount &gt; 5</textarea>" in response.text
+    assert olga.post("/policy/shop/", DRAFT | {"base": ""}).status_code == 400
+
+
+def test_hundreds_of_rules_fit_in_the_form(shop, olga):
+    rules = {"rule_tool": [f"t{n}" for n in range(300)], "rule_action": ["ask"] * 300}
+    replay_and_apply(olga, DRAFT | rules | {"rule_when": [""] * 300, "rule_note": [""] * 300})
+    assert len(live().content.rules) == 300
+
+
+def test_rolling_back_makes_a_new_version_unless_the_live_one_moved(shop, olga):
+    agent_with(max_refusals=9)
+    assert "Roll back to version 1" in olga.get("/policy/shop/versions/1/").text
+    olga.post("/policy/shop/versions/1/roll-back/", {"base": 1})
+    assert live().number == 2
+    assert "Version 3 is live" in (
+        olga.post("/policy/shop/versions/1/roll-back/", {"base": 2}, follow=True).text
+    )
+    assert live().content.max_refusals == 5 and "Version 3" in olga.get("/policy/").text
