@@ -76,7 +76,7 @@ class Gate:
     ) -> Any:
         """What the caller of the tool gets: its result, a stored one, or a refusal."""
         if self.closed:
-            raise Halted(f"{tool.name} was called after its run had stopped.")
+            raise Halted(f"{tool.name} was called outside a run, or after its run had stopped.")
         if place.pausable and place.step.paused:
             raise Pause()  # it will be made again when its step is replayed
         if place.step.completed:

@@ -16,7 +16,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -29,6 +29,7 @@ from nace_review.runs.models import Call
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
 GROUP = "events"
+LINGER = 0.05  # seconds
 log = logging.getLogger(__name__)
 
 
@@ -38,14 +39,27 @@ class _Hub:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self.listeners: defaultdict[str | None, set[Listener]] = defaultdict(set)
-        self._outbox: list[Event] = []
+        self._outbox: deque[Event] = deque()
+        self._due = False
         self._sender: asyncio.Task[None] | None = None
         self._receiver: asyncio.Task[None] | None = None
         self._joined = asyncio.Event()
 
-    def send(self, event: Event) -> None:
+    def send(self, event: Event, hurry: bool) -> None:
+        """From any thread. An event in no hurry goes with the next that is, or soon after."""
         self._outbox.append(event)
-        if self._sender is None or self._sender.done():
+        if hurry:
+            self.loop.call_soon_threadsafe(self._flush)
+        elif not self._due:
+            self._due = True
+            self.loop.call_soon_threadsafe(self.loop.call_later, LINGER, self._flush_late)
+
+    def _flush_late(self) -> None:
+        self._due = False
+        self._flush()
+
+    def _flush(self) -> None:
+        if self._outbox and (self._sender is None or self._sender.done()):
             self._sender = self.loop.create_task(self._send_all())
 
     async def join(self) -> None:
@@ -55,7 +69,7 @@ class _Hub:
 
     async def _send_all(self) -> None:
         while self._outbox:
-            batch, self._outbox = self._outbox, []
+            batch = [self._outbox.popleft() for _ in range(len(self._outbox))]
             try:
                 async with asyncio.timeout(2):
                     await get_channel_layer().group_send(GROUP, {"type": GROUP, "events": batch})
@@ -121,21 +135,17 @@ def after_commit(work: Callable[[], None]) -> None:
         work()
 
 
-def publish(kind: str, run_id: Any, agent_id: int, **facts: Any) -> None:
+def publish(kind: str, run_id: Any, agent_id: int, *, hurry: bool = True, **facts: Any) -> None:
     event = {"type": kind, "run": str(run_id), "agent": agent_id, **facts}
-    hub = _the_hub()
-
-    def send() -> None:
-        hub.loop.call_soon_threadsafe(hub.send, event)
-
-    after_commit(send)
+    after_commit(lambda: _the_hub().send(event, hurry))
 
 
-def publish_call(call: Call) -> None:
+def publish_call(call: Call, *, hurry: bool = True) -> None:
     publish(
         "call",
         call.run_id,
         call.agent_id,
+        hurry=hurry,
         id=str(call.id),
         name=ascii(call.name)[1:-1],
         status=str(call.status),

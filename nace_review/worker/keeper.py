@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, TypeVar
@@ -38,6 +40,7 @@ class Keeper:
         self.lease = lease
         self.stop: Stop | None = None
         self.checkpointing: set[object] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
     def halt(self, fate: Fate, reason: str) -> Halted:
         self.stop = self.stop or Stop(fate, reason)
@@ -61,6 +64,16 @@ class Keeper:
     async def do(self, mode: Mode, work: Callable[..., T], *args: Any) -> T:
         self.require_going()
         return await self.do_anyway(mode, work, *args)
+
+    def do_later(self, work: Callable[[], None]) -> None:
+        """In the background. If it fails, `stop` says why."""
+
+        async def quietly() -> None:
+            with suppress(Halted):
+                await self.do(Mode.ASYNC, work)
+
+        self._background.add(task := asyncio.create_task(quietly()))
+        task.add_done_callback(self._background.discard)
 
     async def do_anyway(self, mode: Mode, work: Callable[..., T], *args: Any) -> T:
         """Waits out a restart of Postgres, for as long as a lease lasts."""

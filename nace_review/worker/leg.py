@@ -45,7 +45,7 @@ class Leg:
         self.lease, self.run = claim.lease, claim.lease.run
         self.keeper = Keeper(self.lease)
         self.ledger = RunLedger(self.keeper, claim.calls, judge)
-        self.saver = Saver(self.keeper, Serde(self.ledger.blobs))
+        self.saver = Saver(self.keeper, Serde(self.ledger.blobs), empty=claim.new_thread)
         self.gate = Gate(
             self.ledger,
             resumable=self.saver.resumable,
@@ -53,6 +53,7 @@ class Leg:
             outputs=self.ledger.outputs(),
         )
         self.pauses = Pauses(self.ledger, claim.interrupts)
+        self.transcript = Transcript(self.ledger, self._new_messages())
         self.task: asyncio.Task[Any] | None = None
         self._clock = time.monotonic()
 
@@ -65,18 +66,20 @@ class Leg:
 
     async def advance(self) -> bool:
         """True if the run is queued again."""
-        transcript = Transcript(self.ledger, self._new_messages())
         try:
-            return await self._advance(transcript)
+            return await self._advance()
         except BaseException as error:
             self.gate.closed = True
             if isinstance(error, GraphRecursionError):
                 self.keeper.out_of_steps()
             self.keeper.halt(Fate.FAIL, self.ledger.masker.text(_explain(error)))
             with suppress(Halted):
-                await transcript.close()
+                await self.keeper.do_anyway(Mode.ASYNC, self._save)
+            with suppress(Halted):
                 return await self.keeper.do_anyway(Mode.ASYNC, self.give_up, error)
             return False
+        finally:
+            self.transcript.over = True
 
     def give_up(self, error: BaseException | None = None) -> bool:
         """Acts on the keeper's `stop`, from any thread. True if the run is queued again."""
@@ -95,12 +98,12 @@ class Leg:
         sent = (self.run.input or {}).get("messages", []) if self.run.legs == 1 else []
         return len(sent) if isinstance(sent, list) else 1
 
-    async def _advance(self, transcript: Transcript) -> bool:
+    async def _advance(self) -> bool:
         run = self.run
         if run.crashes >= MAX_CRASHES:
             raise Halted(f"The run was cut off {MAX_CRASHES} times in a row, so it was given up.")
         if self.pauses.at_breakpoint:
-            return await self._put_down()
+            return await self.keeper.do(Mode.ASYNC, self._put_down)
         config: RunnableConfig = {
             "configurable": {"thread_id": run.thread_id},
             "metadata": {RUN_MARK: str(run.id)},
@@ -111,30 +114,20 @@ class Leg:
                 graph = loaded.copy({"checkpointer": self.saver, "store": Store(self.keeper)})
                 steps = run.steps
                 try:
-                    raised = await self._stream(graph, config, transcript)
+                    raised = await self._stream(graph, config)
                 except Exception as error:
                     if is_invalid_resume(error) and await self.pauses.ask_again(error):
-                        return await self._put_down()
+                        return await self.keeper.do(Mode.ASYNC, self._put_down)
                     raise
                 await self.gate.close(Mode.ASYNC)
-        self.keeper.require_going()
-        await transcript.close()
         if raised:
-            scene = Scene(transcript.messages, self.claim.said, self.gate.outputs)
-            foreign = any(each.id not in self.gate.held for each in raised)
-            tools = tools_of(loaded) if foreign else {}
-            return await self._put_down(
-                await self.pauses.settle(raised, self.gate.held, scene, tools)
-            )
+            return await self._pause(raised, loaded)
         if run.steps == steps and not run.crashes and self.ledger.book.unmet_approvals():
             raise Halted("The agent's graph no longer has the step at which this run was waiting.")
-        self.count_time()
-        await self.keeper.do(Mode.ASYNC, self._succeed, transcript)
+        await self.keeper.do(Mode.ASYNC, self._succeed)
         return False
 
-    async def _stream(
-        self, graph: Any, config: RunnableConfig, transcript: Transcript
-    ) -> list[Interrupt]:
+    async def _stream(self, graph: Any, config: RunnableConfig) -> list[Interrupt]:
         """Runs the graph as far as it goes, and gives the interrupts at which it stopped."""
         if self.run.crashes and (missed := await self._missed_breakpoint(graph, config)):
             return [missed]
@@ -151,9 +144,9 @@ class Leg:
         async with aclosing(stream):
             async for kind, item in stream:
                 if kind == "values":
-                    transcript.saw_state(item)
+                    self.transcript.saw_state(item)
                 elif kind == "messages":
-                    transcript.saw_chunk(item[0])
+                    self.transcript.saw_chunk(item[0])
                 elif "__interrupt__" in item:
                     paused = True
                     raised += item["__interrupt__"]
@@ -183,12 +176,27 @@ class Leg:
         asked = models.Interrupt.objects.filter(run=self.run.id, key=missed.id)
         return None if await self.keeper.do(Mode.ASYNC, asked.exists) else missed
 
-    async def _put_down(self, again: bool = False) -> bool:
-        self.count_time()
-        return await self.keeper.do(Mode.ASYNC, lambda: leases.put_down(self.lease, again=again))
+    async def _pause(self, raised: list[Interrupt], graph: Any) -> bool:
+        tools = {}
+        if any(each.id not in self.gate.held for each in raised):
+            tools = tools_of(graph)
+            await self.keeper.do(Mode.ASYNC, self._save)  # an answer needs its saved question
+        scene = Scene(self.transcript.messages, self.claim.said, self.gate.outputs)
+        again = await self.pauses.settle(raised, self.gate.held, scene, tools)
+        return await self.keeper.do(Mode.ASYNC, self._put_down, again)
 
-    def _succeed(self, transcript: Transcript) -> None:
-        leases.end_run(self.run, models.RunStatus.SUCCEEDED, output=transcript.output())
+    def _save(self) -> None:
+        self.count_time()
+        self.saver.tables.save()
+        self.transcript.save()
+
+    def _put_down(self, again: bool = False) -> bool:
+        self._save()
+        return leases.put_down(self.lease, again=again)
+
+    def _succeed(self) -> None:
+        self._save()
+        leases.end_run(self.run, models.RunStatus.SUCCEEDED, output=self.transcript.output())
 
 
 def _explain(error: BaseException) -> str:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from contextlib import suppress
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk
 
 from gate.drex.images import scrub_media
-from gate.errors import Halted
 from gate.messages import read_message
-from gate.modes import Mode
 from gate.values import digest, plain
 from nace_review.fields import storable
 from nace_review.runs import events
@@ -27,13 +26,14 @@ class Transcript:
 
     def __init__(self, ledger: RunLedger, new_at_first: int | None) -> None:
         self.state: Any = None
+        self.over = False
         self._ledger = ledger
         self._new_at_first = new_at_first
         self._seen: set[Any] = set()
         self._unsaved: list[tuple[Any, Any]] = []
         self._text: dict[str, list[str]] = {}
-        self._timer: asyncio.Task[None] | None = None
-        self._in_order = asyncio.Lock()
+        self._due = False
+        self._in_order = threading.Lock()
 
     @property
     def messages(self) -> list[Any]:
@@ -70,29 +70,28 @@ class Transcript:
             output["messages"] = self._ledger.masker.text(scrub_media(output["messages"]))
         return output
 
-    async def close(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        await self._save()
+    def save(self) -> None:
+        """Call it on a database thread, and before the run is put down."""
+        with self._in_order:
+            if batch := self._unsaved[:]:
+                self.write(batch)
+                del self._unsaved[: len(batch)]
 
     def _save_soon(self) -> None:
-        self._timer = self._timer or asyncio.create_task(self._save_later())
+        if not self._due:
+            self._due = True
+            asyncio.get_running_loop().call_later(GATHER, self._pass_on)
 
-    async def _save_later(self) -> None:
-        await asyncio.sleep(GATHER)
-        self._timer = None
-        run, (text, self._text) = self._ledger.lease.run, (self._text, {})
+    def _pass_on(self) -> None:
+        run, text = self._ledger.lease.run, self._text
+        self._due, self._text = False, {}
+        if self.over:
+            return
         for message_id, parts in text.items():
             shown = storable(self._ledger.masker.text("".join(parts)))
             events.publish("text", run.id, run.agent_id, id=message_id, text=shown)
-        await self._save()
-
-    async def _save(self) -> None:
-        async with self._in_order:
-            batch, self._unsaved = self._unsaved, []
-            if batch:
-                with suppress(Halted):  # the keeper has noted why, and the leg will act on it
-                    await self._ledger.keeper.do_anyway(Mode.ASYNC, self.write, batch)
+        if self._unsaved:
+            self._ledger.keeper.do_later(self.save)
 
     def write(self, batch: list[tuple[Any, Any]]) -> None:
         run, lines = self._ledger.lease.run, []

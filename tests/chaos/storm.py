@@ -38,6 +38,10 @@ FAULTS = (
 )
 STATUS = {"approve": "approved", "edit": "edited", "reject": "rejected"}
 MAX_RECOVERY = 30  # seconds
+_ERRORS = """
+SELECT status || ' ' || left(error, 200), count(*) FROM runs_run
+WHERE status <> 'succeeded' GROUP BY 1
+"""
 
 
 class Storm:
@@ -194,6 +198,7 @@ class Storm:
             "unapproved": sum(count for call, count in excess.items() if not granted[call]),
             "duplicates": sum(count for call, count in excess.items() if granted[call]),
             "lost_decisions": lost + len(self.acknowledged) + (granted - ran - unknown).total(),
+            "errors": dict(self.stack.sql(_ERRORS)),
             "stuck_runs": sum(ended.get(run) != "succeeded" for run in self.started),
         }
 

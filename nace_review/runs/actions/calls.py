@@ -48,7 +48,7 @@ def record(lease: Lease, call: Call, brief: Brief) -> bool:
     if not db.query(_RECORD, {**lease.params, **rows, "policy": call.policy_id}):
         lease.refresh()
         return False
-    events.publish_call(call)
+    events.publish_call(call, hurry=call.status == "pending")
     return True
 
 
@@ -72,7 +72,7 @@ def start(lease: Lease, call: Call, args: dict[str, Any]) -> bool:
             raise LeaseLost  # the row is not as this holder left it, so it must be read afresh
         return False
     call.execution, call.edited_args = Execution.STARTED, edited
-    events.publish_call(call)
+    events.publish_call(call, hurry=False)
     return True
 
 
@@ -92,7 +92,7 @@ def finish(
     if not db.query(sql, {**lease.params, "call": call.id, **facts}):
         raise LeaseLost
     call.execution, call.result = execution, result
-    events.publish_call(call)
+    events.publish_call(call, hurry=False)
 
 
 _STOP = f"""
@@ -170,4 +170,4 @@ def add_lines(lease: Lease, lines: list[Line]) -> None:
     ON CONFLICT DO NOTHING
     """
     db.query(sql, {**lease.params, "lines": db.as_json(*lines)})
-    events.publish("lines", lease.run.id, lease.run.agent_id)
+    events.publish("lines", lease.run.id, lease.run.agent_id, hurry=False)

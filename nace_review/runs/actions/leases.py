@@ -64,6 +64,7 @@ class Claim:
     interrupts: list[Interrupt]  # that the graph has not moved past
     said: list[str]  # by people, in the whole thread
     follows_unfinished: bool  # an earlier run on the thread stopped short
+    new_thread: bool  # no worker has had this thread before
 
 
 _LIVE_POLICY = f"""
@@ -114,13 +115,14 @@ def claim(run_id: UUID) -> Claim | None:
         for call in cut_off:
             call.execution = Execution.UNKNOWN
             events.publish_call(call)
-    events.publish("run", run.id, run.agent_id, status="running")
+    events.publish("run", run.id, run.agent_id, status="running", hurry=False)
     return Claim(
         lease,
         calls,
         list(run.interrupts.filter(used=False)) if row["interrupted"] else [],
         [text for said in row["all_said"] for text in ExactJSON().from_db_value(said)],
         row["follows_unfinished"],
+        new_thread=run.legs == 1 and len(row["all_said"]) == 1,
     )
 
 
@@ -138,14 +140,21 @@ def holding(lease: Lease) -> Iterator[None]:
         yield
 
 
-def renew(leases: Collection[Lease], seconds: float | None = None) -> set[UUID]:
-    """Extends the leases that are still held, and gives their tokens."""
+def renew(leases: Collection[Lease]) -> set[UUID]:
+    """Extends the leases that are still held, and gives their tokens.
+
+    It also saves what each run has used, so that its limits hold across a crash.
+    """
     sql = """
-    UPDATE runs_run SET lease_until = now() + make_interval(secs => %s)
-    WHERE id = ANY(%s) AND lease = ANY(%s) AND status IN ('running', 'waiting') RETURNING lease
+    UPDATE runs_run r SET lease_until = now() + make_interval(secs => %s),
+        crashes = CASE WHEN n.steps > r.steps THEN least(crashes, 1) ELSE crashes END,
+        steps = greatest(r.steps, n.steps), worked_seconds = greatest(worked_seconds, n.seconds)
+    FROM unnest(%s::uuid[], %s::uuid[], %s::int[], %s::float[]) n (id, lease, steps, seconds)
+    WHERE r.id = n.id AND r.lease = n.lease AND status IN ('running', 'waiting') RETURNING r.lease
     """
     runs = [lease.run for lease in leases]
-    params = [seconds or settings.LEASE_SECONDS, [r.id for r in runs], [r.lease for r in runs]]
+    used = [[r.id for r in runs], [r.lease for r in runs], [r.steps for r in runs]]
+    params = [settings.LEASE_SECONDS, *used, [float(r.worked_seconds) for r in runs]]
     return {row["lease"] for row in db.query(sql, params)}
 
 
