@@ -182,4 +182,11 @@ def scrub_media(value: Any) -> Any:
         return value
     plain = {key: scrub_media(item) for key, item in value.items()}
     # Its other fields may be what matters in a call, so a part is kept, as text.
-    return f"[media part: {plain}]" if media_kind(value) else plain
+    return f"[media part: {_flat(plain)}]" if media_kind(value) else plain
+
+
+def _flat(value: Any) -> str:
+    """Without quotes: escaping them would double the text at each part within a part."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flat(item)}" for key, item in value.items()) + "}"
+    return f"[{', '.join(map(_flat, value))}]" if isinstance(value, list) else str(value)

@@ -11,6 +11,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
+from langsmith import tracing_context
 
 from gate.call import Call
 from gate.errors import HookError
@@ -41,6 +42,7 @@ def self_test() -> None:
         ) from error
 
 
+@tracing_context(enabled=False)  # the probe is no part of anyone's traces
 def _try_each_way() -> None:
     ran: list[int] = []
 

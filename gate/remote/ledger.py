@@ -20,6 +20,7 @@ from gate.ledger import Entry, Execution, Outcome, Status
 from gate.messages import Message
 from gate.modes import Mode
 from gate.places import here
+from gate.remote.cancelling import caller
 from gate.remote.server import ANSWER_SECONDS, Refused, Unreachable
 from gate.remote.terminal import printable
 from gate.scene import Scene
@@ -64,16 +65,24 @@ class RemoteLedger:
     async def wait(self, mode: Mode, entry: Entry) -> Entry:
         deadline = time.monotonic() + self._timeout
         path = f"calls/{entry.id}/wait?seconds={POLL_SECONDS}"
+
+        def withdraw(*_: object) -> None:
+            _on_thread(self._ask, f"calls/{entry.id}/withdraw", {}, 0, PATIENCE)
+
+        if waiter := caller.get():
+            waiter.add_done_callback(withdraw)
         try:
             while entry.status is Status.PENDING:
                 patience = max(deadline - time.monotonic(), 0)
                 entry = await self._change(mode, entry, path, None, patience)
         except BaseException:  # cancelled or interrupted: nothing waits for the answer now
-            _on_thread(self._ask, f"calls/{entry.id}/withdraw", {}, 0, PATIENCE)
+            withdraw()
             raise
         return entry
 
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
+        if (waiter := caller.get()) and waiter.cancelled():
+            return await self.refuse(mode, entry, "Its caller had stopped waiting for it.")
         path = f"calls/{entry.id}/start"
         return await self._change(mode, entry, path, {}, self._timeout)
 

@@ -16,6 +16,7 @@ from gate import hook
 from gate.errors import GateError
 from gate.gate import Gate
 from gate.hook import self_test
+from gate.remote import cancelling
 from gate.remote.ledger import RemoteLedger
 from gate.remote.server import Server
 
@@ -69,5 +70,6 @@ class ProcessRun:
 
 def install(settings: Mapping[str, str], sign_roll: Callable[[str], None]) -> None:
     hook.install()
+    cancelling.install()
     run = ProcessRun(settings, sign_roll)
     hook.set_default(Gate(RemoteLedger(run.ask, float(settings["NACE_REVIEW_TIMEOUT"]))))

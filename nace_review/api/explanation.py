@@ -30,7 +30,7 @@ class Explanation(shapes.Call):
 
 @router.get("/calls/{id}/explanation", response=shapes.answers(Explanation))
 def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
-    rows = find_calls(request.auth, CallQuery(), id)
+    rows = find_calls(request.auth, CallQuery(limit=1), id)
     if not rows:
         raise NotFound("There is no such call.")
     call = Call.objects.select_related("policy", "run").defer("outcome", "result").get(id=id)

@@ -96,7 +96,7 @@ def submit(lease: outside.ProcessLease, call: Call, scene: Scene) -> Entry:
         _on_db(_after_submit, ledger, scene, row)
     if row.name != call.name or not same(row.args, call.args):
         raise Conflict("This key was used for another call.")
-    return ledger.entry(row)  # type: ignore[no-any-return]
+    return ledger.entry(row)
 
 
 def _after_submit(ledger: Any, scene: Scene, row: Row) -> None:

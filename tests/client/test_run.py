@@ -80,7 +80,7 @@ def test_a_call_is_denied_when_time_runs_out_or_no_server_answers(run, payer):
         assert told.popitem()[1].startswith(code)
 
 
-def test_a_wait_outlasts_a_server_that_is_down_for_longer_than_a_lease(run, rita, stack, node):
+def test_a_wait_outlasts_a_restart_during_which_its_lease_ran_out(run, rita, stack, node):
     python = run(sys.executable, PROGRAMS / "payer.py", "async", "Ann")
     script = run(node, PROGRAMS / "payer.mjs", "import", "Bo")
     calls = rita.held(2)
@@ -150,10 +150,12 @@ sys.exit(3)
 
 
 def test_a_program_without_langchain_keeps_its_sitecustomize_and_loads_little(run, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("print('mine')")
-    script = "import sys; print({'gate', 'django', 'httpx'} & set(sys.modules)); sys.exit(7)"
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.mine = True")
+    script = (
+        "import sys; print(sys.mine, {'gate', 'django', 'httpx'} & set(sys.modules)); sys.exit(7)"
+    )
     done = run("python", "-c", script, PYTHONPATH=str(tmp_path)).result()
-    assert (done.returncode, done.stdout, done.stderr) == (7, "mine\nset()\n", "")
+    assert (done.returncode, done.stdout, done.stderr) == (7, "True set()\n", "")
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,11 @@ def _install_before_any(kind: Any) -> None:
     kind.__new__ = staticmethod(new)
 
 
+def _stop_if_too_old(tools: Any) -> None:
+    if not hasattr(tools, "__path__"):  # from before `tools.base`: installing fails, and says why
+        _install_before_any(tools.BaseTool)
+
+
 def _pass_on_to_children(subprocess: Any) -> None:
     """A child may be given an environment of its own, or an option that skips the hook."""
     execute = subprocess.Popen._execute_child
@@ -106,8 +111,7 @@ def _pass_on_to_children(subprocess: Any) -> None:
 
 _PATCHES: dict[str, Any] = {
     "langchain_core.tools.base": lambda module: _install_before_any(module.BaseTool),
-    # Where old versions keep it. They are too old to gate, and must be told so.
-    "langchain_core.tools": lambda m: hasattr(m, "__path__") or _install_before_any(m.BaseTool),
+    "langchain_core.tools": _stop_if_too_old,
     "langgraph.pregel.main": lambda module: _install_before_any(module.Pregel),
     "subprocess": _pass_on_to_children,
 }

@@ -96,6 +96,13 @@ def test_scrubbing_hides_nothing_but_the_media():
     assert scrub_media(harmless) == harmless
 
 
+def test_parts_within_parts_do_not_multiply():
+    part = None
+    for _ in range(20):
+        part = {"type": "image", "url": "'\"\\", "inner": [part]}
+    assert len(scrub_media(part)) < 2 * len(str(part))
+
+
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(
     st.recursive(
