@@ -1,0 +1,80 @@
+"""Nace Review, as it is deployed, driven through its API."""
+
+import time
+from pathlib import Path
+
+import httpx
+
+from benchmarks.measure import cpu_seconds
+from tests.support.stack import Stack
+
+PROJECT = Path(__file__).parent / "project"
+ASK, ALLOW = ({"rules": [{"tool": "*", "action": action}]} for action in ("ask", "allow"))
+POLICIES = {"payer": ASK, "crowded": ASK, "free": ALLOW, "timer": {"read_only": ["pay"]}}
+_SET_POLICIES = f"""
+from gate import Policy
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import set_policy
+from nace_review.agents.models import Agent
+for slug, policy in {POLICIES!r}.items():
+    set_policy(Agent.objects.get(slug=slug), Policy(**policy), acting_user=SYSTEM)
+"""
+
+
+class Ours:
+    def __init__(self, folder, name, *, scaled=True, agent="payer", env=None):
+        self.name, self.agent, self.lists = name, agent, name == "scaled"
+        self.stack = Stack(folder, scaled=scaled, agents_dir=PROJECT, env=env, durable=True)
+
+    def __enter__(self):
+        self.stack.__enter__()
+        self.stack.run("agents", "sync")
+        self.stack.run("shell", "--command", _SET_POLICIES)
+        self.token = self.stack.token("bench", "developer", "reviewer", "operator")
+        return self
+
+    def __exit__(self, *exception):
+        self.stack.close()
+
+    @property
+    def worker(self):
+        """The process that executes runs."""
+        return (self.stack.workers or [self.stack.web])[0]
+
+    def cpu(self):
+        stack = self.stack
+        pids = [process.pid for process in stack.processes]
+        if stack.scaled:
+            pids += [stack.postgres.pid(), stack.redis.process.pid]
+        return cpu_seconds(pids)
+
+    def client(self, number=0):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        url = f"{self.stack.url}/api/v1"
+        return httpx.AsyncClient(base_url=url, headers=headers, timeout=600, trust_env=False)
+
+    async def start(self, client, agent, sent, **more):
+        started = await client.post("/runs", json={"agent": agent, "input": sent, **more})
+        return started.raise_for_status().json()["id"]
+
+    async def rest(self, client, run):
+        while True:
+            found = (await client.get(f"/runs/{run}/wait")).raise_for_status().json()
+            if found["status"] not in ("queued", "running"):
+                assert found["status"] != "failed", found["error"]
+                return found
+
+    async def pause(self, client, sent="pay 1 1 0", agent=None, **more):
+        began = time.monotonic()
+        found = await self.rest(client, await self.start(client, agent or self.agent, sent, **more))
+        return found["calls"][0], time.monotonic() - began
+
+    async def resume(self, client, call):
+        began = time.monotonic()
+        await client.post(f"/calls/{call['id']}/decision", json={"type": "approve"})
+        found = await self.rest(client, call["run"])
+        return float(found["output"]["messages"][-2]["content"]) - began
+
+    async def list_pending(self, client):
+        found = await client.get("/calls", params={"status": "pending", "limit": 25})
+        return [call["args"] for call in found.json()["items"]]

@@ -1,0 +1,152 @@
+"""Aegra, with its best durable settings, on a Postgres and a Redis like ours."""
+
+import asyncio
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import httpx
+
+from benchmarks.measure import cpu_seconds
+from nace_review.server.postgres import Postgres
+from tests.support.programs import Redis, free_port, wait_for
+
+HERE = Path(__file__).parent
+VENV = HERE / ".peer"
+VERSION = "0.11.0"
+PACKAGES = [f"aegra-api=={VERSION}", f"aegra-cli=={VERSION}", "uvloop", "httptools"]
+SHARED = ("langchain", "langchain-core", "langgraph", "langgraph-checkpoint-postgres")
+ORDER = {"messages": [{"role": "user", "content": "pay 1 1 0"}]}
+
+
+def newer_python():
+    named = [
+        os.environ.get("PEER_PYTHON"),
+        sys.executable,
+        "python3.13",
+        "python3.12",
+        "python3.14",
+    ]
+    others = sorted(Path.home().glob(".pyenv/versions/3.1[2-9]*/bin/python"))
+    check = "import sys; sys.exit(sys.version_info < (3, 12))"
+    for python in filter(None, [*(name and shutil.which(name) for name in named), *others]):
+        if subprocess.run([python, "-c", check], capture_output=True).returncode == 0:
+            return python
+    sys.exit("Aegra needs Python 3.12 or newer. Name one in PEER_PYTHON.")
+
+
+def install():
+    """Into an environment of its own, with the same LangGraph as ours."""
+    if not (VENV / "ready").exists():
+        print("Installing Aegra", file=sys.stderr)
+        subprocess.run([newer_python(), "-m", "venv", "--clear", VENV], check=True)
+        pins = [f"{name}=={version(name)}" for name in SHARED]
+        subprocess.run([VENV / "bin/pip", "install", "--quiet", *PACKAGES, *pins], check=True)
+        (VENV / "ready").touch()
+
+
+class Aegra:
+    def __init__(self, folder, servers):
+        self.folder, self.name = folder, f"aegra_{servers}"
+        self.postgres, self.redis = Postgres(folder / "pg"), Redis()
+        self.urls = [f"http://127.0.0.1:{free_port()}" for _ in range(servers)]
+        self.servers, self.lists = [], servers == 1
+
+    def __enter__(self):
+        install()
+        self.folder.mkdir(exist_ok=True)
+        self.postgres.start()
+        self.redis.start()
+        shutil.copy(HERE / "project/agents.py", self.folder)
+        (self.folder / "aegra.json").write_text('{"graphs": {"payer": "./agents.py:payer"}}')
+        env = os.environ | {
+            "BENCH_PEER": "1",
+            "DATABASE_URL": "postgresql://nace@/postgres",
+            "PGHOST": str(self.postgres.socket_dir),
+            "REDIS_BROKER_ENABLED": "true",
+            "REDIS_URL": self.redis.url,
+            "AEGRA_CHECKPOINT_DURABILITY": "sync",
+            "CRON_ENABLED": "false",
+            "OTEL_TARGETS": "",
+            "LANGSMITH_TRACING": "false",
+            "LOG_LEVEL": "ERROR",
+            "ENV_MODE": "PRODUCTION",
+        }
+        try:
+            for url in self.urls:
+                self._serve(url, env)
+        except BaseException:
+            print((self.folder / "log").read_text()[-3000:], file=sys.stderr)
+            self.__exit__()
+            raise
+        return self
+
+    def _serve(self, url, env):
+        command = [VENV / "bin/aegra", "serve", "--host", "127.0.0.1", "--port", url.split(":")[2]]
+        with (self.folder / "log").open("a") as log:
+            server = subprocess.Popen(
+                command, env=env, cwd=self.folder, stdout=log, stderr=log, start_new_session=True
+            )
+        self.servers.append(server)
+
+        def healthy():
+            assert server.poll() is None, "Aegra exited"
+            with suppress(httpx.TransportError):
+                return httpx.get(f"{url}/health", trust_env=False).is_success
+
+        wait_for(healthy, timeout=120)
+
+    def __exit__(self, *exception):
+        for server in self.servers:
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+            server.wait()
+        self.redis.stop()
+        self.postgres.stop(signal.SIGQUIT)
+
+    def cpu(self):
+        pids = [self.postgres.pid(), self.redis.process.pid, *(each.pid for each in self.servers)]
+        return cpu_seconds(pids)
+
+    def client(self, number=0):
+        url = self.urls[number % len(self.urls)]
+        return httpx.AsyncClient(base_url=url, timeout=120, trust_env=False)
+
+    async def pause(self, client):
+        """The clock starts after the thread is made, and stops at the interrupt's event."""
+        thread = (await client.post("/threads", json={})).json()["thread_id"]
+        began = time.monotonic()
+        updates = await self._stream(client, thread, input=ORDER)
+        return thread, next(at for at, update in updates if "__interrupt__" in update) - began
+
+    async def resume(self, client, thread):
+        began = time.monotonic()
+        updates = await self._stream(client, thread, command={"resume": {"type": "approve"}})
+        (reply,) = next(update["tools"]["messages"] for _, update in updates if "tools" in update)
+        return float(reply["content"]) - began
+
+    async def list_pending(self, client):
+        found = await client.post("/threads/search", json={"status": "interrupted", "limit": 25})
+        threads = [thread["thread_id"] for thread in found.json()]
+        if all(thread.get("interrupts") for thread in found.json()):
+            return [thread["interrupts"] for thread in found.json()]
+        # Its list does not hold what a thread is paused on, so each state is fetched, all at once.
+        states = await asyncio.gather(*(client.get(f"/threads/{id}/state") for id in threads))
+        return [state.json()["interrupts"][0]["value"]["args"] for state in states]
+
+    async def _stream(self, client, thread, **request):
+        """What langgraph-sdk's `runs.stream` sends, on the same HTTP client as ours."""
+        body = {"assistant_id": "payer", "stream_mode": ["updates"], **request}
+        async with client.stream("POST", f"/threads/{thread}/runs/stream", json=body) as response:
+            return [
+                (time.monotonic(), json.loads(line[5:]) or {})
+                async for line in response.aiter_lines()
+                if line.startswith("data:")
+            ]

@@ -1,0 +1,78 @@
+"""The same cycle (start, pause, approve, tool, finish) on each product, in interleaved rounds."""
+
+import asyncio
+import sys
+import time
+from collections import defaultdict
+from contextlib import AsyncExitStack
+from statistics import median
+
+from benchmarks.measure import spread
+
+CLIENTS = 16
+
+
+async def cycle(product, client):
+    paused, to_pause = await product.pause(client)
+    return to_pause, await product.resume(client, paused)
+
+
+async def crowd(product, work, count):
+    """Seconds for 16 clients to do `work` that many times between them."""
+    jobs = iter(range(count))
+
+    async def one(client):
+        for _ in jobs:
+            await work(product, client)
+
+    async with AsyncExitStack() as opened:
+        clients = [await opened.enter_async_context(product.client(n)) for n in range(CLIENTS)]
+        began = time.monotonic()
+        await asyncio.gather(*map(one, clients))
+        return time.monotonic() - began
+
+
+async def compare(products, *, rounds, alone, together, pending):
+    samples = defaultdict(lambda: defaultdict(list))
+    for product in products:
+        await crowd(product, cycle, 3 * CLIENTS)  # to warm it up
+    for number in range(rounds):
+        print(f"Round {number + 1} of {rounds}", file=sys.stderr)
+        for product in products[::-1] if number % 2 else products:
+            taken = samples[product.name]
+            async with product.client() as client:
+                for _ in range(alone):
+                    to_pause, to_tool = await cycle(product, client)
+                    taken["start_to_pause"].append(to_pause)
+                    taken["resume_to_tool"].append(to_tool)
+            cpu = product.cpu()
+            taken["cycles_per_s"].append(together / await crowd(product, cycle, together))
+            taken["cpu_ms_a_cycle"].append((product.cpu() - cpu) / together * 1000)
+    listers = [product for product in products if pending and product.lists]
+    for product in listers:
+        print(f"Pausing {pending:,} runs on {product.name}", file=sys.stderr)
+        await crowd(product, lambda product, client: product.pause(client), pending)
+    for _ in range(rounds):
+        for product in listers:
+            async with product.client() as client:
+                for attempt in range(11):
+                    began = time.monotonic()
+                    assert len(await product.list_pending(client)) == 25
+                    if attempt:  # the first opens the connections
+                        samples[product.name]["list_pending"].append(time.monotonic() - began)
+    rates = ("cycles_per_s", "cpu_ms_a_cycle")
+    return {
+        name: {row: round(median(v), 1) if row in rates else spread(v) for row, v in rows.items()}
+        for name, rows in samples.items()
+    }
+
+
+def ratios(ours, peers):
+    """Against whichever set-up of the peer did best on each row. Higher is better for us."""
+    found = {
+        row: min(peer[row]["p50"] for peer in peers if row in peer) / ours[row]["p50"]
+        for row in ("start_to_pause", "resume_to_tool", "list_pending")
+        if row in ours
+    }
+    found["cycles_per_s"] = ours["cycles_per_s"] / max(peer["cycles_per_s"] for peer in peers)
+    return {row: round(ratio, 2) for row, ratio in found.items()}
