@@ -30,6 +30,8 @@ def as_graph(value: Any) -> Pregel[Any] | None:
 
 def is_factory(function: Callable[..., Any]) -> bool:
     """The other kind of callable is a typed function, which is itself the agent."""
+    if inspect.isclass(function):
+        return False
     signature = inspect.signature(function)
     returns = signature.return_annotation
     if returns is not _NONE and not _VAGUE.fullmatch(inspect.formatannotation(returns).strip("'")):

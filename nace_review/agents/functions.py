@@ -46,7 +46,7 @@ def graph_of_function(found: Imported) -> Any:
     fresh = _maker(found)
     sample = fresh()
     signature = inspect.signature(sample)
-    hints = get_type_hints(getattr(sample, "func", sample), include_extras=True)
+    hints = get_type_hints(inspect.unwrap(getattr(sample, "func", sample)), include_extras=True)
     arguments = _arguments_model(found.name, signature, hints)
     returns = TypeAdapter(hints.get("return", Any))
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import random
+import re
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -28,6 +31,8 @@ from nace_review.agents.project import EXAMPLE, LoadError, agents_project, read_
 __all__ = ["open_graph", "tools_of"]
 
 LOAD_SECONDS = 60
+CLASH_RETRIES = 5
+_CLASH = re.compile("deadlock detected|partially initialized")
 
 
 @dataclass(frozen=True)
@@ -104,9 +109,22 @@ async def _once(key: Any, load: Callable[[], _Source]) -> _Source:
     return future.result()
 
 
+def _despite_others(load: Callable[[], _Source]) -> _Source:
+    """Two threads that import one library can trip each other. A lock would let one hang all."""
+    for _ in range(CLASH_RETRIES):
+        try:
+            return load()
+        except Exception as error:
+            alone = sum(not future.done() for future in list(_sources.values())) < 2
+            if alone or not _CLASH.search(str(error)):
+                raise
+        time.sleep(random.uniform(0.5, 2))
+    return load()
+
+
 def _settle(key: Any, future: Future[_Source], load: Callable[[], _Source]) -> None:
     try:
-        future.set_result(load())
+        future.set_result(_despite_others(load))
     except BaseException as error:
         del _sources[key]
         if not isinstance(error, Exception):

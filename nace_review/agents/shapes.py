@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from operator import add
+from typing import Any, get_type_hints
 
 from langgraph.graph.message import add_messages
-from typing_extensions import is_typeddict
+from pydantic import TypeAdapter
+from typing_extensions import TypedDict, is_typeddict
 
 from gate.values import canonical, plain
 from nace_review.agents.inputs import MESSAGES
@@ -19,14 +21,19 @@ def input_schema_of(graph: Any) -> dict[str, Any] | None:
     builder = getattr(graph, "builder", None)
     try:
         schema: dict[str, Any] = plain(graph.get_input_jsonschema())
-    except Exception:  # a state may hold types that JSON lacks
-        names = builder.schemas[builder.input_schema] if builder else ()
-        schema = {"type": "object", "properties": {name: {} for name in names}}
+    except Exception:
+        schema = _field_by_field(builder.input_schema) if builder else {}
     schema = _unwrapped(schema)
     if not (fields := schema.get("properties")):
         return schema if schema.get("additionalProperties") is False else None
-    fields.pop("nace_model_route", None)  # the router's own record
+    for name in ("nace_model_route", *getattr(builder, "managed", ())):  # not a caller's to set
+        fields.pop(name, None)
+    schema["required"] = [name for name in schema.get("required", ()) if name in fields]
     chat = "messages" in fields and _holds_messages(graph, fields["messages"])
+    for name in fields:
+        # A reducer of the agent's own may take another type than the field holds.
+        if getattr(graph.channels.get(name), "operator", add) is not add:
+            fields[name] = {"title": fields[name].get("title", name)}
     if chat:
         fields["messages"] = dict(MESSAGES)
     if builder:
@@ -42,10 +49,34 @@ def context_schema_of(graph: Any) -> dict[str, Any] | None:
     try:
         schema: dict[str, Any] | None = plain(graph.get_context_jsonschema())
     except Exception:
-        return None
+        schema = _field_by_field(graph.context_schema)
     if schema and is_typeddict(graph.context_schema):
         schema.pop("required", None)
     return schema
+
+
+def _field_by_field(kind: Any) -> dict[str, Any]:
+    """Pydantic refuses a whole class for one odd type, and `typing.TypedDict` on Python 3.11."""
+    try:
+        hints = get_type_hints(kind, include_extras=True)
+    except Exception:
+        return {}
+    optional = getattr(kind, "__optional_keys__", hints)
+    fields = {}
+    for name, hint in hints.items():
+        try:
+            _schema_of({name: hint})
+        except Exception:
+            hint = Any
+        fields[name] = hint
+    schema = _schema_of(fields) | {"title": kind.__name__}
+    schema["required"] = [name for name in schema.get("required", ()) if name not in optional]
+    return schema
+
+
+def _schema_of(fields: dict[str, Any]) -> dict[str, Any]:
+    make: Any = TypedDict
+    return dict(plain(TypeAdapter(make("Fields", fields)).json_schema()))
 
 
 def _holds_messages(graph: Any, field: dict[str, Any]) -> bool:

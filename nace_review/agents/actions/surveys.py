@@ -89,7 +89,8 @@ def _register_project(project: Project, actor: Actor, *, revive: bool) -> list[A
     """Also gives the agents whose graph has left the file, so that they are marked."""
     ever = list(Agent.with_removed.filter(kind=Kind.GRAPH))
     registered = {agent.graph for agent in ever if not (revive and agent.removed)}
-    for key, entry in project.graphs.items():
+    # Keys that are slugs already go first, so that no other key takes theirs.
+    for key, entry in sorted(project.graphs.items(), key=lambda pair: not SLUG.fullmatch(pair[0])):
         if key not in registered:
             fields = {"graph": key, "name": key, "description": storable(entry.description)}
             register(_free_slug(key), acting_user=actor, **fields)

@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from pydantic import BaseModel
+
+from shop.tools import pay
+
+
+class Receipt(BaseModel):
+    text: str
+    earlier: int = 0
+
+
+def refund(amount: int, note: str = "") -> Receipt:
+    return Receipt(text=pay.invoke({"amount": amount}) + note)
+
+
+class Clerk:
+    def __init__(self):
+        self.done = []
+
+    async def refund(self, amount: int) -> Receipt:
+        self.done.append(await pay.ainvoke({"amount": amount}))
+        return Receipt(text=self.done[-1], earlier=len(self.done) - 1)

@@ -1,0 +1,137 @@
+import sys
+
+import pytest
+from langchain.chat_models import base
+
+from gate.policy import Policy
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents import actions
+from nace_review.agents.models import Agent
+from tests.agents.sources import PAYER
+
+pytestmark = pytest.mark.usefixtures("db", "in_process")
+ADD = "/admin/agents/agent/add/"
+
+
+@pytest.fixture
+def as_role(client, make_user, folder):
+    folder.write({"agent.py": PAYER}, {"a": "./agent.py:graph", "broken": "./absent.py:graph"})
+
+    def sign_in(*roles):
+        client.force_login(make_user("-".join(roles), *roles))
+        return client
+
+    return sign_in
+
+
+@pytest.fixture
+def agent(as_role):
+    agent = actions.register("shop", graph="a", acting_user=SYSTEM)
+    actions.survey([agent])
+    return agent
+
+
+def page_of(agent):
+    return f"/admin/agents/agent/{agent.pk}/change/"
+
+
+def filled(client, address, rules=(), read_only=(), **changes):
+    """What a browser would send from that page, after these changes."""
+    editor = client.get(address).context["editor"]
+    forms = [editor.settings, editor.policy, *filter(None, [editor.models]), *editor.servers]
+    values = {field.html_name: field.value() for form in forms for field in form}
+    rows = {row.tool.name: row for row in editor.policy.rows}
+    values |= {rows[name].rule.name: action for name, action in dict(rules).items()}
+    values |= {rows[name].read_only.name: "on" for name in read_only}
+    sent = {"state": editor.state, **values, **changes}
+    return {name: value for name, value in sent.items() if value not in (None, False)}
+
+
+def save(client, address, **changes):
+    return client.post(address, filled(client, address, **changes), follow=True).text
+
+
+def test_registering_shows_the_tools_as_text_with_a_picture_and_a_curl_line(as_role):
+    client = as_role("developer")
+    page = save(client, ADD, graph="a", slug="shop", ask_risk=0.2)
+    assert "Pay &lt;b&gt;now" in page and "<svg" in page and "/api/v1/runs" in page
+    assert Agent.objects.get().live_policy.thresholds.ask_risk == 0.2
+    assert "Loads" in client.get("/agents/").text
+    assert "shop" in client.get("/admin/agents/agent/").text
+
+
+def test_an_import_error_is_shown_and_no_other_path_can_be_named(as_role):
+    client = as_role("developer")
+    assert "There is no Python file" in save(client, ADD, graph="broken", slug="b")
+    assert "Select a valid choice" in save(client, ADD, graph="os:getcwd", slug="c")
+    assert "Another agent has this slug" in save(client, ADD, graph="a", slug="b")
+
+
+def test_saving_keeps_the_rest_of_the_policy(as_role, agent):
+    rules = [
+        {"tool": "pay", "action": "ask", "note": "Kept."},
+        {"tool": "pay", "action": "block", "when": "args.amount > 5"},
+        {"tool": "p*", "action": "allow"},
+    ]
+    rest = {"secret": ["pay.card"], "max_refusals": 2, "questions": [{"id": "q", "text": "So?"}]}
+    actions.set_policy(agent, Policy(rules=rules, read_only=["gone"], **rest), acting_user=SYSTEM)
+    client = as_role("operator")
+    save(client, page_of(agent))
+    assert Agent.objects.get().policy.number == 2
+    save(client, page_of(agent), rules={"pay": "judge", "look": "allow"}, read_only=["look"])
+    rules = [rules[0] | {"action": "judge"}, *rules[1:], {"tool": "look", "action": "allow"}]
+    expected = Policy(rules=rules, read_only=["gone", "look"], **rest)
+    assert Agent.objects.get().live_policy == expected
+
+
+def test_a_refused_or_faulty_change_saves_nothing(as_role, agent, has_run):
+    client, address = as_role("developer"), page_of(has_run(agent))
+    assert "operator role is needed" in save(client, address, name="New", rules={"pay": "allow"})
+    assert "above block_risk" in save(client, address, name="New", ask_risk=0.9)
+    assert (Agent.objects.get().name, agent.versions.count()) == ("shop", 1)
+
+
+def test_a_page_left_open_cannot_undo_a_later_change(as_role, agent):
+    client = as_role("operator")
+    stale = filled(client, page_of(agent))
+    actions.update_agent(agent, enabled=False, acting_user=SYSTEM)
+    assert "changed this agent meanwhile" in client.post(page_of(agent), stale).text
+    assert not Agent.objects.get().enabled
+
+
+def test_deleting_keeps_the_runs(as_role, agent, has_run):
+    client, address = as_role("developer"), f"/admin/agents/agent/{has_run(agent).pk}/delete/"
+    assert "Its history stays" in client.get(address).text
+    client.post(address, {"post": "yes"})
+    assert (client.get(page_of(agent)).status_code, agent.runs.count()) == (404, 1)
+
+
+def test_a_reviewer_gets_no_agent_page_and_an_operator_registers_none(as_role, agent):
+    client = as_role("reviewer")
+    for address in ("/agents/", ADD, page_of(agent)):
+        assert client.get(address, follow=True).status_code == 403
+    assert as_role("operator").post(ADD).status_code == 403
+
+
+def test_a_missing_provider_gives_the_install_command(as_role, monkeypatch):
+    monkeypatch.setitem(sys.modules, "langchain_anthropic", None)
+    base._get_chat_model_creator.cache_clear()
+    client = as_role("developer")
+    page = save(client, f"{ADD}?kind=made", slug="m", models="anthropic:any")
+    assert "pip install &quot;nace-review[anthropic]&quot;" in page
+    tested = client.post(page_of(Agent.objects.get()), {"test_connection": ""}, follow=True)
+    assert "Drex is off" in tested.text and "m: anthropic:any needs its provider" in tested.text
+
+
+@pytest.mark.parametrize(
+    ("server", "cause"),
+    [
+        ({"url": "./server.py"}, "give an address"),
+        ({"url": "http://me:word@127.0.0.1/mcp"}, "name a secret"),
+        ({"url": "http://127.0.0.1/mcp", "secret": "HOME"}, "Select a valid choice"),
+    ],
+)
+def test_a_server_is_an_http_address_with_a_permitted_secret(as_role, server, cause):
+    fields = {f"server-0-{name}": value for name, value in server.items()}
+    page = save(as_role("developer"), f"{ADD}?kind=made", slug="m", models="openai:a", **fields)
+    assert cause in page and not Agent.objects.exists()

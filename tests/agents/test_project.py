@@ -1,0 +1,101 @@
+import json
+import os
+
+import pytest
+
+from nace_review.agents.project import LoadError, read_project
+from tests.agents.sources import PAYER
+
+CLEAN = json.dumps({"graphs": {"café": "./pkg/a.py:graph"}, "env": ".env"}, indent=2)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        f"\n\n{CLEAN}\n\n".replace("\n", "\r\n").encode(),
+        CLEAN.replace("graphs", "Graphs").replace('"env', '"ENV').encode(),
+        CLEAN.replace("./pkg/a.py:graph", " .\\\\pkg\\\\a.py:graph ").encode(),
+        CLEAN.replace('"./pkg/a.py:graph"', '{"path": "./pkg/a.py:graph"}').encode(),
+    ],
+)
+def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, saved):
+    file = tmp_path / "langgraph.json"
+    file.write_text(CLEAN)
+    clean = read_project(tmp_path)
+    file.write_bytes(saved)
+    assert read_project(tmp_path) == read_project(file) == clean
+
+
+@pytest.mark.parametrize(
+    ("saved", "cause"),
+    [
+        (b'{\n// mine\n"graphs": {}}', "line 2, column 1"),
+        (b'{"graphs": {"a": "x:y", "a": "x:z"}}', "'a' is there twice"),
+        (b'{"graphs": {"caf\xe9": "x:y"}}', "not UTF-8"),
+        (b'{"graphs": ["x:y"]}', 'needs "graphs"'),
+        (b"[]", 'needs "graphs"'),
+        (b'{"graphs": {"a": "x:y"}, "dependencies": "."}', "must be a list"),
+        (b'{"graphs": {"a\\u0000": "x:y"}}', "plain characters"),
+        (b"[" * 100_000, "can't be used"),
+    ],
+    ids=range(8),
+)
+def test_a_faulty_file_gets_a_message_that_names_the_cause(tmp_path, saved, cause):
+    (tmp_path / "langgraph.json").write_bytes(saved)
+    with pytest.raises(LoadError, match=cause):
+        read_project(tmp_path)
+
+
+def test_an_env_file_adds_variables_but_overrides_nothing_of_the_deployments(folder):
+    os.environ["SHOP_REGION"] = "real"
+    lines = (
+        "\ufeffSHOP_KEY='a b'\r\n\r\nexport SHOP_REGION=file\r\nNACE_REVIEW_REDIS_URL=redis://x\r\n"
+    )
+    folder.write({"agent.py": PAYER, ".env": lines + "NACE_BASE_URL=x"}, env=".env")
+    (warning,) = folder.describe().warnings
+    assert "NACE_REVIEW_REDIS_URL, NACE_BASE_URL" in warning
+    assert (os.environ["SHOP_KEY"], os.environ["SHOP_REGION"]) == ("a b", "real")
+    assert not {"NACE_REVIEW_REDIS_URL", "NACE_BASE_URL"} & set(os.environ)
+
+
+@pytest.mark.parametrize(
+    ("files", "target"),
+    [
+        ({"my-app/a.py": "from .b import graph", "my-app/b.py": PAYER}, "./my-app/a.py:graph"),
+        ({"sub/a.py": "from sibling import graph", "sub/sibling.py": PAYER}, "sub/a.py:graph"),
+        ({"pkg/__init__.py": "from .b import graph", "pkg/b.py": PAYER}, "pkg/__init__.py:graph"),
+        ({"lib/local_dep.py": PAYER}, "local_dep:graph"),
+        ({"email.py": PAYER}, "./email.py:graph"),
+        ({"gate/__init__.py": "", "gate/a.py": PAYER}, "./gate/a.py:graph"),
+    ],
+)
+def test_usual_layouts_and_clashing_names_import(folder, files, target):
+    folder.write(files, {"a": target}, dependencies=["./lib", "requests>=2"])
+    report = folder.describe()
+    assert (report.error, {tool["name"] for tool in report.tools}) == ("", {"pay", "look"})
+
+
+def test_two_files_of_one_name_stay_apart(folder):
+    files = {"one/agent.py": PAYER, "two/agent.py": PAYER.replace("[pay, look]", "[look]")}
+    graphs = {"a": "./one/agent.py:graph", "b": "./two/agent.py:graph"}
+    folder.write(files, graphs, dependencies=["./one", "./two"])
+    assert [len(folder.describe(key).tools) for key in graphs] == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "cause"),
+    [
+        ("", "./agent.py", "must be like"),
+        ("", "./absent.py:graph", "no Python file"),
+        ("", "./agent.py:graph", "nothing named graph"),
+        ("graph = 3", "./agent.py:graph", "not a graph or a function"),
+        ("def graph(): pass", "./agent.py:graph", "returned NoneType"),
+        ("import sys; sys.exit(2)", "./agent.py:graph", "SystemExit(2)"),
+        ("def (", "./agent.py:graph", "SyntaxError"),
+    ],
+)
+def test_a_faulty_entry_says_why(folder, source, target, cause):
+    folder.write({"agent.py": source}, {"a": target})
+    assert cause in folder.describe().error
