@@ -15,7 +15,7 @@ Slug = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=200)]
 
 
 class Paging(BaseModel):
-    limit: int = Field(100, ge=1, le=MAX_LIMIT)
+    limit: int = Field(default=100, ge=1, le=MAX_LIMIT)
     cursor: UUID | None = None
     order: Literal["oldest", "newest"] = "oldest"
 

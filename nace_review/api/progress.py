@@ -39,7 +39,7 @@ def _read(token: str, run_id: UUID) -> dict[str, Any]:
     actor = person_for(token)
     if actor is None:
         raise AuthenticationError
-    run = read_run(actor, run_id) | {"calls": [], "interrupts": []}
+    run: dict[str, Any] = read_run(actor, run_id) | {"calls": [], "interrupts": []}
     if run["status"] == RunStatus.WAITING:
         calls = find_calls(actor, CallQuery(run=run_id, status=Status.PENDING, limit=MAX_LIMIT))
         interrupts = find_interrupts(actor, run=run_id, status="pending").order_by("id")

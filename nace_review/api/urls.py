@@ -55,7 +55,7 @@ def unknown_token(request: HttpRequest, error: AuthenticationError) -> HttpRespo
     return response
 
 
-def database_away(request: HttpRequest, error: Exception) -> HttpResponse:
+def database_away(request: HttpRequest, error: object) -> HttpResponse:
     response = reply({"detail": "The database is not answering. Try again shortly."}, 503)
     response["Retry-After"] = "1"
     return response

@@ -30,7 +30,7 @@ def read_json(request: HttpRequest) -> Any:
     """NaN gets through: the action that takes a value refuses it, and can name the field."""
     try:
         return json.loads(request.body)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Invalid({"body": f"This is not JSON: {error}"}) from None
 
 

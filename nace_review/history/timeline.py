@@ -69,9 +69,10 @@ def read_stretch(
     for line in Line.objects.filter(**within):
         lines[line.run_id].append(line)
     calls = Call.objects.filter(**within).defer("outcome", "search", "verdict")
-    for row in (*calls, *Interrupt.objects.filter(carded=False, **within)):
+    rows: list[Call | Interrupt] = [*calls, *Interrupt.objects.filter(carded=False, **within)]
+    for row in rows:
         others[row.run_id].append(row)
-    entries = []
+    entries: list[Entry] = []
     present = runs.filter(id__in={*lines, *others}).only("status", "started_by", "created_at")
     for run in present.order_by("id"):
         if run.created_at >= first or not has_earlier or entries:

@@ -37,7 +37,7 @@ def send(channel: Channel, delivery: Delivery) -> None:
         if channel.kind == Kind.WEBHOOK:
             asyncio.run(_post(channel, delivery, items))
         else:
-            _notify(channel.url, *words_for(Event(delivery.event), items))
+            _notify(channel.url, Event(delivery.event), items)
     except NotSent:
         raise
     except TimeoutError:
@@ -64,12 +64,15 @@ async def _post(channel: Channel, delivery: Delivery, items: list[Any]) -> None:
             raise NotSent(f"The receiver answered {response.status_code}.")
 
 
-def _notify(url: str, title: str, body: str) -> None:
+def _notify(url: str, event: Event, items: list[Any]) -> None:
     from apprise import Apprise, NotifyFormat
 
-    if not Apprise(service_for(url)).notify(
-        body, title, body_format=NotifyFormat.TEXT, timeout=PATIENCE
-    ):
+    service = service_for(url)
+    # Plain text would have its links escaped by a service that takes markup.
+    markdown = service.resolve_format(NotifyFormat.MARKDOWN) != NotifyFormat.TEXT
+    title, body = words_for(event, items, markdown=markdown)
+    form = NotifyFormat.MARKDOWN if markdown else NotifyFormat.TEXT
+    if not Apprise(service).notify(body, title, body_format=form, timeout=PATIENCE):
         raise NotSent("The service could not be reached, or refused the message.")
 
 

@@ -30,15 +30,16 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda found: chr(ord(found[0]) + 0xFEE0), line)
 
 
-def words_for(event: Event, items: list[dict[str, Any]]) -> tuple[str, str]:
+def words_for(event: Event, items: list[dict[str, Any]], *, markdown: bool) -> tuple[str, str]:
     """The title and the body."""
+    link = ("[{0}]({0})" if markdown else "{0}").format
     if event == Event.TEST:
-        return "Nace Review: a test", f"This channel works.\n{address()}/"
+        return "Nace Review: a test", f"This channel works.\n{link(address())}"
     noun, state = _TITLES[event]
-    paragraphs = [f"{_line(item)}\n{item['url']}" for item in items[:LISTED]]
+    paragraphs = [f"{_line(item)}\n{link(item['url'])}" for item in items[:LISTED]]
     if rest := len(items[LISTED:]):
         page = "/runs/" if event == Event.ENDED else "/"
-        paragraphs.append(f"And {rest:,} more:\n{address()}{page}")
+        paragraphs.append(f"And {rest:,} more:\n{link(address() + page)}")
     return f"Nace Review: {counted(len(items), noun)} {state}", "\n\n".join(paragraphs)
 
 

@@ -64,6 +64,7 @@ def test_whoever_comes_second_is_told_who_decided_what(rita, api_for):
         ("[]", "body"),
         (b"\xff\xff\xff", "body"),
         ('{"type": "edit", "args": {"amount": ' + "9" * 5000 + "}}", "body"),
+        ({"type": "approve", "\ud800": 1}, "body"),
         ({}, "type"),
         ({"type": "bless"}, "type"),
         ({"type": "reject", "message": 5}, "message"),

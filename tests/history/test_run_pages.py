@@ -102,6 +102,7 @@ def test_a_call_stands_after_its_message_although_that_was_saved_later(dev):
     order = re.findall(r'<li id="(?:line|call)-([\w-]+)"', page)
     assert order == [str(each.id) for each in (user, turn, call, inner, last)]
     assert "small-1" in page and "Paid in full" in page
+    assert "Pay." in dev.get("/runs/").text
 
 
 def test_what_agents_wrote_is_text_and_their_secrets_are_masked(dev):

@@ -2,8 +2,10 @@ import email
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from io import BytesIO
 
 import pytest
+import requests
 from aiosmtpd.controller import Controller
 from django.db import connection
 from django.utils import timezone
@@ -13,6 +15,7 @@ from standardwebhooks import Webhook
 
 from gate.secrets import MASK
 from nace_review.accounts.actor import SYSTEM
+from nace_review.accounts.links import address
 from nace_review.notifications import actions, news, sending
 from nace_review.notifications.courier import Courier
 from nace_review.notifications.models import Channel, Delivery, Notice
@@ -149,12 +152,13 @@ def test_a_redirect_is_a_failure_and_is_not_followed(receiver, make, caplog):
     assert "token" not in caplog.text
 
 
-def test_a_silent_receiver_is_given_up_on_in_time(receiver, monkeypatch):
+@pytest.mark.parametrize("make", [webhook, apprise])
+def test_a_silent_receiver_is_given_up_on_in_time(receiver, make, monkeypatch):
     monkeypatch.setattr(sending, "PATIENCE", 0.2)
-    channel = webhook(receiver)
+    channel = make(receiver)
     receiver.open.clear()
     hold(), work(channel)
-    assert "did not answer" in Delivery.objects.get().error
+    assert Delivery.objects.exclude(error="").get().state == "waiting"
 
 
 def test_people_are_not_called_to_what_was_decided_during_an_outage(receiver):
@@ -184,8 +188,33 @@ def test_markup_that_an_agent_wrote_is_text_in_an_email():
     (mail,) = inbox
     parts = [part.get_payload(decode=True) for part in mail.walk() if not part.is_multipart()]
     text = b"".join(parts).decode()
-    assert (f"/calls/{call.id}/" in text, "evil" in text) == (True, True)
-    assert not re.search(r"<a href=x|evil\.example|@here|!channel>|\]\(|10\.0\.0\.1", text)
+    assert re.search(f'<a href="[^"]+/calls/{call.id}/"', text) and "evil" in text
+    assert not re.search(r"<a href=x|evil\.example|@here|!channel>|pay\]\(|10\.0\.0\.1", text)
+
+
+@pytest.mark.parametrize(
+    ("url", "link"),
+    [
+        ("slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ", "<{}|"),
+        ("workflows://teams.invalid/workflow/signature", "]({})"),
+    ],
+)
+def test_slack_and_teams_get_our_link_and_none_of_an_agents_markup(url, link, monkeypatch):
+    sent = []
+
+    def answer(adapter, request, **options):
+        sent.append(request.body)
+        response = requests.Response()
+        response.status_code, response.raw = 200, BytesIO(b"ok")
+        return response
+
+    monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", answer)
+    channel = Channel.objects.create(name="chat", url=url)
+    call = hold(MARKUP)
+    work(channel)
+    (body,) = sent
+    assert link.format(f"{address()}/calls/{call.id}/") in body
+    assert "evil" in body and not re.search(r"<!channel|<a href|evil\.example|@here|\*b\*", body)
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 from django import forms
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import F
+from django.db.models import F, Min
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
@@ -19,7 +19,7 @@ from gate.drex.images import scrub_media
 from gate.secrets import Masker, schema_secrets
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.agents.inputs import takes_messages, words_of
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent
 from nace_review.errors import Conflict, ReviewError
 from nace_review.history.starting import StartForm
 from nace_review.history.timeline import read_stretch
@@ -56,10 +56,21 @@ def run_list(request: ActorRequest) -> HttpResponse:
         columns = {"agent": "agent__slug", "before": "id__lt"}
         chosen = {columns.get(k, k): v for k, v in form.cleaned_data.items() if v}
         runs = access.visible_runs(actor).filter(**chosen).order_by("-id")
-        shown = ("id", "thread_id", "status", "started_by", "created_at", "finished_at")
+        shown = ("id", "status", "started_by", "created_at", "finished_at")
         found = list(runs.values(*shown, agent_name=F("agent__name"))[: PAGE + 1])
+    _add_requests(found[:PAGE])
     older = found[PAGE - 1]["id"] if len(found) > PAGE else None
     return render(request, "runs/list.html", {"form": form, "runs": found[:PAGE], "older": older})
+
+
+def _add_requests(runs: list[Any]) -> None:
+    """What the person asked, which tells one run from the next."""
+    by_id = {run["id"]: run for run in runs}
+    firsts = Line.objects.filter(run__in=by_id).values("run").annotate(first=Min("id"))
+    lines = Line.objects.filter(id__in=firsts.values("first"))
+    for run_id, thread_id, message in lines.values_list("run", "thread", "message"):
+        if message["role"] == "user":
+            by_id[run_id]["request"] = thread_masker(thread_id).text(message["text"])
 
 
 def _run_for(request: ActorRequest, run_id: UUID) -> Run:
@@ -92,10 +103,9 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
         "result": masker.text(_beyond_messages(run.output, run.agent)),
         "error": masker.text(run.error),
         "traceback": masker.text(run.traceback) if actor.is_developer else "",
-        "waiting": _waiting(run),
         "may_cancel": owns and run.active,
         "may_retry": may_start and run.status == RunStatus.FAILED,
-        "may_continue": may_start and run.agent.kind != Kind.OUTSIDE and run.agent.enabled,
+        "may_continue": may_start and takes_messages(run.agent) and run.agent.enabled,
     }
     if live:
         return render(request, "runs/live.html", context)
@@ -121,13 +131,6 @@ def _beyond_messages(state: Any, agent: Agent) -> Any:
     if isinstance(state, dict) and takes_messages(agent):
         return {name: value for name, value in state.items() if name != "messages"} or None
     return state
-
-
-def _waiting(run: Run) -> int:
-    pending = {"status": "pending"}
-    return (
-        run.calls.filter(**pending).count() + run.interrupts.filter(carded=False, **pending).count()
-    )
 
 
 def _change(request: ActorRequest, run_id: UUID, action: Callable[..., Run]) -> HttpResponse:
@@ -157,7 +160,7 @@ def retry(request: ActorRequest, run_id: UUID) -> HttpResponse:
 @requires()
 def image(request: ActorRequest, run_id: UUID, line_id: int, digest: str) -> HttpResponse:
     lines = Line.objects.filter(run=run_id, run__in=access.visible_runs(request.actor))
-    thread_id, images = get_object_or_404(lines.values_list("thread_id", "images"), id=line_id)
-    if digest not in images:
+    line = get_object_or_404(lines.only("thread", "images"), id=line_id)
+    if digest not in line.images:
         raise Http404
-    return serve_image(request, thread_id, digest)
+    return serve_image(request, line.thread_id, digest)
