@@ -67,13 +67,15 @@ def draw(outline: dict[str, Any] | None) -> Picture | None:
     arrows, lanes, edge = [], dict[str, int](), MARGIN + max(spans) + LANE
     for start, end, conditional in outline["edges"]:
         source, target = boxes[start], boxes[end]
-        if abs(target.row - source.row) == 1:
+        if source is target:
+            path = f"M{source.right} {source.centre - 8} c26 -8 26 24 0 16"
+        elif abs(target.row - source.row) == 1:
             path = _between_rows(source, target)
         else:  # arrows to one node share a lane, clear of every box
             path = _round_the_side(source, target, lanes.setdefault(end, edge + LANE * len(lanes)))
         verb = "may go" if conditional else "goes"
         arrows.append(Arrow(path, conditional, f"{source.label} {verb} to {target.label}"))
-    width = max(lanes.values(), default=edge - LANE) + MARGIN
+    width = max(lanes.values(), default=edge + 4) + MARGIN
     return Picture(width, boxes[rows[-1][0]].top + HEIGHT + 3 * MARGIN, [*boxes.values()], arrows)
 
 
@@ -88,13 +90,13 @@ def _rows(nodes: list[str], edges: list[tuple[str, str]]) -> list[list[str]]:
 
 
 def _between_rows(source: Box, target: Box) -> str:
-    """Arrows down and arrows up keep to their own sides, so that a pair does not overlap."""
-    down = target.row > source.row
-    shift = 0 if down else 14
-    y1, y2 = (source.top + HEIGHT, target.top) if down else (source.top, target.top + HEIGHT)
-    x1, x2, y = source.middle + shift, target.middle + shift, (y1 + y2) // 2
-    if not down:
-        x1, x2 = (source.middle + (shift if x1 >= x2 else -shift), x2 - (0 if x1 >= x2 else 28))
+    """An arrow back up meets the upper box off its middle, clear of the arrows that leave it."""
+    upper, lower = sorted((source, target), key=lambda box: box.row)
+    x1, y1, x2, y2 = upper.middle, upper.top + HEIGHT, lower.middle, lower.top
+    if source is lower:
+        shift = -20 if x2 <= x1 else 20
+        x1, y1, x2, y2 = x2 + shift, y2, x1 + shift, y1
+    y = (y1 + y2) // 2
     return f"M{x1} {y1} C{x1} {y} {x2} {y} {x2} {y2}"
 
 

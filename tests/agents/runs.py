@@ -24,7 +24,8 @@ class Runs:
             for call in self.calls(run_id, status="pending"):
                 edits = edited and edited.keys() <= call["args"].keys()
                 decision = {"type": "edit", "args": edited} if edits else {"type": "approve"}
-                self.reviewer.post(f"/api/v1/calls/{call['id']}/decision", json=decision)
+                decided = self.reviewer.post(f"/api/v1/calls/{call['id']}/decision", json=decision)
+                assert decided.status_code == 200, decided.text
             run = self.developer.get(f"/api/v1/runs/{run_id}").json()
             return run["status"] in ("succeeded", "failed") and run
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from django.conf import settings
 from django.http import HttpRequest
-from langchain_core.decisions import Noul
 
 from gate.errors import GateError
 from nace_review.accounts.access import actor_for
@@ -17,7 +16,6 @@ from nace_review.agents.inputs import takes_messages
 from nace_review.agents.models import Agent, Kind
 from nace_review.agents.picture import draw
 from nace_review.runs.access import visible_runs
-from nace_review.runs.judging import configured_judge
 
 RECENT_RUNS = 8
 _SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
@@ -36,6 +34,11 @@ def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
 
 
 def try_judge() -> tuple[bool, str]:
+    # Imported here: every command loads the admin, and these take most of a second.
+    from langchain_core.decisions import Noul
+
+    from nace_review.runs.judging import configured_judge
+
     question = {"greeting": Noul(instructions="Is this a greeting?")}
     try:
         if (judge := configured_judge()) is None:

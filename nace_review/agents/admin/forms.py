@@ -73,8 +73,8 @@ class SettingsForm(forms.ModelForm):
 
 class ModelsForm(forms.Form):
     models = forms.CharField(
-        widget=_lines(3, placeholder="openai:gpt-5-mini", spellcheck="false"),
-        help_text="Written provider:model. To let Drex pick one for each run, list several, one a "
+        widget=_lines(3, spellcheck="false"),
+        help_text="Like openai:gpt-5-mini. To let Drex pick one for each run, list several, one a "
         "line, cheapest first. After a space, you may say which tasks each suits.",
     )
     system_prompt = forms.CharField(widget=_lines(5), required=False)

@@ -17,7 +17,7 @@ def turn(messages):
     if messages[-1].type == "human":
         return tool_call("pay", amount=5)
     seen = sum(message.type == "human" for message in messages)
-    return json.dumps({"text": results[-1], "requests_seen": seen})
+    return json.dumps({"text": results[-1].splitlines()[0], "requests_seen": seen})
 
 
 class Clerk(Agent, llm=ScriptedChatModel(turn)):
