@@ -17,7 +17,7 @@ from gate.values import as_text
 from nace_review.agents.models import Agent
 from nace_review.runs.models import Brief, Call, Run
 
-_BRIEF = ("original_request", "latest_request", "conversation", "sent", "evidence", "reasons")
+_BRIEF = ("original_request", "latest_request", "conversation", "sent", "reasons")
 
 
 class Concealer:
@@ -38,10 +38,18 @@ class Concealer:
         if masker := self._maskers([call]).get(call.run_id):
             brief = getattr(call, "brief", None) or Brief()
             # Calls go first, so that the masker has met their secrets before it reads any text.
+            before = [call.args, *(getattr(brief, name) for name in _BRIEF)]
             parts = {name: _quoted_calls(getattr(brief, name), masker) for name in _BRIEF}
             for name, part in parts.items():
                 setattr(brief, name, masker.text(part))
             _mask(call, masker)
+            # Passages were cut from the text as it was masked then, maybe in mid-secret.
+            late = set(masker.patterns) - set(call.secret)
+            evidence = brief.evidence and _values_only(brief.evidence, masker)
+            after = [call.args, *(getattr(brief, name) for name in _BRIEF)]
+            if late and (before != after or evidence != brief.evidence):
+                evidence = None
+            brief.evidence = evidence
 
     def _maskers(self, calls: Sequence[Call]) -> dict[UUID, Masker]:
         """One for each run, which knows every secret of its thread: values travel between calls."""
@@ -77,8 +85,19 @@ def _may_match(patterns: Collection[str]) -> Q:
 def _mask(call: Call, masker: Masker) -> None:
     call.args = masker.args(call.name, call.args)
     call.edited_args = masker.args(call.name, call.edited_args)
-    for name in {"reason", "message", "judge_error", "result"} & vars(call).keys():
+    for name in {"reason", "message", "judge_error"} & vars(call).keys():
         setattr(call, name, masker.text(getattr(call, name)))
+    if vars(call).get("result"):
+        call.result = call.result | {"text": masker.text(call.result.get("text", ""))}
+
+
+def _values_only(evidence: dict[str, Any], masker: Masker) -> dict[str, Any]:
+    """A password may well be "user", which is also the name of an origin."""
+    findings = [
+        each | masker.text({"value": each["value"], "passage": each["passage"]})
+        for each in evidence["findings"]
+    ]
+    return evidence | {"findings": findings}
 
 
 def _quoted_calls(value: Any, masker: Masker) -> Any:

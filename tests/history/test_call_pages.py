@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.secrets import MASK
 from nace_review.audit.models import Entry
 from nace_review.history import listing
@@ -65,6 +66,22 @@ def test_a_secret_marked_later_is_gone_from_older_pages_search_and_exports(shop,
         assert olga.get(f"/history/?q={words}").context["page"].calls == []
     assert olga.get("/history/?q=use").context["page"].calls == [later]
     assert Call.objects.get(id=first.id).args == args
+
+
+def test_a_quotation_that_was_cut_inside_a_later_secret_is_not_shown(shop, olga):
+    call = recorded(shop, args={"amount": 5, "password": "correct-horse"})
+    finding = Finding(("amount",), "5", Origin.USER, passage=Passage("Pay ", "5", ", correct-ho…"))
+    Brief.objects.create(call=call, evidence=Evidence((finding,)).to_json())
+    assert "correct-ho…" in olga.get(f"/history/{call.id}/").text
+    agent_with(secret=["pay.password"])
+    assert "correct-ho" not in olga.get(f"/history/{call.id}/").text
+
+
+def test_a_password_that_is_also_one_of_our_words_does_not_break_the_page(shop, olga):
+    call = recorded(shop, args={"amount": 5, "password": "user"}, secret=["pay.password"])
+    finding = Finding(("amount",), "5", Origin.USER, passage=Passage("Pay ", "5", " today"))
+    Brief.objects.create(call=call, evidence=Evidence((finding,)).to_json())
+    assert "today" in olga.get(f"/history/{call.id}/").text
 
 
 def test_what_agents_wrote_stays_text_on_every_page(olga):

@@ -134,6 +134,7 @@ def test_names_that_match_nothing_are_pointed_out():
     [
         ALLOW_PAY.replace("\n", " \r\n\r\n").encode("utf-8-sig"),
         ALLOW_PAY.encode("utf-16"),
+        f"{ALLOW_PAY}        note:".encode(),
         ALLOW_PAY.title().replace("Pay", "pay").encode(),
         b"---\nagents:\n  shop:\n    <<: {rules: [{tool: pay, action: allow}]}\n    secret:\n",
         b'{"agents": {"shop": {"rules": [{"tool": "pay", "action": "allow"}]}}}',

@@ -117,6 +117,8 @@ class _File:
             return {k: self._value(v, (*place, k)) for k, v in self._entries(node, place).items()}
         if isinstance(node, SequenceNode):
             return [self._value(item, (*place, at)) for at, item in enumerate(node.value)]
+        if place[-1:] == ("note",):
+            return node.value
         return None if node.tag == f"{_STANDARD}null" else node.value
 
     def _entries(self, node: MappingNode, place: Place, merges: int = 0) -> dict[str, Node]:

@@ -135,7 +135,9 @@ class Command(BaseCommand):
             self._say("No changes: the file is what is live.")
 
     def _say(self, line: str) -> None:
-        self.stdout.write(escaped(line).replace("\n", "\\n"))
+        text = escaped(line).replace("\n", "\\n")
+        encoding = getattr(self.stdout, "encoding", None) or "utf-8"
+        self.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _shell_user() -> Actor:
