@@ -45,8 +45,11 @@ def addresses() -> list[str]:
         "q=damaged",
         f"q={old.args['order']}",
         "q=nowhere",
+        "q=parcel&agent=ops&tool=look_up_order&status=allowed",
         # The hardest kind: each condition is common, and together they match nothing.
         "q=damaged+invoice",
+        "q=example+com+customer+damaged+invoice",
+        "q=person&risk_max=0.39",
         "q=example&status=allowed&execution=not_run",
         "status=allowed&risk_min=0.4",
         "agent=billing&tool=look_up_order&status=approved",

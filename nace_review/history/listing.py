@@ -9,13 +9,14 @@ from uuid import UUID
 from django.db import connection, transaction
 from django.utils import timezone
 
+from gate.verdict import Basis
 from nace_review import db
 from nace_review.history.filters import LONGEST_NAME
 from nace_review.history.ids import FIRST, id_at
 from nace_review.history.models import Listing, Progress, Stage, Tally
-from nace_review.history.policies.replay import LEDGERS_OWN
 from nace_review.runs.models import Call, Run
 
+LEDGERS_OWN = (Basis.REPEAT, Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.AGENT_ASKS, Basis.COVERED)
 BATCH = 2000
 # A call can commit after one with a later id, so the first pass stays a little behind the clock.
 # The second picks up what an outage or a wrong clock delayed for longer.

@@ -40,8 +40,10 @@ class Listing(models.Model):
         indexes = [
             *(
                 models.Index(fields=[name], name=f"listing_{name}")
-                for name in ("agent", "starter", "name", "status", "execution", "decided_by")
+                for name in ("agent", "starter", "name", "decided_by")
             ),
+            models.Index(fields=["status", "risk"], name="listing_status"),
+            models.Index(fields=["execution", "status"], name="listing_execution"),
             models.Index(fields=["risk"], condition=Q(risk__isnull=False), name="listing_risk"),
             models.Index(fields=["stage", "id"], condition=Q(stage__lt=2), name="listing_open"),
             GinIndex(fields=["words"], name="listing_words"),

@@ -28,7 +28,7 @@ from nace_review.runs.access import reviewed_agents, visible_calls
 from nace_review.runs.models import Call
 
 SHORTEST_PREFIX = 3  # a shorter word must be found whole
-PROBE = 100  # listings read in order for each call that is wanted, before the indexes are tried
+PROBES = (100, 600)  # listings read for each call that is wanted, before the indexes are tried
 _LAST = UUID(int=2**128 - 1)
 _READ = (
     *("run", "agent", "created_at", "name", "tool_call_id", "args", "secret", "policy", "ruling"),
@@ -52,18 +52,15 @@ def find(
     actor: Actor, filters: Filters, before: UUID | None = None, batch: int = 500
 ) -> Iterator[Call]:
     """Every match that the actor may see. It holds one batch at a time, and no transaction."""
-    search, concealer, before = _Search(actor, filters), Concealer(), before or _LAST
-    while ids := search.ids(before, batch):
+    search, concealer = Search(actor, filters), Concealer()
+    for ids in search.batches(batch, before):
         calls = list(search.calls.filter(id__in=ids).only(*_READ).order_by("-id"))
         masked = concealer.calls(calls)
         # A listing can hold a word that was marked secret later. It must not be findable.
         yield from (call for call in calls if call.id not in masked or search.shows_words(call))
-        if len(ids) < batch:
-            return
-        before = ids[-1]
 
 
-class _Search:
+class Search:
     def __init__(self, actor: Actor, filters: Filters) -> None:
         self.filters, self.words = filters, _words_of(filters.q)
         self.calls = visible_calls(actor).filter(filters.exact())
@@ -71,11 +68,19 @@ class _Search:
         if not actor.is_operator:
             scope = Q(agent__in=reviewed_agents(actor))
             scope |= Q(starter=actor.id) if actor.is_developer and actor.id else Q()
-        self.has_words = Q(words=_all_of(self.words)) if self.words else Q()
+        self.has_words = Q(words=_all_of(self.words, filters.q)) if self.words else Q()
         self.listed = Listing.objects.filter(scope, filters.fixed(), self.has_words)
         self.everything = not (scope or filters.fixed() or filters.changing() or self.words)
 
-    def ids(self, before: UUID, count: int) -> list[UUID]:
+    def batches(self, size: int, before: UUID | None = None) -> Iterator[list[UUID]]:
+        """The ids of likely matches, newest first."""
+        while ids := self._ids(before or _LAST, size):
+            yield ids
+            if len(ids) < size:
+                return
+            before = ids[-1]
+
+    def _ids(self, before: UUID, count: int) -> list[UUID]:
         if self.filters.q and not self.words:
             return []
         calls = self.calls.filter(id__lt=before)
@@ -90,30 +95,36 @@ class _Search:
         if indexed:
             found += _newest(calls.filter(id__in=listed.values("id")), count, sort=True)
         elif changing := self.filters.changing():
-            open_ones = listed.filter(stage__lt=Stage.OVER)
-            if self.filters.execution != "not_run" or self.filters.status or self.filters.reviewer:
-                # Most of these still wait, which their own small index can tell.
-                waiting = Call.objects.filter(status=Status.PENDING).values("id")
-                moved = open_ones.values("id").difference(waiting)
-                found += _newest(calls.filter(id__in=[row["id"] for row in moved]), count)
-            else:
-                found += _newest(calls.filter(id__in=open_ones.values("id")), count, sort=True)
+            found += self._open(calls, listed, count)
             # Last, so that a listing which closes meanwhile is met twice rather than never.
             found += self._probe(listed.filter(changing, stage=Stage.OVER), before, count)
         else:
             found += self._probe(listed, before, count)
         return sorted(set(found), reverse=True)[:count]
 
-    def _probe(self, listed: QuerySet[Listing], before: UUID, count: int) -> list[UUID]:
-        """A common match is found in order, and a rare one by index. Postgres can't tell which."""
-        nearby = Listing.objects.filter(self.filters.period(), id__lt=before).order_by("-id")
-        floor = nearby.values_list("id", flat=True)[count * PROBE : count * PROBE + 1].first()
-        if floor is None:
-            return _newest(listed, count)
-        found = _newest(listed.filter(id__gte=floor), count)
-        if len(found) < count:
-            found += _newest(listed.filter(id__lt=floor), count - len(found), sort=True)
+    def _open(self, calls: QuerySet[Call], listed: QuerySet[Listing], count: int) -> list[UUID]:
+        """Listings that may be out of date. Most are of calls that still wait, and so are not."""
+        waiting = Call.objects.filter(status=Status.PENDING).values_list("id")
+        moved = Listing.objects.filter(stage__lt=Stage.OVER).values_list("id").difference(waiting)
+        matching = calls.filter(id__in=[key for (key,) in moved]).values_list("id", flat=True)
+        found = _newest(listed.filter(id__in=list(matching)), count)
+        if self.filters.changing() == Q(execution="not_run"):
+            found += _newest(listed.filter(stage=Stage.PENDING), count, sort=True)
         return found
+
+    def _probe(self, listed: QuerySet[Listing], before: UUID, count: int) -> list[UUID]:
+        """A common match is found nearby, and a rare one by index. Postgres can't tell which."""
+        nearby = Listing.objects.filter(self.filters.period(), id__lt=before).order_by("-id")
+        found: list[UUID] = []
+        for step, reach in enumerate(count * each for each in PROBES):
+            floor = nearby.values_list("id", flat=True)[reach : reach + 1].first()
+            if floor is None:
+                break
+            found += _newest(listed.filter(id__gte=floor), count - len(found), sort=step > 0)
+            if len(found) == count:
+                return found
+            listed = listed.filter(id__lt=floor)
+        return found + _newest(listed, count - len(found), sort=True)
 
     def shows_words(self, call: Call) -> bool:
         if not self.words:
@@ -134,6 +145,8 @@ def _words_of(text: str) -> list[str]:
     return list(db.query("SELECT tsvector_to_array(history_words(%s)) AS w", [text])[0]["w"])
 
 
-def _all_of(words: list[str]) -> SearchQuery:
-    terms = (f"'{word}'" + (":*" if len(word) >= SHORTEST_PREFIX else "") for word in words)
+def _all_of(words: list[str], typed: str) -> SearchQuery:
+    """Only the last word may be unfinished: the index is far quicker on whole ones."""
+    unfinished = {w for w in words if len(w) >= SHORTEST_PREFIX and typed.lower().endswith(w)}
+    terms = (f"'{word}':*" if word in unfinished else f"'{word}'" for word in words)
     return SearchQuery(" & ".join(terms), search_type="raw", config="simple")

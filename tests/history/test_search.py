@@ -22,7 +22,7 @@ def found(actor=SYSTEM, **filters):
 
 
 def test_any_filter_finds_what_a_plain_scan_does_however_far_listing_has_got(shop, monkeypatch):
-    monkeypatch.setattr(search, "PROBE", 3)
+    monkeypatch.setattr(search, "PROBES", (2, 5))
     draw, agents = random.Random(5), [shop, agent_with("desk")]
     statuses = ("allowed", "blocked", "pending", "approved", "rejected")
     for ago in range(60, 0, -1):

@@ -116,9 +116,9 @@ class Migration(migrations.Migration):
                     models.Index(fields=["agent"], name="listing_agent"),
                     models.Index(fields=["starter"], name="listing_starter"),
                     models.Index(fields=["name"], name="listing_name"),
-                    models.Index(fields=["status"], name="listing_status"),
-                    models.Index(fields=["execution"], name="listing_execution"),
                     models.Index(fields=["decided_by"], name="listing_decided_by"),
+                    models.Index(fields=["status", "risk"], name="listing_status"),
+                    models.Index(fields=["execution", "status"], name="listing_execution"),
                     models.Index(
                         condition=models.Q(("risk__isnull", False)),
                         fields=["risk"],

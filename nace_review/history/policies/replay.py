@@ -20,13 +20,16 @@ from gate.ledger import Status
 from gate.pipeline import weigh
 from gate.policy import Policy
 from gate.verdict import Action, Basis, Verdict
+from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent, PolicyVersion
+from nace_review.history.filters import Filters
+from nace_review.history.listing import LEDGERS_OWN
 from nace_review.history.masking import Concealer
+from nace_review.history.search import Search
 from nace_review.inbox.text import counted
 from nace_review.runs import models
 from nace_review.runs.judging import drex_is_on
 
-LEDGERS_OWN = (Basis.REPEAT, Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.AGENT_ASKS, Basis.COVERED)
 LATEST = 100_000
 BATCH = 1000
 REFUSALS_SHOWN = 50
@@ -89,12 +92,11 @@ class Replay:
 def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
     """Compares with what the live policy makes of the same calls, not with older versions."""
     calls = models.Call.objects.filter(agent=agent).exclude(basis__in=LEDGERS_OWN)
-    # A command's shell may lack the server's key, so the latest call also tells if Drex is on.
-    last = calls.exclude(basis=Basis.RULE).order_by("-id").values_list("risk", "basis").first()
-    judged = drex_is_on() or bool(last and (last[0] is not None or last[1] in _UNANSWERED))
+    search = Search(SYSTEM, Filters(agent=agent.slug))
+    judged = drex_is_on() or _was_judged(calls.filter(id__in=next(search.batches(BATCH), [])))
     live, new = _Ruler(agent.live_policy, judged), _Ruler(proposed, judged)
     result, changes, refused = Replay(), dict[tuple[Action, Action], Change](), list[UUID]()
-    for row in _rows(calls, latest, result):
+    for row in _rows(calls, search, latest, result):
         if row.purged:
             result.purged += 1
             continue
@@ -122,20 +124,32 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
     return result
 
 
-def _rows(calls: QuerySet[models.Call], latest: int, result: Replay) -> Iterator[Any]:
+def _was_judged(recent: QuerySet[models.Call]) -> bool:
+    """A command's shell may lack the server's key, so the calls also tell whether Drex is on."""
+    last = recent.exclude(basis=Basis.RULE).order_by("-id").values_list("risk", "basis").first()
+    if last:
+        return last[0] is not None or last[1] in _UNANSWERED
+    return models.Call.objects.filter(risk__isnull=False).only("id").last() is not None
+
+
+def _rows(
+    calls: QuerySet[models.Call], search: Search, latest: int, result: Replay
+) -> Iterator[Any]:
     """The latest calls, and then every older one that a person refused."""
     purged = models.Run.objects.filter(id=OuterRef("run"), thread__purged_at__isnull=False)
     rows = calls.annotate(
         text=Cast(F("args"), TextField()),  # parsed only if a condition needs it
         purged=Case(When(Q(search="") & Exists(purged), then=True), default=False),
     ).values_list(*_FIELDS, "p_requested", "warn", "policy_id", "text", "purged", named=True)
-    older, left = Q(), latest
-    while left and (batch := list(rows.filter(older).order_by("-id")[: min(left, BATCH)])):
-        yield from batch
-        older, left = Q(id__lt=batch[-1].id), left - len(batch)
-    result.cut = not left and calls.filter(older).order_by("-id").first() is not None
-    if result.cut:
-        yield from rows.filter(older, status__in=_REFUSED, decided_by__gt="").iterator(BATCH)
+    left = latest
+    for ids in search.batches(BATCH):
+        yield from rows.filter(id__in=ids[:left]).order_by("-id")
+        if len(ids) > left:
+            result.cut = True
+            older = rows.filter(id__lte=ids[left], status__in=_REFUSED, decided_by__gt="")
+            yield from older.iterator(BATCH)
+            return
+        left -= len(ids)
 
 
 class _Ruler:
