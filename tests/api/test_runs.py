@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from gate.secrets import MASK
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
 from nace_review.api import shapes
@@ -98,3 +99,11 @@ def test_a_reviewer_is_listed_only_the_agents_that_they_review(dev, rita, billin
     assert [agent["slug"] for agent in rita.items("/agents")] == ["billing"]
     billing.reviewer_groups.create(name="finance")
     assert (len(rita.items("/agents")), len(dev.items("/agents"))) == (0, 1)
+
+
+def test_an_input_that_its_schema_marks_secret_is_masked_in_the_output(dev, billing):
+    billing.input_schema = {"properties": {"pin": {"type": "string", "format": "password"}}}
+    billing.save()
+    run = dev.post("/runs", HELLO | {"input": {"pin": "hunter2"}}).json()
+    Run.objects.update(status="succeeded", output={"pin": "hunter2"})
+    assert dev.get(f"/runs/{run['id']}").json()["output"] == {"pin": MASK}

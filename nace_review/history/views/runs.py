@@ -16,7 +16,6 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from gate.drex.images import scrub_media
-from gate.secrets import Masker, schema_secrets
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.agents.inputs import takes_messages, words_of
 from nace_review.agents.models import Agent
@@ -25,7 +24,7 @@ from nace_review.history.starting import StartForm
 from nace_review.history.timeline import read_stretch
 from nace_review.inbox.views.images import serve_image
 from nace_review.runs import access, actions
-from nace_review.runs.masking import thread_masker
+from nace_review.runs.masking import INPUT, thread_masker
 from nace_review.runs.models import Line, Run, RunStatus
 
 PAGE = 50
@@ -75,7 +74,7 @@ def _add_requests(runs: list[Any]) -> None:
 
 def _run_for(request: ActorRequest, run_id: UUID) -> Run:
     runs = access.visible_runs(request.actor).select_related("agent__policy", "thread")
-    return get_object_or_404(runs.defer("input", "said", "context"), id=run_id)
+    return get_object_or_404(runs.defer("said", "context"), id=run_id)
 
 
 @require_safe
@@ -87,7 +86,6 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
     if not place.is_valid():
         raise Http404
     masker = thread_masker(run.thread_id, *run.agent.secret_patterns())
-    fields = _input_fields(run, masker)
     in_thread = access.visible_runs(actor).filter(thread=run.thread_id)
     stretch = read_stretch(in_thread.filter(id__lte=run.id), masker, **place.cleaned_data)
     later = in_thread.filter(id__gt=run.id).order_by("-id").values_list("id", flat=True).first()
@@ -98,7 +96,7 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
         "stretch": stretch,
         "in_the_past": place.cleaned_data["before"],
         "later": later,
-        "input": fields,
+        "input": masker.args(INPUT, scrub_media(_beyond_messages(run.input, run.agent))),
         "said": [] if run.lines.exists() else masker.text(_opening_words(run)),
         "result": masker.text(_beyond_messages(run.output, run.agent)),
         "error": masker.text(run.error),
@@ -112,12 +110,6 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
     return render(
         request, "runs/run.html", context | {"start": StartForm(run.agent), "key": uuid4()}
     )
-
-
-def _input_fields(run: Run, masker: Masker) -> Any:
-    """The input without its messages. Its schema may mark secrets, as a tool's does."""
-    masker.include(schema_secrets("(input)", run.agent.input_schema or {}))
-    return masker.args("(input)", scrub_media(_beyond_messages(run.input, run.agent)))
 
 
 def _opening_words(run: Run) -> list[str]:
