@@ -26,6 +26,7 @@ router = Router(tags=["Runs"])
 
 REREAD_SECONDS = 2  # an event can be lost
 WORKING = (RunStatus.QUEUED, RunStatus.RUNNING)
+_ANY_INTERRUPT = "SELECT true FROM runs_interrupt WHERE run_id = %s AND NOT used LIMIT 1"
 
 
 class Token(HttpBearer):
@@ -42,9 +43,10 @@ def _read(token: str, run_id: UUID) -> dict[str, Any]:
     run: dict[str, Any] = read_run(actor, run_id) | {"calls": [], "interrupts": []}
     if run["status"] == RunStatus.WAITING:
         calls = find_calls(actor, CallQuery(run=run_id, status=Status.PENDING, limit=MAX_LIMIT))
-        interrupts = find_interrupts(actor, run=run_id, status="pending").order_by("id")
         run["calls"] = [show_row(row) for row in calls[:MAX_LIMIT]]
-        run["interrupts"] = list(map(interrupt_shower(), interrupts[:MAX_LIMIT]))
+        if db.query(_ANY_INTERRUPT, [run_id]):  # rare, and costly to ask the ORM about
+            interrupts = find_interrupts(actor, run=run_id, status="pending").order_by("id")
+            run["interrupts"] = list(map(interrupt_shower(), interrupts[:MAX_LIMIT]))
         if not (run["calls"] or run["interrupts"]):  # answered, and its worker has yet to notice
             run["status"] = RunStatus.RUNNING
     return run

@@ -1,9 +1,12 @@
 """The pieces of the ASGI application that sit in front of Django and Channels."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.http.request import split_domain_port, validate_host
@@ -24,7 +27,23 @@ class BareHandler(ASGIHandler):
         self._middleware_chain = convert_exception_to_response(self._get_response_async)  # type: ignore[attr-defined]
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
-        await self.handle(scope, receive, send)
+        """Sends no request signals: each costs a hop to a thread, to tidy a connection that
+        these views never use."""
+        with suppress(RequestAborted), await self.read_body(receive) as body:
+            request, response = self.create_request(scope, body)
+            if request:
+                work = asyncio.ensure_future(self.get_response_async(request))
+                hung_up = asyncio.ensure_future(receive())
+                hung_up.add_done_callback(lambda _: work.cancel())
+                try:
+                    response = await work
+                except asyncio.CancelledError:
+                    if hung_up.done():
+                        return
+                    raise
+                finally:
+                    hung_up.cancel()
+            await self.send_response(response, send)
 
 
 async def refuse_socket(scope: Scope, receive: Receive, send: Send) -> None:
