@@ -98,3 +98,8 @@ def test_the_audit_log_is_read_only_even_for_a_superuser(admin_client, olga):
     assert admin_client.get(f"{page}/change/").status_code == 200
     for verb in ("change", "delete"):
         assert admin_client.post(f"{page}/{verb}/", {"post": "yes"}).status_code == 403
+
+
+def test_a_superuser_holds_every_role_and_is_on_the_record(admin_user):
+    assert actor_of(admin_user).roles == {"reviewer", "operator", "developer"}
+    assert Entry.objects.filter(kind="user.added", subject="user:admin").exists()

@@ -17,7 +17,12 @@ def paid(stack):
 
 
 def reach(api, run, status):
-    wait_for(lambda: api.get(f"/api/v1/runs/{run}").json()["status"] == status, what=status)
+    def arrived():
+        found = api.get(f"/api/v1/runs/{run}").json()
+        assert found["status"] != "failed", found["error"]
+        return found["status"] == status
+
+    wait_for(arrived, what=status)
 
 
 def hold(api, payee):

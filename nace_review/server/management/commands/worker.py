@@ -44,6 +44,7 @@ class Command(BaseCommand):
 
         from nace_review.celery import app
 
+        logging.captureWarnings(True)
         connections.close_all()
         worker = app.Worker(
             quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True

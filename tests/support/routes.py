@@ -1,0 +1,139 @@
+"""Every route, and who may use it. tests/test_access.py fails on a route that is not here.
+
+All objects in a route belong to one agent, which the group "finance" reviews, and to a run that
+`developer` started. A line is `(methods, route, visitors let in)`, then the body to POST, if any.
+"""
+
+REVIEWER = {"reviewer"}  # in finance
+STRANGER = {"stranger"}  # a reviewer of other agents
+OPERATOR = {"operator"}
+STARTER = {"developer"}
+DEVELOPERS = STARTER | {"other developer"}
+AGENT = {"agent"}
+AGENTS = AGENT | {"other agent"}
+
+STAFF = DEVELOPERS | OPERATOR
+SEES = REVIEWER | OPERATOR | STARTER
+ANY_ROLE = REVIEWER | STRANGER | STAFF
+SIGNED_IN = ANY_ROLE | {"newcomer"}  # who has no role
+EVERYONE = SIGNED_IN | AGENTS | {"anonymous"}
+NOBODY = set()
+
+SOCKETS = {"ws/inbox/": ANY_ROLE}
+
+OUTSIDE = "api/v1/outside/runs/<run>"
+API = [
+    ("GET", "healthz", EVERYONE),
+    ("GET", "readyz", EVERYONE),
+    ("GET", "metrics", OPERATOR),
+    ("GET", "api/v1/", NOBODY),
+    ("GET", "api/v1/docs", EVERYONE),
+    ("GET", "api/v1/openapi.json", EVERYONE),
+    ("GET", "api/v1/agents", ANY_ROLE),
+    ("GET", "api/v1/threads", ANY_ROLE),
+    ("GET", "api/v1/runs", ANY_ROLE),
+    ("POST", "api/v1/runs", DEVELOPERS, {"agent": "billing", "input": "Hello"}),
+    ("GET", "api/v1/runs/<id>", SEES),
+    ("GET", "api/v1/runs/<id>/wait", SEES),
+    ("POST", "api/v1/runs/<id>/cancel", STARTER | OPERATOR),
+    ("POST", "api/v1/runs/<id>/retry", STARTER),
+    ("GET", "api/v1/calls", ANY_ROLE),
+    ("GET", "api/v1/calls.csv", ANY_ROLE),
+    ("GET", "api/v1/calls.jsonl", ANY_ROLE),
+    ("GET", "api/v1/calls/<id>", SEES),
+    ("GET", "api/v1/calls/<id>/explanation", SEES),
+    ("POST", "api/v1/calls/<id>/decision", REVIEWER, {"type": "approve"}),
+    ("GET", "api/v1/interrupts", ANY_ROLE),
+    ("GET", "api/v1/interrupts/<id>", SEES),
+    ("POST", "api/v1/interrupts/<id>/answer", REVIEWER, {"value": "yes"}),
+    ("GET", "api/v1/outside/agent", AGENTS),
+    ("POST", "api/v1/outside/runs", AGENTS),
+    ("POST", f"{OUTSIDE}/heartbeat", AGENT),
+    ("POST", f"{OUTSIDE}/end", AGENT),
+    ("POST", f"{OUTSIDE}/calls/wait", AGENT),
+    ("GET", f"{OUTSIDE}/calls/<call>/wait", AGENT),
+    ("POST", f"{OUTSIDE}/calls/<call>/start", AGENT),
+    ("POST", f"{OUTSIDE}/calls/<call>/finish", AGENT),
+    ("POST", f"{OUTSIDE}/calls/<call>/refuse", AGENT),
+    ("POST", f"{OUTSIDE}/calls/<call>/withdraw", AGENT),
+]
+
+PAGES = [
+    ("GET POST", "accounts/login/", EVERYONE),
+    ("GET POST", "accounts/forgot/", EVERYONE),
+    ("GET POST", "accounts/reset/<uidb64>/<token>/", EVERYONE),
+    ("POST", "accounts/logout/", EVERYONE),
+    ("GET", "accounts/enter/<uidb64>/<token>/", SIGNED_IN),  # With a link that is not valid.
+    ("GET POST", "account/", SIGNED_IN),
+    ("GET POST", "account/password/", SIGNED_IN),
+    ("POST", "account/tokens/<int:token_id>/revoke/", REVIEWER),
+    ("GET", "", ANY_ROLE),
+    ("GET", "judge-banner/", OPERATOR),
+    ("POST", "calls/reject/", REVIEWER | STRANGER),
+    ("GET", "calls/<uuid:call_id>/", SEES),
+    ("POST", "calls/<uuid:call_id>/decide/", REVIEWER, {"type": "approve"}),
+    ("GET POST", "calls/<uuid:call_id>/edit/", REVIEWER),
+    ("GET", "interrupts/<uuid:interrupt_id>/", SEES),
+    ("POST", "interrupts/<uuid:interrupt_id>/answer/", REVIEWER, {"arg-value": "yes"}),
+    ("GET", "images/<uuid:call_id>/<slug:digest>", SEES),
+    ("GET", "history/", SIGNED_IN),
+    ("GET", "history/calls.csv", SIGNED_IN),
+    ("GET", "history/calls.jsonl", SIGNED_IN),
+    ("GET", "history/<uuid:call_id>/", SEES),
+    ("POST", "history/<uuid:call_id>/mark/", OPERATOR),
+    ("GET", "insights/", OPERATOR),
+    ("GET", "policy/", OPERATOR),
+    ("GET POST", "policy/<slug:slug>/", OPERATOR),
+    ("GET", "policy/<slug:slug>/versions/", OPERATOR),
+    ("GET", "policy/<slug:slug>/versions/<int:number>/", OPERATOR),
+    ("POST", "policy/<slug:slug>/versions/<int:number>/roll-back/", OPERATOR),
+    ("GET", "runs/", SIGNED_IN),
+    ("GET POST", "runs/new/", DEVELOPERS),
+    ("GET", "runs/<uuid:run_id>/", SEES),
+    ("GET", "runs/<uuid:run_id>/live/", SEES),
+    ("POST", "runs/<uuid:run_id>/cancel/", STARTER | OPERATOR),
+    ("POST", "runs/<uuid:run_id>/retry/", STARTER),
+    ("GET", "runs/<uuid:run_id>/images/<int:line_id>/<slug:digest>", SEES),
+    ("GET", "judge/", OPERATOR),
+    ("GET", "judge/<int:number>/", OPERATOR),
+    ("GET", "judge/<int:number>/artifact.json", OPERATOR),
+    ("POST", "judge/<int:number>/apply/", OPERATOR, {"agent": "billing"}),
+    ("GET", "agents/", STAFF),
+    ("GET", "admin/", STAFF),
+    ("GET POST", "admin/login/", STAFF),
+    ("POST", "admin/logout/", EVERYONE),
+    ("GET POST", "admin/password_change/", STAFF),
+    ("GET", "admin/password_change/done/", STAFF),
+    ("GET", "admin/jsi18n/", STAFF),
+    ("GET", "admin/autocomplete/", NOBODY),
+    ("GET", "admin/r/<path:content_type_id>/<path:object_id>/", NOBODY),
+    ("GET", "admin/<app_label>/", OPERATOR),
+    ("GET", "admin/<url>", NOBODY),
+]
+
+# Who may view, add, change and delete. The user is one with no role.
+MODELS = {
+    "auth/user": (OPERATOR, OPERATOR, OPERATOR, OPERATOR),
+    "auth/group": (OPERATOR, OPERATOR, NOBODY, OPERATOR),
+    "accounts/token": (OPERATOR, NOBODY, NOBODY, NOBODY),
+    "audit/entry": (OPERATOR, NOBODY, NOBODY, NOBODY),
+    "agents/agent": (STAFF, DEVELOPERS, STAFF, STAFF),
+    "runs/run": (OPERATOR, NOBODY, NOBODY, NOBODY),
+    "runs/call": (OPERATOR, NOBODY, NOBODY, NOBODY),
+    "notifications/channel": (OPERATOR, OPERATOR, OPERATOR, OPERATOR),
+    "notifications/delivery": (OPERATOR, NOBODY, NOBODY, NOBODY),
+}
+
+
+def admin_routes(model, view, add, change, delete):
+    one = f"admin/{model}/<path:object_id>"
+    yield "GET", f"admin/{model}/", view
+    yield "GET POST", f"admin/{model}/add/", add
+    yield "GET", f"{one}/", STAFF  # It only redirects to the next.
+    yield "GET", f"{one}/change/", view
+    yield "POST", f"{one}/change/", change
+    yield "GET", f"{one}/history/", view
+    yield "GET POST", f"{one}/delete/", delete
+
+
+ADMIN = [line for model, who in MODELS.items() for line in admin_routes(model, *who)]
