@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
@@ -50,6 +50,13 @@ class Gate:
         self.held: dict[str, Entry] = {}  # the calls that paused their graph, by key
         self.closed = False
         self._active: dict[str, object] = {}
+
+    @classmethod
+    def refusing(cls) -> Gate:
+        """For calls that no run answers for."""
+        gate = cls(cast(Ledger, None))
+        gate.closed = True
+        return gate
 
     @contextmanager
     def applied(self) -> Iterator[None]:

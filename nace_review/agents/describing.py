@@ -10,6 +10,7 @@ from uuid import uuid4
 from langchain_core.tools import BaseTool
 
 from gate.binding import declares_read_only, schema_of
+from gate.errors import Halted
 from gate.values import clip
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.bypasses import bypasses_in
@@ -73,6 +74,8 @@ def _outline(graph: Any) -> dict[str, Any] | None:
 
 def _explain(error: BaseException) -> str:
     """The cause on the first line, and then the agent's own part of the traceback."""
+    if isinstance(error, Halted) or isinstance(error.__cause__, Halted):
+        return "It calls a tool as it loads, where no run can answer for it. Call it from a node."
     if isinstance(error, LoadError):
         return str(error)
     ours = str(Path(__file__).parent)

@@ -6,8 +6,8 @@ import asyncio
 import inspect
 import re
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
-from typing import Any
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
+from typing import Any, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
@@ -34,6 +34,9 @@ def is_factory(function: Callable[..., Any]) -> bool:
         return False
     signature = inspect.signature(function)
     returns = signature.return_annotation
+    with suppress(Exception):  # it may be an alias
+        returns = get_type_hints(function)["return"]
+    returns = getattr(returns, "__value__", returns)
     if returns is not _NONE and not _VAGUE.fullmatch(inspect.formatannotation(returns).strip("'")):
         return bool(_GRAPH.search(str(returns)))
     return all(_role(each) or _optional(each) for each in signature.parameters.values())

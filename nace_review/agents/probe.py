@@ -27,12 +27,13 @@ def probe(agents: Sequence[Agent], connect: bool = False) -> Iterator[tuple[Agen
     with _start(agents, connect) as process:
         assert process.stdout
         try:
-            unread = b""
+            unread, began = b"", False
             while left and (heard := select.select([process.stdout], [], [], PATIENCE)[0]):
                 if not (more := os.read(process.stdout.fileno(), 2**20)):
                     break
                 *lines, unread = (unread + more).split(b"\n")
-                for place, fields in map(json.loads, lines):
+                began = began or b"" in lines
+                for place, fields in map(json.loads, filter(None, lines)):
                     yield left.pop(place), Report(**fields)
         finally:
             with suppress(ProcessLookupError, PermissionError):
@@ -40,6 +41,8 @@ def probe(agents: Sequence[Agent], connect: bool = False) -> Iterator[tuple[Agen
     for agent in left.values():
         if not heard:
             yield agent, Report(f"It was still loading after {PATIENCE} seconds.")
+        elif not began:
+            yield agent, Report(f"The process that loads agents failed ({process.returncode}).")
         elif len(agents) > 1:
             yield from probe([agent], connect)  # alone, to see whose fault it was
         else:

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from django.conf import settings
 
+from gate import hook
+from gate.gate import Gate
 from nace_review.agents.describing import describe
 from nace_review.agents.models import Agent
 from nace_review.agents.project import enter_project
@@ -28,6 +30,9 @@ def main() -> None:
     request = json.loads(requests.readline())
     settings.AGENTS_DIR = request["folder"] and Path(request["folder"])
     enter_project()
+    hook.install()
+    hook.set_default(Gate.refusing())
+    print(file=replies, flush=True)  # from here on, an end is an agent's doing
     turn = threading.Lock()
 
     def report(place: int, agent: Agent) -> None:

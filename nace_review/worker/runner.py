@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
-from typing import cast
 from uuid import UUID, uuid4
 
 from django.conf import settings
@@ -20,7 +19,6 @@ from django.db.models.functions import Now
 from gate import hook
 from gate.errors import HookError
 from gate.gate import Gate
-from gate.ledger import Ledger
 from nace_review import db
 from nace_review.agents.middleware import bridge_sync_middleware
 from nace_review.runs import wake
@@ -57,10 +55,7 @@ class Runner:
             log.critical("The gate's self-test failed: %s", error)
             raise SystemExit(EX_CONFIG) from error
         bridge_sync_middleware()
-        # A tool that is called with no run to answer for it is refused.
-        nobody = Gate(cast(Ledger, None))
-        nobody.closed = True
-        hook.set_default(nobody)
+        hook.set_default(Gate.refusing())
         self.judge = shared_judge()
         self.engine = Engine()
         wake.wake_locally(self.submit)

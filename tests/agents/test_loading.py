@@ -46,6 +46,7 @@ def test_a_failed_import_is_tried_again(folder):
     "factory",
     [
         "def make(config): return graph",
+        "Mine = type(graph)\ndef make() -> 'Mine': return graph",
         "def make(*, c: 'RunnableConfig' = None) -> 'CompiledStateGraph': return c and graph",
         "def make(model: str = 'x'): return graph.builder",
         "async def make(config: dict, runtime) -> 'Any': return runtime.access_context and graph",
@@ -65,6 +66,13 @@ def test_an_agent_that_ends_its_process_stops_neither_the_others_nor_a_worker(db
     assert (well.load_error, well.tools.count()) == ("", 2)
     with pytest.raises(LoadError, match="ended the process, with status 3"):
         asyncio.run(load(dies))
+
+
+def test_no_tool_runs_while_an_agent_is_surveyed(folder):
+    source = PAYER.replace('"""Look."""', '"""Look."""; open("looked", "w")')
+    folder.write({"agent.py": source + "look.invoke({'at': 'it'})"})
+    ((_, report),) = probe.probe([Agent(graph="a")])
+    assert "calls a tool as it loads" in report.error and not (folder.path / "looked").exists()
 
 
 def test_an_agent_that_hangs_holds_up_no_other(folder, monkeypatch):

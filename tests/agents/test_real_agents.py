@@ -1,8 +1,10 @@
 """Each kind of agent, through a real server, the gate and a reviewer's decision."""
 
+import asyncio
 import socket
 import subprocess
 import sys
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import httpx
@@ -11,6 +13,9 @@ from playwright.sync_api import expect
 
 from gate.testing import StandInDrex
 from gate.testing.answers import gate_answers
+from nace_review.agents.blueprint import Server
+from nace_review.agents.made import tools_at
+from nace_review.agents.project import LoadError
 from tests.agents.openai_stand_in import openai_stand_in
 from tests.agents.runs import Runs
 from tests.support.programs import free_port, wait_for
@@ -58,7 +63,7 @@ def stack(tmp_path_factory, mcp, openai, drex):
         "NACE_REVIEW_AGENT_SECRETS": "SHOP_TOKEN",
     }
     with Stack(tmp_path_factory.mktemp("agents"), agents_dir=HERE / "project", env=env) as stack:
-        wait_for(lambda: stack.sql("SELECT count(*) FROM agents_survey") == [(12,)], timeout=120)
+        wait_for(lambda: stack.sql("SELECT count(*) FROM agents_survey") == [(13,)], timeout=120)
         yield stack
 
 
@@ -123,6 +128,20 @@ def test_a_servers_hint_is_only_a_suggestion_in_a_projects_graph_too(stack, runs
         " JOIN agents_agent a ON a.id = agent_id WHERE slug = 'with_mcp' AND from_server ORDER BY 1"
     ) == [("balance", False, True), ("pay", False, False)]
     assert "paid 7 EUR" in runs.answer(runs.start("with_mcp"), amount=7)
+
+
+def test_a_server_that_refuses_its_secret_does_not_get_it_shown(mcp, settings, monkeypatch):
+    settings.AGENT_SECRETS = ["SHOP_TOKEN"]
+    monkeypatch.setenv("SHOP_TOKEN", "an-outdated-token")
+    server = Server(url=f"{mcp}/mcp", secret="SHOP_TOKEN")
+    with pytest.raises(LoadError, match=f"{mcp}/mcp failed") as refusal:
+        asyncio.run(tools_at(server, AsyncExitStack()))
+    assert "outdated" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("amount", "output"), [(0, 0), (-1, None)])
+def test_a_functions_empty_result_is_its_output(runs, amount, output):
+    assert runs.output(runs.start("plain", {"amount": amount})) == output
 
 
 def test_an_agent_is_made_in_the_admin_from_models_and_an_mcp_server(

@@ -46,12 +46,12 @@ def sync_agents(*, acting_user: Actor) -> list[Agent]:
 
 def sync_at_start(*, acting_user: Actor) -> None:
     """The same for a server, which waits only for new agents, and only so long."""
+    known = set(Agent.objects.values_list("pk", flat=True))
     try:
         agents = _register_project(agents_project(), acting_user, revive=False)
     except LoadError as error:
         log.warning("No agents were registered. %s", error)
         return
-    known = set(Survey.objects.values_list("agent", flat=True))
     thread = threading.Thread(target=_survey_and_log, args=[agents], name="survey", daemon=True)
     thread.start()
     if any(agent.pk not in known for agent in agents):

@@ -14,6 +14,10 @@ def refund(amount: int, note: str = "") -> Receipt:
     return Receipt(text=pay.invoke({"amount": amount}) + note)
 
 
+def owed(amount: int) -> int | None:
+    return amount if amount >= 0 else None
+
+
 class Clerk:
     def __init__(self):
         self.done = []
