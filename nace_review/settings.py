@@ -51,6 +51,8 @@ _PACKAGE = Path(__file__).resolve().parent
 BASE_DIR = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 DATA_DIR = _path("DATA_DIR") or datadir.default_data_dir()
 AGENTS_DIR = _path("AGENTS_DIR")
+if AGENTS_DIR and not AGENTS_DIR.is_dir():
+    raise ImproperlyConfigured(f"NACE_REVIEW_AGENTS_DIR is not a folder: {AGENTS_DIR}")
 EXAMPLE_MODEL = env.str("EXAMPLE_MODEL", "").strip()
 AGENT_SECRETS = env.list("AGENT_SECRETS", default=[])
 DATABASE_URL = _url("DATABASE_URL", "postgresql", "postgres")

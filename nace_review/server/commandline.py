@@ -3,6 +3,7 @@
 import signal
 import sys
 from contextlib import ExitStack
+from importlib.metadata import version
 
 import django
 from django.conf import settings
@@ -50,6 +51,9 @@ def run_command(argv: list[str]) -> None:
         sys.stdout.write(OVERVIEW)
         return
     name = argv[1]
+    if name in ("version", "--version"):
+        print(version("nace-review"))
+        return
     # Leave through the `with` below, so that the embedded Postgres is stopped too.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:

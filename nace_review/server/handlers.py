@@ -43,6 +43,7 @@ class BareHandler(ASGIHandler):
                     raise
                 finally:
                     hung_up.cancel()
+            assert response is not None  # `create_request` gives a request or a refusal.
             await self.send_response(response, send)
 
 

@@ -54,4 +54,4 @@ def keep_postgres_up(stopping: threading.Event) -> None:
             try:
                 postgres.start()
             except PostgresError as error:
-                logger.error("%s", str(error))
+                logger.error("%s", error)

@@ -32,8 +32,9 @@ class Formatter(logging.Formatter):
         return CONTROLS.sub(lambda found: repr(found[0])[1:-1], text).replace("\n", "\n    ")
 
     def _message(self, record: logging.LogRecord) -> str:
-        """Libraries put exceptions into their messages too."""
-        if self.details or not record.args or not isinstance(record.args, tuple):
+        """Libraries put exceptions into their messages too. Our own code chooses what it quotes."""
+        ours = str(record.name).startswith(("gate.", "nace_review."))
+        if self.details or ours or not record.args or not isinstance(record.args, tuple):
             return record.getMessage()
         args = (
             type(arg).__name__ if isinstance(arg, BaseException) else arg for arg in record.args

@@ -28,6 +28,11 @@ def test_an_exception_inside_a_message_is_only_named():
     assert "Receiver failed (ValueError)" in Formatter().format(record)
 
 
+def test_our_own_messages_keep_the_cause_that_they_quote():
+    record = failure("Not loaded: %s", name="nace_review.agents", args=(ValueError("no file"),))
+    assert "Not loaded: no file" in Formatter().format(record)
+
+
 def test_debugging_shows_an_errors_text():
     assert ARGUMENT in Formatter(details=True).format(failure())
 

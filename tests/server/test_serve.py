@@ -99,6 +99,7 @@ def test_commands_that_start_at_once_share_one_new_postgres_and_stop_it(tmp_path
     [
         ("DATABASE_URL", "postgresql://127.0.0.1/nace", "Set both"),
         ("PUBLIC_URL", "review.example", "must start with https://"),
+        ("AGENTS_DIR", "nowhere", "is not a folder"),
         ("RATE_LIMIT", "lots", "must be a whole number"),
         ("DATA_DIR", sys.executable, "Cannot use the data folder"),
     ],
