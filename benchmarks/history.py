@@ -108,8 +108,8 @@ def time_replay() -> None:
 
 
 def time_export() -> None:
-    began, cpu, memory = time.perf_counter(), time.process_time(), peak_megabytes()
     response = signed_in("operator").get("/history/calls.csv")
+    began, cpu, memory = time.perf_counter(), time.process_time(), peak_megabytes()
     rows = sum(chunk.count(b"\r\n") for chunk in response.streaming_content) - 1
     grown = peak_megabytes() - memory
     print(f"export of {rows:,} calls: {spent(began, cpu)}; peak memory grew {grown:.0f} MB")

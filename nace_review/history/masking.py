@@ -87,8 +87,8 @@ def _mask(call: Call, masker: Masker) -> None:
     call.edited_args = masker.args(call.name, call.edited_args)
     for name in {"reason", "message", "judge_error"} & vars(call).keys():
         setattr(call, name, masker.text(getattr(call, name)))
-    if vars(call).get("result"):
-        call.result = call.result | {"text": masker.text(call.result.get("text", ""))}
+    if result := vars(call).get("result"):
+        call.result = result | {"text": masker.text(result.get("text", ""))}
 
 
 def _values_only(evidence: dict[str, Any], masker: Masker) -> dict[str, Any]:

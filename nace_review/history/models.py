@@ -38,10 +38,10 @@ class Listing(models.Model):
 
     class Meta:
         indexes = [
-            *(
-                models.Index(fields=[name], name=f"listing_{name}")
-                for name in ("agent", "starter", "name", "decided_by")
-            ),
+            models.Index(fields=["agent", "id"], name="listing_agent"),
+            models.Index(fields=["starter"], name="listing_starter"),
+            models.Index(fields=["name", "id"], name="listing_name"),
+            models.Index(fields=["decided_by"], name="listing_decided_by"),
             models.Index(fields=["status", "risk"], name="listing_status"),
             models.Index(fields=["execution", "status"], name="listing_execution"),
             models.Index(fields=["risk"], condition=Q(risk__isnull=False), name="listing_risk"),
@@ -65,7 +65,7 @@ class Tally(models.Model):
 
 
 class Progress(models.Model):
-    """A pass over the ledger has listed every call up to this id."""
+    """How far a pass over the ledger has got."""
 
     name = models.TextField(primary_key=True)
     position = models.UUIDField()

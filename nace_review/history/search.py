@@ -68,6 +68,9 @@ class Search:
         if not actor.is_operator:
             scope = Q(agent__in=reviewed_agents(actor))
             scope |= Q(starter=actor.id) if actor.is_developer and actor.id else Q()
+        # An agent and a tool each have an index in order, which finds even a retired one at once.
+        alone = filters in (Filters(agent=filters.agent), Filters(tool=filters.tool))
+        self.in_order = alone and not scope
         self.has_words = Q(words=_all_of(self.words, filters.q)) if self.words else Q()
         self.listed = Listing.objects.filter(scope, filters.fixed(), self.has_words)
         self.everything = not (scope or filters.fixed() or filters.changing() or self.words)
@@ -98,6 +101,8 @@ class Search:
             found += self._open(calls, listed, count)
             # Last, so that a listing which closes meanwhile is met twice rather than never.
             found += self._probe(listed.filter(changing, stage=Stage.OVER), before, count)
+        elif self.in_order:
+            found += _newest(listed, count)
         else:
             found += self._probe(listed, before, count)
         return sorted(set(found), reverse=True)[:count]

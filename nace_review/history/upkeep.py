@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from nace_review.history import listing, retention
+from nace_review.history import listing, retention, rewording
 from nace_review.history.ids import FIRST
 
 SHARE_OF_A_TICK = 0.3  # seconds, for each job: the same thread recovers runs and expires calls
@@ -25,7 +25,7 @@ class Upkeep:
     def list_calls(self, **kwargs: Any) -> None:
         now = time.monotonic()
         while self._list_at <= now > time.monotonic() - SHARE_OF_A_TICK:
-            if not listing.catch_up():
+            if not (listing.catch_up() or rewording.step()):
                 self._list_at = now + LISTING_REST
 
     def purge_threads(self, **kwargs: Any) -> None:

@@ -5,7 +5,7 @@ import pytest
 from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.secrets import MASK
 from nace_review.audit.models import Entry
-from nace_review.history import listing
+from nace_review.history import listing, rewording
 from nace_review.runs.models import Brief, Call
 from tests.support.ledger import agent_with, recorded
 
@@ -64,6 +64,13 @@ def test_a_secret_marked_later_is_gone_from_older_pages_search_and_exports(shop,
         assert MASK in text and "hunter2" not in text and "987654" not in text
     for words in ("hunter2", "987654"):
         assert olga.get(f"/history/?q={words}").context["page"].calls == []
+    assert olga.get("/history/?q=use").context["page"].calls == [later]
+
+    while rewording.step():
+        pass
+    assert not any(
+        "hunter2" in call.search or "987654" in call.search for call in Call.objects.all()
+    )
     assert olga.get("/history/?q=use").context["page"].calls == [later]
     assert Call.objects.get(id=first.id).args == args
 

@@ -24,6 +24,8 @@ def stack(tmp_path_factory):
     ):
         resting = "SELECT id FROM runs_run WHERE status NOT IN ('queued', 'running')"
         wait_for(lambda: len(stack.sql(resting)) == len(STORIES), what="the demo's runs")
+        unlisted = "SELECT id FROM runs_call EXCEPT SELECT id FROM history_listing"
+        wait_for(lambda: not stack.sql(unlisted), what="the tick to list their calls")
         yield stack
 
 

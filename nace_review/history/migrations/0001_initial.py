@@ -113,9 +113,9 @@ class Migration(migrations.Migration):
             ],
             options={
                 "indexes": [
-                    models.Index(fields=["agent"], name="listing_agent"),
+                    models.Index(fields=["agent", "id"], name="listing_agent"),
                     models.Index(fields=["starter"], name="listing_starter"),
-                    models.Index(fields=["name"], name="listing_name"),
+                    models.Index(fields=["name", "id"], name="listing_name"),
                     models.Index(fields=["decided_by"], name="listing_decided_by"),
                     models.Index(fields=["status", "risk"], name="listing_status"),
                     models.Index(fields=["execution", "status"], name="listing_execution"),

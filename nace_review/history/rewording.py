@@ -1,0 +1,60 @@
+"""Takes a newly marked secret out of the searchable text of older calls.
+
+Search hides such a match from the start, but only by reading each call and dropping it.
+"""
+
+from __future__ import annotations
+
+from uuid import UUID
+
+from django.db import transaction
+
+from gate.values import as_text, digest
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.models import Agent
+from nace_review.fields import storable
+from nace_review.history import listing
+from nace_review.history.filters import Filters
+from nace_review.history.ids import FIRST
+from nace_review.history.masking import Concealer
+from nace_review.history.models import Progress
+from nace_review.history.search import Search
+from nace_review.runs.models import Call
+
+BATCH = 500
+
+
+def step() -> bool:
+    """Does one batch, newest calls first, and says whether there was one."""
+    passes = {
+        f"secrets {agent.id} {digest(sorted(secret))}": agent
+        for agent in Agent.objects.select_related("policy")
+        if (secret := agent.live_policy.secret)
+    }
+    positions = dict(Progress.objects.filter(name__in=passes).values_list("name", "position"))
+    for name, agent in passes.items():
+        if positions.get(name) != FIRST:
+            return _advance(name, agent, positions.get(name))
+    return False
+
+
+@transaction.atomic
+def _advance(name: str, agent: Agent, before: UUID | None) -> bool:
+    from nace_review.worker.drafts import SEARCHED  # slow to import, and every command loads this
+
+    if not listing.take_turn():
+        return False
+    ids = next(Search(SYSTEM, Filters(agent=agent.slug)).batches(BATCH, before), [])
+    rows = Call.objects.filter(id__in=ids).exclude(search="")
+    rows = rows.only("run", "agent", "name", "args", "edited_args", "secret", "search")
+    secret = set(agent.live_policy.secret)
+    calls = [call for call in rows if not secret <= set(call.secret)]
+    real = {call.id: call.args for call in calls}
+    Concealer().calls(calls)
+    changed = [call for call in calls if call.args != real[call.id]]
+    for call in changed:
+        call.search = storable(as_text(call.args)[:SEARCHED])
+    Call.objects.bulk_update(changed, ["search"])
+    listing.copy([call.id for call in changed])
+    Progress(name, ids[-1] if len(ids) == BATCH else FIRST).save()
+    return True
