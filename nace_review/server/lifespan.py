@@ -1,7 +1,6 @@
 """What starts and stops with a web process."""
 
 import asyncio
-import gc
 import logging
 import threading
 
@@ -11,6 +10,7 @@ from nace_review.runs import events
 from nace_review.runs.actions.outside import watch_processes
 from nace_review.server.handlers import Receive, Scope, Send
 from nace_review.server.postgres import Postgres, PostgresError
+from nace_review.server.tuning import settle_in
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Lifespan:
                 return
             threading.Thread(target=keep_postgres_up, args=[stopping], daemon=True).start()
         threading.Thread(target=watch_processes, args=[stopping], daemon=True).start()
-        gc.freeze()  # Full collections need not walk the libraries again.
+        settle_in()
         await send({"type": "lifespan.startup.complete"})
 
         await receive()

@@ -1,4 +1,3 @@
-import gc
 import logging
 import os
 import socket
@@ -12,12 +11,13 @@ from django.db import connections
 
 from nace_review.agents.project import enter_project
 from nace_review.server.health import live_workers
+from nace_review.server.tuning import settle_in
 
 logger = logging.getLogger("nace_review.worker")
 
 
 def on_ready(**kwargs: Any) -> None:
-    gc.freeze()  # Full collections need not walk the libraries again.
+    settle_in()
     logger.info("Worker %d is ready", os.getpid())
 
 
