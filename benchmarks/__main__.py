@@ -85,7 +85,8 @@ def main():
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     results = {
-        "machine": f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}",
+        "machine": f"{os.cpu_count()} cores, {platform.machine()}",
+        "python": platform.python_version(),
         "versions": {"aegra": peer.VERSION} | {name: version(name) for name in peer.SHARED},
     }
     for name in options.parts or list(PARTS)[:3]:

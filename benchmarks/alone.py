@@ -30,7 +30,9 @@ def conversation(length, last):
         call = {"id": f"c{number}", "name": "read", "args": {"invoice": number}}
         text = f"Invoice {number} from vendor{number}@example.com is due. " * 8
         messages.append({"role": "assistant", "content": "", "tool_calls": [call]})
-        messages.append({"role": "tool", "content": text, "tool_call_id": call["id"]})
+        messages.append(
+            {"role": "tool", "name": "read", "content": text, "tool_call_id": call["id"]}
+        )
     return {"messages": [*messages, {"role": "user", "content": last}]}
 
 

@@ -20,7 +20,7 @@ from gate.ledger import CLEARED, Entry, Execution, Ledger, Outcome, Status
 from gate.messages import Message, read_content, read_messages
 from gate.modes import Mode
 from gate.places import Pause, Place, Step, at
-from gate.scene import Scene
+from gate.scene import Memo, Scene
 from gate.values import plain
 
 Body = Callable[[Bound], Awaitable[Any]]
@@ -50,6 +50,7 @@ class Gate:
         self.held: dict[str, Entry] = {}  # the calls that paused their graph, by key
         self.closed = False
         self._active: dict[str, object] = {}
+        self._memo: Memo = {}
 
     @classmethod
     def refusing(cls) -> Gate:
@@ -126,7 +127,7 @@ class Gate:
         if said is None:
             own = [] if place.parent and len(place.tasks) < 2 else place.own_history()
             said = [message.text for message in read_messages(own) if message.role == "user"]
-        return Scene(place.history(), said, tuple(self.outputs))
+        return Scene(place.history(), said, tuple(self.outputs), self._memo)
 
     async def _decide_and_run(
         self, mode: Mode, place: Place, call: Call, binding: Binding, body: Body

@@ -77,7 +77,8 @@ def read_messages(items: Iterable[Any]) -> list[Message]:
     names: dict[str, str] = {}
     for item in items:
         message = read_message(item)
-        names.update((call["id"], call["name"]) for call in message.tool_calls)
+        for call in message.tool_calls:
+            names[call["id"]] = call["name"]
         if message.role == "tool" and not message.name:
             message = replace(message, name=names.get(message.tool_call_id, ""))
         messages.append(message)

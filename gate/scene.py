@@ -8,9 +8,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from langchain_core.messages import BaseMessage
-
 from gate.messages import Message, read_message, read_messages
+
+# By a message's identity: the message, so that the identity lasts, its content, and its reading.
+Memo = dict[int, tuple[Any, Any, Message]]
 
 
 class Scene(Sequence[Message]):
@@ -19,6 +20,7 @@ class Scene(Sequence[Message]):
     `history` holds messages in any form. `said` is what people sent to the thread, oldest first;
     without it, every human message in `history` is taken for a person's. `outputs` are results of
     tools that `history` may not show, because they were called directly or summarised away.
+    Scenes that share a `memo` read each message only once between them.
     """
 
     def __init__(
@@ -26,7 +28,11 @@ class Scene(Sequence[Message]):
         history: Sequence[Any],
         said: Sequence[str] | None = None,
         outputs: Sequence[Message] = (),
+        memo: Memo | None = None,
     ) -> None:
+        self._memo = {} if memo is None else memo
+        if len(self._memo) > 2 * len(history) + 1000:  # mostly of conversations that are over
+            self._memo.clear()
         self._history = history
         self._outputs = outputs
         if said is None:
@@ -43,7 +49,7 @@ class Scene(Sequence[Message]):
 
     def recent(self, count: int) -> list[Message]:
         direct = [output for output in self._outputs if not output.tool_call_id]
-        return self._attributed([*self._history[-count:], *direct[-count:]])[-count:]
+        return self._attributed([*self._history[-count:], *direct[-count:]][-count:])
 
     def screenshots(self, count: int) -> list[str]:
         """The newest images, oldest first."""
@@ -61,15 +67,23 @@ class Scene(Sequence[Message]):
     def _images_newest_first(self) -> Iterator[str]:
         direct = [output for output in self._outputs if not output.tool_call_id]
         for item in reversed([*self._history, *direct]):
-            text_only = isinstance(item, BaseMessage) and isinstance(item.content, str)
-            if not text_only or item.content.startswith("data:"):
-                yield from reversed(read_message(item).images)
+            content = getattr(item, "content", None)
+            if type(content) is not str or content.startswith("data:"):
+                yield from reversed(self._read(item).images)
+
+    def _read(self, item: Any) -> Message:
+        content, known = getattr(item, "content", None), self._memo.get(id(item))
+        if known is None or known[1] is not content:
+            known = (item, content, read_message(item))
+            if content is not None:  # else a change to it could not be told
+                self._memo[id(item)] = known
+        return known[2]
 
     def _attributed(self, items: Sequence[Any]) -> list[Message]:
         said = set(self.said)
         return [
             replace(m, role="delegate") if m.role == "user" and m.text not in said else m
-            for m in read_messages(items)
+            for m in read_messages(map(self._read, items))
         ]
 
     @cached_property

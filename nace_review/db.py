@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import select
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -29,12 +30,22 @@ executor = ThreadPoolExecutor(THREADS, "db")
 def cursor(*, binary: bool = False) -> Iterator[psycopg.Cursor[DictRow]]:
     """A server-side cursor on this thread's Django connection, and so in its transaction."""
     wrapper = connections["default"]
-    wrapper.close_if_health_check_failed()
+    if wrapper.connection and not wrapper.in_atomic_block and _hung_up(wrapper.connection):
+        wrapper.close()
     wrapper.ensure_connection()
     with wrapper.wrap_database_errors:
         opened = psycopg.Cursor(wrapper.connection, row_factory=dict_row)
         opened.format = psycopg.pq.Format(binary)
         yield opened
+
+
+def _hung_up(connection: psycopg.Connection[Any]) -> bool:
+    """Postgres says nothing to an idle client but goodbye, so this check needs no round trip."""
+    if connection.closed:
+        return True
+    news = select.poll()
+    news.register(connection.fileno(), select.POLLIN)
+    return bool(news.poll(0))
 
 
 def query(sql: str, params: Params = ()) -> list[DictRow]:
