@@ -64,10 +64,9 @@ def _ledgers() -> Any:
     return outside
 
 
-def _lease(actor: Actor, run: UUID, *, going: bool = True) -> outside.ProcessLease:
+def _renewed(actor: Actor, run: UUID) -> outside.ProcessLease:
     lease = outside.own_lease(run, acting_user=actor)
-    if going:
-        outside.renew(lease)
+    outside.renew(lease)
     return lease
 
 
@@ -119,13 +118,13 @@ def open_run(request: ApiRequest) -> HttpResponse:
 @router.post(_RUN + "/heartbeat", response=answers(dict, 200, 409))
 def heartbeat(request: ApiRequest, run: UUID) -> HttpResponse:
     """Without these the run ends, and its cards are withdrawn."""
-    _lease(request.auth, run)
+    _renewed(request.auth, run)
     return reply({})
 
 
 @router.post(_RUN + "/end", response=answers(dict), openapi_extra=takes(shapes.Ending))
 def end_run(request: ApiRequest, run: UUID) -> HttpResponse:
-    lease = _lease(request.auth, run, going=False)
+    lease = outside.own_lease(run, acting_user=request.auth)
     outside.end(lease, read_body(request, shapes.Ending).exit_code)
     return reply({})
 
@@ -138,7 +137,7 @@ def end_run(request: ApiRequest, run: UUID) -> HttpResponse:
 )
 async def submit_call(request: ApiRequest, run: UUID) -> HttpResponse:
     """Waits for the ruling, but not for a person. An allowed call comes back started."""
-    lease = await db.offload(_lease, request.auth, run)
+    lease = await db.offload(_renewed, request.auth, run)
     return await asyncio.wrap_future(_judging.submit(_submit, request, lease))
 
 
@@ -195,7 +194,7 @@ async def wait_for_decision(
 
 def _look(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
     """Renews nothing: a proxy may keep this request open after its process has gone."""
-    lease = _lease(actor, run, going=False)
+    lease = outside.own_lease(run, acting_user=actor)
     line = _ledgers().Line(lease, call)
     if line.entry.status is not Status.PENDING:
         outside.show_whether_waiting(lease)
@@ -205,8 +204,8 @@ def _look(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
     return line.entry, expires_in
 
 
-def _line(request: ApiRequest, run: UUID, call: UUID, *, going: bool = True) -> Any:
-    return _ledgers().Line(_lease(request.auth, run, going=going), call)
+def _line(request: ApiRequest, run: UUID, call: UUID) -> Any:
+    return _ledgers().Line(outside.own_lease(run, acting_user=request.auth), call)
 
 
 @router.post(_CALL + "/start", response=_ANSWER)
@@ -217,7 +216,7 @@ def start_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
 
 @router.post(_CALL + "/finish", response=_ANSWER, openapi_extra=takes(shapes.Finished))
 def finish_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
-    line, body = _line(request, run, call, going=False), read_body(request, shapes.Finished)
+    line, body = _line(request, run, call), read_body(request, shapes.Finished)
     return _answer(line.finish(Execution(body.execution), body.result))
 
 

@@ -160,6 +160,7 @@ def test_cancelling_aborts_the_request(drex, classifier):
         await asyncio.to_thread(wait_for, lambda: drex.in_flight)
         task.cancel()
         await asyncio.to_thread(wait_for, lambda: drex.abandoned)
+        await asyncio.wait([task])
         return task.cancelled()
 
     drex.delay = 120
