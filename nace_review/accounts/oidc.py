@@ -1,5 +1,6 @@
 """Single sign-on through django-allauth. Imported only when a provider is set."""
 
+import logging
 from typing import Any
 
 from allauth.core.exceptions import ImmediateHttpResponse
@@ -15,6 +16,8 @@ from requests import RequestException
 
 from nace_review.accounts.actions import record_user
 from nace_review.accounts.actor import SYSTEM
+
+logger = logging.getLogger(__name__)
 
 
 def turn_away(request: HttpRequest, why: str) -> HttpResponse:
@@ -35,6 +38,8 @@ class Adapter(DefaultSocialAccountAdapter):
         return user
 
     def on_authentication_error(self, request: HttpRequest, *args: Any, **kwargs: Any) -> None:
+        cause = kwargs.get("exception") or request.GET.get("error") or "it was not started here"
+        logger.warning("Single sign-on failed: %.300s", cause)
         raise ImmediateHttpResponse(turn_away(request, "Single sign-on did not complete."))
 
 
@@ -42,7 +47,8 @@ def reaching_provider(view: Any) -> Any:
     def guarded(request: HttpRequest, provider_id: str) -> HttpResponse:
         try:
             return view(request, provider_id)
-        except RequestException:
+        except RequestException as error:
+            logger.warning("The single sign-on provider failed: %.300s", error)
             return turn_away(request, "The single sign-on provider cannot be reached.")
 
     return guarded

@@ -133,6 +133,9 @@ def test_single_sign_on_makes_a_new_account_with_no_role(stack, api, visitor):
     assert visitor.goto("/admin/").status == 403
     assert stack.sql("SELECT kind FROM audit_entry WHERE subject = %s", f"user:{name}")
 
+    visitor.goto("/accounts/oidc/sso/login/callback/?code=forged&state=forged")
+    expect(visitor.get_by_text("did not complete")).to_be_visible()
+
     stack.user(name, "operator")
     sign_on()
     assert visitor.goto("/admin/").status == 200
