@@ -40,8 +40,8 @@ async def gate_ms(ours):
     figures = {}
     async with ours.client() as client:
         for length in (5, 5, 500):  # the first is to warm up
-            run = await ours.start(client, "timer", conversation(length, "Go on."))
-            seconds = (await ours.rest(client, run))["output"]["messages"][-1]["content"]
+            run = await ours.run(client, "timer", conversation(length, "Go on."))
+            seconds = run["output"]["messages"][-1]["content"]
             figures[f"message_{length}"] = round(float(seconds) * 1000, 2)
     return figures
 
@@ -94,7 +94,7 @@ async def screenshots_mb(ours):
     async with ours.client() as client:
         for count in (20, 200):
             before = ours.stack.sql(_STORED)[0][0]
-            await ours.rest(client, await ours.start(client, "free", f"look 1 {count} 0"))
+            await ours.run(client, "free", f"look 1 {count} 0")
             figures[count] = round(float(ours.stack.sql(_STORED)[0][0] - before) / 1e6, 1)
     return figures
 

@@ -53,26 +53,28 @@ class Ours:
         url = f"{self.stack.url}/api/v1"
         return httpx.AsyncClient(base_url=url, headers=headers, timeout=600, trust_env=False)
 
-    async def start(self, client, agent, sent, **more):
-        started = await client.post("/runs", json={"agent": agent, "input": sent, **more})
+    async def start(self, client, agent, sent):
+        started = await client.post("/runs", json={"agent": agent, "input": sent})
         return started.raise_for_status().json()["id"]
 
-    async def rest(self, client, run):
-        while True:
-            found = (await client.get(f"/runs/{run}/wait")).raise_for_status().json()
-            if found["status"] not in ("queued", "running"):
-                assert found["status"] != "failed", found["error"]
-                return found
+    async def rest(self, client, path, body):
+        """One request, as the peer's: it acts, then waits for the run to pause or end."""
+        answer = await client.post(f"{path}/wait?timeout=300", json=body)
+        found = answer.raise_for_status().json()
+        assert found["status"] in ("waiting", "succeeded"), found["error"]
+        return found
 
-    async def pause(self, client, sent="pay 1 1 0", agent=None, **more):
+    async def run(self, client, agent, sent):
+        return await self.rest(client, "/runs", {"agent": agent, "input": sent})
+
+    async def pause(self, client, sent="pay 1 1 0", agent=None):
         began = time.monotonic()
-        found = await self.rest(client, await self.start(client, agent or self.agent, sent, **more))
+        found = await self.run(client, agent or self.agent, sent)
         return found["calls"][0], time.monotonic() - began
 
     async def resume(self, client, call):
         began = time.monotonic()
-        await client.post(f"/calls/{call['id']}/decision", json={"type": "approve"})
-        found = await self.rest(client, call["run"])
+        found = await self.rest(client, f"/calls/{call['id']}/decision", {"type": "approve"})
         return float(found["output"]["messages"][-2]["content"]) - began
 
     async def list_pending(self, client):

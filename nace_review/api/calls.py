@@ -3,7 +3,7 @@
 from typing import Any
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
 from gate.ledger import Status
@@ -95,6 +95,14 @@ def show_call(call: Call, agent: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def decide_as_sent(request: HttpRequest, actor: Actor, call_id: UUID) -> Call:
+    body = read_body(request, shapes.NewDecision)
+    if body.args is not None and body.type != "edit":
+        raise Invalid({"args": "Only an edit takes arguments."})
+    decision = actions.Decision(body.type, body.message or "", body.args)
+    return actions.decide(call_id, decision, acting_user=actor)
+
+
 @router.get("/calls", response=shapes.answers(shapes.Page[shapes.Call]))
 def list_calls(request: ApiRequest, asked: Query[CallQuery]) -> HttpResponse:
     return asked.page(find_calls(request.auth, asked), show_row)
@@ -115,10 +123,6 @@ def get_call(request: ApiRequest, id: UUID) -> HttpResponse:
 )
 def decide_call(request: ApiRequest, id: UUID) -> HttpResponse:
     """One decision wins. A later one gets a 409 that says who decided, and what."""
-    body = read_body(request, shapes.NewDecision)
-    if body.args is not None and body.type != "edit":
-        raise Invalid({"args": "Only an edit takes arguments."})
-    decision = actions.Decision(body.type, body.message or "", body.args)
-    call = actions.decide(id, decision, acting_user=request.auth)
+    call = decide_as_sent(request, request.auth, id)
     (agent,) = db.query(f"SELECT slug, document FROM {_AGENT} WHERE a.id = %s", [call.agent_id])
     return reply(show_call(call, agent))

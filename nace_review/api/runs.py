@@ -4,7 +4,7 @@ from typing import Any, Literal
 from uuid import UUID
 
 from django.db.models import F
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
 from nace_review import db
@@ -34,6 +34,7 @@ _IDEMPOTENCY_KEY = {
     "description": "Send the same key again, and get the first run back instead of a second.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 200},
 }
+TAKES_A_RUN = {**takes(shapes.NewRun), "parameters": [_IDEMPOTENCY_KEY]}
 
 
 class RunQuery(Paging):
@@ -71,14 +72,8 @@ def read_run(actor: Actor, run_id: UUID) -> dict[str, Any]:
     return show_run(db.instance(Run, rows[0]), rows[0]["slug"], actor)
 
 
-@router.post(
-    "/runs",
-    response=shapes.answers(shapes.Run, 201, 409),
-    openapi_extra={**takes(shapes.NewRun), "parameters": [_IDEMPOTENCY_KEY]},
-)
-def start_run(request: ApiRequest) -> HttpResponse:
-    """Answers 409 if the thread is busy, or is waiting for a person."""
-    if not request.auth.is_developer:  # first, so that a refusal doesn't tell which agents exist
+def start_as_sent(request: HttpRequest, actor: Actor) -> Run:
+    if not actor.is_developer:  # first, so that a refusal doesn't tell which agents exist
         raise Forbidden("Starting a run needs the developer role.")
     body = read_body(request, shapes.NewRun)
     if not isinstance(body.context, dict | None):
@@ -86,15 +81,21 @@ def start_run(request: ApiRequest) -> HttpResponse:
     rows = db.query(_AGENT, [storable(body.agent)])
     if not rows:
         raise Invalid({"agent": "There is no such agent. GET /api/v1/agents lists them."})
-    run = actions.start_run(
+    return actions.start_run(
         db.instance(Agent, rows[0]),
         body.input,
-        acting_user=request.auth,
+        acting_user=actor,
         thread_id=body.thread_id,
         context=body.context,
         idempotency_key=request.META.get("HTTP_IDEMPOTENCY_KEY"),
     )
-    return reply(show_run(run, body.agent, request.auth), 201)
+
+
+@router.post("/runs", response=shapes.answers(shapes.Run, 201, 409), openapi_extra=TAKES_A_RUN)
+def start_run(request: ApiRequest) -> HttpResponse:
+    """Answers 409 if the thread is busy, or is waiting for a person."""
+    run = start_as_sent(request, request.auth)
+    return reply(show_run(run, run.agent.slug, request.auth), 201)
 
 
 @router.get("/runs", response=shapes.answers(shapes.Page[shapes.Run]))

@@ -27,8 +27,8 @@ api = NinjaAPI(
     urls_namespace="api",
     auth=Token(),
 )
+api.add_router("", progress.router)  # first, or `/runs/wait` would be read as a run's id
 api.add_router("", runs.router)
-api.add_router("", progress.router)
 api.add_router("", calls.router)
 api.add_router("", exports.router)
 api.add_router("", interrupts.router)

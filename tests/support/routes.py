@@ -33,6 +33,8 @@ API = [
     ("GET", "api/v1/threads", ANY_ROLE),
     ("GET", "api/v1/runs", ANY_ROLE),
     ("POST", "api/v1/runs", DEVELOPERS, {"agent": "billing", "input": "Hello"}),
+    # Long polls write on other threads, past the walk's rollback, so their bodies are invalid.
+    ("POST", "api/v1/runs/wait", DEVELOPERS, {"agent": "billing"}),
     ("GET", "api/v1/runs/<id>", SEES),
     ("GET", "api/v1/runs/<id>/wait", SEES),
     ("POST", "api/v1/runs/<id>/cancel", STARTER | OPERATOR),
@@ -43,6 +45,7 @@ API = [
     ("GET", "api/v1/calls/<id>", SEES),
     ("GET", "api/v1/calls/<id>/explanation", SEES),
     ("POST", "api/v1/calls/<id>/decision", REVIEWER, {"type": "approve"}),
+    ("POST", "api/v1/calls/<id>/decision/wait", REVIEWER, {"type": "edit"}),
     ("GET", "api/v1/interrupts", ANY_ROLE),
     ("GET", "api/v1/interrupts/<id>", SEES),
     ("POST", "api/v1/interrupts/<id>/answer", REVIEWER, {"value": "yes"}),

@@ -64,6 +64,16 @@ def test_a_long_poll_follows_a_run_to_its_end_and_a_webhook_tells_of_it(stack, a
         stack.sql("UPDATE notifications_channel SET enabled = false")
 
 
+def test_one_request_starts_or_decides_and_then_waits(stack, api):
+    (stack.folder / "go").touch()
+    started = api.post("/api/v1/runs/wait", json={"agent": "clerk", "input": "Pay Ann."})
+    assert (started.status_code, started.json()["status"]) == (201, "waiting")
+    path = f"/api/v1/calls/{started.json()['calls'][0]['id']}/decision/wait"
+    assert api.post(path, json={"type": "approve"}).json()["status"] == "succeeded"
+    assert api.post(path, json={"type": "approve"}).status_code == 409
+    assert api.post("/api/v1/runs/wait", content="[" * 100_000).status_code == 422
+
+
 def test_a_long_poll_times_out_and_never_gives_a_stale_waiting(stack, api):
     run = start(api)
     assert wait(api, run)["status"] == "waiting"
