@@ -165,7 +165,7 @@ def test_the_apis_docs_load_from_this_server_under_its_policy(stack, tab):
     asked = []
     tab.on("request", lambda request: asked.append(request.url))
     tab.goto("/api/v1/docs")
-    tab.get_by_text("Decide Call").click()
+    tab.get_by_text("Decide Call", exact=True).click()
     expect(tab.get_by_text("One decision wins.")).to_be_visible()
     assert all(url.startswith((stack.url, "data:")) for url in asked)
 
