@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from django.db import transaction
-from django.db.models import Q
 
 from gate.policy import Policy
 from nace_review.accounts.actor import Actor
@@ -35,13 +34,14 @@ def apply_file(
         agent, policy = each.agent, each.policy
         if policy == agent.live_policy:
             continue
-        # By content too, so that one machine can plan and another apply.
-        ours = Q(digest=fingerprint(policy)) | Q(path=str(path.resolve()))
-        plan = Plan.objects.filter(ours, agent=agent).order_by("-id").first()
+        # By content, so that only what was replayed goes live, from whichever machine.
+        plans = Plan.objects.filter(agent=agent)
+        plan = plans.filter(digest=fingerprint(policy)).order_by("-id").first()
         if plan is None:
-            raise Conflict(f"This policy for {agent.slug} has not been planned.")
+            edited = plans.filter(path=str(path.resolve())).exists()
+            fault = "has changed since its plan" if edited else "has not been planned"
+            raise Conflict(f"The file's policy for {agent.slug} {fault}.")
         versions.append(
             set_policy(agent, policy, acting_user=acting_user, note=note, base=plan.base)
         )
-        note_plan(agent, policy, path)
     return versions

@@ -72,7 +72,7 @@ class Progress(models.Model):
 
 
 class Plan(models.Model):
-    """The version that was live when a policy file was last written, planned or applied."""
+    """The version that was live when a policy file was planned."""
 
     agent = models.ForeignKey(Agent, models.DO_NOTHING, **_AGENT)
     path = UntrustedText()

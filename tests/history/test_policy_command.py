@@ -71,6 +71,21 @@ def test_plan_names_the_rejected_call_and_apply_makes_a_version(make_user):
     assert "No changes" in policy("apply")
 
 
+def test_apply_refuses_a_file_that_was_edited_after_its_plan():
+    policy("init")
+    FILE.write_text(ALLOW_PAY.replace("allow", "ask"))
+    with pytest.raises(CommandError, match="has not been planned"):
+        policy("apply")
+    policy("plan")
+    FILE.write_text(ALLOW_PAY)
+    with pytest.raises(CommandError, match="has changed since its plan"):
+        policy("apply")
+    assert live().content == Policy()
+    policy("plan")
+    FILE.write_text("# A comment changes nothing.\n" + ALLOW_PAY)
+    assert "version 2 is live" in policy("apply")
+
+
 def test_apply_changes_nothing_if_any_live_version_moved_since_the_plan():
     agent_with("desk")
     FILE.write_text(ALLOW_PAY + "  desk: {max_refusals: 2}\n")
