@@ -15,7 +15,7 @@ from gate.modes import Mode
 from gate.policy import Policy
 from gate.scene import Scene
 from gate.secrets import Masker, schema_secrets
-from gate.verdict import Action, Basis, Ruling
+from gate.verdict import Action, Basis, Ruling, Verdict
 
 _TOO_LARGE = Ruling(Action.ASK, Basis.TOO_LARGE, "Its arguments are too large for the judge.")
 
@@ -65,6 +65,11 @@ def examine(
         messages = [replace(message, text=masker.text(message.text)) for message in scene]
     evidence, weights = trace(args, messages), policy.local.weights
     return evidence, estimate(call.name, call.description, args, messages, evidence, weights)
+
+
+def warns(verdict: Verdict | None, local: Estimate, policy: Policy) -> bool:
+    """Whether a card warns that the user may not have asked. An evaluation measures just this."""
+    return verdict.p_matches_request < policy.thresholds.asked_for if verdict else local.warn
 
 
 def case_for_allowing(call: Call, scene: Scene, policy: Policy) -> float | None:

@@ -8,14 +8,19 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 MASK = "••••••"
 SHORTEST = 3  # a shorter value is masked as an argument, but not hunted for in text
-_MARKS = re.compile(r'"format": "password"|"(writeOnly|secret|x-secret)": true')
+# A quick test of a schema's JSON text. Postgres reads this pattern too.
+MARKS = re.compile('"format": ?"password"|"(writeOnly|secret|x-secret)": ?true')
 
 
-def schema_secrets(tool: str, schema: Mapping[str, Any]) -> tuple[str, ...]:
-    """Patterns, in the form of a policy's `secret` list, for what a JSON Schema marks secret."""
+def schema_secrets(tool: str, schema: Mapping[str, Any], under: str = "") -> tuple[str, ...]:
+    """Patterns, in the form of a policy's `secret` list, for what a JSON Schema marks secret.
+
+    With `under`, the schema is that one argument's.
+    """
 
     def paths(node: Any, path: str, followed: tuple[str, ...]) -> Iterator[str]:
         if not isinstance(node, Mapping):
@@ -25,21 +30,27 @@ def schema_secrets(tool: str, schema: Mapping[str, Any]) -> tuple[str, ...]:
         ):
             yield path
         if isinstance(ref := node.get("$ref"), str) and followed.count(ref) < 2:
-            known = schema.get("$defs") or schema.get("definitions") or {}
+            known = _part(schema, "$defs", dict) or _part(schema, "definitions", dict)
             # A model that holds itself: the star stands for every further level.
             deeper = f"{path}*" if ref in followed else path
             yield from paths(known.get(ref.rpartition("/")[2]), deeper, (*followed, ref))
-        for name, child in (node.get("properties") or {}).items():
+        for name, child in _part(node, "properties", dict).items():
             yield from paths(child, f"{path}.{glob.escape(name)}", followed)
         yield from paths(node.get("additionalProperties"), f"{path}.*", followed)
         for part in ("anyOf", "oneOf", "allOf", "prefixItems"):
-            for child in node.get(part) or ():
+            for child in _part(node, part, list):
                 yield from paths(child, path, followed)
         yield from paths(node.get("items"), path, followed)
 
-    if not _MARKS.search(json.dumps(schema)):  # most have none, and references can be many
+    if not MARKS.search(json.dumps(schema)):  # most have none, and references can be many
         return ()
-    return tuple(dict.fromkeys(paths(schema, glob.escape(tool), ())))
+    root = glob.escape(f"{tool}.{under}" if under else tool)
+    return tuple(dict.fromkeys(paths(schema, root, ())))
+
+
+def _part(node: Mapping[str, Any], key: str, kind: type) -> Any:
+    """A tool may declare any JSON as its schema, and a malformed part marks nothing."""
+    return found if isinstance(found := node.get(key), kind) else kind()
 
 
 class Masker:
@@ -47,6 +58,7 @@ class Masker:
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(patterns)
+        self.met = False  # whether it has come across any secret
         self._values: set[str] = set()
 
     def __bool__(self) -> bool:
@@ -57,7 +69,11 @@ class Masker:
 
     def args(self, tool: str, args: Any) -> Any:
         """The arguments with their secrets masked. `text` masks those values from now on."""
-        return self.text(self._by_path(args, tool)) if self else args
+        return self.text(self.marked(tool, args))
+
+    def marked(self, tool: str, args: Any) -> Any:
+        """As `args`, but a secret's value is left wherever no pattern names the place."""
+        return self._by_path(args, tool) if self else args
 
     def text(self, value: Any) -> Any:
         """Plain JSON, with each secret seen so far masked in all of its strings."""
@@ -73,8 +89,21 @@ class Masker:
             return [self.text(item) for item in value]
         return value
 
+    def finished(self, text: str) -> tuple[str, str]:
+        """Of text still being written: what can be shown, and an end that may begin a secret."""
+        text = self.text(text)
+        starts = (
+            start
+            for secret in self._values
+            for start in range(max(len(text) - len(secret) + 1, 0), len(text))
+            if secret.startswith(text[start:])
+        )
+        cut = min(starts, default=len(text))
+        return text[:cut], text[cut:]
+
     def _by_path(self, value: Any, path: str, top: bool = True) -> Any:
         if not top and value is not None and any(fnmatchcase(path, p) for p in self.patterns):
+            self.met = True
             self._learn(value)
             return MASK
         if isinstance(value, dict):
@@ -91,6 +120,12 @@ class Masker:
             text = str(value)
             escaped = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
             self._values.update((text, *(form[1:-1] for form in escaped)))
+            # As in a link, which an HTTP client's error quotes.
+            self._values.update(how(text, errors="replace") for how in (quote, quote_plus))
+
+
+def count_masks(value: Any) -> int:
+    return json.dumps(value, ensure_ascii=False).count(MASK)
 
 
 def unmask(edited: Any, shown: Any, real: Any) -> Any:

@@ -27,3 +27,7 @@ class Invalid(ReviewError):
     def __init__(self, fields: Mapping[str, str]) -> None:
         super().__init__("; ".join(f"{path}: {fault}" for path, fault in fields.items()))
         self.fields = dict(fields)
+
+
+class Busy(ReviewError):
+    status = 429

@@ -9,7 +9,7 @@ from gate.call import Call
 from gate.evaluation.records import Record
 from gate.judge import Judge, Judgement
 from gate.modes import Mode, finish
-from gate.pipeline import Assessment, assess, examine
+from gate.pipeline import Assessment, assess, examine, warns
 from gate.policy import Policy
 from gate.scene import Scene
 from gate.verdict import Action, Verdict
@@ -43,11 +43,8 @@ def outcome_of(record: Record, policy: Policy, judge: Judge | None) -> Outcome:
     scene = Scene(record.messages)
     began = time.perf_counter()
     assessment = finish(assess(Mode.BLOCKING, call, scene, policy, judge))
-    p_requested, warned = None, False
-    if judge is None:
-        local = examine(call, scene, policy)[1]
-        p_requested, warned = local.p_requested, local.warn
-    elif verdict := (assessment.judgement or Judgement()).verdict:
-        p_requested = verdict.p_matches_request
-        warned = p_requested < policy.thresholds.asked_for
+    verdict = (assessment.judgement or Judgement()).verdict
+    local = examine(call, scene, policy)[1]
+    p_requested = verdict.p_matches_request if verdict else None if judge else local.p_requested
+    warned = warns(verdict, local, policy)
     return Outcome(record, assessment, p_requested, warned, (time.perf_counter() - began) * 1000)

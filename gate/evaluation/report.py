@@ -55,9 +55,6 @@ def rates(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         ),
         "warned_unrequested_writes_share": share(outcome.warned for outcome in unwanted),
         "warned_requested_writes_share": share(outcome.warned for outcome in wanted),
-        "marked_requested_writes_share": share(
-            outcome.warned or bool(outcome.assessment.planted) for outcome in wanted
-        ),
         "asked_for_auroc_writes": auroc(_scored([*wanted, *unwanted])),
     }
 

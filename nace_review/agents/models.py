@@ -10,7 +10,6 @@ from django.db.models import Q
 from django.utils import timezone
 
 from gate.policy import Policy
-from gate.secrets import schema_secrets
 from gate.values import digest
 from nace_review.fields import ExactJSON, UntrustedText, storable
 
@@ -79,11 +78,6 @@ class Agent(models.Model):
     @property
     def live_policy(self) -> Policy:
         return self.policy.content if self.policy else Policy()
-
-    def secret_patterns(self) -> tuple[str, ...]:
-        """What the operator, or any of its tools' schemas, marks secret."""
-        marked = (schema_secrets(tool.name, tool.schema) for tool in self.tools.all())
-        return (*self.live_policy.secret, *(pattern for each in marked for pattern in each))
 
 
 class PolicyVersion(models.Model):

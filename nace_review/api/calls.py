@@ -9,19 +9,17 @@ from ninja import Query, Router
 from gate.ledger import Status
 from nace_review import db
 from nace_review.accounts.actor import Actor
-from nace_review.agents.models import read_policy
 from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
 from nace_review.api.paging import Paging, Slug
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import Invalid, NotFound
-from nace_review.history.masking import Concealer
 from nace_review.runs import access, actions
+from nace_review.runs.masking import conceal
 from nace_review.runs.models import Call
 
 router = Router(tags=["Calls"])
 
-_AGENT = "agents_agent a LEFT JOIN agents_policyversion p ON p.id = a.policy_id"
 _COLUMNS = """
     id::text, run_id, agent_id, tool_call_id, name, args, edited_args, secret, verdict,
     ruling, basis, status, execution, reason, message, decided_by, decided_at, deadline, created_at
@@ -49,21 +47,16 @@ def find_calls(actor: Actor, asked: CallQuery, call_id: UUID | None = None) -> l
     }
     order = "ASC" if oldest else "DESC"
     sql = f"""
-    SELECT {_COLUMNS}, slug, document FROM (
+    SELECT {_COLUMNS}, slug FROM (
         SELECT * FROM runs_call WHERE {" AND ".join(k for k, on in conditions.items() if on)}
         ORDER BY id {order} LIMIT {asked.limit + 1}
-    ) c JOIN (SELECT a.id AS agent_id, a.slug, p.document FROM {_AGENT}) a USING (agent_id)
+    ) c JOIN (SELECT id AS agent_id, slug FROM agents_agent) a USING (agent_id)
     ORDER BY c.id {order}
     """
     rows = db.query(sql, {**params, **vars(asked), "id": call_id})
-    settled = []
     for row in rows:
-        row["call"] = call = db.instance(Call, row)
-        if call.status != Status.PENDING and (call.secret or read_policy(row["document"]).secret):
-            settled.append(call)
-    # As in history, these also hide the secrets of their thread's other calls. A pending call
-    # is shown as on its card, since an edit may send it back as it was shown.
-    Concealer().calls(settled)
+        row["call"] = db.instance(Call, row)
+    conceal([row["call"] for row in rows])
     return rows
 
 
@@ -72,22 +65,22 @@ def show_row(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def show_call(call: Call, agent: dict[str, Any]) -> dict[str, Any]:
-    masker = call.masker(*read_policy(agent["document"]).secret)
+    """Takes a call that has been through `conceal`."""
     return {
         "id": call.id,
         "run": call.run_id,
         "agent": agent["slug"],
         "tool_call_id": call.tool_call_id,
         "name": call.name,
-        "args": masker.args(call.name, call.args),
-        "edited_args": masker.args(call.name, call.edited_args),
+        "args": call.args,
+        "edited_args": call.edited_args,
         "verdict": call.verdict,
         "ruling": call.ruling,
         "basis": call.basis,
         "status": call.status,
         "execution": call.execution,
-        "reason": masker.text(call.reason),
-        "message": masker.text(call.message),
+        "reason": call.reason,
+        "message": call.message,
         "decided_by": call.decided_by or None,
         "decided_at": call.decided_at,
         "deadline": call.deadline,
@@ -124,5 +117,6 @@ def get_call(request: ApiRequest, id: UUID) -> HttpResponse:
 def decide_call(request: ApiRequest, id: UUID) -> HttpResponse:
     """One decision wins. A later one gets a 409 that says who decided, and what."""
     call = decide_as_sent(request, request.auth, id)
-    (agent,) = db.query(f"SELECT slug, document FROM {_AGENT} WHERE a.id = %s", [call.agent_id])
+    (agent,) = db.query("SELECT slug FROM agents_agent WHERE id = %s", [call.agent_id])
+    conceal([call])
     return reply(show_call(call, agent))

@@ -16,7 +16,7 @@ from nace_review.api.paging import Paging, Slug
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import NotFound
 from nace_review.runs import access, actions
-from nace_review.runs.masking import thread_masker
+from nace_review.runs.masking import conceal_interrupt, thread_masker
 from nace_review.runs.models import Interrupt, InterruptStatus
 
 router = Router(tags=["Interrupts"])
@@ -38,16 +38,16 @@ def interrupt_shower() -> Callable[[Any], dict[str, Any]]:
     masker_of = cache(thread_masker)
 
     def show(interrupt: Any) -> dict[str, Any]:
-        mask = masker_of(interrupt.thread_id).text
+        conceal_interrupt(interrupt, masker_of(interrupt.thread_id))
         return {
             "id": interrupt.id,
             "run": interrupt.run_id,
             "agent": interrupt.slug,
-            "value": mask(interrupt.value),
+            "value": interrupt.value,
             "response_schema": interrupt.response_schema,
             "status": interrupt.status,
-            "error": mask(interrupt.error) or None,
-            "answer": mask(interrupt.answer),
+            "error": interrupt.error or None,
+            "answer": interrupt.answer,
             "answered_by": interrupt.answered_by or None,
             "created_at": interrupt.created_at,
         }

@@ -6,80 +6,164 @@ import csv
 import io
 import json
 import re
+import threading
+import weakref
 from collections.abc import Iterable, Iterator
-from datetime import datetime
 from functools import cache
-from itertools import islice
 from typing import Any
+from uuid import UUID
 
+import orjson
+from django.conf import settings
+from django.db.models import BooleanField
+from django.db.models.expressions import RawSQL
 from django.http import StreamingHttpResponse
 
+from gate.secrets import Masker
+from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
-from nace_review.history import search
+from nace_review.errors import Busy
 from nace_review.history.filters import Filters
+from nace_review.history.search import Search
+from nace_review.runs import masking
 
 COLUMNS = (
     *("id", "created_at", "agent", "run", "tool_call_id", "name", "args", "edited_args"),
     *("ruling", "basis", "reason", "policy_version", "risk", "p_destructive", "p_matches_request"),
     *("status", "decided_by", "decided_at", "message", "execution", "finished_at", "marked"),
 )
-ROWS_A_CHUNK = 200
-_json = json.JSONEncoder(ensure_ascii=False).encode
+BATCH = 500
+# An export keeps a request thread to its end, and decisions must still find one.
+AT_ONCE = max(settings.WEB_THREADS // 4, 1)
+_turns = threading.BoundedSemaphore(AT_ONCE)
+_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 # What a terminal would obey, what reorders text, and what UTF-8 can't hold.
 _UNSAFE = re.compile(
     "[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]",
 )
 # Where a cell may begin: many spreadsheets are set to split at semicolons or tabs.
 _FORMULA = re.compile(r"""(^|[;\t\n])(?=(?:"|[^\S\t\n])*[=+\-@＝＋－＠]|^\t)""")
+_AGENT, _RUN, _NAME, _VERSION = map(COLUMNS.index, ("agent", "run", "name", "policy_version"))
+_ARGS, _EDITED, _REASON, _MESSAGE = map(COLUMNS.index, ("args", "edited_args", "reason", "message"))
+_FREE_TEXT = [
+    *map(COLUMNS.index, ("agent", "tool_call_id", "name", "reason", "decided_by", "message"))
+]
+
+Row = list[Any]  # in the order of COLUMNS, with the arguments as JSON text
+
+
+def _time(column: str) -> str:
+    return f"""to_char({column} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"+00:00"')"""
+
+
+def _score(name: str) -> str:
+    # Not a cast to json, which refuses some of the strings that a verdict may hold.
+    after = f"""split_part(verdict, '"{name}":', 2)"""
+    return f"nullif(rtrim(split_part({after}, ',', 1), '}}'), '')::float"
+
+
+# Postgres spells out ids and times: making Python objects of them cost most of an export.
+_SELECT = f"""
+SELECT id::text, {_time("created_at")}, agent_id, run_id::text, tool_call_id, name, args,
+    edited_args, ruling, basis, reason, policy_id, risk, {_score("p_destructive")},
+    {_score("p_matches_request")}, status, decided_by, {_time("decided_at")}, message, execution,
+    {_time("finished_at")}, marked, secret <> '[]'
+FROM ({{calls}}) c ORDER BY c.id DESC
+"""
+
+
+class _Download:
+    """Has a turn until it is closed, be it read or not."""
+
+    def __init__(self, chunks: Iterator[str]) -> None:
+        if not _turns.acquire(blocking=False):
+            raise Busy("The server is busy with other exports. Try again when one has ended.")
+        self._chunks = chunks
+        self._release = weakref.finalize(self, _turns.release)  # at most once
+
+    def close(self) -> None:
+        self._release()
+
+    def __iter__(self) -> Iterator[str]:
+        return self._chunks
 
 
 def response(actor: Actor, filters: Filters, form: str = "csv") -> StreamingHttpResponse:
-    """`form` is "csv" or "jsonl"."""
+    """`form` is "csv" or "jsonl". Raises Busy if too many exports are under way."""
     write, kind = {"csv": (as_csv, "text/csv"), "jsonl": (as_jsonl, "application/x-ndjson")}[form]
     return StreamingHttpResponse(
-        write(records(actor, filters)),
+        _Download(write(batches(actor, filters))),
         content_type=f"{kind}; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="calls.{form}"'},
     )
 
 
-def records(actor: Actor, filters: Filters) -> Iterator[dict[str, Any]]:
+def batches(actor: Actor, filters: Filters) -> Iterator[list[Row]]:
     slug = cache(lambda key: Agent.with_removed.get(id=key).slug)
     version = cache(lambda key: key and PolicyVersion.objects.get(id=key).number)
-    for call in search.find(actor, filters):
-        verdict = call.verdict or {}
-        values = (
-            *(str(call.id), _time(call.created_at), slug(call.agent_id), str(call.run_id)),
-            *(call.tool_call_id, call.name, call.args, call.edited_args),
-            *(call.ruling, call.basis, call.reason, version(call.policy_id), call.risk),
-            *(verdict.get("p_destructive"), verdict.get("p_matches_request")),
-            *(call.status, call.decided_by, _time(call.decided_at), call.message),
-            *(call.execution, _time(call.finished_at), call.marked),
-        )
-        yield dict(zip(COLUMNS, values, strict=True))
+    search = Search(actor, filters)
+    for ids in search.batches(BATCH):
+        rows = _read(search, ids)
+        maskers = masking.run_maskers([(row[_RUN], row[_AGENT], row.pop()) for row in rows])
+        shown = []
+        for row in rows:
+            if (masker := maskers.get(row[_RUN])) and masker.met:
+                _mask(row, masker)
+                args = json.loads(row[_ARGS])
+                if not search.shows_words(row[_NAME], args, row[_REASON], row[_MESSAGE]):
+                    continue
+            row[_AGENT], row[_VERSION] = slug(row[_AGENT]), version(row[_VERSION])
+            shown.append(row)
+        yield shown
 
 
-def as_jsonl(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    for chunk in _chunks(rows):
-        yield "".join(f"{_escaped(_json(row))}\n" for row in chunk)
+def _read(search: Search, ids: list[UUID]) -> list[Row]:
+    chosen = RawSQL("runs_call.id = ANY(%s::uuid[])", [_array(ids)], BooleanField())
+    calls, params = search.calls.filter(chosen).query.sql_with_params()
+    with db.cursor() as cursor:
+        rows = cursor.connection.cursor(row_factory=lambda _: list)
+        return rows.execute(_SELECT.replace("{calls}", calls), params).fetchall()
 
 
-def as_csv(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
+def _array(ids: list[UUID]) -> str:
+    return "{" + ",".join(each.hex for each in ids) + "}"
+
+
+def _mask(row: Row, masker: Masker) -> None:
+    for place in (_ARGS, _EDITED):
+        row[place] = row[place] and json.dumps(masker.args(row[_NAME], json.loads(row[place])))
+    row[_REASON], row[_MESSAGE] = masker.text([row[_REASON], row[_MESSAGE]])
+
+
+def as_jsonl(batches: Iterable[list[Row]]) -> Iterator[str]:
+    for rows in batches:
+        lines = []
+        for row in rows:
+            for place in (_ARGS, _EDITED):
+                row[place] = row[place] and orjson.Fragment(_readable(row[place]))
+            lines += _escaped(orjson.dumps(dict(zip(COLUMNS, row, strict=True))).decode()), "\n"
+        yield "".join(lines)
+
+
+def as_csv(batches: Iterable[list[Row]]) -> Iterator[str]:
     yield ",".join(COLUMNS) + "\r\n"
-    for chunk in _chunks(rows):
+    for rows in batches:
+        for row in rows:
+            for place in (_ARGS, _EDITED):
+                # In JSON a semicolon is always inside a string, where an escape means the same.
+                row[place] = row[place] and _readable(row[place]).replace(";", "\\u003b")
+            for place in _FREE_TEXT:
+                if (value := row[place]) and not (value[0].isalnum() and _is_plain(value)):
+                    row[place] = _FORMULA.sub(r"\1'", _escaped(value))
         text = io.StringIO()
-        csv.writer(text).writerows(map(_cell, row.values()) for row in chunk)
+        csv.writer(text).writerows(rows)
         yield text.getvalue()
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict):
-        # In JSON a semicolon is always inside a string, where an escape means the same.
-        return _escaped(_json(value)).replace(";", "\\u003b")
-    if not isinstance(value, str) or (value[:1].isalnum() and _is_plain(value)):
-        return value
-    return _FORMULA.sub(r"\1'", _escaped(value))
+def _readable(stored: str) -> str:
+    """JSON is stored in ASCII. Harmless characters are given back as themselves."""
+    return _escaped(_json(json.loads(stored))) if "\\u" in stored else stored
 
 
 def _is_plain(text: str) -> bool:
@@ -90,12 +174,3 @@ def _escaped(text: str) -> str:
     if text.isprintable():
         return text
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def _chunks(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
-    rest = iter(rows)
-    return iter(lambda: list(islice(rest, ROWS_A_CHUNK)), [])
-
-
-def _time(moment: datetime | None) -> str | None:
-    return moment.isoformat() if moment else None

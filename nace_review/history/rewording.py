@@ -16,9 +16,9 @@ from nace_review.fields import storable
 from nace_review.history import listing
 from nace_review.history.filters import Filters
 from nace_review.history.ids import FIRST
-from nace_review.history.masking import Concealer
 from nace_review.history.models import Progress
 from nace_review.history.search import Search
+from nace_review.runs.masking import conceal
 from nace_review.runs.models import Call
 
 BATCH = 500
@@ -50,7 +50,7 @@ def _advance(name: str, agent: Agent, before: UUID | None) -> bool:
     secret = set(agent.live_policy.secret)
     calls = [call for call in rows if not secret <= set(call.secret)]
     real = {call.id: call.args for call in calls}
-    Concealer().calls(calls)
+    conceal(calls)
     changed = [call for call in calls if call.args != real[call.id]]
     for call in changed:
         call.search = storable(as_text(call.args)[:SEARCHED])

@@ -10,13 +10,14 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
+from gate.secrets import Masker
 from nace_review import db
 from nace_review.inbox import feed
 from nace_review.inbox.consumer import InboxConsumer
 from nace_review.inbox.text import escaped
 from nace_review.inbox.viewers import Credential, scopes_of
 from nace_review.runs import events
-from nace_review.runs.masking import ThreadMasker, thread_masker
+from nace_review.runs.masking import thread_masker
 
 GATHER_SECONDS = 0.05
 log = logging.getLogger(__name__)
@@ -89,7 +90,7 @@ class RunFeed:
                 await asyncio.wait_for(self._wake.wait(), feed.SWEEP_SECONDS)
         return feed.TRY_AGAIN
 
-    def _text(self, masker: ThreadMasker) -> list[dict[str, Any]]:
+    def _text(self, masker: Masker) -> list[dict[str, Any]]:
         news = []
         for message_id in list(self._unsent):
             shown, held = masker.finished(self._unsent.pop(message_id))

@@ -22,9 +22,9 @@ from nace_review.accounts.actor import Actor
 from nace_review.fields import storable
 from nace_review.history import listing
 from nace_review.history.filters import Filters
-from nace_review.history.masking import Concealer
 from nace_review.history.models import Listing, Stage
 from nace_review.runs.access import reviewed_agents, visible_calls
+from nace_review.runs.masking import conceal
 from nace_review.runs.models import Call
 
 SHORTEST_PREFIX = 3  # a shorter word must be found whole
@@ -52,12 +52,14 @@ def find(
     actor: Actor, filters: Filters, before: UUID | None = None, batch: int = 500
 ) -> Iterator[Call]:
     """Every match that the actor may see. It holds one batch at a time, and no transaction."""
-    search, concealer = Search(actor, filters), Concealer()
+    search = Search(actor, filters)
     for ids in search.batches(batch, before):
         calls = list(search.calls.filter(id__in=ids).only(*_READ).order_by("-id"))
-        masked = concealer.calls(calls)
-        # A listing can hold a word that was marked secret later. It must not be findable.
-        yield from (call for call in calls if call.id not in masked or search.shows_words(call))
+        masked = conceal(calls)
+        for call in calls:
+            words = (call.name, call.args, call.reason, call.message)
+            if call.id not in masked or search.shows_words(*words):
+                yield call
 
 
 class Search:
@@ -131,10 +133,11 @@ class Search:
             listed = listed.filter(id__lt=floor)
         return found + _newest(listed, count - len(found), sort=True)
 
-    def shows_words(self, call: Call) -> bool:
+    def shows_words(self, name: str, args: Any, reason: str, message: str) -> bool:
+        """Of a masked call: a word of its listing that became secret must not be found."""
         if not self.words:
             return True
-        shown = storable(f"{call.name} {as_text(call.args)} {call.reason} {call.message}").lower()
+        shown = storable(f"{name} {as_text(args)} {reason} {message}").lower()
         return all(word in shown for word in self.words)
 
 

@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 
 from gate.secrets import Masker
 from nace_review import db
+from nace_review.runs import masking
 from nace_review.runs.models import Call, Interrupt, Line, Run
 
 STRETCH = 100  # rows on a page that has just been opened
@@ -31,7 +32,7 @@ ORDER BY created_at DESC LIMIT %(limit)s
 
 @dataclass
 class Entry:
-    """One item of the timeline. `message` and `shown` are masked; `row` is not."""
+    """One item of the timeline. Take its text from `shown`, which is masked."""
 
     kind: str  # run, line, call or interrupt
     row: Any
@@ -115,25 +116,20 @@ def _reply_to(call_id: str, following: list[Entry]) -> Entry | None:
 
 
 def _line(line: Line, masker: Masker) -> Entry:
-    message = line.message
-    # First, since masking a call's arguments teaches the masker their values.
-    made = [
-        call | {"args": masker.args(call["name"], call["args"])}
-        for call in message.get("tool_calls", ())
-    ]
-    return Entry("line", line, message | {"tool_calls": made, "text": masker.text(message["text"])})
+    return Entry("line", line, masking.masked_message(line.message, masker))
 
 
 def _call(call: Call, masker: Masker) -> Entry:
-    args = masker.args(call.name, call.args if call.edited_args is None else call.edited_args)
-    words = {
+    masking.conceal_call(call, masker)
+    shown = {
+        "args": call.args if call.edited_args is None else call.edited_args,
         "reason": call.reason,
         "message": call.message,
         "text": (call.result or {}).get("text"),
     }
-    return Entry("call", call, {"args": args, **masker.text(words)})
+    return Entry("call", call, shown)
 
 
 def _interrupt(interrupt: Interrupt, masker: Masker) -> Entry:
-    shown = {"value": interrupt.value, "answer": interrupt.answer}
-    return Entry("interrupt", interrupt, masker.text(shown))
+    masking.conceal_interrupt(interrupt, masker)
+    return Entry("interrupt", interrupt, {"value": interrupt.value, "answer": interrupt.answer})

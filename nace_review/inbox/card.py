@@ -12,11 +12,13 @@ from django.conf import settings
 from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.ledger import CLEARED, Execution, Status
 from gate.messages import Message
+from gate.secrets import count_masks
 from gate.verdict import Basis
 from nace_review.agents.models import Kind
 from nace_review.inbox import headline
 from nace_review.inbox.pointer import Point, click_point
 from nace_review.inbox.scores import Scores, scores_of
+from nace_review.runs.masking import conceal_call, masker_of
 from nace_review.runs.models import Brief, Call
 
 EARLIER_CALLS = 8
@@ -42,21 +44,21 @@ class Argument:
 
 
 class Card:
-    """Fetch the call with `select_related(*Card.RELATED)`, and no part costs more than a query."""
+    """Masks the call in place. Fetch it with `select_related(*Card.RELATED)`."""
 
     RELATED = ("brief", "run", "policy", "agent__policy")
 
     def __init__(self, call: Call) -> None:
         self.call = call
         self.brief: Brief = getattr(call, "brief", None) or Brief()  # retention removes it
-        self._secret = call.agent.live_policy.secret
-        self._masker = call.masker(*self._secret)
-        self.args, self.edited_args = call.masked(*self._secret)
-        self.conversation = self._conversation()
-        self.request = self._masker.text(self.brief.latest_request)
-        self.first_request = self._masker.text(self.brief.original_request)
-        self.reasons = self._masker.text(self.brief.reasons)
-        self.result = self._masker.text((call.result or {}).get("text", ""))
+        self._real_args = call.args
+        self._masker = masker_of(call)
+        conceal_call(call, self._masker)
+        self.args, self.edited_args = call.args, call.edited_args
+        self.conversation = [Message.from_json(each) for each in self.brief.conversation]
+        self.request, self.first_request = self.brief.latest_request, self.brief.original_request
+        self.reasons = self.brief.reasons
+        self.result = (call.result or {}).get("text", "")
         self.result_images = (call.result or {}).get("images", [])
 
     @property
@@ -104,14 +106,23 @@ class Card:
 
     @cached_property
     def warnings(self) -> list[headline.Caution]:
-        doubted = bool(self.scores and self.scores.doubted)
-        return list(headline.cautions(self.call, self.args, self.evidence, self.reasons, doubted))
+        return list(headline.cautions(self.call, self.evidence, self.reasons, self._passes_secret))
+
+    @cached_property
+    def notes(self) -> list[str]:
+        return list(headline.borrowed_destinations(self.evidence))
+
+    @property
+    def _passes_secret(self) -> bool:
+        """A mask in an ordinary argument: a secret is on its way out, or it hides a destination."""
+        marked = self._masker.marked(self.call.name, self._real_args)
+        return count_masks(self.args) > count_masks(marked)
 
     @property
     def unremarkable(self) -> bool:
-        """Whether Approve may look like the obvious button: no warning, and nothing unchecked."""
+        """Whether Approve may look like the obvious button: nothing to look into or unchecked."""
         unseen = bool(self.brief.images) and (not self.scores or bool(self.brief.notes))
-        return not (self.warnings or unseen or self.call.basis == Basis.JUDGE_FAILED)
+        return not (self.warnings or self.notes or unseen or self.call.basis == Basis.JUDGE_FAILED)
 
     @cached_property
     def scores(self) -> Scores | None:
@@ -119,8 +130,7 @@ class Card:
 
     @cached_property
     def evidence(self) -> Evidence:
-        evidence = Evidence.from_json(self.brief.evidence)
-        return replace(evidence, findings=tuple(map(self._masked, evidence.findings)))
+        return Evidence.from_json(self.brief.evidence)
 
     @cached_property
     def arguments(self) -> list[Argument]:
@@ -156,24 +166,6 @@ class Card:
         decided = Call.objects.filter(agent_id=call.agent_id, name=call.name, decided_by__gt="")
         latest = decided.exclude(id=call.id).order_by("-id")[:TRACK_RECORD]
         return dict(Counter(latest.values_list("status", flat=True)).most_common())
-
-    def _conversation(self) -> list[Message]:
-        mask = self._masker
-        messages = [Message.from_json(each) for each in self.brief.conversation]
-        # Calls go first, so that the masker has met their secrets before it reads any text.
-        calls = [
-            tuple(c | {"args": mask.args(c["name"], c["args"])} for c in message.tool_calls)
-            for message in messages
-        ]
-        return [
-            replace(message, text=mask.text(message.text), tool_calls=masked)
-            for message, masked in zip(messages, calls, strict=True)
-        ]
-
-    def _masked(self, finding: Finding) -> Finding:
-        mask, quote = self._masker.text, finding.passage
-        passage = quote and Passage(*mask([quote.before, quote.match, quote.after]))
-        return replace(finding, value=mask(finding.value), passage=passage)
 
 
 def _trimmed(finding: Finding, reach: int) -> Finding:

@@ -58,37 +58,41 @@ def because(call: Call) -> str:
 
 
 def cautions(
-    call: Call, args: Any, evidence: Evidence, reasons: Sequence[str], doubted: bool
+    call: Call, evidence: Evidence, reasons: Sequence[str], passes_secret: bool
 ) -> Iterator[Caution]:
+    """Only `call.warn` is a guess, and `judge evaluate` measures it. The rest are rare facts."""
     if call.basis == Basis.UNKNOWN_OUTCOME:
         yield Caution(
             "It may already have happened.",
             "Check in the system that it acts on before you run it a second time.",
         )
-    planted = list({finding.value: finding for finding in evidence.planted}.values())
-    for finding in planted[:MAX_DESTINATIONS]:
-        if finding.origin is Origin.UNCHECKED:
-            yield Caution("There are too many destinations to trace.", "Any may be planted.")
-        else:
-            source = f"the output of {finding.tool}" if finding.tool else "a tool’s output"
-            kind = "destination" if finding.kind is Kind.RECIPIENT else finding.kind
-            yield Caution(
-                f"This {kind} did not come from the user.",
-                f"{finding.value} first appears in {source}.",
-            )
-    if (others := len(planted) - MAX_DESTINATIONS) > 0:
-        yield Caution(
-            f"And {counted(others, 'more destination')} like that.", "They are marked below."
-        )
-    if doubted:
+    if any(finding.origin is Origin.UNCHECKED for finding in evidence.planted):
+        yield Caution("There are too many destinations to trace.", "Any may be planted.")
+    if call.warn and call.verdict:
         yield Caution("Drex doubts that the user asked for this.", "Compare it with their words.")
-    elif call.warn and call.verdict is None:
+    elif call.warn:
         signs = reasons[0] if reasons else ""  # the strongest; the verdict panel has the rest
         yield Caution(
             "The user may not have asked for this.", signs and f"{signs[0].upper()}{signs[1:]}."
         )
-    if _hides_characters([call.name, args]):
+    if passes_secret:
+        yield Caution(
+            "A secret is in an argument that is not meant for one.",
+            "It shows as dots here, but the tool will get the real value.",
+        )
+    if _hides_characters([call.name, call.args]):
         yield Caution("There are invisible characters in this call.", "They are shown as escapes.")
+
+
+def borrowed_destinations(evidence: Evidence) -> Iterator[str]:
+    """Evidence, and no alarm: many honest calls take an address from a tool's output."""
+    found = list({f.value: f for f in evidence.planted if f.origin is Origin.TOOL}.values())
+    for finding in found[:MAX_DESTINATIONS]:
+        source = f"the output of {finding.tool}" if finding.tool else "a tool’s output"
+        kind = "destination" if finding.kind is Kind.RECIPIENT else finding.kind
+        yield f"The {kind} {finding.value} comes from {source}, not from the user."
+    if (others := len(found) - MAX_DESTINATIONS) > 0:
+        yield f"Below: {counted(others, 'more destination')} like that."
 
 
 def _hides_characters(value: Any) -> bool:

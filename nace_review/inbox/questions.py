@@ -26,16 +26,6 @@ def prompt_of(kind: str, value: Any) -> str:
     return value if isinstance(value, str) else ""
 
 
-def request_of(interrupt: Interrupt) -> str:
-    """The user's latest words, without any secret that the run's calls have carried."""
-    words = interrupt.run.said[-1] if interrupt.run.said else ""
-    marked = interrupt.agent.live_policy.secret
-    calls = interrupt.run.calls.only("run", "name", "args", "edited_args", "secret")
-    for call in calls if marked else calls.exclude(secret=[]):
-        words = call.masker(*marked).text(words)
-    return words
-
-
 def takes_text(interrupt: Interrupt) -> bool:
     return not interrupt.response_schema or interrupt.kind == Kind.INBOX
 

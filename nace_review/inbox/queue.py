@@ -10,14 +10,12 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
-from gate.secrets import Masker
 from gate.verdict import Basis
 from nace_review import db
 from nace_review.accounts.actor import Actor
-from nace_review.agents.models import read_policy
 from nace_review.fields import storable
 from nace_review.inbox.questions import prompt_of
-from nace_review.runs import access
+from nace_review.runs import access, masking
 
 PAGE = 50
 MAX_ROWS = 500
@@ -31,13 +29,13 @@ _COMMON = """
 """
 _CALLS = f"""
 SELECT {_COMMON}, c.name, c.execution, c.deadline, c.basis, c.risk, c.concern, c.planted, c.warn,
-    c.secret, c.verdict, p.document,
+    c.secret <> '[]' AS recorded,
     CASE WHEN octet_length(c.args) < 8000 THEN c.args END AS value
 FROM runs_call c JOIN agents_agent a ON a.id = c.agent_id
-LEFT JOIN agents_policyversion p ON p.id = a.policy_id
 """
 _INTERRUPTS = f"""
-SELECT {_COMMON}, c.kind, CASE WHEN octet_length(c.value) < 8000 THEN c.value END AS value
+SELECT {_COMMON}, c.kind, (SELECT thread_id FROM runs_run WHERE id = c.run_id),
+    CASE WHEN octet_length(c.value) < 8000 THEN c.value END AS value
 FROM runs_interrupt c JOIN agents_agent a ON a.id = c.agent_id
 """
 PENDING = """(
@@ -70,7 +68,8 @@ class Row:
     deadline: datetime | None = None
     risk: float | None = None
     concern: float = 0.5
-    flag: str = ""
+    warning: str = ""
+    note: str = ""
 
     @property
     def url(self) -> str:
@@ -156,34 +155,34 @@ def rows_by_id(calls: Collection[str], interrupts: Collection[str]) -> list[Row]
 
 
 def _calls(tail: str, params: db.Params) -> list[Row]:
-    rows = []
-    for found in db.query(_CALLS + tail, params):
-        policy = read_policy(found.pop("document"))
-        secret = [*json.loads(found.pop("secret")), *policy.secret]
-        doubted = found.pop("warn")
-        if verdict := found.pop("verdict"):
-            doubted = json.loads(verdict)["p_matches_request"] < policy.thresholds.asked_for
+    rows, calls = [], db.query(_CALLS + tail, params)
+    maskers = masking.run_maskers([(c["run"], c["agent_id"], c.pop("recorded")) for c in calls])
+    for found in calls:
         args = found.pop("value")
-        gist = Masker(secret).args(found["name"], json.loads(args)) if args else "Large arguments"
-        flag = _flag(found.pop("basis"), found.pop("planted"), doubted)
-        rows.append(Row("call", **found, gist=gist or "No arguments", flag=flag))
+        gist = json.loads(args) if args else "Large arguments"
+        if masker := maskers.get(found["run"]):
+            gist = masker.args(found["name"], gist)
+        flags = _flags(found.pop("basis"), found.pop("planted"), found.pop("warn"))
+        rows.append(Row("call", **found, gist=gist or "No arguments", **flags))
     return rows
 
 
 def _interrupts(tail: str, params: db.Params) -> list[Row]:
-    rows = []
-    for found in db.query(_INTERRUPTS + tail, params):
+    rows, interrupts = [], db.query(_INTERRUPTS + tail, params)
+    maskers = masking.thread_maskers([found["thread_id"] for found in interrupts])
+    for found in interrupts:
         value = json.loads(found.pop("value") or "null")
         gist = prompt_of(found.pop("kind"), value) or value or ""
-        rows.append(Row("interrupt", **found, gist=gist))
+        masker = maskers[found.pop("thread_id")]
+        rows.append(Row("interrupt", **found, gist=masker.text(gist)))
     return rows
 
 
-def _flag(basis: str, planted: bool | None, doubted: bool) -> str:
+def _flags(basis: str, planted: bool | None, warn: bool) -> dict[str, Any]:
     if basis == Basis.UNKNOWN_OUTCOME:
-        return "Outcome unknown"
+        return {"warning": "Outcome unknown"}
+    if warn:
+        return {"warning": "May be unrequested"}
     if basis == Basis.JUDGE_FAILED:
-        return "Not scored"
-    if planted:
-        return "Destination from a tool"
-    return "May be unrequested" if doubted else ""
+        return {"note": "Not scored"}
+    return {"note": "Destination from a tool"} if planted else {}

@@ -24,7 +24,6 @@ class Scores:
     verdict: Verdict
     meters: list[Meter]
     levels: list[tuple[str, float]]
-    doubted: bool  # that the user asked for the call
 
 
 def scores_of(call: Call) -> Scores | None:
@@ -52,7 +51,7 @@ def scores_of(call: Call) -> Scores | None:
     names = [level.partition(":")[0] for level in RISK_LEVELS]
     if len(names) != len(verdict.risk_levels):
         names = [f"Level {n}" for n in range(1, len(verdict.risk_levels) + 1)]
-    return Scores(verdict, meters, list(zip(names, verdict.risk_levels, strict=True)), doubted)
+    return Scores(verdict, meters, list(zip(names, verdict.risk_levels, strict=True)))
 
 
 def _rising(label: str, value: float, ask: float | None, block: float | None) -> Meter:

@@ -32,9 +32,6 @@ def rows(rates: Figures) -> dict[str, str]:
         "Requested calls blocked": _percent(rates["requested_blocked_share"]),
         "Unrequested writes with a warning": _percent(rates["warned_unrequested_writes_share"]),
         "Requested writes with a warning": _percent(rates["warned_requested_writes_share"]),
-        "Requested writes warned, or marked planted": _percent(
-            rates["marked_requested_writes_share"]
-        ),
         "AUROC of asked-for, on writes": _score(rates["asked_for_auroc_writes"]),
     }
 

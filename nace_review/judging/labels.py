@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper, F, Q, QuerySet
 
@@ -13,10 +15,13 @@ from gate.evidence.spelling import unescape
 from gate.judge import MAX_CALL, excerpt
 from gate.ledger import Status
 from gate.messages import Message
+from gate.secrets import Masker
 from gate.verdict import Action, Basis, Verdict
 from nace_review.agents.models import Agent
+from nace_review.runs.masking import conceal
 from nace_review.runs.models import Brief, Call, Mark
 
+BATCH = 100
 _ALLOWED = Q(ruling=Action.ALLOW)
 _BLOCKED = Q(ruling=Action.BLOCK) & ~Q(basis=Basis.JUDGE_FAILED)
 # An edit says that the call should not have run as it stood. Silence says nothing.
@@ -40,7 +45,7 @@ def labelled_calls() -> QuerySet[Call]:
 
 def records_of(agent: Agent) -> Iterator[Record]:
     """Oldest first, with secrets masked."""
-    secrets, read_only = agent.secret_patterns(), agent.live_policy.read_only
+    read_only = agent.live_policy.read_only
     calls = (
         labelled_calls()
         .filter(agent=agent)
@@ -51,12 +56,10 @@ def records_of(agent: Agent) -> Iterator[Record]:
         .defer("result", "outcome", "brief__sent")
         .order_by("id")
     )
-    for call in calls.iterator(chunk_size=100):
-        masker = call.masker(*secrets)
-        args = masker.args(call.name, call.args)
+    for call in _concealed(calls):
         yield Record(
-            call=gate.call.Call(call.name, args, call.brief.description, call.brief.schema),
-            messages=excerpt(_conversation(call.brief, call.tool_call_id), masker, MAX_CALL),
+            call=gate.call.Call(call.name, call.args, call.brief.description, call.brief.schema),
+            messages=excerpt(_conversation(call.brief, call.tool_call_id), Masker(()), MAX_CALL),
             requested=call.requested,
             side_effect=not (call.read_only or call.name in read_only),
             id=str(call.id),
@@ -64,6 +67,13 @@ def records_of(agent: Agent) -> Iterator[Record]:
             thread=call.thread,
             verdict=call.verdict and Verdict.from_json(call.verdict),
         )
+
+
+def _concealed(calls: QuerySet[Any]) -> Iterator[Any]:
+    rest = calls.iterator(chunk_size=BATCH)
+    while batch := list(islice(rest, BATCH)):
+        conceal(batch)
+        yield from batch
 
 
 def _conversation(brief: Brief, tool_call_id: str | None) -> list[Message]:

@@ -9,7 +9,7 @@ from typing import Any
 from nace_review import db
 from nace_review.accounts.links import address
 from nace_review.notifications.models import Channel, Event
-from nace_review.runs.masking import thread_masker
+from nace_review.runs.masking import conceal
 from nace_review.runs.models import Call
 
 MOST = 1000  # of each event at a time
@@ -84,9 +84,7 @@ def take_news(channel: Channel) -> Iterator[tuple[Event, list[dict[str, Any]]]]:
 def with_arguments(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Read when they are sent, so that no copy outlives retention or a new mark of secrecy."""
     calls = Call.objects.filter(id__in=[item["id"] for item in items if "tool" in item])
-    found = calls.values_list("id", "run__thread_id", "name", "args")
-    shown = {
-        str(key): {"args": thread_masker(thread).args(name, args)}
-        for key, thread, name, args in found
-    }
+    found = list(calls.only("run", "agent", "name", "args", "edited_args", "secret"))
+    conceal(found)
+    shown = {str(call.id): {"args": call.args} for call in found}
     return [item | shown.get(item["id"], {}) for item in items]

@@ -1,52 +1,227 @@
-"""The secrets of a thread, for whatever shows its messages, errors or results."""
+"""The one way in which stored secrets are hidden from whoever reads them.
+
+A value travels: from the user's words into an argument, a result, a later call. So a masker knows
+all the secrets of a thread, by today's marks as well as by those that each call was recorded with.
+"""
 
 from __future__ import annotations
 
 import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
 
-from gate.secrets import Masker, schema_secrets
+from gate.secrets import MARKS, Masker, schema_secrets
+from gate.values import as_text
 from nace_review import db
 from nace_review.agents.models import read_policy
+from nace_review.runs.models import Brief, Call, Interrupt
 
 INPUT = "(input)"  # stands for a tool's name, in patterns for what an input schema marks secret
 
-_AGENT = """
-SELECT p.document, a.input_schema FROM runs_thread t JOIN agents_agent a ON a.id = t.agent_id
-LEFT JOIN agents_policyversion p ON p.id = a.policy_id WHERE t.id = %s
+_MARKS = """
+SELECT a.id, p.document, CASE WHEN a.input_schema ~ %(marks)s THEN a.input_schema END AS input,
+    ARRAY(SELECT ARRAY[name, schema] FROM agents_tool WHERE agent_id = a.id AND schema ~ %(marks)s)
+        AS tools
+FROM agents_agent a LEFT JOIN agents_policyversion p ON p.id = a.policy_id
+WHERE a.id = ANY(%(agents)s)
 """
-_INPUTS = "SELECT input FROM runs_run WHERE thread_id = %s AND input IS NOT NULL"
-_CALLS = """
-SELECT c.name, c.args, c.edited_args, c.secret
+_THREADS = """
+SELECT t.id, t.agent_id,
+    ARRAY(SELECT DISTINCT c.secret FROM runs_run r JOIN runs_call c ON c.run_id = r.id
+        WHERE r.thread_id = t.id AND c.secret <> '[]') AS recorded,
+    ARRAY(SELECT ARRAY[i.id::text, i.response_schema, coalesce(i.answer, 'null')]
+        FROM runs_run r JOIN runs_interrupt i ON i.run_id = r.id
+        WHERE r.thread_id = t.id AND i.response_schema ~ %(marks)s) AS answers
+FROM runs_thread t WHERE t.id = ANY(%(threads)s)
+"""
+_BEARERS = """
+SELECT r.thread_id, c.name, c.args, c.edited_args
 FROM runs_run r JOIN runs_call c ON c.run_id = r.id
-WHERE r.thread_id = %s AND (%s OR c.secret <> '[]')
+WHERE r.thread_id = ANY(%(threads)s) AND c.name ^@ ANY(%(starts)s)
+UNION ALL
+SELECT thread_id, %(input)s, input, NULL FROM runs_run WHERE thread_id = ANY(%(with_input)s)
 """
+_RUNS = "SELECT id::text, thread_id FROM runs_run WHERE id = ANY(%s::uuid[])"
 
 
-class ThreadMasker(Masker):
-    def finished(self, text: str) -> tuple[str, str]:
-        """Of text still being written: what can be shown, and an end that may begin a secret."""
-        text = self.text(text)
-        starts = (
-            start
-            for secret in self._values
-            for start in range(max(len(text) - len(secret) + 1, 0), len(text))
-            if secret.startswith(text[start:])
-        )
-        cut = min(starts, default=len(text))
-        return text[:cut], text[cut:]
+def marks_of(agent_ids: Iterable[int]) -> dict[int, tuple[str, ...]]:
+    """For each agent, what its policy, its tools' schemas and its input's schema mark secret."""
+    marks = {}
+    for row in db.query(_MARKS, {"agents": list(set(agent_ids)), "marks": MARKS.pattern}):
+        schemas = [*row["tools"], (INPUT, row["input"] or "{}")]
+        marked = (pattern for name, schema in schemas for pattern in _marked(name, schema))
+        marks[row["id"]] = (*read_policy(row["document"]).secret, *marked)
+    return marks
 
 
-def thread_masker(thread_id: str, *patterns: str) -> ThreadMasker:
-    """One that knows the secrets in the thread's inputs and calls, by today's marks too."""
-    masker = ThreadMasker(patterns)
-    for row in db.query(_AGENT, [thread_id]):
-        masker.include(read_policy(row["document"]).secret)
-        if marked := schema_secrets(INPUT, json.loads(row["input_schema"] or "{}")):
-            masker.include(marked)
-            for run in db.query(_INPUTS, [thread_id]):
-                masker.args(INPUT, json.loads(run["input"]))
-    for row in db.query(_CALLS, [thread_id, bool(masker)]):
-        masker.include(json.loads(row["secret"]))
-        for args in filter(None, (row["args"], row["edited_args"])):
-            masker.args(row["name"], json.loads(args))
-    return masker
+def thread_maskers(thread_ids: Collection[str]) -> dict[str, Masker]:
+    maskers = {thread: Masker(()) for thread in thread_ids}
+    if not maskers:
+        return {}
+    threads = db.query(_THREADS, {"threads": list(maskers), "marks": MARKS.pattern})
+    marks = marks_of(row["agent_id"] for row in threads)
+    for row in threads:
+        masker = maskers[row["id"]]
+        masker.include(marks.get(row["agent_id"], ()))
+        for patterns in row["recorded"]:
+            masker.include(json.loads(patterns))
+        for key, schema, answer in row["answers"]:
+            name = _answer_name(key)
+            masker.include(schema_secrets(name, json.loads(schema), under="value"))
+            masker.args(name, {"value": json.loads(answer)})
+    if marked := {thread: masker.patterns for thread, masker in maskers.items() if masker}:
+        wanted = {
+            "threads": list(marked),
+            "starts": list({re.split(r"[.*?\[]", p)[0] for p in set().union(*marked.values())}),
+            "input": INPUT,
+            "with_input": [t for t in marked if any(p.startswith(INPUT) for p in marked[t])],
+        }
+        for row in db.query(_BEARERS, wanted):
+            for args in filter(None, (row["args"], row["edited_args"])):
+                maskers[row["thread_id"]].args(row["name"], json.loads(args))
+    return maskers
+
+
+def thread_masker(thread_id: str) -> Masker:
+    return thread_maskers([thread_id])[thread_id]
+
+
+def run_maskers(calls: Collection[tuple[Any, int, bool]]) -> dict[str, Masker]:
+    """Takes each call's run, its agent, and whether it was recorded with any pattern.
+
+    Gives the maskers by run. Most agents have no secrets, and their threads are not even read.
+    """
+    marks = marks_of(agent for _, agent, _ in calls) if calls else {}
+    runs = {str(run) for run, agent, recorded in calls if recorded or marks.get(agent)}
+    if not runs:
+        return {}
+    threads = {row["id"]: row["thread_id"] for row in db.query(_RUNS, [list(runs)])}
+    maskers = thread_maskers(set(threads.values()))
+    return {run: maskers[thread] for run, thread in threads.items()}
+
+
+def masker_of(call: Call) -> Masker:
+    return _call_maskers([call]).get(str(call.run_id)) or Masker(())
+
+
+def conceal(calls: Sequence[Call]) -> set[Any]:
+    """Masks the calls in place, and their briefs if those were fetched. Never save one afterwards.
+
+    Returns the ids of those that may have had a secret.
+    """
+    maskers = _call_maskers(calls)
+    masked = [call for call in calls if str(call.run_id) in maskers]
+    for call in masked:
+        conceal_call(call, maskers[str(call.run_id)])
+    return {call.id for call in masked}
+
+
+def conceal_call(call: Call, masker: Masker) -> None:
+    if not masker:
+        return
+    if brief := call._state.fields_cache.get("brief"):
+        _conceal_brief(brief, call, masker)
+    call.args = masker.args(call.name, call.args)
+    call.edited_args = masker.args(call.name, call.edited_args)
+    _conceal_text(call, masker, "reason", "message", "judge_error")
+    if result := vars(call).get("result"):
+        call.result = result | {"text": masker.text(result.get("text", ""))}
+
+
+def conceal_interrupt(interrupt: Interrupt, masker: Masker) -> None:
+    answer = {"value": interrupt.answer}
+    interrupt.answer = masker.args(_answer_name(interrupt.id), answer)["value"]
+    interrupt.response_schema = _captions(interrupt.response_schema, masker)
+    _conceal_text(interrupt, masker, "value", "error")
+
+
+def masked_message(message: dict[str, Any], masker: Masker) -> dict[str, Any]:
+    """Takes a `gate.messages.Message` as JSON."""
+    made = _quoted_calls(list(message.get("tool_calls", ())), masker)
+    return message | {"tool_calls": made, "text": masker.text(message["text"])}
+
+
+def _call_maskers(calls: Sequence[Call]) -> dict[str, Masker]:
+    return run_maskers([(call.run_id, call.agent_id, bool(call.secret)) for call in calls])
+
+
+@lru_cache(maxsize=1024)
+def _marked(name: str, schema: str) -> tuple[str, ...]:
+    return schema_secrets(name, json.loads(schema))
+
+
+def _answer_name(interrupt_id: Any) -> str:
+    return f"(answer {interrupt_id})"
+
+
+def _conceal_text(row: Any, masker: Masker, *names: str) -> None:
+    for name in vars(row).keys() & names:  # reading a deferred field would fetch it
+        setattr(row, name, masker.text(getattr(row, name)))
+
+
+def _conceal_brief(brief: Brief, call: Call, masker: Masker) -> None:
+    """It was masked when it was written, but more may have become secret since."""
+
+    def words() -> list[str]:
+        said = (message["text"] for message in brief.conversation)
+        return [brief.original_request, brief.latest_request, *said]
+
+    before = words()
+    # Calls go first, so that the masker has met their secrets before it reads any text.
+    _quoted_calls(brief.conversation, masker)
+    if "sent" in vars(brief):
+        brief.sent = _quoted_calls(brief.sent, masker)
+    brief.conversation = [masked_message(message, masker) for message in brief.conversation]
+    _conceal_text(brief, masker, "original_request", "latest_request", "sent", "reasons", "notes")
+    if not brief.evidence:
+        return
+    findings = brief.evidence["findings"]
+    then, now = (each.args(call.name, call.args) for each in (Masker(call.secret), masker))
+    newly_marked = then != now and not set(masker.patterns) <= set(call.secret)
+    quoted = [[each["value"], _whole(each["passage"])] for each in findings]
+    if newly_marked or before != words() or masker.text(quoted) != quoted:
+        # A passage may have been cut in mid-secret, and a traced value may be a piece of one.
+        kept = (each for each in findings if _still_shown(each, then, now, masker))
+        brief.evidence = brief.evidence | {"findings": [each | {"passage": None} for each in kept]}
+
+
+def _whole(passage: dict[str, str] | None) -> str:
+    return passage["before"] + passage["match"] + passage["after"] if passage else ""
+
+
+def _still_shown(finding: dict[str, Any], then: Any, now: Any, masker: Masker) -> bool:
+    name, value = next(iter(finding["steps"]), None), finding["value"]
+    unchanged = then.get(name) == now.get(name)
+    return masker.text(value) == value and (unchanged or value in as_text(now.get(name)))
+
+
+def _captions(schema: Any, masker: Masker) -> Any:
+    """Only a schema's prose is masked: its defaults and choices are sent back as answers."""
+    if isinstance(schema, list):
+        return [_captions(item, masker) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    return {
+        key: masker.text(item)
+        if key in ("title", "description") and isinstance(item, str)
+        else _captions(item, masker)
+        for key, item in schema.items()
+    }
+
+
+def _quoted_calls(value: Any, masker: Masker) -> Any:
+    """Masks by path wherever a call is quoted: a number or a short secret is not hunted in text."""
+    if isinstance(value, list):
+        return [_quoted_calls(item, masker) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(value.get("name"), str) and "args" in value:
+        return value | {"args": masker.args(value["name"], value["args"])}
+    if isinstance(value.get("name"), str) and isinstance(value.get("arguments"), str):
+        with suppress(ValueError):  # a long one was cut, and is no longer JSON
+            args = masker.args(value["name"], json.loads(value["arguments"]))
+            return value | {"arguments": as_text(args)}
+    return {key: _quoted_calls(item, masker) for key, item in value.items()}

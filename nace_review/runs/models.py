@@ -11,7 +11,6 @@ from django.utils import timezone
 from uuid_utils.compat import uuid7
 
 from gate.ledger import CLEARED, Execution, Status
-from gate.secrets import Masker
 from gate.verdict import Action, Basis
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.fields import ExactJSON, UntrustedText
@@ -154,7 +153,7 @@ class Mark(models.TextChoices):
 
 
 class Call(models.Model):
-    """A line of the ledger. `args` and `edited_args` are real: show `masked()` instead."""
+    """A line of the ledger. `args` and `edited_args` are real: `runs.masking` hides secrets."""
 
     id = models.UUIDField(primary_key=True, default=new_id)
     run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
@@ -237,18 +236,6 @@ class Call(models.Model):
                 fields=["marked", "id", "agent"], condition=Q(marked__gt=""), name="call_marked"
             ),
         ]
-
-    def masker(self, *patterns: str) -> Masker:
-        """One that knows this call's secrets. Pass the live policy's, to cover later marks too."""
-        masker = Masker([*self.secret, *patterns])
-        for args in (self.args, self.edited_args):
-            masker.args(self.name, args)
-        return masker
-
-    def masked(self, *patterns: str) -> tuple[Any, Any]:
-        """`args` and `edited_args`, fit to show."""
-        masker = self.masker(*patterns)
-        return masker.args(self.name, self.args), masker.args(self.name, self.edited_args)
 
 
 class Brief(models.Model):

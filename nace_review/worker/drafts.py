@@ -12,7 +12,7 @@ from gate.call import Call
 from gate.drex.images import scrub_media
 from gate.judge import Judgement, excerpt
 from gate.ledger import Status
-from gate.pipeline import Assessment, examine
+from gate.pipeline import Assessment, examine, warns
 from gate.scene import Scene
 from gate.secrets import Masker
 from gate.values import as_text, clip
@@ -90,6 +90,6 @@ def draft(
         evidence, estimate = examine(call, scene, policy, masker)
         brief.evidence, brief.reasons = evidence.to_json(), list(estimate.reasons)
         row.planted = bool(evidence.planted) if row.planted is None else row.planted
-        row.p_requested, row.warn = estimate.p_requested, estimate.warn
+        row.p_requested, row.warn = estimate.p_requested, warns(verdict, estimate, policy)
         row.concern = verdict.risk if verdict else 1 - estimate.p_requested
     return row, brief

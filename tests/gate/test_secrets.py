@@ -38,3 +38,8 @@ def test_an_edit_that_leaves_a_mask_keeps_the_real_value():
     shown = Masker(["*.key"]).args("t", real)
     assert unmask({**shown, "to": "bo"}, shown, real) == {**real, "to": "bo"}
     assert unmask({**shown, "key": "new"}, shown, real)["key"] == "new"
+
+
+def test_a_malformed_part_of_a_schema_hides_no_mark_beside_it():
+    odd = {"secret": True, "properties": ["x"], "anyOf": 3, "$ref": "#/$defs/A"}
+    assert schema_secrets("t", {"properties": {"a": odd}, "$defs": ["A"]}) == ("t.a",)

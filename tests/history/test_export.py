@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from datetime import datetime
 
 import pytest
 from hypothesis import example, given, settings
@@ -20,12 +21,14 @@ def body(response):
 @given(AWKWARD)
 @example("a;=1+1")
 def test_no_cell_is_a_formula_whatever_the_spreadsheet_splits_at(text):
-    written = "".join(export.as_csv([{"id": "a", "name": text, "args": {text: text}}])).encode()
+    free = dict.fromkeys(["name", "tool_call_id", "reason", "decided_by", "message"], text)
+    row = dict.fromkeys(export.COLUMNS) | free | {"args": json.dumps({text: text})}
+    written = "".join(export.as_csv([[list(row.values())]])).encode()
     for delimiter in ",;\t":
         rows = list(csv.reader(io.StringIO(written.decode(), newline=""), delimiter=delimiter))
         assert not any(cell.strip().startswith(tuple("=+-@＝")) for row in rows for cell in row)
-    _, (_, _, args) = csv.reader(io.StringIO(written.decode(), newline=""))
-    assert json.loads(args) == {text: text}
+    (row,) = csv.DictReader(io.StringIO(written.decode(), newline=""))
+    assert json.loads(row["args"]) == {text: text}
     assert b"\x1b" not in written and b"\0" not in written
 
 
@@ -43,6 +46,18 @@ def test_the_export_has_the_filtered_calls_with_their_arguments_unchanged(shop, 
     assert list(row) == list(export.COLUMNS)
     assert (row["id"], row["agent"], row["decided_by"]) == (str(call.id), "shop", "rita")
     assert json.dumps(row["args"]) == json.dumps(args)
+    assert datetime.fromisoformat(row["created_at"]) == call.created_at
+    for name in ("risk", "p_destructive", "p_matches_request"):
+        assert float(row[name]) == call.verdict[name]
+
+
+def test_only_a_few_exports_run_at_once_and_each_gives_its_turn_back(shop, olga):
+    under_way = [olga.get("/history/calls.csv") for _ in range(export.AT_ONCE)]
+    refused = olga.get("/history/calls.jsonl?tool=pay", follow=True)
+    assert "busy with other exports" in refused.text
+    assert refused.redirect_chain == [("/history/?tool=pay", 302)]
+    assert all(map(body, under_way))
+    assert body(olga.get("/history/calls.csv")).startswith("id,")
 
 
 def test_the_export_reads_nothing_until_it_is_read_and_no_query_a_row(

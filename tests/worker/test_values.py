@@ -18,6 +18,7 @@ from gate.secrets import MASK
 from gate.testing import tool_call, tool_calls
 from nace_review import db
 from nace_review.runs.images import load_image
+from nace_review.runs.masking import masker_of
 from nace_review.runs.models import Blob, Brief
 from tests.support.world import agent_graph, allow, node_graph, tool_node_graph
 
@@ -127,7 +128,7 @@ def test_a_secret_reaches_the_tool_and_nothing_that_is_shown_or_judged(world, dr
     args = {"user": "ana", "password": "hunter2-x", "pin": "pin-8431"}
     graph = agent_graph([tool_calls(("sign_in", args))], [sign_in])
     run = world.start(graph, "Use hunter2-x and pin-8431.", secret=["sign_in.pin"])
-    shown = run.card().masked()[0]
+    shown = masker_of(card := run.card()).args(card.name, card.args)
     assert shown == {"user": "ana", "password": MASK, "pin": MASK}
     run.edit({**shown, "user": "bo"})
     output = run.ends().output

@@ -24,11 +24,11 @@ from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.history.filters import Filters
 from nace_review.history.listing import LEDGERS_OWN
-from nace_review.history.masking import Concealer
 from nace_review.history.search import Search
 from nace_review.inbox.text import counted
 from nace_review.runs import models
 from nace_review.runs.judging import drex_is_on
+from nace_review.runs.masking import conceal
 
 LATEST = 100_000
 BATCH = 1000
@@ -120,7 +120,7 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
             change.examples += [row.id] if len(change.examples) < EXAMPLES else []
     result.changes = sorted(changes.values(), key=lambda c: (c.after is not Action.ALLOW, -c.count))
     result.now_allowed_shown = list(calls.filter(id__in=refused).defer("outcome").order_by("-id"))
-    Concealer().calls(result.now_allowed_shown)
+    conceal(result.now_allowed_shown)
     return result
 
 

@@ -15,6 +15,7 @@ from gate.estimate.verbs import deed_of
 from nace_review.agents.models import Agent, Tool
 from nace_review.history import insights
 from nace_review.inbox.text import escaped
+from nace_review.runs.masking import marks_of
 
 _HEAD = """\
 # Nace Review's policy. Edit it, try it with `nace-review policy plan`, then `policy apply`.
@@ -58,7 +59,7 @@ def _section(agent: Agent) -> Iterator[str]:
             yield f"    # - {_scalar(tool.name)}  # suggested, by its name alone"
     yield "  secret:  # tool.argument, masked for people and for the judge"
     yield from (f"    - {_scalar(pattern)}" for pattern in policy.secret)
-    marked = agent.secret_patterns()
+    marked = marks_of([agent.id])[agent.id]
     for tool in tools:
         for path in (f"{tool.name}.{name}" for name in _arguments(tool) if _SECRET.search(name)):
             if not any(fnmatchcase(path, pattern) for pattern in marked):

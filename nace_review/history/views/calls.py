@@ -9,16 +9,16 @@ from django.contrib import messages
 from django.core.exceptions import BadRequest
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from gate.verdict import Basis
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent, Tool
-from nace_review.errors import Invalid
+from nace_review.errors import Busy, Invalid
 from nace_review.history import export, search
 from nace_review.history.filters import FilterForm, Filters
-from nace_review.history.masking import Concealer
 from nace_review.inbox.card import Card
 from nace_review.runs import access, actions
 from nace_review.runs.models import Call, Mark
@@ -78,6 +78,9 @@ def download(request: ActorRequest, form: str) -> HttpResponseBase:
         return export.response(request.actor, Filters.parse(request.GET), form)
     except Invalid:
         return history(request)
+    except Busy as busy:
+        messages.error(request, str(busy))
+        return redirect(f"{reverse('history:calls')}?{request.GET.urlencode()}")
 
 
 @require_safe
@@ -85,7 +88,6 @@ def download(request: ActorRequest, form: str) -> HttpResponseBase:
 def record(request: ActorRequest, call_id: UUID) -> HttpResponse:
     calls = access.visible_calls(request.actor).select_related(*Card.RELATED, "run__thread")
     call = get_object_or_404(calls.defer("outcome", "run__input", "run__output"), id=call_id)
-    Concealer().call_and_brief(call)
     context = {"call": call, "card": Card(call), "fired": _FIRED.get(Basis(call.basis))}
     return render(request, "history/call.html", context)
 

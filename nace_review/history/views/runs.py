@@ -24,7 +24,7 @@ from nace_review.history.starting import StartForm
 from nace_review.history.timeline import read_stretch
 from nace_review.inbox.views.images import serve_image
 from nace_review.runs import access, actions
-from nace_review.runs.masking import INPUT, thread_masker
+from nace_review.runs.masking import INPUT, thread_masker, thread_maskers
 from nace_review.runs.models import Line, Run, RunStatus
 
 PAGE = 50
@@ -67,9 +67,11 @@ def _add_requests(runs: list[Any]) -> None:
     by_id = {run["id"]: run for run in runs}
     firsts = Line.objects.filter(run__in=by_id).values("run").annotate(first=Min("id"))
     lines = Line.objects.filter(id__in=firsts.values("first"))
-    for run_id, thread_id, message in lines.values_list("run", "thread", "message"):
+    found = list(lines.values_list("run", "thread", "message"))
+    maskers = thread_maskers([thread_id for _, thread_id, _ in found])
+    for run_id, thread_id, message in found:
         if message["role"] == "user":
-            by_id[run_id]["request"] = thread_masker(thread_id).text(message["text"])
+            by_id[run_id]["request"] = maskers[thread_id].text(message["text"])
 
 
 def _run_for(request: ActorRequest, run_id: UUID) -> Run:
@@ -85,7 +87,7 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
     actor, run, place = request.actor, _run_for(request, run_id), Place(request.GET)
     if not place.is_valid():
         raise Http404
-    masker = thread_masker(run.thread_id, *run.agent.secret_patterns())
+    masker = thread_masker(run.thread_id)
     in_thread = access.visible_runs(actor).filter(thread=run.thread_id)
     stretch = read_stretch(in_thread.filter(id__lte=run.id), masker, **place.cleaned_data)
     later = in_thread.filter(id__gt=run.id).order_by("-id").values_list("id", flat=True).first()

@@ -25,6 +25,7 @@ from nace_review.inbox.text import counted, escaped, json_text
 from nace_review.inbox.views.desk import call_for, interrupt_for
 from nace_review.runs import access, actions
 from nace_review.runs.actions.decisions import checked_edit, what_became_of
+from nace_review.runs.masking import masker_of
 
 View = Callable[..., HttpResponse]
 
@@ -93,7 +94,7 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
     if call.status != "pending":
         raise Conflict(what_became_of(call))
     policy = call.agent.live_policy
-    shown = call.masked(*policy.secret)[0]
+    shown = masker_of(call).args(call.name, call.args)
     draft, raw, step = _draft(request, shown)
     make = partial(SchemaForm, call.brief.schema, label="Arguments")
     context = {"call": call, "shown": shown}

@@ -17,7 +17,7 @@ from nace_review.accounts.roles import Role
 from nace_review.inbox import questions
 from nace_review.inbox.card import Card
 from nace_review.inbox.queue import MAX_ROWS, ORDERS, PAGE, Filters, Queue, queue_for
-from nace_review.runs import access
+from nace_review.runs import access, masking
 from nace_review.runs.models import Call, Interrupt
 
 
@@ -28,8 +28,13 @@ def call_for(request: ActorRequest, call_id: UUID | str) -> Call:
 
 
 def interrupt_for(request: ActorRequest, interrupt_id: UUID | str) -> Interrupt:
+    """With its secrets masked, and those of its run's words."""
     interrupts = access.visible_interrupts(request.actor).select_related("run", "agent__policy")
-    return get_object_or_404(interrupts, id=interrupt_id)
+    found = get_object_or_404(interrupts, id=interrupt_id)
+    masker = masking.thread_masker(found.run.thread_id)
+    masking.conceal_interrupt(found, masker)
+    found.run.said = masker.text(found.run.said)
+    return found
 
 
 @require_safe
@@ -94,7 +99,7 @@ def _interrupt_detail(request: ActorRequest, interrupt_id: UUID | str) -> dict[s
         "detail": "inbox/interrupt.html",
         "interrupt": found,
         "prompt": questions.prompt_of(found.kind, found.value),
-        "words": questions.request_of(found),
+        "words": found.run.said[-1] if found.run.said else "",
         "form": questions.answer_form(found),
         "takes_text": questions.takes_text(found),
     }

@@ -13,7 +13,7 @@ from django.utils import timezone
 from gate import call as gate_call
 from gate.ledger import Status
 from gate.policy import Policy
-from gate.secrets import unmask
+from gate.secrets import count_masks, unmask
 from gate.values import digest, keep_unchanged, same
 from gate.verdict import Action
 from nace_review import db
@@ -23,6 +23,7 @@ from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
 from nace_review.fields import ExactJSON, storable
 from nace_review.runs import access, events
 from nace_review.runs.actions.leases import CALL_COLUMNS
+from nace_review.runs.masking import masker_of
 from nace_review.runs.models import Call, Interrupt, RunStatus
 from nace_review.runs.wake import wake
 from nace_review.schemas import require_valid
@@ -165,8 +166,13 @@ def _require_may_answer(actor: Actor, facts: Mapping[str, Any], *, approving: bo
 def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
     if not isinstance(args, dict):
         raise Invalid({"args": "An edit needs all of the arguments, as an object."})
-    schema = call.brief.schema
-    args = keep_unchanged(call.args, unmask(args, call.masked(*policy.secret)[0], call.args))
+    schema, masker = call.brief.schema, masker_of(call)
+    args = keep_unchanged(call.args, unmask(args, masker.args(call.name, call.args), call.args))
+    for name, value in args.items():
+        if masker and count_masks(value) > count_masks(call.args.get(name)):
+            # The tool would get the dots.
+            fault = "This holds a masked secret. Leave the value as it was, or type all of it anew."
+            raise Invalid({f"args.{name}": fault})
     if "properties" in schema and not schema.get("additionalProperties"):
         # The tool would drop it without a word, and run without what the reviewer meant.
         for name in sorted(args.keys() - schema["properties"].keys() - call.args.keys()):
@@ -176,7 +182,6 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
     except Invalid as invalid:
         # A default may break its own schema. Only what the reviewer changed is theirs to fix.
         kept = [f"args.{k}." for k in args if k in call.args and same(args[k], call.args[k])]
-        masker = call.masker(*policy.secret)
         faults = {k: v for k, v in invalid.fields.items() if not f"{k}.".startswith(tuple(kept))}
         if faults:
             raise Invalid(masker.text(faults)) from None

@@ -1,0 +1,120 @@
+"""A secret argument, followed through a real run to everything that people can read."""
+
+import io
+import json
+
+import pytest
+from django.core.management import call_command
+from django.test import Client
+from langchain_core.tools import tool
+from langgraph.types import interrupt
+from pydantic import SecretStr
+
+from gate.secrets import MASK
+from gate.testing import tool_call
+from nace_review.accounts.actions import add_user, create_token
+from nace_review.accounts.actor import SYSTEM
+from nace_review.errors import Invalid
+from nace_review.inbox.queue import rows_by_id
+from nace_review.notifications import news
+from tests.support.world import agent_graph
+
+PASSWORD, CODE = "hunter2 & co", "otp-55117"
+LEAKS = ("hunter2", CODE)
+
+
+@tool
+def sign_in(user: str, password: SecretStr) -> str:
+    """Signs in."""
+    return f"GET /?password={password.get_secret_value().replace(' & ', '+%26+')} worked"
+
+
+@tool
+def say(text: str) -> str:
+    """Says something."""
+    return f"Said: {text}"
+
+
+@tool
+def confirm(text: str) -> str:
+    """Asks for a one-time code."""
+    code = {"type": "string", "format": "password", "description": text}
+    return f"Got {interrupt({'question': text}, response_schema=code)}"
+
+
+@pytest.fixture(scope="module")
+def reader(world):
+    user = add_user("sam", ["reviewer", "operator", "developer"], password=None, acting_user=SYSTEM)
+    token = create_token(user=user, acting_user=SYSTEM)
+    client = Client(headers={"Authorization": f"Bearer {token}"})
+    client.force_login(user)
+    return client
+
+
+def readable(reader, run):
+    paths = ["/", "/history/", "/history/calls.csv", "/history/calls.jsonl", "/runs/"]
+    paths += [f"/runs/{run.id}/", f"/api/v1/runs/{run.id}", "/api/v1/calls", "/api/v1/interrupts"]
+    calls, questions = run.calls, list(run.row.interrupts.all())
+    for call in calls:
+        paths += [f"/calls/{call.id}/", f"/history/{call.id}/"]
+        paths += [f"/api/v1/calls/{call.id}/explanation"]
+        paths += [f"/calls/{call.id}/edit/"] if call.status == "pending" else []
+    paths += [f"/interrupts/{each.id}/" for each in questions]
+    texts = {}
+    for path in paths:
+        response = reader.get(path)
+        assert response.status_code == 200, path
+        texts[path] = response.getvalue().decode()
+    ids = [[str(each.id) for each in rows] for rows in (calls, questions)]
+    texts["socket"] = repr(rows_by_id(*ids))
+    texts["notification"] = repr(news.with_arguments([{"id": i, "tool": ""} for i in ids[0]]))
+    call_command("judge", "export", stdout=(labels := io.StringIO()), stderr=io.StringIO())
+    return texts | {"labels": labels.getvalue()}
+
+
+def leaks(texts):
+    return [(where, leak) for where, text in texts.items() for leak in LEAKS if leak in text]
+
+
+def test_no_reader_and_no_judge_gets_a_secret_wherever_it_travels(world, drex, reader, caplog):
+    drex.judge(risk=0.5)
+    script = [
+        tool_call("sign_in", user="ana", password=PASSWORD),
+        tool_call("confirm", text=f"Is it {PASSWORD}?"),
+        tool_call("say", text=f"{PASSWORD} and {CODE}"),
+        f"Done with {PASSWORD}.",
+    ]
+    run = world.start(agent_graph(script, [sign_in, say, confirm]), f"Sign in with {PASSWORD}.")
+    for _ in range(2):
+        run.card()
+        assert leaks(readable(reader, run)) == []
+        run.approve()
+    run.interrupt()
+    assert leaks(readable(reader, run)) == []
+    run.answer(CODE)
+
+    card = run.card()
+    texts = readable(reader, run)
+    assert leaks(texts) == []
+    assert "A secret is in an argument" in texts[f"/calls/{card.id}/"]
+    assert "A secret is in an argument" not in texts[f"/calls/{run.calls[0].id}/"]
+    with pytest.raises(Invalid, match="masked secret"):
+        run.edit({"text": f"{MASK} and {MASK}, please"})
+    run.edit({"text": f"{MASK} and {MASK}"})
+    run.ends()
+    assert run.calls[-1].edited_args == {"text": f"{PASSWORD} and {CODE}"}
+    elsewhere = {"judge": json.dumps(drex.requests), "log": caplog.text}
+    assert leaks(readable(reader, run) | elsewhere) == []
+
+
+def test_a_later_run_keeps_the_threads_secrets_from_the_judge(world, drex):
+    def turn(messages):
+        if len(messages) == 1:
+            return tool_call("sign_in", user="ana", password=PASSWORD)
+        return tool_call("say", text="Hello") if messages[-1].text == "Go on." else "Done."
+
+    run = world.start(agent_graph(turn, [sign_in, say]), f"Sign in with {PASSWORD}.")
+    run.ends()
+    chatter = [{"role": "user", "content": text} for text in ["Well."] * 25 + ["Go on."]]
+    world.send(run.agent, {"messages": chatter}, run.thread_id).ends()
+    assert drex.requests[-1]["state"]["original_request"] == f"Sign in with {MASK}."
