@@ -129,6 +129,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "nace_review.server.headers.content_security_policy",
+    "nace_review.server.refusals.json_under_api",
     "nace_review.server.limits.limit_nesting",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -267,6 +268,7 @@ LOGGING = {
 
 RATE_LIMIT = _count("RATE_LIMIT", 120_000)
 LEASE_SECONDS = _count("LEASE_SECONDS", 15)
+LOAD_WAIT_SECONDS = _count("LOAD_WAIT_SECONDS", 600)
 MAX_RUNS = _count("MAX_RUNS", 1000)
 MAX_WAITING_IN_PLACE = _count("MAX_WAITING_IN_PLACE", 50)
 BLOCKED_LOOP_SECONDS = _count("BLOCKED_LOOP_SECONDS", 15)

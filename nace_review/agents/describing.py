@@ -17,6 +17,7 @@ from nace_review.agents.bypasses import bypasses_in
 from nace_review.agents.confirmation import is_from_server, suggests_read_only
 from nace_review.agents.connections import check_blueprint, check_graph
 from nace_review.agents.contents import tools_of
+from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import open_graph
 from nace_review.agents.models import Agent, Kind
 from nace_review.agents.project import RESERVED, LoadError, agents_project
@@ -26,20 +27,20 @@ from nace_review.agents.shapes import context_schema_of, input_schema_of
 
 async def describe(agent: Agent, connect: bool = False) -> Report:
     """With `connect`, its models and servers are tried too."""
-    notes: list[str] = []
+    look = Occasion({"configurable": {"thread_id": str(uuid4())}}, is_run=False)
     checks = []
     try:
         if connect and agent.blueprint:
             checks = await check_blueprint(Blueprint.model_validate(agent.blueprint))
             if failed := [text for passed, text in checks if not passed and "MCP server" in text]:
                 return Report(error=failed[0], checks=checks)  # and not wait for it a second time
-        async with open_graph(agent, {"configurable": {"thread_id": str(uuid4())}}, notes) as graph:
+        async with open_graph(agent, look) as graph:
             return Report(
                 tools=[_tool(tool) for tool in tools_of(graph).values()],
                 input_schema=input_schema_of(graph),
                 context_schema=context_schema_of(graph),
                 outline=_outline(graph),
-                warnings=[*bypasses_in(graph), *notes, *_ignored_variables(agent)],
+                warnings=[*bypasses_in(graph), *look.notes, *_ignored_variables(agent)],
                 checks=checks or (await check_graph(graph) if connect else []),
             )
     except BaseException as error:

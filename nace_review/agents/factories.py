@@ -7,19 +7,35 @@ import inspect
 import re
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
-from typing import Any, get_type_hints
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
-from langgraph_sdk.runtime import _ExecutionRuntime
+from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
+from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
+from pydantic import BaseModel
 
+from gate.values import clip
 from nace_review.agents.project import LoadError
 
 # Annotations are read as text, because their names are often imported only for type checkers.
 _GRAPH = re.compile(r"\b(Pregel\w*|\w*StateGraph|CompiledGraph|Runnable|\w*ContextManager)\b")
 _VAGUE = re.compile(r"(typing\.)?Any|object|.*\b(Async)?(Iterator|Generator)\[(typing\.)?Any.*")
 _NONE = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What a graph is made for: a run, or else a look at what is in it."""
+
+    config: RunnableConfig
+    store: BaseStore = field(default_factory=InMemoryStore)
+    context: Any = None
+    is_run: bool = True
+    notes: list[str] = field(default_factory=list)  # is given what its developer should know
 
 
 def as_graph(value: Any) -> Pregel[Any] | None:
@@ -43,11 +59,50 @@ def is_factory(function: Callable[..., Any]) -> bool:
 
 
 async def call_factory(
-    factory: Callable[..., Any], config: RunnableConfig, stack: AsyncExitStack
+    factory: Callable[..., Any], occasion: Occasion, stack: AsyncExitStack
 ) -> Pregel[Any]:
-    """If the factory is a context manager, `stack` closes it."""
-    offered = {"config": {**config, "configurable": {**config["configurable"]}}}
-    offered["runtime"] = _ExecutionRuntime(access_context="threads.create_run", store=None)  # type: ignore[assignment,arg-type]
+    """If the factory is a context manager, `stack` closes it.
+
+    A look is made as for a run if it can be, since many factories add their tools only then.
+    """
+    parameters = inspect.signature(factory).parameters.values()
+    wanted = next((each for each in parameters if _role(each) == "runtime"), None)
+    if wanted is None:
+        return await _make(factory, occasion.config, None, stack)
+    store, config = occasion.store, occasion.config
+    try:
+        context = _as_context(_context_type(factory, wanted), occasion.context)
+        run = _ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
+        return await _make(factory, config, run, stack)
+    except Exception as error:
+        if occasion.is_run:
+            raise
+        cause = clip(f"{type(error).__name__}: {error}", 300)
+    occasion.notes.append(
+        f"Without a run's context its factory failed, so some tools may not be listed. {cause}"
+    )
+    look: Any = _ReadRuntime(access_context="assistants.read", store=store)
+    return await _make(factory, config, look, stack)
+
+
+def _context_type(factory: Callable[..., Any], runtime: inspect.Parameter) -> Any:
+    """The `Mine` of `ServerRuntime[Mine]`, if that is written and can be read."""
+    kind = runtime.annotation
+    with suppress(Exception):
+        kind = get_type_hints(factory)[runtime.name]
+    return next(iter(get_args(kind)), None)
+
+
+def _as_context(kind: Any, sent: Any) -> Any:
+    """As LangGraph makes it for nodes. With none sent, a class's defaults serve."""
+    is_class = inspect.isclass(kind) and (is_dataclass(kind) or issubclass(kind, BaseModel))
+    return kind(**(sent or {})) if is_class else sent
+
+
+async def _make(
+    factory: Callable[..., Any], config: RunnableConfig, runtime: Any, stack: AsyncExitStack
+) -> Pregel[Any]:
+    offered = {"config": {**config, "configurable": {**config["configurable"]}}, "runtime": runtime}
     signature = inspect.signature(factory)
     call = signature.bind_partial()
     for name, parameter in signature.parameters.items():

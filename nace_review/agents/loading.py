@@ -15,17 +15,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from django.conf import settings
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.confirmation import mark_unconfirmed, server_tools
 from nace_review.agents.contents import tools_of
-from nace_review.agents.factories import as_graph, call_factory, is_factory
+from nace_review.agents.factories import Occasion, as_graph, call_factory, is_factory
 from nace_review.agents.functions import graph_of_function, needs_instance
 from nace_review.agents.importing import import_entry
 from nace_review.agents.middleware import bridge_sync_middleware
 from nace_review.agents.models import ENDED_PROCESS, Agent, Kind
+from nace_review.agents.probe import probe
 from nace_review.agents.project import EXAMPLE, LoadError, agents_project, read_project
 
 __all__ = ["open_graph", "tools_of"]
@@ -48,15 +49,8 @@ _sources: dict[Any, Future[_Source]] = {}
 
 
 @asynccontextmanager
-async def open_graph(
-    agent: Agent, config: RunnableConfig, notes: list[str] | None = None
-) -> AsyncIterator[Any]:
-    """The compiled graph. The agent's own blocking code runs in threads, never on the loop.
-
-    `notes` is given what its developer should know.
-    """
-    if agent.load_error.startswith(ENDED_PROCESS):
-        raise LoadError(f"{agent.load_error} Fix it, then run `nace-review agents sync`.")
+async def open_graph(agent: Agent, occasion: Occasion) -> AsyncIterator[Any]:
+    """The compiled graph. The agent's own blocking code runs in threads, never on the loop."""
     source = await _once((agent.kind, settings.AGENTS_DIR, agent.graph), lambda: _import(agent))
     if source.graph is not None:
         mark_unconfirmed(agent, source.server_tools)
@@ -65,14 +59,16 @@ async def open_graph(
     async with AsyncExitStack() as stack:
         if agent.kind == Kind.MADE:
             blueprint = Blueprint.model_validate(agent.blueprint)
-            graph = await source.factory(blueprint, stack, [] if notes is None else notes)
+            graph = await source.factory(blueprint, stack, occasion.notes)
         else:
-            graph = await call_factory(source.factory, config, stack)
+            graph = await call_factory(source.factory, occasion, stack)
         mark_unconfirmed(agent, await asyncio.to_thread(server_tools, graph))
         yield graph
 
 
 def _import(agent: Agent) -> _Source:
+    if agent.load_error.startswith(ENDED_PROCESS):
+        _try_elsewhere(agent)
     bridge_sync_middleware()
     if agent.kind == Kind.MADE:
         from nace_review.agents.made import build  # here, since it brings in the Drex client
@@ -89,6 +85,13 @@ def _import(agent: Agent) -> _Source:
             return _Source(factory=found.value)
         graph = graph_of_function(found)
     return _Source(graph, server_tools(graph))
+
+
+def _try_elsewhere(agent: Agent) -> None:
+    """It once ended the process that loaded it. That may be over, but must not cost this one."""
+    ((_, report),) = probe([agent], again=False)
+    if report.error.startswith(ENDED_PROCESS):
+        raise LoadError(report.error)
 
 
 async def _once(key: Any, load: Callable[[], _Source]) -> _Source:

@@ -19,8 +19,10 @@ from nace_review.agents.report import Report
 PATIENCE = 45  # seconds without news of any agent
 
 
-def probe(agents: Sequence[Agent], connect: bool = False) -> Iterator[tuple[Agent, Report]]:
-    """A report for each agent, as it comes."""
+def probe(
+    agents: Sequence[Agent], connect: bool = False, *, again: bool = True
+) -> Iterator[tuple[Agent, Report]]:
+    """A report for each agent, as it comes. One whose process ended is tried `again`, alone."""
     if not agents:
         return
     left = dict(enumerate(agents))
@@ -41,10 +43,10 @@ def probe(agents: Sequence[Agent], connect: bool = False) -> Iterator[tuple[Agen
     for agent in left.values():
         if not heard:
             yield agent, Report(f"It was still loading after {PATIENCE} seconds.")
+        elif again:  # it may have been another agent's doing, or nobody's
+            yield from probe([agent], connect, again=False)
         elif not began:
             yield agent, Report(f"The process that loads agents failed ({process.returncode}).")
-        elif len(agents) > 1:
-            yield from probe([agent], connect)  # alone, to see whose fault it was
         else:
             yield agent, Report(f"{ENDED_PROCESS}, with status {process.returncode}.")
 

@@ -6,7 +6,7 @@ import asyncio
 import logging
 import time
 import traceback
-from contextlib import aclosing, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -17,15 +17,20 @@ from gate.errors import GateError, Halted, ToolDenied
 from gate.gate import Gate
 from gate.judge import Judge
 from gate.modes import Mode
+from gate.places import Place, Step, at
 from gate.scene import Scene
+from gate.secrets import schema_secrets
 from gate.values import clip
+from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import open_graph, tools_of
 from nace_review.runs import models
 from nace_review.runs.actions import leases
 from nace_review.runs.actions.leases import Claim
+from nace_review.runs.masking import thread_masker
 from nace_review.worker.keeper import Fate, Keeper
 from nace_review.worker.ledger import RunLedger
 from nace_review.worker.mending import mended_input
+from nace_review.worker.opening import patiently
 from nace_review.worker.pauses import Pauses, breakpoint_at
 from nace_review.worker.saver import Saver
 from nace_review.worker.serde import Serde
@@ -37,6 +42,13 @@ RUN_MARK = "nace_run"  # in a checkpoint's metadata
 log = logging.getLogger(__name__)
 
 
+def _may_inherit_secrets(claim: Claim) -> bool:
+    """From an earlier run, an answer or the input, none of which the run's own calls tell of."""
+    follows = not (claim.new_thread or claim.calls)
+    marked = schema_secrets("", claim.lease.run.agent.input_schema or {})
+    return follows or bool(claim.interrupts or marked)
+
+
 class Leg:
     """Make it on a database thread, and await `advance` on the workers' loop."""
 
@@ -45,6 +57,8 @@ class Leg:
         self.lease, self.run = claim.lease, claim.lease.run
         self.keeper = Keeper(self.lease)
         self.ledger = RunLedger(self.keeper, claim.calls, judge)
+        if self.ledger.masker or _may_inherit_secrets(claim):
+            self.ledger.masker = thread_masker(self.run.thread_id)
         self.saver = Saver(self.keeper, Serde(self.ledger.blobs), empty=claim.new_thread)
         self.gate = Gate(
             self.ledger,
@@ -109,9 +123,11 @@ class Leg:
             "metadata": {RUN_MARK: str(run.id)},
             "recursion_limit": run.agent.max_steps + 1,
         }
+        occasion = Occasion(config, Store(self.keeper), run.context)
         with self.gate.applied():
-            async with open_graph(run.agent, config) as loaded:
-                graph = loaded.copy({"checkpointer": self.saver, "store": Store(self.keeper)})
+            async with AsyncExitStack() as stack:
+                loaded = await patiently(self.ledger, lambda: self._load(occasion, stack))
+                graph = loaded.copy({"checkpointer": self.saver, "store": occasion.store})
                 steps = run.steps
                 try:
                     raised = await self._stream(graph, config)
@@ -126,6 +142,11 @@ class Leg:
             raise Halted("The agent's graph no longer has the step at which this run was waiting.")
         await self.keeper.do(Mode.ASYNC, self._succeed)
         return False
+
+    async def _load(self, occasion: Occasion, stack: AsyncExitStack) -> Any:
+        # Each try counts its calls from one, so that a factory's own call is not made twice.
+        with at(Place(self.gate, Step(""))):
+            return await stack.enter_async_context(open_graph(self.run.agent, occasion))
 
     async def _stream(self, graph: Any, config: RunnableConfig) -> list[Interrupt]:
         """Runs the graph as far as it goes, and gives the interrupts at which it stopped."""

@@ -9,6 +9,7 @@ from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import loading
 from nace_review.agents.actions import surveys
 from nace_review.agents.describing import describe
+from nace_review.agents.factories import Occasion
 from nace_review.agents.models import Agent
 from nace_review.runs.models import Run, Thread
 
@@ -31,7 +32,7 @@ class Folder:
     def invoke(self, sent, key="a"):
         async def invoke():
             config = {"configurable": {"thread_id": "t"}}
-            async with loading.open_graph(Agent(graph=key), config) as graph:
+            async with loading.open_graph(Agent(graph=key), Occasion(config)) as graph:
                 return await graph.ainvoke(sent)
 
         return asyncio.run(invoke())

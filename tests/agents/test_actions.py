@@ -127,6 +127,7 @@ def test_sync_registers_each_key_once(folder, in_process):
 def test_a_start_does_not_bring_back_a_deleted_agent_but_sync_does(folder, in_process, monkeypatch):
     folder.write({"agent.py": PAYER})
     monkeypatch.setattr(surveys, "_survey_and_log", lambda agents: None)
+    monkeypatch.setattr(surveys, "RETRY_SECONDS", ())
     actions.remove_agent(*actions.sync_agents(acting_user=SYSTEM), acting_user=DEV)
     actions.sync_at_start(acting_user=SYSTEM)
     assert not Agent.objects.exists()

@@ -2,19 +2,22 @@ import asyncio
 import sys
 
 import pytest
+from langgraph.store.memory import InMemoryStore
 
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import actions, probe
+from nace_review.agents.actions import surveys
+from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import open_graph
-from nace_review.agents.models import Agent
+from nace_review.agents.models import ENDED_PROCESS, Agent
 from nace_review.agents.project import LoadError
 from tests.agents.sources import PAYER
 
 CONFIG = {"configurable": {"thread_id": "t"}}
 
 
-async def load(agent):
-    async with open_graph(agent, CONFIG) as graph:
+async def load(agent, **occasion):
+    async with open_graph(agent, Occasion(CONFIG, **occasion)) as graph:
         return graph
 
 
@@ -66,6 +69,53 @@ def test_an_agent_that_ends_its_process_stops_neither_the_others_nor_a_worker(db
     assert (well.load_error, well.tools.count()) == ("", 2)
     with pytest.raises(LoadError, match="ended the process, with status 3"):
         asyncio.run(load(dies))
+
+
+def test_a_process_that_was_killed_once_is_no_fault_of_the_agent(folder):
+    once = "import os\nif not os.path.exists('hit'): open('hit', 'w'); os.kill(os.getpid(), 9)\n"
+    folder.write({"agent.py": once + PAYER})
+    ((_, report),) = probe.probe([Agent(graph="a")])
+    assert (report.error, (folder.path / "hit").exists()) == ("", True)
+
+
+def test_a_process_that_ended_earlier_stops_no_run_once_the_agent_loads(folder):
+    folder.write({"agent.py": PAYER})
+    marked = Agent(graph="a", load_error=f"{ENDED_PROCESS}, with status -9.")
+    assert "tools" in asyncio.run(load(marked)).nodes
+
+
+def test_a_load_error_that_is_over_is_cleared_by_a_later_survey(db, folder, in_process):
+    folder.write({"agent.py": "raise ConnectionError"})
+    (agent,) = actions.sync_agents(acting_user=SYSTEM)
+    assert agent.load_error.startswith("ConnectionError")
+    folder.write({"agent.py": PAYER})
+    surveys._survey_failed()
+    assert (Agent.objects.get().load_error, agent.tools.count()) == ("", 2)
+
+
+WITH_RUNTIME = """
+from dataclasses import dataclass
+from langgraph_sdk.runtime import ServerRuntime
+
+@dataclass
+class Whose:
+    customer: str%s
+
+def make(runtime: ServerRuntime[Whose]):
+    if run := runtime.execution_runtime:
+        runtime.store.put(("seen",), run.context.customer, {})
+    return create_agent(ScriptedChatModel(), [pay, look] if run else [look])
+"""
+
+
+@pytest.mark.parametrize(("default", "tools", "warnings"), [(" = 'any'", 2, 0), ("", 1, 1)])
+def test_a_factory_gets_the_runs_store_and_its_context(folder, default, tools, warnings):
+    folder.write({"agent.py": PAYER + WITH_RUNTIME % default}, {"a": "agent:make"})
+    store = InMemoryStore()
+    asyncio.run(load(Agent(graph="a"), store=store, context={"customer": "ann"}))
+    assert [item.key for item in store.search(("seen",))] == ["ann"]
+    report = folder.describe()
+    assert (report.error, len(report.tools), len(report.warnings)) == ("", tools, warnings)
 
 
 def test_no_tool_runs_while_an_agent_is_surveyed(folder):

@@ -59,7 +59,7 @@ class World:
         self.runner = Runner()
 
     @asynccontextmanager
-    async def open_graph(self, agent, config):
+    async def open_graph(self, agent, occasion):
         yield self.graphs[agent.id]
 
     def agent(self, graph, limits=None, **policy):

@@ -7,11 +7,18 @@ from nace_review.agents.actions.registry import (
     remove_agent,
     update_agent,
 )
-from nace_review.agents.actions.surveys import register_example, survey, sync_agents, sync_at_start
+from nace_review.agents.actions.surveys import (
+    doubt_load_error,
+    register_example,
+    survey,
+    sync_agents,
+    sync_at_start,
+)
 from nace_review.agents.actions.tools import confirm_tools, learn_tools
 
 __all__ = [
     "confirm_tools",
+    "doubt_load_error",
     "ensure_outside_agent",
     "learn_tools",
     "register",

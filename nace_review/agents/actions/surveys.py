@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from django.db import connection, transaction
 from django.utils.text import slugify
@@ -22,6 +24,9 @@ from nace_review.agents.report import Report
 from nace_review.fields import storable
 
 FIRST_START_SECONDS = 10
+RETRY_SECONDS = (30, 120, 600)  # after a start, what an agent needs may still be coming up
+DOUBT_SECONDS = 120
+_doubted: dict[int, float] = {}
 log = logging.getLogger(__name__)
 
 
@@ -52,10 +57,18 @@ def sync_at_start(*, acting_user: Actor) -> None:
     except LoadError as error:
         log.warning("No agents were registered. %s", error)
         return
-    thread = threading.Thread(target=_survey_and_log, args=[agents], name="survey", daemon=True)
-    thread.start()
+    thread = _in_background(_survey_and_log, agents)
+    for seconds in RETRY_SECONDS:
+        _in_background(_survey_failed, after=seconds)
     if any(agent.pk not in known for agent in agents):
         thread.join(FIRST_START_SECONDS)
+
+
+def doubt_load_error(agent: Agent) -> None:
+    """A run has loaded it. That may have been older code, so a new survey has the last word."""
+    if time.monotonic() >= _doubted.get(agent.pk, 0):
+        _doubted[agent.pk] = time.monotonic() + DOUBT_SECONDS
+        _in_background(_survey_failed, agent.pk)
 
 
 def register_example(*, acting_user: Actor) -> Agent:
@@ -74,15 +87,30 @@ def _describe_here(agent: Agent) -> Report:
         return pool.submit(asyncio.run, describe(agent)).result()
 
 
+def _in_background(work: Callable[..., None], *args: Any, after: float = 0) -> threading.Thread:
+    def guarded() -> None:
+        try:
+            work(*args)
+        except Exception:
+            log.exception("The agents could not be surveyed")
+        finally:
+            connection.close()
+
+    thread = threading.Timer(after, guarded)
+    thread.name, thread.daemon = "survey", True
+    thread.start()
+    return thread
+
+
 def _survey_and_log(agents: list[Agent]) -> None:
-    try:
-        survey(agents)
-        for agent in (agent for agent in agents if agent.load_error):
-            log.warning("%s does not load. `nace-review agents sync` says why.", agent.slug)
-    except Exception:
-        log.exception("The agents could not be surveyed")
-    finally:
-        connection.close()
+    survey(agents)
+    for agent in (agent for agent in agents if agent.load_error):
+        log.warning("%s does not load. `nace-review agents sync` says why.", agent.slug)
+
+
+def _survey_failed(only: int | None = None) -> None:
+    failed = Agent.objects.exclude(load_error="")
+    survey(list(failed.filter(pk=only) if only else failed.filter(enabled=True)))
 
 
 def _register_project(project: Project, actor: Actor, *, revive: bool) -> list[Agent]:

@@ -169,6 +169,16 @@ def set_waiting_in_place(lease: Lease, waiting: bool) -> None:
         events.publish("run", lease.run.id, lease.run.agent_id, status=status)
 
 
+def note_trouble(lease: Lease, trouble: str) -> None:
+    """Says, as its `error`, what holds up a run that has not failed."""
+    run = lease.run
+    if trouble != run.error:
+        with holding(lease):
+            Run.objects.filter(id=run.id).update(error=trouble)
+        run.error = trouble
+        events.publish("run", run.id, run.agent_id, status=str(RunStatus.RUNNING))
+
+
 def put_down(lease: Lease, *, again: bool = False, cut_off: bool = False) -> bool:
     """Frees a run that has not ended. True if it is queued again, and so needs a worker.
 
