@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from django.conf import settings
 from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
+from django.http import HttpResponse
 from django.http.request import split_domain_port, validate_host
+
+from nace_review.server.refusals import as_json
 
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Any]]
@@ -36,7 +39,7 @@ class BareHandler(ASGIHandler):
                 hung_up = asyncio.ensure_future(receive())
                 hung_up.add_done_callback(lambda _: work.cancel())
                 try:
-                    response = await work
+                    response = as_json(request, cast(HttpResponse, await work))
                 except asyncio.CancelledError:
                     if hung_up.done():
                         return

@@ -189,3 +189,19 @@ def test_generated_requests_get_no_server_error(stack, api):
     for found in schema.get_all_operations():
         if not found.ok().path.endswith("/wait"):
             fuzz(found.ok())
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "status", "detail"),
+    [
+        ("GET", "/api/v2/runs", 404, "no such route"),
+        ("POST", "/api/v1/runs/", 404, "ends in a slash"),
+        ("GET", "/api/v1/nothing/wait", 404, "no such route"),
+        ("DELETE", "/api/v1/agents", 405, "takes GET, not DELETE"),
+        ("GET", "/api/v1/runs/wait", 405, "takes POST, not GET"),
+    ],
+)
+def test_a_wrong_path_or_method_is_answered_in_json(api, method, path, status, detail):
+    response = api.request(method, path)
+    assert (response.status_code, "allow" in response.headers) == (status, status == 405)
+    assert detail in response.json()["detail"]
