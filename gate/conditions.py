@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-import cel
-
 from gate.call import Call
 
 _NAMES = {"args", "tool"}
@@ -16,6 +14,8 @@ _BINDING_MACROS = {"all", "exists", "exists_one", "map", "filter"}
 
 @lru_cache(maxsize=4096)
 def _program(source: str) -> Any:
+    import cel  # slow to import, and most policies have no condition
+
     return cel.compile(source)
 
 

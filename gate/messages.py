@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from langchain_core.messages import BaseMessage, convert_to_messages
-
 from gate.drex.images import inline_image, scrub_media
 from gate.values import as_text, plain
 
@@ -89,6 +87,9 @@ def read_message(item: Any) -> Message:
     """Raises ValueError for something that is no message."""
     if isinstance(item, Message):
         return item
+    # Slow to import, and every command loads this module.
+    from langchain_core.messages import BaseMessage, convert_to_messages
+
     if not isinstance(item, BaseMessage):
         try:
             (item,) = convert_to_messages([item])
