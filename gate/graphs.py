@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 HAS_LANGGRAPH = find_spec("langgraph") is not None
 
 if TYPE_CHECKING or HAS_LANGGRAPH:
-    from langgraph.config import get_config
     from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
     from langgraph.types import Command, Interrupt
 else:
@@ -18,9 +17,6 @@ else:
         pass
 
     Command = GraphBubbleUp = GraphInterrupt = Interrupt = ParentCommand = _Never
-
-    def get_config():
-        raise RuntimeError("There is no graph.")
 
     def is_invalid_resume(error):
         return False
@@ -33,6 +29,5 @@ __all__ = [
     "GraphInterrupt",
     "Interrupt",
     "ParentCommand",
-    "get_config",
     "is_invalid_resume",
 ]

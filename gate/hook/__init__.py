@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import cache
 
-from gate.hook import tasks, threads, tools
+from gate.graphs import HAS_LANGGRAPH
+from gate.hook import threads, tools
 from gate.hook.selftest import self_test
 from gate.hook.tools import current_place, set_default
 
@@ -13,8 +14,11 @@ from gate.hook.tools import current_place, set_default
 def install() -> None:
     """Calls stay unchecked until a gate is applied, or set as the default."""
     tools.install()
-    tasks.install()
     threads.install()
+    if HAS_LANGGRAPH:
+        from gate.hook import tasks
+
+        tasks.install()
 
 
 def active() -> bool:

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool
-from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
 from langsmith import tracing_context
 
 from gate.call import Call
-from gate.errors import HookError
+from gate.errors import HookError, ToolDenied
 from gate.gate import Gate
+from gate.graphs import HAS_LANGGRAPH
 from gate.ledger import Entry, Execution, Ledger, Status
 from gate.modes import Mode
 from gate.scene import Scene
@@ -28,6 +28,9 @@ class _HoldsEverything:
     async def open(self, mode: Mode, call: Call, scene: Scene) -> Entry:
         self.seen.append((call.args, len(scene)))
         return Entry(call.key, call.key, Status.PENDING, Execution.NOT_RUN, call.args)
+
+    async def wait(self, mode: Mode, entry: Entry) -> Entry:
+        return replace(entry, status=Status.REJECTED)
 
 
 def self_test() -> None:
@@ -53,6 +56,25 @@ def _try_each_way() -> None:
         ran.append(amount)
 
     probe = StructuredTool.from_function(blocking, awaitable, "probe", "Must not run.")
+    (_try_in_a_graph if HAS_LANGGRAPH else _try_directly)(probe, ran)
+
+
+def _try_directly(probe: StructuredTool, ran: list[int]) -> None:
+    ledger = _HoldsEverything()
+    with Gate(cast(Ledger, ledger)).applied():
+        with suppress(ToolDenied):
+            probe.invoke({"amount": "5"})
+        with suppress(ToolDenied):
+            asyncio.run(probe.ainvoke({"amount": "5"}))
+    if ran or ledger.seen != [({"amount": 5}, 0)] * 2:
+        raise HookError("a refused call ran, or was not seen with its arguments")
+
+
+def _try_in_a_graph(probe: StructuredTool, ran: list[int]) -> None:
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode
+
     builder = StateGraph(MessagesState).add_node("tools", ToolNode([probe]))
     graph: Any = builder.add_edge(START, "tools").compile(InMemorySaver())
     for way in ("sync", "async"):

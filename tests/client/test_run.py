@@ -3,7 +3,9 @@ import os
 import shutil
 import signal
 import sys
+import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +13,7 @@ from gate.remote.boot.nace_review_launch import skipping_flag
 from tests.client.conftest import LEASE_SECONDS, PROGRAMS
 from tests.support.programs import free_port, wait_for
 
+PACKAGES = sysconfig.get_path("purelib")
 DIRECT = """
 from langchain_core.tools import tool
 pay = tool("pay", description="Send money.")(lambda to: print("paid", to, flush=True))
@@ -136,7 +139,7 @@ pay.invoke("allowed")
 fork = multiprocessing.get_context("fork").Process(target=pay.invoke, args=["allowed"])
 fork.start(); fork.join()
 print(subprocess.run([sys.executable, "-c", {child!r}], env={{}}).returncode, flush=True)
-print(subprocess.run([sys.executable, "-I", "-c", "print('ungated')"]).returncode)
+print(subprocess.run("python -I -c 'print(0)'", shell=True).returncode)
 assert "django" not in sys.modules
 sys.exit(3)
 """
@@ -147,6 +150,28 @@ sys.exit(3)
     assert (
         stack.sql("SELECT status FROM runs_run ORDER BY id OFFSET %s", before) == [("failed",)] * 3
     )
+
+
+@pytest.mark.parametrize(
+    ("flags", "sees"),
+    [
+        (["-Ic"], "False False True"),
+        (["-E", "-c"], "False True True"),
+        (["-IS", "-c"], "False False False"),
+    ],
+    ids=["I", "E", "S"],
+)
+def test_an_isolated_child_stays_isolated_and_is_gated(run, flags, sees):
+    child = f"""
+import sys
+print("/mine" in sys.path, "" in sys.path, "site" in sys.modules)
+sys.path.append({PACKAGES!r})
+{DIRECT}pay.invoke('blocked')
+"""
+    script = f"import subprocess, sys; subprocess.run([sys.executable, *{[*flags, child]}])"
+    done = run("python", "-c", script, PYTHONPATH="/mine").result()
+    assert done.stdout == sees + "\n"
+    assert "ToolDenied: deny.blocked" in done.stderr
 
 
 def test_a_program_without_langchain_keeps_its_sitecustomize_and_loads_little(run, tmp_path):
@@ -184,7 +209,7 @@ def test_a_command_in_which_no_hook_checked_in_is_reported(run):
 
 
 def test_a_hook_that_cannot_be_installed_ends_the_process(run, tmp_path):
-    script = "import sys; sys.modules['langgraph'] = None\ntry: exec(%r)\nfinally: print('went on')"
+    script = "import sys; sys.modules['langgraph.types'] = None\ntry: exec(%r)\nfinally: print(1)"
     done = run("python", "-c", script % DIRECT).result()
     assert (done.returncode, done.stdout) == (78, "")
     assert "could not be installed" in done.stderr
@@ -192,12 +217,22 @@ def test_a_hook_that_cannot_be_installed_ends_the_process(run, tmp_path):
     assert (done.returncode, done.stdout) == (78, "")
 
 
-def test_the_programs_environment_need_not_have_this_package(run, tmp_path):
+def test_the_programs_environment_needs_neither_this_package_nor_langgraph(run, tmp_path):
     venv.create(tmp_path / "venv", symlinks=True)
-    packages = next(path for path in sys.path if path.endswith("site-packages"))
-    python, script = tmp_path / "venv/bin/python", DIRECT + "pay.invoke('blocked')"
-    done = run(python, "-c", script, PYTHONPATH=packages).result()
-    assert "ToolDenied: deny.blocked" in done.stderr
+    (own,) = tmp_path.glob("venv/lib/*/site-packages")
+    for each in Path(PACKAGES).iterdir():
+        if not each.name.startswith("langgraph") and each.suffix != ".pth":
+            (own / each.name).symlink_to(each)
+    script = DIRECT + "pay.invoke('allowed'); pay.invoke('blocked')"
+    done = run(tmp_path / "venv/bin/python", "-c", script).result()
+    assert done.stdout == "paid allowed\n" and "ToolDenied: deny.blocked" in done.stderr
+
+
+def test_a_program_may_have_a_module_named_gate(run, tmp_path):
+    (tmp_path / "gate.py").write_text(DIRECT)
+    script = "import gate; gate.pay.invoke('allowed'); gate.pay.invoke('blocked')"
+    done = run("python", "-c", script).result()
+    assert done.stdout == "paid allowed\n" and "ToolDenied: deny.blocked" in done.stderr
 
 
 def test_a_persons_token_never_reaches_the_command(run, rita, token):

@@ -9,7 +9,16 @@ import os
 import sys
 from _thread import RLock
 
-from nace_review_launch import FOLDER, SETTINGS, UNGATED, hooked, language, refusal, skipping_flag
+from nace_review_alias import Finder, package_name
+from nace_review_launch import (
+    SETTINGS,
+    UNGATED,
+    hooked,
+    language,
+    refusal,
+    skipping_flag,
+    unskipped,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +32,7 @@ _installed = False
 
 def arm() -> None:
     sign_roll("python")
-    sys.meta_path.insert(0, _Watcher())
+    sys.meta_path[:0] = [_Watcher(), Finder()]
     for name, patch in _PATCHES.items():
         if name in sys.modules:
             patch(sys.modules[name])
@@ -45,32 +54,20 @@ def _install() -> None:
         with _installing:
             if _installed:
                 return
-            _load_gate_package()
-            from gate.remote import process
+            from importlib import import_module
 
+            process = import_module(package_name() + ".remote.process")
             process.install(_settings, sign_roll)
             _installed = True
         process.self_test()  # outside the lock: it makes a tool of its own, on another thread
     except BaseException as error:  # the program must not be able to catch it and go on
         print(
             f"nace-review: the gate could not be installed in {sys.executable}: {error!r}. It "
-            "needs Python 3.11+, langchain-core 1.9.8+, langgraph 1.3.6+ and the name `gate`.",
+            "needs Python 3.11+, langchain-core 1.9.8+ and, if there is langgraph, 1.3.6+.",
             file=sys.stderr,
             flush=True,
         )
         os._exit(UNGATED)
-
-
-def _load_gate_package() -> None:
-    """The program's environment need not have it. Nothing else of ours is put on its path."""
-    from importlib import util
-
-    found: Any = util.find_spec("gate")
-    if found is None or found.origin is None:
-        root = os.path.dirname(os.path.dirname(FOLDER))
-        found = util.spec_from_file_location("gate", os.path.join(root, "__init__.py"))
-        sys.modules["gate"] = util.module_from_spec(found)
-        found.loader.exec_module(sys.modules["gate"])
 
 
 def _install_before_any(kind: Any) -> None:
@@ -98,12 +95,13 @@ def _pass_on_to_children(subprocess: Any) -> None:
         if command and language(command[0]) in ("python", "node"):
             env = os.environ if rest[5] is None else rest[5]
             env = {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()}
-            rest = (*rest[:5], hooked(env, _settings), *rest[6:])
             flag = skipping_flag(command)
-            if flag:
+            if flag and single:  # a shell's line, which can't be safely reworded
                 print("nace-review: " + refusal(flag), file=sys.stderr)
-                stop = [command[0], "-c", f"raise SystemExit({UNGATED})"]
-                args = f"exit {UNGATED}" if single else stop
+                args = f"exit {UNGATED}"
+            elif flag:
+                args, env = unskipped(command, env)
+            rest = (*rest[:5], hooked(env, _settings), *rest[6:])
         return execute(popen, args, *rest)
 
     subprocess.Popen._execute_child = execute_hooked

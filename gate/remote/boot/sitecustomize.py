@@ -3,8 +3,14 @@
 import os
 import sys
 
+
+class Unused(Warning):
+    """Named in a -W option, to have this module loaded under -S."""
+
+
 try:
     import nace_review_hook
+    from nace_review_launch import FOLDER
 
     nace_review_hook.arm()
 except BaseException as error:  # Python would only warn, and run the program ungated
@@ -12,12 +18,13 @@ except BaseException as error:  # Python would only warn, and run the program un
     sys.stderr.flush()
     os._exit(78)
 
-sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != nace_review_hook.FOLDER]
-this = sys.modules.pop("sitecustomize")
-try:
-    import sitecustomize  # noqa: F401
-except ImportError as error:
-    if error.name != "sitecustomize":
-        raise
-finally:
-    sys.modules.setdefault("sitecustomize", this)
+sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != FOLDER]
+if not sys.flags.no_site:
+    this = sys.modules.pop("sitecustomize")
+    try:
+        import sitecustomize  # noqa: F401
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", this)
