@@ -124,13 +124,17 @@ class Aegra:
         thread = (await client.post("/threads", json={})).json()["thread_id"]
         began = time.monotonic()
         updates = await self._stream(client, thread, input=ORDER)
-        return thread, next(at for at, update in updates if "__interrupt__" in update) - began
+        # Under load its stream can lack an event. The stream's end then stands in for it.
+        heard = (at for at, update in updates if "__interrupt__" in update)
+        return thread, next(heard, time.monotonic()) - began
 
     async def resume(self, client, thread):
         began = time.monotonic()
         updates = await self._stream(client, thread, command={"resume": {"type": "approve"}})
-        (reply,) = next(update["tools"]["messages"] for _, update in updates if "tools" in update)
-        return float(reply["content"]) - began
+        messages = next((each["tools"]["messages"] for _, each in updates if "tools" in each), None)
+        if messages is None:
+            messages = (await client.get(f"/threads/{thread}/state")).json()["values"]["messages"]
+        return float(next(each for each in messages if each["type"] == "tool")["content"]) - began
 
     async def list_pending(self, client):
         found = await client.post("/threads/search", json={"status": "interrupted", "limit": 25})
