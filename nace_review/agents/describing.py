@@ -20,7 +20,7 @@ from nace_review.agents.contents import tools_of
 from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import open_graph
 from nace_review.agents.models import Agent, Kind
-from nace_review.agents.project import RESERVED, LoadError, agents_project
+from nace_review.agents.project import LoadError, agents_project
 from nace_review.agents.report import Report
 from nace_review.agents.shapes import context_schema_of, input_schema_of
 
@@ -35,22 +35,17 @@ async def describe(agent: Agent, connect: bool = False) -> Report:
             if failed := [text for passed, text in checks if not passed and "MCP server" in text]:
                 return Report(error=failed[0], checks=checks)  # and not wait for it a second time
         async with open_graph(agent, look) as graph:
+            ignored = agents_project().ignored() if agent.kind == Kind.GRAPH else []
             return Report(
                 tools=[_tool(tool) for tool in tools_of(graph).values()],
                 input_schema=input_schema_of(graph),
                 context_schema=context_schema_of(graph),
                 outline=_outline(graph),
-                warnings=[*bypasses_in(graph), *look.notes, *_ignored_variables(agent)],
+                warnings=[*bypasses_in(graph), *look.notes, *ignored],
                 checks=checks or (await check_graph(graph) if connect else []),
             )
     except BaseException as error:
         return Report(error=clip(_explain(error), 8000), checks=checks)
-
-
-def _ignored_variables(agent: Agent) -> list[str]:
-    names = agents_project().variables() if agent.kind == Kind.GRAPH else ()
-    ignored = ", ".join(name for name in names if name.upper().startswith(RESERVED))
-    return [f"Ignored in the project's env, as the deployment's own: {ignored}."] if ignored else []
 
 
 def _tool(tool: BaseTool) -> dict[str, Any]:
@@ -84,6 +79,8 @@ def _explain(error: BaseException) -> str:
     last = max(place for place, frame in enumerate(frames) if frame.filename.startswith(ours))
     theirs = [frame for frame in frames[last + 1 :] if "importlib" not in frame.filename]
     cause = f"{type(error).__name__}: {error}"
-    if isinstance(error, ModuleNotFoundError):
+    if isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "gate":
+        cause += ". `gate` is Nace Review's own package. If your project has one too, rename it."
+    elif isinstance(error, ModuleNotFoundError):
         cause += ". Install the project's dependencies beside Nace Review."
     return "\n".join([cause, "".join(traceback.format_list(theirs))]).strip()

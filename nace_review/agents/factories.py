@@ -6,8 +6,15 @@ import asyncio
 import inspect
 import re
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
-from dataclasses import dataclass, field, is_dataclass
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
+from dataclasses import dataclass, field
 from typing import Any, get_args, get_type_hints
 
 from langchain_core.runnables import RunnableConfig
@@ -16,9 +23,11 @@ from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
-from pydantic import BaseModel
+from typing_extensions import is_typeddict
 
 from gate.values import clip
+from nace_review.agents.contexts import as_context, is_class
+from nace_review.agents.functions import with_named_input
 from nace_review.agents.project import LoadError
 
 # Annotations are read as text, because their names are often imported only for type checkers.
@@ -41,7 +50,7 @@ class Occasion:
 def as_graph(value: Any) -> Pregel[Any] | None:
     if isinstance(value, StateGraph):
         return value.compile()
-    return value if isinstance(value, Pregel) else None
+    return with_named_input(value) if isinstance(value, Pregel) else None
 
 
 def is_factory(function: Callable[..., Any]) -> bool:
@@ -65,13 +74,11 @@ async def call_factory(
 
     A look is made as for a run if it can be, since many factories add their tools only then.
     """
-    parameters = inspect.signature(factory).parameters.values()
-    wanted = next((each for each in parameters if _role(each) == "runtime"), None)
-    if wanted is None:
+    if _runtime_parameter(factory) is None:
         return await _make(factory, occasion.config, None, stack)
     store, config = occasion.store, occasion.config
     try:
-        context = _as_context(_context_type(factory, wanted), occasion.context)
+        context = as_context(context_type(factory), occasion.context)
         run = _ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
         return await _make(factory, config, run, stack)
     except Exception as error:
@@ -85,18 +92,19 @@ async def call_factory(
     return await _make(factory, config, look, stack)
 
 
-def _context_type(factory: Callable[..., Any], runtime: inspect.Parameter) -> Any:
-    """The `Mine` of `ServerRuntime[Mine]`, if that is written and can be read."""
+def context_type(factory: Callable[..., Any]) -> Any:
+    """The `Mine` of its `ServerRuntime[Mine]`, if that is written and can be read."""
+    if (runtime := _runtime_parameter(factory)) is None:
+        return None
     kind = runtime.annotation
     with suppress(Exception):
         kind = get_type_hints(factory)[runtime.name]
-    return next(iter(get_args(kind)), None)
+    return next((each for each in get_args(kind) if is_class(each) or is_typeddict(each)), None)
 
 
-def _as_context(kind: Any, sent: Any) -> Any:
-    """As LangGraph makes it for nodes. With none sent, a class's defaults serve."""
-    is_class = inspect.isclass(kind) and (is_dataclass(kind) or issubclass(kind, BaseModel))
-    return kind(**(sent or {})) if is_class else sent
+def _runtime_parameter(factory: Callable[..., Any]) -> inspect.Parameter | None:
+    parameters = inspect.signature(factory).parameters.values()
+    return next((each for each in parameters if _role(each) == "runtime"), None)
 
 
 async def _make(
@@ -108,6 +116,10 @@ async def _make(
     for name, parameter in signature.parameters.items():
         if role := _role(parameter):
             call.arguments[name] = offered[role]
+    if inspect.isasyncgenfunction(factory):
+        factory = asynccontextmanager(factory)
+    elif inspect.isgeneratorfunction(factory):
+        factory = contextmanager(factory)
     made = await asyncio.to_thread(factory, *call.args, **call.kwargs)
     if inspect.isawaitable(made):
         made = await made
@@ -116,7 +128,7 @@ async def _make(
     elif isinstance(made, AbstractContextManager):
         manager, made = made, await asyncio.to_thread(made.__enter__)
         stack.push_async_exit(lambda *raised: asyncio.to_thread(manager.__exit__, *raised))
-    graph = made if isinstance(made, Pregel) else await asyncio.to_thread(as_graph, made)
+    graph = as_graph(made) if isinstance(made, Pregel) else await asyncio.to_thread(as_graph, made)
     if graph is None:
         raise LoadError(
             f"The factory returned {type(made).__name__}, not a graph. "

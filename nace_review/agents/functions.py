@@ -11,7 +11,9 @@ from uuid import uuid4
 
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import Runnable
+from langgraph.channels import EphemeralValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.constants import START
 from langgraph.func import entrypoint
 from langgraph.store.base import BaseStore
 from pydantic import (
@@ -71,6 +73,27 @@ def graph_of_function(found: Imported) -> Any:
     step.__annotations__ = {"sent": arguments}
     step.tools = _declared_tools(sample)  # type: ignore[attr-defined]  # for `tools_of` to find
     return entrypoint()(step)
+
+
+def with_named_input(graph: Any) -> Any:
+    """A run's input is an object. An `@entrypoint` that takes a text, say, gets its one field."""
+    if graph.input_channels != START or len(graph.nodes) != 1 or hasattr(graph, "builder"):
+        return graph
+    ((title, node),) = graph.nodes.items()
+    function: Any = getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None)
+    try:
+        function = inspect.unwrap(function)
+        first = next(iter(inspect.signature(function).parameters.values()))
+        hints = get_type_hints(function, include_extras=True)
+        taken = TypeAdapter(hints[first.name]).json_schema().get("type")
+    except Exception:  # it has no annotation, or one that says nothing about JSON
+        return graph
+    if taken in (None, "object"):
+        return graph
+    arguments = _arguments_model(title, inspect.Signature([first]), hints)
+    node = node.copy({"mapper": lambda sent: arguments.model_validate(sent).p0})  # type: ignore[attr-defined]
+    channels = {**graph.channels, START: EphemeralValue(arguments)}
+    return graph.copy({"nodes": {title: node}, "channels": channels})
 
 
 def _maker(found: Imported) -> Callable[[], Any]:

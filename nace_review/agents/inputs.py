@@ -50,6 +50,8 @@ def require_context(agent: Agent, context: Any) -> None:
         return
     require_json(context, "context")
     if agent.context_schema:
+        if isinstance(context, dict):
+            _require_known(agent.context_schema, context, "context")
         require_valid(agent.context_schema, context, "context")
 
 

@@ -21,7 +21,7 @@ from langchain_core.tools import BaseTool
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.confirmation import mark_unconfirmed, server_tools
 from nace_review.agents.contents import tools_of
-from nace_review.agents.factories import Occasion, as_graph, call_factory, is_factory
+from nace_review.agents.factories import Occasion, as_graph, call_factory, context_type, is_factory
 from nace_review.agents.functions import graph_of_function, needs_instance
 from nace_review.agents.importing import import_entry
 from nace_review.agents.middleware import bridge_sync_middleware
@@ -62,6 +62,8 @@ async def open_graph(agent: Agent, occasion: Occasion) -> AsyncIterator[Any]:
             graph = await source.factory(blueprint, stack, occasion.notes)
         else:
             graph = await call_factory(source.factory, occasion, stack)
+            if graph.context_schema is None and (kind := context_type(source.factory)):
+                graph = graph.copy({"context_schema": kind})
         mark_unconfirmed(agent, await asyncio.to_thread(server_tools, graph))
         yield graph
 

@@ -20,6 +20,13 @@ EXAMPLE = Path(__file__).parent.parent / "example"
 # A project must not move the database, or choose the judge that checks it.
 RESERVED = ("NACE_", "DJANGO_SETTINGS_MODULE")
 
+UNUSED = {
+    "auth": "roles and tokens decide who may do what",
+    "checkpointer": "retention decides how long threads are kept",
+    "http": "its routes and middleware are not served",
+    "store": "items don't expire, and a search is not ranked by its `query`",
+}
+
 
 class LoadError(ReviewError):
     """Why an agent can't be loaded, in words for its developer."""
@@ -37,6 +44,7 @@ class Project:
     graphs: dict[str, Entry]
     roots: tuple[Path, ...]  # the folders that its modules are imported from
     env: str | dict[str, Any]
+    unused: tuple[str, ...] = ()  # what it sets that would change a run on LangGraph's server
 
     def entry(self, key: str) -> Entry:
         if key not in self.graphs:
@@ -52,6 +60,13 @@ class Project:
             except (OSError, UnicodeError) as error:
                 raise LoadError(f"The env file {self.env} can't be read as UTF-8.") from error
         return {name: str(value) for name, value in found.items() if value is not None}
+
+    def ignored(self) -> list[str]:
+        """A warning for each thing that it sets in vain."""
+        notes = [f'"{name}" in {FILE} is ignored: {UNUSED[name]}.' for name in self.unused]
+        if names := ", ".join(n for n in self.variables() if n.upper().startswith(RESERVED)):
+            notes.append(f"Ignored in the project's env, as the deployment's own: {names}.")
+        return notes
 
 
 def agents_project() -> Project:
@@ -84,7 +99,8 @@ def read_project(where: Path) -> Project:
     entries = {key.strip(): _entry(value) for key, value in graphs.items()}
     if unfit := [key for key in entries if not (0 < len(key) <= MAX_KEY and key.isprintable())]:
         raise LoadError(f"In {path}, the name {unfit[0]!r} needs 1 to {MAX_KEY} plain characters.")
-    return Project(local[0], entries, tuple(dict.fromkeys(roots)), env)
+    unused = tuple(name for name in UNUSED if document.get(name))
+    return Project(local[0], entries, tuple(dict.fromkeys(roots)), env, unused)
 
 
 def _document(path: Path) -> dict[str, Any]:

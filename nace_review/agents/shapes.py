@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict, is_typeddict
 
 from gate.values import canonical, plain
+from nace_review.agents.contexts import is_class
 from nace_review.agents.inputs import MESSAGES
 
 _MESSAGE = re.compile(r"/(Human|Base)Message\b")
@@ -52,6 +53,8 @@ def context_schema_of(graph: Any) -> dict[str, Any] | None:
         schema = _field_by_field(graph.context_schema)
     if schema and is_typeddict(graph.context_schema):
         schema.pop("required", None)
+    elif schema and is_class(graph.context_schema):
+        schema.setdefault("additionalProperties", False)  # else it would fail, or be dropped
     return schema
 
 

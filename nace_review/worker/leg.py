@@ -21,6 +21,7 @@ from gate.places import Place, Step, at
 from gate.scene import Scene
 from gate.secrets import schema_secrets
 from gate.values import clip
+from nace_review.agents.contexts import configurable_of, context_for
 from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import open_graph, tools_of
 from nace_review.runs import models
@@ -119,7 +120,7 @@ class Leg:
         if self.pauses.at_breakpoint:
             return await self.keeper.do(Mode.ASYNC, self._put_down)
         config: RunnableConfig = {
-            "configurable": {"thread_id": run.thread_id},
+            "configurable": {**configurable_of(run.context), "thread_id": run.thread_id},
             "metadata": {RUN_MARK: str(run.id)},
             "recursion_limit": run.agent.max_steps + 1,
         }
@@ -155,7 +156,7 @@ class Leg:
         stream = graph.astream(
             await self._input(graph, config),
             config,
-            context=self.run.context,
+            context=context_for(graph, self.run.context),
             stream_mode=["values", "updates", "messages"],
             output_keys=graph.output_channels,
             durability="sync",

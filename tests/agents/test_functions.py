@@ -1,6 +1,8 @@
 import pytest
 
 from nace_review.agents.functions import WrongReturn
+from nace_review.agents.inputs import graph_input
+from nace_review.agents.models import Agent
 
 COUNTER = """
 import functools
@@ -69,3 +71,11 @@ def test_each_run_has_its_own_instance_and_thread_id(folder, name, total):
 def test_what_cannot_be_wrapped_says_why(folder, source, name, cause):
     write(folder, source, name)
     assert cause in folder.describe().error
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_an_entrypoint_that_takes_a_text_gets_the_text(folder, kind):
+    source = f"@entrypoint()\n{kind} graph(topic: str, *, previous=None): return topic.upper()"
+    folder.write({"agent.py": "from langgraph.func import entrypoint\n" + source})
+    agent = Agent(input_schema=folder.describe().input_schema)
+    assert folder.invoke(graph_input(agent, "cats")) == "CATS"

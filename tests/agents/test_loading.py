@@ -54,6 +54,7 @@ def test_a_failed_import_is_tried_again(folder):
         "def make(model: str = 'x'): return graph.builder",
         "async def make(config: dict, runtime) -> 'Any': return runtime.access_context and graph",
         "import contextlib\n@contextlib.contextmanager\ndef make(): yield graph",
+        "async def make(config): yield graph",
     ],
 )
 def test_each_form_of_factory_is_called(folder, factory):
@@ -116,6 +117,7 @@ def test_a_factory_gets_the_runs_store_and_its_context(folder, default, tools, w
     assert [item.key for item in store.search(("seen",))] == ["ann"]
     report = folder.describe()
     assert (report.error, len(report.tools), len(report.warnings)) == ("", tools, warnings)
+    assert list(report.context_schema["properties"]) == ["customer"]
 
 
 def test_no_tool_runs_while_an_agent_is_surveyed(folder):

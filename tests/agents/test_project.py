@@ -99,3 +99,14 @@ def test_two_files_of_one_name_stay_apart(folder):
 def test_a_faulty_entry_says_why(folder, source, target, cause):
     folder.write({"agent.py": source}, {"a": target})
     assert cause in folder.describe().error
+
+
+def test_what_only_langgraphs_server_reads_is_warned_of(folder):
+    folder.write({"agent.py": PAYER}, store={"index": {"dims": 3}}, python_version="3.12")
+    (warning,) = folder.describe().warnings
+    assert warning.startswith('"store" in langgraph.json is ignored')
+
+
+def test_a_module_of_the_projects_named_gate_is_explained(folder):
+    folder.write({"agent.py": "from gate import latch", "gate.py": "latch = 1"})
+    assert "rename it" in folder.describe().error

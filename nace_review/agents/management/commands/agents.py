@@ -6,6 +6,7 @@ from django.core.management import BaseCommand
 from gate.remote.terminal import printable
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import sync_agents
+from nace_review.agents.project import agents_project
 
 
 class Command(BaseCommand):
@@ -18,6 +19,7 @@ class Command(BaseCommand):
 
     def handle(self, *, check: bool, **options: Any) -> None:
         agents = sync_agents(acting_user=SYSTEM)
+        shared = agents_project().ignored()  # each agent has these warnings
         for agent in agents:
             if agent.load_error:
                 self.say(f"{agent.slug}: does not load. {agent.load_error}")
@@ -26,7 +28,10 @@ class Command(BaseCommand):
             tools = f"Tools: {', '.join(names)}" if names else "No tools were found before a run."
             self.say(f"{agent.slug}: loads. {tools}")
             for warning in agent.survey.warnings:
-                self.say(f"  {warning}")
+                if warning not in shared:
+                    self.say(f"  {warning}")
+        for warning in shared:
+            self.say(warning)
         if check and any(agent.load_error for agent in agents):
             raise SystemExit(1)
 
