@@ -10,6 +10,8 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from tempfile import TemporaryFile
+from typing import IO
 
 from django.conf import settings
 
@@ -26,7 +28,7 @@ def probe(
     if not agents:
         return
     left = dict(enumerate(agents))
-    with _start(agents, connect) as process:
+    with TemporaryFile() as errors, _start(agents, connect, errors) as process:
         assert process.stdout
         try:
             unread, began = b"", False
@@ -40,25 +42,30 @@ def probe(
         finally:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
+        errors.seek(0)
+        complaint = errors.read(2**16).decode(errors="replace").strip().rpartition("\n")[2]
+    if heard and again and not began:
+        yield from probe(agents, connect, again=False)
+        return
     for agent in left.values():
         if not heard:
             yield agent, Report(f"It was still loading after {PATIENCE} seconds.")
         elif again:  # it may have been another agent's doing, or nobody's
             yield from probe([agent], connect, again=False)
         elif not began:
-            yield agent, Report(f"The process that loads agents failed ({process.returncode}).")
+            yield agent, Report(f"The process that loads agents did not start. {complaint}".strip())
         else:
             yield agent, Report(f"{ENDED_PROCESS}, with status {process.returncode}.")
 
 
-def _start(agents: Sequence[Agent], connect: bool) -> subprocess.Popen[bytes]:
+def _start(agents: Sequence[Agent], connect: bool, errors: IO[bytes]) -> subprocess.Popen[bytes]:
     """It ends by itself when its input closes, so it does not outlive this process."""
     folder = settings.AGENTS_DIR
     process = subprocess.Popen(
         [sys.executable, "-P", "-c", _BOOT, json.dumps(sys.path)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
+        stderr=errors,
         bufsize=0,
         start_new_session=True,
     )

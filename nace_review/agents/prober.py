@@ -6,7 +6,6 @@ import asyncio
 import json
 import os
 import signal
-import sys
 import threading
 from dataclasses import asdict
 from pathlib import Path
@@ -25,13 +24,15 @@ HEAD_START = 3  # seconds, after which a slow agent no longer holds up the next
 def main() -> None:
     # Agents may print and read, so the pipes move out of their way.
     requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(sys.stderr.fileno(), 1)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
     request = json.loads(requests.readline())
     settings.AGENTS_DIR = request["folder"] and Path(request["folder"])
     enter_project()
     hook.install()
     hook.set_default(Gate.refusing())
+    os.dup2(nowhere, 2)
     print(file=replies, flush=True)  # from here on, an end is an agent's doing
     turn = threading.Lock()
 

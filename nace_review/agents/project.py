@@ -78,6 +78,9 @@ def agents_project() -> Project:
 def enter_project() -> None:
     """Agents open their own files by relative paths, as they do under `langgraph dev`."""
     if settings.AGENTS_DIR and (where := Path(settings.AGENTS_DIR)).exists():
+        for name in ("AGENTS_DIR", "DATA_DIR"):  # if relative, a child would look elsewhere
+            if os.environ.get(f"NACE_REVIEW_{name}"):
+                os.environ[f"NACE_REVIEW_{name}"] = str(getattr(settings, name))
         os.chdir(where.parent if where.is_file() else where)
 
 

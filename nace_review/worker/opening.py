@@ -12,6 +12,7 @@ from django.conf import settings
 from gate.modes import Mode
 from gate.values import clip
 from nace_review.agents.actions import doubt_load_error
+from nace_review.agents.project import LoadError
 from nace_review.runs.actions import leases
 from nace_review.worker.ledger import RunLedger
 
@@ -34,7 +35,8 @@ async def patiently(ledger: RunLedger, load: Callable[[], Awaitable[Any]]) -> An
         except Exception as error:
             if not (run.steps or ledger.book.rows) or time.monotonic() >= give_up:
                 raise
-            cause = clip(ledger.masker.text(f"{type(error).__name__}: {error}"), 2000)
+            kind = "" if isinstance(error, LoadError) else f"{type(error).__name__}: "
+            cause = clip(ledger.masker.text(f"{kind}{error}"), 2000)
         ledger.waiting.add(_LOADING)
         await keeper.do(
             Mode.ASYNC, leases.note_trouble, keeper.lease, f"Waiting for its agent to load. {cause}"

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import sys
 
 import pytest
@@ -10,9 +11,10 @@ from nace_review.agents.actions import surveys
 from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import open_graph
 from nace_review.agents.models import ENDED_PROCESS, Agent
-from nace_review.agents.project import LoadError
+from nace_review.agents.project import LoadError, enter_project
 from tests.agents.sources import PAYER
 
+ENVIRON = os.environ  # the real one, which children inherit
 CONFIG = {"configurable": {"thread_id": "t"}}
 
 
@@ -70,6 +72,20 @@ def test_an_agent_that_ends_its_process_stops_neither_the_others_nor_a_worker(db
     assert (well.load_error, well.tools.count()) == ("", 2)
     with pytest.raises(LoadError, match="ended the process, with status 3"):
         asyncio.run(load(dies))
+
+
+def test_relative_folders_still_hold_once_the_project_is_entered(folder, monkeypatch):
+    folder.write({"agent.py": PAYER})
+    monkeypatch.chdir(folder.path.parent)
+    monkeypatch.setattr(os, "environ", ENVIRON)
+    monkeypatch.setenv("DJANGO_SETTINGS_MODULE", "nace_review.settings")
+    monkeypatch.setenv("NACE_REVIEW_AGENTS_DIR", folder.path.name)
+    enter_project()
+    ((_, report),) = probe.probe([Agent(graph="a")])
+    assert report.error == ""
+    monkeypatch.setenv("NACE_REVIEW_MAX_RUNS", "many")
+    ((_, report),) = probe.probe([Agent(graph="a")])
+    assert "did not start" in report.error and "MAX_RUNS must be" in report.error
 
 
 def test_a_process_that_was_killed_once_is_no_fault_of_the_agent(folder):

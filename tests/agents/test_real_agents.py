@@ -1,6 +1,7 @@
 """Each kind of agent, through a real server, the gate and a reviewer's decision."""
 
 import asyncio
+import shutil
 import socket
 import subprocess
 import sys
@@ -62,7 +63,9 @@ def stack(tmp_path_factory, mcp, openai, drex):
         "SHOP_TOKEN": TOKEN,
         "NACE_REVIEW_AGENT_SECRETS": "SHOP_TOKEN",
     }
-    with Stack(tmp_path_factory.mktemp("agents"), agents_dir=HERE / "project", env=env) as stack:
+    scaled = bool(shutil.which("redis-server"))  # other tests run projects in embedded mode
+    folder = tmp_path_factory.mktemp("agents")
+    with Stack(folder, scaled=scaled, agents_dir=HERE / "project", env=env) as stack:
         wait_for(lambda: stack.sql("SELECT count(*) FROM agents_survey") == [(13,)], timeout=120)
         yield stack
 
@@ -184,4 +187,4 @@ def test_an_agent_is_made_in_the_admin_from_models_and_an_mcp_server(
     assert routed("openai:small") == ("allowed", "small")
 
     stored = stack.sql("SELECT a::text FROM agents_agent a UNION SELECT e::text FROM audit_entry e")
-    assert TOKEN not in f"{stored}{page.content()}{stack.web.log}"
+    assert TOKEN not in f"{stored}{page.content()}{[each.log for each in stack.processes]}"
