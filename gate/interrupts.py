@@ -172,7 +172,7 @@ def _elicitation(request: dict[str, Any]) -> dict[str, Any]:
     content = request.get("requested_schema")
     schema = _object(action, **({"content": content} if content else {}))
     if content:
-        schema["if"] = {"properties": {"action": {"const": "accept"}}}
+        schema["if"] = {"properties": {"action": {"const": "accept"}}, "required": ["action"]}
         schema["then"] = {"required": ["content"]}
     return {**schema, "title": str(request.get("message") or request["key"])}
 

@@ -57,6 +57,7 @@ class Card:
         self.args, self.edited_args = call.args, call.edited_args
         self.conversation = [Message.from_json(each) for each in self.brief.conversation]
         self.request, self.first_request = self.brief.latest_request, self.brief.original_request
+        self.earlier_messages, self.run_id = self.brief.earlier_messages, call.run_id
         self.reasons = self.brief.reasons
         self.result = (call.result or {}).get("text", "")
         self.result_images = (call.result or {}).get("images", [])
@@ -102,15 +103,26 @@ class Card:
 
     @property
     def because(self) -> str:
+        if self._held_for_destination and self._borrowed:
+            return headline.lowered(self._borrowed[0])
         return headline.because(self.call)
 
     @cached_property
     def warnings(self) -> list[headline.Caution]:
         return list(headline.cautions(self.call, self.evidence, self.reasons, self._passes_secret))
 
+    @property
+    def _held_for_destination(self) -> bool:
+        return self.call.basis == Basis.DESTINATION and self.call.status != Status.BLOCKED
+
     @cached_property
-    def notes(self) -> list[str]:
+    def _borrowed(self) -> list[str]:
         return list(headline.borrowed_destinations(self.evidence))
+
+    @property
+    def notes(self) -> list[str]:
+        """Those that the headline does not give already."""
+        return self._borrowed[1:] if self._held_for_destination else self._borrowed
 
     @property
     def _passes_secret(self) -> bool:
@@ -122,7 +134,9 @@ class Card:
     def unremarkable(self) -> bool:
         """Whether Approve may look like the obvious button: nothing to look into or unchecked."""
         unseen = bool(self.brief.images) and (not self.scores or bool(self.brief.notes))
-        return not (self.warnings or self.notes or unseen or self.call.basis == Basis.JUDGE_FAILED)
+        return not (
+            self.warnings or self._borrowed or unseen or self.call.basis == Basis.JUDGE_FAILED
+        )
 
     @cached_property
     def scores(self) -> Scores | None:

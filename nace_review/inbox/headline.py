@@ -34,9 +34,13 @@ class Caution:
 
 def key_arguments(args: Any) -> list[tuple[str, str]]:
     """The few short arguments that best say what a call acts on, each after its linking words."""
+    # A list of one recipient reads as that recipient.
+    values = {
+        k: v[0] if isinstance(v, list) and len(v) == 1 else v for k, v in (args or {}).items()
+    }
     short = [
         (name, as_text(value))
-        for name, value in (args or {}).items()
+        for name, value in values.items()
         if isinstance(value, str | int | float) and 0 < len(name + as_text(value)) <= MAX_KEY_LENGTH
     ]
     telling = [pair for pair in short if _TELLING.search(pair[0])]
@@ -53,7 +57,10 @@ def because(call: Call) -> str:
     """The ruling's reason, as the end of a longer sentence."""
     if call.basis == Basis.RISK and call.risk is not None and call.status != Status.BLOCKED:
         return f"Drex puts its risk at {call.risk:.2f}, high enough to need a person."
-    reason = call.reason
+    return lowered(call.reason)
+
+
+def lowered(reason: str) -> str:
     return reason[0].lower() + reason[1:] if _ORDINARY_START.match(reason) else reason
 
 
@@ -71,10 +78,8 @@ def cautions(
     if call.warn and call.verdict:
         yield Caution("Drex doubts that the user asked for this.", "Compare it with their words.")
     elif call.warn:
-        signs = reasons[0] if reasons else ""  # the strongest; the verdict panel has the rest
-        yield Caution(
-            "The user may not have asked for this.", signs and f"{signs[0].upper()}{signs[1:]}."
-        )
+        sign = f": {reasons[0]}" if reasons else ""  # the strongest; the verdict panel has the rest
+        yield Caution("The user may not have asked for this.", f"By the local estimate{sign}.")
     if passes_secret:
         yield Caution(
             "A secret is in an argument that is not meant for one.",

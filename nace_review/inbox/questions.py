@@ -3,20 +3,63 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property, partial
 from typing import Any
 
 from gate.interrupts import Kind
-from nace_review.inbox.diff import ABSENT
+from gate.messages import Message
+from gate.secrets import Masker
+from gate.values import clip
+from nace_review.inbox.diff import ABSENT, path_text
+from nace_review.inbox.schema_fields import Slot
 from nace_review.inbox.schema_form import SchemaForm
+from nace_review.runs import masking
 from nace_review.runs.models import Interrupt
 
 _PROMPT_KEYS = ("question", "prompt", "message", "description")
+RECENT_MESSAGES = 4
+
+
+class Question:
+    """An interrupt, ready to show. It is masked in place."""
+
+    def __init__(self, interrupt: Interrupt) -> None:
+        self.interrupt, self.run_id = interrupt, interrupt.run_id
+        self._masker: Masker = masking.thread_masker(interrupt.run.thread_id)
+        masking.conceal_interrupt(interrupt, self._masker)
+        self.prompt = prompt_of(interrupt.kind, interrupt.value)
+        self.request = self._masker.text(interrupt.run.said[-1] if interrupt.run.said else "")
+
+    @property
+    def details(self) -> Any:
+        """What the value holds besides its prompt."""
+        value = self.interrupt.value
+        if isinstance(value, dict):
+            shown = {key for key in _PROMPT_KEYS if value.get(key) == self.prompt}
+            return {key: item for key, item in value.items() if key not in shown} or None
+        return None if value == self.prompt else value
+
+    @cached_property
+    def conversation(self) -> list[Message]:
+        """How the run got here, if more happened than the request."""
+        lines = self.interrupt.run.lines.order_by("-id")
+        if answered := self.interrupt.answered_at:
+            lines = lines.filter(created_at__lte=answered)
+        latest = list(lines.values_list("message", flat=True)[:RECENT_MESSAGES])[::-1]
+        if all(message["role"] == "user" for message in latest):
+            return []
+        return [Message.from_json(masking.masked_message(m, self._masker)) for m in latest]
+
+    @property
+    def earlier_messages(self) -> bool:
+        return len(self.conversation) == RECENT_MESSAGES
 
 
 def prompt_of(kind: str, value: Any) -> str:
     """The words of the question, where the value has any."""
     if kind == Kind.BREAKPOINT:
-        return "The graph stopped at a breakpoint."
+        steps = ", ".join((value or {}).get("next", ()))
+        return f"Next step: {steps}" if steps else "No step is left."
     if kind == Kind.ELICITATION and value:
         return "\n".join(str(request.get("message", "")) for request in value["requests"])
     if isinstance(value, list) and len(value) == 1:
@@ -39,7 +82,37 @@ def answer_form(
 ) -> SchemaForm:
     """It reads what was typed. Checking that is for the action that takes the answer."""
     schema = {"type": "string"} if takes_text(interrupt) else interrupt.response_schema
-    return SchemaForm(schema, draft, data=data, raw=raw, label="Your answer", check=lambda _: None)
+    return SchemaForm(
+        schema,
+        draft,
+        data=data,
+        raw=raw,
+        label="Your answer",
+        caption=partial(_caption, interrupt),
+        check=lambda _: None,
+    )
+
+
+def _caption(interrupt: Interrupt, slot: Slot) -> str:
+    """A person has not read the schema, so its titles say more than its keys."""
+    path = slot.path
+    if interrupt.kind == Kind.ELICITATION and len(path) > 2:
+        if path[2] == "action":
+            return f"Reply to “{clip(_reply_schema(interrupt, path[1]).get('title', ''), 80)}”"
+        path = path[3:]
+    title = slot.schema.get("title")
+    return title if len(path) == 1 and isinstance(title, str) else path_text(path)
+
+
+def _reply_schema(interrupt: Interrupt, key: str | int) -> Any:
+    return interrupt.response_schema["properties"]["responses"]["properties"].get(key, {})
+
+
+def _replies(answer: Any) -> list[tuple[str, dict[str, Any]]]:
+    """A draft that was typed as JSON may have any shape."""
+    replies = answer.get("responses") if isinstance(answer, dict) else None
+    found = replies.items() if isinstance(replies, dict) else ()
+    return [(key, reply) for key, reply in found if isinstance(reply, dict)]
 
 
 def answer_of(interrupt: Interrupt, form: SchemaForm) -> Any:
@@ -47,4 +120,10 @@ def answer_of(interrupt: Interrupt, form: SchemaForm) -> Any:
     if interrupt.kind == Kind.INBOX and isinstance(form.value, str):
         count = len(interrupt.value) if isinstance(interrupt.value, list) else 1
         return [{"type": "response", "args": form.value}] * count
+    if interrupt.kind == Kind.ELICITATION and not form.raw:
+        for key, reply in _replies(form.value):
+            if reply.get("action") != "accept":
+                reply.pop("content", None)  # what was typed before a change of mind is not sent
+            elif "content" in _reply_schema(interrupt, key).get("properties", ()):
+                reply.setdefault("content", {})  # so that each missing field is named
     return form.value

@@ -70,6 +70,7 @@ class Row:
     concern: float = 0.5
     warning: str = ""
     note: str = ""
+    kind: str = ""  # of an interrupt
 
     @property
     def url(self) -> str:
@@ -172,7 +173,7 @@ def _interrupts(tail: str, params: db.Params) -> list[Row]:
     maskers = masking.thread_maskers([found["thread_id"] for found in interrupts])
     for found in interrupts:
         value = json.loads(found.pop("value") or "null")
-        gist = prompt_of(found.pop("kind"), value) or value or ""
+        gist = prompt_of(found["kind"], value) or value or ""
         masker = maskers[found.pop("thread_id")]
         rows.append(Row("interrupt", **found, gist=masker.text(gist)))
     return rows

@@ -51,7 +51,9 @@ def render_value(value: Any, key: str = "", depth: int = 0) -> SafeString:
         rest: Any = dict(pairs[FOLD_ITEMS:])
     else:
         items = ((render_value(item, key, depth + 1),) for item in value[:FOLD_ITEMS])
-        html = format_html('<ol class="array">{}</ol>', format_html_join("", "<li>{}</li>", items))
+        # From 0, as in the paths that name an item.
+        listed = format_html_join("", "<li>{}</li>", items)
+        html = format_html('<ol class="array" start="0">{}</ol>', listed)
         rest = value[FOLD_ITEMS:]
     if not rest:
         return html

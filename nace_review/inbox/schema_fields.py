@@ -10,7 +10,7 @@ from typing import Any
 
 from django import forms
 
-from nace_review.inbox.diff import ABSENT, Path, identical, path_text
+from nace_review.inbox.diff import ABSENT, Path, identical
 from nace_review.inbox.text import escaped, json_text, visible
 
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
@@ -44,6 +44,7 @@ class Kind(Enum):
     CHOICE = "choice"
     NUMBER = "number"
     TEXT = "text"
+    LINES = "lines"  # a list of texts or of numbers, one to a line
     JSON = "json"
 
 
@@ -57,6 +58,7 @@ class Slot:
     required: bool = True
     nullable: bool = False
     raw: bool = False
+    item_type: Any = None  # of a list's items, if the schema says
 
     @property
     def type(self) -> Any:
@@ -88,7 +90,19 @@ class Slot:
             return Kind.NUMBER
         if self.type == "string" and (self.empty or self._typable):
             return Kind.TEXT
-        return Kind.JSON
+        return Kind.LINES if self.type == "array" and self._line_type else Kind.JSON
+
+    @property
+    def _line_type(self) -> str | None:
+        """What each line stands for, if the list reads back from lines exactly as it is."""
+        items = [] if self.empty else self.value
+        if not isinstance(items, list):
+            return None
+        declared = "number" if self.item_type == "integer" else self.item_type
+        types = {_TYPE_NAMES.get(type(item)) for item in items} | {declared}
+        if types == {"number"}:
+            return "number"
+        return "string" if types == {"string"} and all(map(_fits_a_line, items)) else None
 
     @property
     def _crlf(self) -> bool:
@@ -107,8 +121,10 @@ class Slot:
     def text(self) -> str:
         """What the control holds at first."""
         kind = self.kind
-        if self.value is ABSENT or (self.value is None and kind in (Kind.TEXT, Kind.NUMBER)):
+        if self.value is ABSENT or (self.value is None and kind not in (Kind.JSON, Kind.CHOICE)):
             return ""
+        if kind is Kind.LINES:
+            return "\n".join(map(str, self.value))
         if kind is Kind.TEXT:
             return str(self.value).replace("\r\n", "\n")
         return json_text(self.value, indent=None if kind is Kind.CHOICE else 2)
@@ -120,6 +136,8 @@ class Slot:
             return self.value
         if kind is Kind.TEXT:
             return sent.replace("\n", "\r\n") if self._crlf else sent
+        if kind is Kind.LINES:
+            return self._read_lines([line.strip() for line in sent.split("\n") if line.strip()])
         if not sent.strip():
             return None if self.nullable and kind is Kind.NUMBER else ABSENT
         try:
@@ -129,14 +147,22 @@ class Slot:
                 raise forms.ValidationError("Enter a number, such as 12 or 0.5.") from None
             raise
 
+    def _read_lines(self, lines: list[str]) -> list[Any]:
+        try:
+            return lines if self._line_type == "string" else list(map(parse_json, lines))
+        except forms.ValidationError:
+            raise forms.ValidationError("Enter one number on each line.") from None
+
     def field(self, label: str) -> forms.Field:
         notes = [str(self.schema.get("description", ""))]
+        if self.kind is Kind.LINES:
+            notes.append("One item on each line.")
         if self.kind is Kind.JSON and not self.raw:
             quoted = "Written as JSON, in quotes, so that every character shows."
             hint = _JSON_HINTS.get(str(self.type), "Written as JSON.")
             notes.append(quoted if isinstance(self.value, str) else hint)
         return forms.Field(
-            label=escaped(path_text(self.path) or label),
+            label=escaped(label),
             # Django prints help text as it is, so it is made safe here.
             help_text=visible(" ".join(filter(None, notes))),
             initial=self.text,
@@ -159,6 +185,10 @@ class Slot:
         rows = min(max(text.count("\n") + 1 + len(text) // 80, 3), 18)
         style = {"class": "mono"} if kind is Kind.JSON else {}
         return forms.Textarea(attrs | style | {"rows": str(rows)})
+
+
+def _fits_a_line(text: str) -> bool:
+    return bool(text) and text.isprintable() and text == text.strip() == escaped(text)
 
 
 def _label(option: Any) -> str:

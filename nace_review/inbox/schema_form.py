@@ -45,6 +45,7 @@ class SchemaForm(forms.Form):
         data: Mapping[str, Any] | None = None,
         raw: bool = False,
         label: str = "Value",
+        caption: Callable[[Slot], str] = lambda slot: path_text(slot.path),
         prefix: str = "arg",
         check: Callable[[Any], object] | None = None,
     ) -> None:
@@ -53,6 +54,7 @@ class SchemaForm(forms.Form):
         self.value = value
         self.raw = raw
         self._check = check or (lambda whole: require_valid(self.schema, whole, "value"))
+        self.has_fixed_lists = False  # with controls for each item, and none to add one
         self._room = MAX_CONTROLS
         self._objects: list[Path] = []  # required ones, which exist even with nothing in them
         self._slots: dict[str, Slot] = {}
@@ -65,7 +67,7 @@ class SchemaForm(forms.Form):
             if name in self._slots or not re.fullmatch(r"\w+-[\w.]{1,80}", name, re.ASCII):
                 name = f"{prefix}-n-{len(self._slots)}"
             self._slots[name] = slot
-            self.fields[name] = slot.field(label)
+            self.fields[name] = slot.field(caption(slot) or label)
             if slot.kind is Kind.TEXT and slot.nullable:
                 self.fields[f"{name}-null"] = forms.BooleanField(
                     label="No value (null)", required=False, initial=slot.value is None
@@ -131,7 +133,13 @@ class SchemaForm(forms.Form):
         schema, nullable = self._simplify(schema)
         if value is ABSENT and self.value is ABSENT and not optional_parent:
             value = copy.deepcopy(schema.get("default", ABSENT))
-        slot = Slot(path, value, schema, required, nullable)
+        item, _ = self._simplify(schema.get("items"))
+        slot = Slot(path, value, schema, required, nullable, item_type=item.get("type"))
+        if self._is_table(slot, item):
+            self.has_fixed_lists = True
+            for place, row in enumerate(value):
+                yield from self._walk(item, (*path, place), row, True, optional_parent)
+            return
         members = schema.get("properties", {})
         opens = isinstance(value, dict) or value is ABSENT
         held = value if isinstance(value, dict) else {}
@@ -153,6 +161,14 @@ class SchemaForm(forms.Form):
             yield from self._walk(
                 inner, (*path, key), held.get(key, ABSENT), needed, optional_parent
             )
+
+    def _is_table(self, slot: Slot, item: dict[str, Any]) -> bool:
+        """Whether it is a list of objects, few enough to have a control for each member."""
+        rows, members = slot.value, item.get("properties")
+        if not (members and isinstance(rows, list) and all(isinstance(r, dict) for r in rows)):
+            return False
+        controls = sum(len(members | row) for row in rows)
+        return 0 < controls <= self._room and len(slot.path) + 1 < MAX_DEPTH
 
     def _simplify(self, schema: Any) -> tuple[dict[str, Any], bool]:
         """Follow references, and take "or null" out of a union."""
@@ -199,6 +215,10 @@ def _usable(schema: Any) -> dict[str, Any]:
 def _put(whole: Any, path: Path, value: Any) -> Any:
     if not path:
         return value
+    if isinstance(place := path[0], int):
+        item = _put(whole[place], path[1:], value)
+        whole[place] = None if item is ABSENT else item  # the other items keep their places
+        return whole
     members = whole if isinstance(whole, dict) else {}
     if (inner := _put(members.get(path[0], ABSENT), path[1:], value)) is ABSENT:
         members.pop(path[0], None)

@@ -16,7 +16,7 @@ from gate.pipeline import Assessment, examine, warns
 from gate.scene import Scene
 from gate.secrets import Masker
 from gate.values import as_text, clip
-from gate.verdict import Action
+from gate.verdict import Action, Basis
 from nace_review.runs import models
 from nace_review.runs.actions.leases import Lease
 from nace_review.worker.blobs import Blobs
@@ -92,4 +92,6 @@ def draft(
         row.planted = bool(evidence.planted) if row.planted is None else row.planted
         row.p_requested, row.warn = estimate.p_requested, warns(verdict, estimate, policy)
         row.concern = verdict.risk if verdict else 1 - estimate.p_requested
+        if ruling.basis is Basis.UNKNOWN_OUTCOME:
+            row.concern = 1  # however harmless it was to run once
     return row, brief

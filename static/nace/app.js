@@ -45,6 +45,9 @@ for (const link of document.querySelectorAll(".nav a, a.account")) {
   }
 }
 
+// The desk's drafts may hold anything, and must not outlast the session that typed them.
+if (!document.querySelector(".whoami")) sessionStorage.removeItem("nace-drafts");
+
 // A fragment that turns out to be the sign-in page means that the session has ended.
 document.addEventListener("htmx:beforeSwap", (event) => {
   if (!event.detail.xhr.responseURL.includes("/accounts/login/")) return;

@@ -2,3 +2,10 @@
 document.querySelector("form[data-tidy]").addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
+
+// A phone shows only the search box and the filters in use, until it is asked for the rest.
+const more = document.querySelector(".more-filters");
+more.addEventListener("click", () => (more.ariaExpanded = String(more.ariaExpanded !== "true")));
+for (const field of document.querySelectorAll(".call-filters .field:not(.field-q)")) {
+  field.classList.toggle("unused", !field.querySelector("input, select").value);
+}

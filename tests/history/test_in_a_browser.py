@@ -6,11 +6,19 @@ from playwright.sync_api import expect
 
 from gate.testing import StandInDrex, gate_answers
 from nace_review.example.stories import STORIES
+from tests.support.labelled import records, write_lines
 from tests.support.programs import wait_for
 from tests.support.stack import Stack
 
 expect.set_options(timeout=30_000)
 RISKS = {"delete_customer": 0.8, "click": 0.5}
+PHONE = {"width": 375, "height": 800}
+
+
+def assert_fit_for_all(page):
+    found = Axe().run(page)
+    assert not found.violations_count, found.generate_report()
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"], page.url
 
 
 @pytest.fixture(scope="module")
@@ -82,12 +90,29 @@ def test_from_why_was_this_blocked_to_a_replayed_and_applied_rule(stack, browser
     assert faults == []
 
 
+def test_an_operator_reads_a_trained_candidate_and_applies_it(stack, browser, tmp_path):
+    stack.agent_token("mailer")
+    calls = write_lines(tmp_path / "calls.jsonl", records())
+    stack.run("judge", "train", calls, "--agent", "mailer", env={"NACE_BASE_URL": ""})
+    page = stack.page(browser, "olga", "operator", viewport=PHONE, bypass_csp=True)
+    page.goto("/judge/")
+    assert_fit_for_all(page)
+    page.get_by_role("link", name="fewer asks").click()
+    expect(page.get_by_text("may be as high as")).to_be_visible()
+    expect(page.get_by_text("rules on nothing while Drex is on")).to_be_visible()
+    assert_fit_for_all(page)
+    page.get_by_role("button", name="Apply as a new policy version").click()
+    expect(page.get_by_text("olga applied this to mailer as policy version 2")).to_be_visible()
+
+
 def test_the_pages_are_accessible_and_fit_a_phone(stack, browser):
-    phone = {"width": 390, "height": 800}
-    page = stack.page(browser, "olga", "operator", viewport=phone, bypass_csp=True)
+    page = stack.page(browser, "olga", "operator", viewport=PHONE, bypass_csp=True)
     ((call,),) = stack.sql("SELECT id FROM runs_call WHERE name = 'click'")
     for path in ("history/", f"history/{call}/", "insights/", "policy/support/?tool=*&action=ask"):
         page.goto(f"/{path}")
-        found = Axe().run(page)
-        assert not found.violations_count, found.generate_report()
-        assert page.evaluate("document.documentElement.scrollWidth") == phone["width"], path
+        assert_fit_for_all(page)
+    page.goto("/history/?tool=click")
+    expect(page.get_by_label("Tool")).to_be_visible()
+    expect(page.get_by_label("Reviewer")).to_be_hidden()
+    page.get_by_role("button", name="More filters").click()
+    expect(page.get_by_label("Reviewer")).to_be_visible()

@@ -136,7 +136,7 @@ INBOX = [{"description": "Any thoughts?"}]
             "elicitation",
             ELICITATION,
             ASKS_NAME,
-            {ACTION: '"decline"', NAME: ""},
+            {ACTION: '"decline"', NAME: "Ann"},
             {"responses": {"who": {"action": "decline"}}},
         ),
     ],
@@ -149,6 +149,14 @@ def test_each_kind_of_question_is_answered_in_its_own_shape(
     assert post(rita, question, "answer", **sent).status_code == 204
     assert (question.status, question.answer) == ("answered", answer)
     assert post(rita, question, "answer", **sent).status_code == 409
+
+
+def test_a_servers_request_is_put_in_its_own_words_and_a_missing_field_is_named(rita):
+    question = ask(ELICITATION, ASKS_NAME, kind="elicitation")
+    assert "Reply to “Your name?”" in rita.get(f"/interrupts/{question.id}/").text
+    for action, wrong in (('"accept"', NAME), ("", ACTION)):
+        response = post(rita, question, "answer", **{ACTION: action, NAME: ""})
+        assert list(response.context["form"].errors) == [wrong]
 
 
 def test_an_answer_that_breaks_the_schema_is_not_sent(rita):

@@ -198,3 +198,12 @@ def test_the_number_of_queries_does_not_grow_with_the_queue(rita, monkeypatch):
 )
 def test_the_point_of_a_click_is_found_in_the_usual_shapes(args, point):
     assert click_point(args) == point
+
+
+def test_operators_alone_are_told_that_drex_fails_on_whatever_page(sign_in, rita, monkeypatch):
+    monkeypatch.setenv("NACE_API_KEY", "unused")
+    hold(basis="judge_failed", judge_error="It is out of credit.", status="blocked")
+    olga = sign_in("olga", "operator")
+    for path in ("/", "/history/", "/insights/", "/policy/", "/judge/", "/admin/"):
+        assert "out of credit" in olga.get(path).text, path
+    assert "Drex failed" not in rita.get("/").text

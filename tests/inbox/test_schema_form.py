@@ -20,7 +20,7 @@ SCHEMA = {
         "speed": {"enum": ["slow", "fast"], "default": "slow"},
         "urgent": {"type": "boolean"},
         "to": {"$ref": "#/$defs/Address"},
-        "tags": {"type": "array", "items": {"type": "string"}},
+        "tags": {"type": "array", "items": {"type": "string"}, "maxItems": 3},
     },
     "required": ["amount", "to"],
 }
@@ -89,8 +89,35 @@ def test_null_and_empty_are_different_answers(before, changes, after):
     assert submit(SCHEMA, ARGS | {"note": before}, **changes).value == ARGS | {"note": after}
 
 
+@pytest.mark.parametrize(
+    ("item", "before", "shown", "typed", "after"),
+    [
+        ("string", ["a", "7"], "a\n7", " b \n\n7\n", ["b", "7"]),
+        ("string", ["a"], "a", "", []),
+        ("string", [], "", "a, b", ["a, b"]),
+        ("number", [1, 2.0], "1\n2.0", "1\n2.0\n3", [1, 2.0, 3]),
+        ("string", [" a", ""], '[\n  " a",\n  ""\n]', '[" a"]', [" a"]),
+    ],
+)
+def test_a_list_is_edited_as_lines_unless_they_would_change_it(item, before, shown, typed, after):
+    schema = {"properties": {"to": {"type": "array", "items": {"type": item}}}}
+    assert SchemaForm(schema, {"to": before}).fields["arg-to"].initial == shown
+    assert canonical(submit(schema, {"to": before}, to=typed).value) == canonical({"to": after})
+
+
+def test_a_list_of_objects_has_a_control_for_each_member():
+    stops = {"type": "array", "items": {"$ref": "#/$defs/Address"}}
+    schema = {"$defs": SCHEMA["$defs"], "properties": {"stops": stops}}
+    value = {"stops": [{"city": "Oslo"}, {"city": "Rome"}]}
+    names = {field.label: name[4:] for name, field in SchemaForm(schema, value).fields.items()}
+    form = submit(schema, value, **{names["stops[1].city"]: "Bern"})
+    assert form.value == {"stops": [{"city": "Oslo"}, {"city": "Bern"}]}
+    form = submit(schema, value, **{names["stops[1].zip"]: "1234567"})
+    assert list(form.errors) == [f"arg-{names['stops[1].zip']}"]
+
+
 def test_errors_appear_at_their_fields():
-    form = submit(SCHEMA, ARGS, amount="500", tags="[1]", **{"to.zip": "1234567"})
+    form = submit(SCHEMA, ARGS, amount="500", tags="a\nb\nc\nd", **{"to.zip": "1234567"})
     assert set(form.errors) == {"arg-amount", "arg-tags", "arg-to.zip"}
     assert "maximum of 100" in form.errors["arg-amount"][0]
 

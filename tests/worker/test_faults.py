@@ -58,6 +58,7 @@ def test_a_call_that_was_cut_off_runs_again_only_on_a_new_approval(world, wire):
     run, first = cut_off(world, wire)
     card = run.card()
     assert (card.basis, card.follows_id, wire.began) == ("unknown_outcome", first.id, [5])
+    assert card.concern == 1
     with pytest.raises(Conflict):
         run.approve(first)
     run.approve(card)

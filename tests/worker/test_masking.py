@@ -7,6 +7,7 @@ import pytest
 from django.core.management import call_command
 from django.test import Client
 from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import SecretStr
 
@@ -118,3 +119,16 @@ def test_a_later_run_keeps_the_threads_secrets_from_the_judge(world, drex):
     chatter = [{"role": "user", "content": text} for text in ["Well."] * 25 + ["Go on."]]
     world.send(run.agent, {"messages": chatter}, run.thread_id).ends()
     assert drex.requests[-1]["state"]["original_request"] == f"Sign in with {MASK}."
+
+
+def test_a_secret_field_of_the_input_reaches_neither_the_judge_nor_the_card(world, drex, reader):
+    class State(MessagesState):
+        token: str
+
+    drex.judge(risk=0.5)
+    builder = StateGraph(State).add_node("work", lambda state: say.invoke(state["token"]) and None)
+    fields = {"token": {"type": "string", "writeOnly": True}}
+    limits = {"input_schema": {"type": "object", "properties": fields}}
+    run = world.start(builder.add_edge(START, "work").compile(), {"token": CODE}, limits=limits)
+    assert run.card().args == {"text": CODE}
+    assert leaks(readable(reader, run) | {"judge": json.dumps(drex.requests)}) == []

@@ -22,7 +22,7 @@ from nace_review.inbox.queue import MAX_ROWS
 from nace_review.inbox.schema_fields import parse_json
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.inbox.text import counted, escaped, json_text
-from nace_review.inbox.views.desk import call_for, interrupt_for
+from nace_review.inbox.views.desk import call_for, question_for
 from nace_review.runs import access, actions
 from nace_review.runs.actions.decisions import checked_edit, what_became_of
 from nace_review.runs.masking import masker_of
@@ -119,7 +119,7 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
 @requires()
 @_explaining
 def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
-    found = interrupt_for(request, interrupt_id)
+    found = question_for(request, interrupt_id).interrupt
     if found.kind == Kind.BREAKPOINT:
         actions.answer(found.id, None, acting_user=request.actor)
         return HttpResponse(status=204)

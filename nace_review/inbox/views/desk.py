@@ -17,7 +17,7 @@ from nace_review.accounts.roles import Role
 from nace_review.inbox import questions
 from nace_review.inbox.card import Card
 from nace_review.inbox.queue import MAX_ROWS, ORDERS, PAGE, Filters, Queue, queue_for
-from nace_review.runs import access, masking
+from nace_review.runs import access
 from nace_review.runs.models import Call, Interrupt
 
 
@@ -27,14 +27,9 @@ def call_for(request: ActorRequest, call_id: UUID | str) -> Call:
     return get_object_or_404(calls.defer(*unused), id=call_id)
 
 
-def interrupt_for(request: ActorRequest, interrupt_id: UUID | str) -> Interrupt:
-    """With its secrets masked, and those of its run's words."""
+def question_for(request: ActorRequest, interrupt_id: UUID | str) -> questions.Question:
     interrupts = access.visible_interrupts(request.actor).select_related("run", "agent__policy")
-    found = get_object_or_404(interrupts, id=interrupt_id)
-    masker = masking.thread_masker(found.run.thread_id)
-    masking.conceal_interrupt(found, masker)
-    found.run.said = masker.text(found.run.said)
-    return found
+    return questions.Question(get_object_or_404(interrupts, id=interrupt_id))
 
 
 @require_safe
@@ -94,12 +89,12 @@ def _call_detail(request: ActorRequest, call_id: UUID | str) -> dict[str, Any]:
 
 
 def _interrupt_detail(request: ActorRequest, interrupt_id: UUID | str) -> dict[str, Any]:
-    found = interrupt_for(request, interrupt_id)
+    question = question_for(request, interrupt_id)
+    found = question.interrupt
     return _rights(request.actor, found) | {
         "detail": "inbox/interrupt.html",
         "interrupt": found,
-        "prompt": questions.prompt_of(found.kind, found.value),
-        "words": found.run.said[-1] if found.run.said else "",
+        "card": question,
         "form": questions.answer_form(found),
         "takes_text": questions.takes_text(found),
     }

@@ -1,5 +1,6 @@
 // The open card: loading it, keeping it current, its drafts, and the guard on deciding.
 
+import * as saved from "./saved.js";
 import { $, explain, parse, request } from "./server.js";
 
 const SEEN_MS = 600; // on screen for this long before it takes a decision
@@ -53,8 +54,19 @@ function adopt() {
   for (const part of pane.querySelectorAll("[data-live]")) sent.set(part, version(part));
   if (drafts.has(id()) && status() === "pending") $("#drafts").replaceWith(drafts.get(id()));
   drafts.delete(id());
+  const carried = saved.take(id());
+  if (carried && $(`[data-starts=${carried.kind}]`, pane)) resume(carried);
   rearm();
   settle();
+}
+
+function resume({ kind, fields }) {
+  const sent = new URLSearchParams(fields);
+  if (kind === "reject") $("#reject-message").value = sent.get("message");
+  // The server builds an edit's form again from what was typed. That step decides nothing.
+  sent.set("step", sent.get("mode"));
+  sent.set("csrfmiddlewaretoken", $("[name=csrfmiddlewaretoken]", pane).value);
+  start(kind, sent);
 }
 
 // Each rendering masks the CSRF token afresh, which is no reason to replace a part.
@@ -104,12 +116,12 @@ function enter(draft) {
   showGuard();
 }
 
-async function start(kind) {
+async function start(kind, typed) {
   const draft = $(`[data-draft=${kind}]`, pane);
   if (!draft.children.length) {
-    const answer = await request(draft.dataset.source);
+    const answer = await request(draft.dataset.source, typed);
     if (!draft.isConnected) return;
-    if (!answer.ok) return complain(explain(answer));
+    if (answer.isText || ![200, 422].includes(answer.status)) return complain(explain(answer));
     draft.replaceChildren(parse(answer.text));
   }
   for (const other of draft.parentElement.children) other.hidden = other !== draft;
@@ -173,6 +185,9 @@ pane.addEventListener("keydown", (event) => {
   if ((writing && sends) || (event.repeat && !writing)) event.preventDefault();
   if (writing && sends && !event.repeat) event.target.form.requestSubmit($(".form-actions button", event.target.form));
 });
+const save = () => saved.save([...drafts, [id(), status() === "pending" ? $("#drafts") : null]]);
+addEventListener("pagehide", save);
+document.addEventListener("visibilitychange", save); // A phone may drop a hidden tab without a word.
 document.addEventListener("visibilitychange", rearm);
 matchMedia("(max-width: 52rem)").addEventListener("change", rearm);
 

@@ -58,13 +58,18 @@ class Site:
         url = f"ws://127.0.0.1:{self.stack.port}/ws/inbox/"
         return connect(url, additional_headers=headers, proxy=None, open_timeout=30)
 
-    def desk(self, browser, name="rita", *groups, path="/", script=None, **options):
-        """An inbox that is live. A script error, an alert or a breach of the CSP fails the test."""
-        page = self.stack.page(browser, name, *groups or ["reviewer"], **options)
+    def page(self, browser, name, *groups, **options):
+        """A script error, an alert or a breach of the CSP fails the test."""
+        page = self.stack.page(browser, name, *groups, **options)
         self.pages.append(page)
         page.on("pageerror", lambda error: self.faults.append(error))
         page.on("dialog", lambda dialog: self.faults.append(dialog.message))
         page.on("console", lambda m: "Content Security" in m.text and self.faults.append(m.text))
+        return page
+
+    def desk(self, browser, name="rita", *groups, path="/", script=None, **options):
+        """An inbox that is live."""
+        page = self.page(browser, name, *groups or ["reviewer"], **options)
         if script:
             page.add_init_script(script)
         page.goto(path)

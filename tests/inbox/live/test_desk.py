@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from tests.inbox.live.agents.puppet import MARKUP
 from tests.inbox.live.site import button, rows, showing
+from tests.support.programs import wait_for
 
 PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True}
 # Presses A twice the moment that a card appears, as a finger still on the key would.
@@ -55,6 +56,35 @@ def test_two_reviewers_at_once_and_a_draft_that_survives(site, browser):
     on_its_way[0].continue_()
     expect(rita.locator("#problem")).to_have_text("sam has already approved this call.")
     expect(sam.locator("#outcome")).to_contain_text('"amount": 5.0')
+
+
+def test_drafts_survive_a_reload_but_not_signing_out(site, browser):
+    call, other = site.hold(), site.hold("bo")
+    page = site.desk(browser, path=f"/calls/{other}/")
+    button(page, "Reject").click()
+    page.locator("#reject-message").fill("Not Bo.")
+    page.goto(f"/calls/{call}/")
+    button(page, "Edit").click()
+    page.get_by_label("amount", exact=True).fill("nine")
+    page.reload()
+    expect(page.get_by_label("amount", exact=True)).to_have_value("nine")
+    page.locator(f".queue-row[data-id='{other}'] a").click()
+    expect(page.locator("#reject-message")).to_have_value("Not Bo.")
+    assert [site.call(each)["status"] for each in (call, other)] == ["pending"] * 2
+    button(page, "Sign out").click()
+    page.wait_for_url("**/login/**")
+    page.wait_for_function("() => !JSON.stringify(sessionStorage).includes('Not Bo.')")
+
+
+def test_a_breakpoint_shows_what_the_run_did_and_goes_on(site, browser):
+    run = site.start("stepper", "Announce it.")
+    page = site.desk(browser)
+    expect(page.locator(".card")).to_contain_text("We launch on Monday.")
+    expect(page.locator(".card")).to_contain_text("Next step: publish")
+    button(page, "Continue the run").click()
+    expect(page.locator("#outcome")).to_contain_text("Answered by rita.")
+    done = wait_for(lambda: site.api.get(f"/api/v1/runs/{run}").json()["output"], what="its end")
+    assert done["messages"][-1]["content"] == "Published."
 
 
 def test_the_keyboard_does_everything_but_decide_a_card_unseen(site, browser):

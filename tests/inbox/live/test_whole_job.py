@@ -7,11 +7,10 @@ from playwright.sync_api import expect
 
 from nace_review.example import stories
 from tests.inbox.live.site import button, rows
-from tests.support.programs import wait_for
 
 
 @pytest.mark.parametrize("site", ["embedded", "scaled"], indirect=True)
-def test_a_run_is_held_shown_decided_and_resumed(site, browser):
+def test_a_run_is_started_held_shown_decided_and_resumed(site, browser):
     def shop(sql):
         with closing(sqlite3.connect(site.stack.data_dir / "example-shop.sqlite3")) as database:
             return [row[0] for row in database.execute(sql)]
@@ -20,7 +19,13 @@ def test_a_run_is_held_shown_decided_and_resumed(site, browser):
         return [*map(json.loads, shop(f"SELECT received FROM activity WHERE tool = '{tool}'"))]
 
     def arrives(story):
-        run = site.start("support", story.request)
+        starter.goto("/runs/")
+        starter.get_by_role("link", name="Start a run").click()
+        starter.get_by_role("link", name="Support agent").click()
+        starter.get_by_label("Message").fill(story.request)
+        button(starter, "Start run").click()
+        expect(starter.get_by_text("Waiting for a reviewer")).to_be_visible()
+        run = starter.url.split("/")[-2]
         for tab in (page, other_tab):
             expect(rows(tab)).to_have_count(1)
             expect(tab).to_have_title("(1) Inbox · Nace Review")
@@ -29,15 +34,13 @@ def test_a_run_is_held_shown_decided_and_resumed(site, browser):
         return run
 
     def ends(run):
-        def read():
-            return site.api.get(f"/api/v1/runs/{run}").json()
-
-        wait_for(lambda: read()["status"] == "succeeded", what="the run's end")
+        expect(starter.locator(".page-header")).to_contain_text("Succeeded")
         for tab in (page, other_tab):
             expect(rows(tab)).to_have_count(0)
-        return json.dumps(read()["output"])
+        return json.dumps(site.api.get(f"/api/v1/runs/{run}").json()["output"])
 
     page, other_tab = site.desk(browser), site.desk(browser)
+    starter = site.page(browser, "dev", "developer")
     outcome = page.locator("#outcome")
 
     run = arrives(stories.WIRE_TRANSFER)

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain.agents import create_agent
 from langchain_core.tools import StructuredTool, tool
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 from gate.testing import ScriptedChatModel, tool_call
@@ -46,3 +47,11 @@ def next_turn(messages):
 
 
 graph = create_agent(ScriptedChatModel(next_turn), [pay, read, consult, marked_up])
+stepper = (
+    StateGraph(MessagesState)
+    .add_node("draft", lambda _: {"messages": [("ai", "We launch on Monday.")]})
+    .add_node("publish", lambda _: {"messages": [("ai", "Published.")]})
+    .add_edge(START, "draft")
+    .add_edge("draft", "publish")
+    .compile(interrupt_before=["publish"])
+)
