@@ -98,7 +98,7 @@ def decide_as_sent(request: HttpRequest, actor: Actor, call_id: UUID) -> Call:
 
 @router.get("/calls", response=shapes.answers(shapes.Page[shapes.Call]))
 def list_calls(request: ApiRequest, asked: Query[CallQuery]) -> HttpResponse:
-    return asked.page(find_calls(request.auth, asked), show_row)
+    return asked.page(request, find_calls(request.auth, asked), show_row)
 
 
 @router.get("/calls/{id}", response=shapes.answers(shapes.Call))

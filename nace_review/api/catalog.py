@@ -39,7 +39,7 @@ def list_threads(request: ApiRequest, asked: Query[ThreadQuery]) -> HttpResponse
     found = latest.values(
         "id", "thread_id", "status", slug=F("agent__slug"), begun=F("thread__created_at")
     )
-    return asked.page(asked.cut(found), _show_thread, cursor="latest_run")
+    return asked.page(request, asked.cut(found), _show_thread, cursor="latest_run")
 
 
 def _show_thread(run: dict[str, Any]) -> dict[str, Any]:

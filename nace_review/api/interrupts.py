@@ -59,7 +59,9 @@ def interrupt_shower() -> Callable[[Any], dict[str, Any]]:
 def list_interrupts(request: ApiRequest, asked: Query[InterruptQuery]) -> HttpResponse:
     """An interrupt that asks about tool calls is listed under calls instead."""
     filters = {"run": asked.run, "agent__slug": asked.agent, "status": asked.status}
-    return asked.page(asked.cut(find_interrupts(request.auth, **filters)), interrupt_shower())
+    return asked.page(
+        request, asked.cut(find_interrupts(request.auth, **filters)), interrupt_shower()
+    )
 
 
 @router.get("/interrupts/{id}", response=shapes.answers(shapes.Interrupt))

@@ -5,10 +5,12 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from pydantic import BaseModel, Field
 
+from gate.values import clip
 from nace_review.api.wire import reply
+from nace_review.errors import Invalid
 
 MAX_LIMIT = 1000
 Slug = Annotated[str, Field(pattern=r"^[^\x00]*$", max_length=200)]
@@ -27,8 +29,17 @@ class Paging(BaseModel):
         return list(rows.order_by("id" if oldest else "-id")[: self.limit + 1])
 
     def page(
-        self, rows: Sequence[Any], show: Callable[[Any], dict[str, Any]], cursor: str = "id"
+        self,
+        request: HttpRequest,
+        rows: Sequence[Any],
+        show: Callable[[Any], dict[str, Any]],
+        cursor: str = "id",
     ) -> HttpResponse:
+        known = type(self).model_fields
+        if unknown := [name for name in request.GET if name not in known]:
+            # Ignoring a mistyped filter would hand a script more than it meant to act on.
+            fault = f"There is no such parameter. This list takes: {', '.join(known)}."
+            raise Invalid({clip(unknown[0], 100): fault})
         items = [show(row) for row in rows[: self.limit]]
         return reply(
             {"items": items, "next": items[-1][cursor] if len(rows) > self.limit else None}

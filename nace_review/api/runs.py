@@ -106,7 +106,7 @@ def list_runs(request: ApiRequest, asked: Query[RunQuery]) -> HttpResponse:
     found = asked.cut(runs.defer(*_LARGE, "output", "traceback").annotate(slug=F("agent__slug")))
     for run in found:
         run.output, run.traceback = None, ""
-    return asked.page(found, lambda run: show_run(run, run.slug, request.auth))
+    return asked.page(request, found, lambda run: show_run(run, run.slug, request.auth))
 
 
 @router.get("/runs/{id}", response=shapes.answers(shapes.Run))

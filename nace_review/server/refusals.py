@@ -9,7 +9,7 @@ from nace_review.server.headers import Handler
 
 def as_json(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     status = response.status_code
-    if status < 400 or not request.path.startswith("/api/"):
+    if status < 400 or not f"{request.path}/".startswith("/api/"):
         return response
     if response.get("Content-Type", "").startswith("application/json"):
         return response

@@ -107,3 +107,9 @@ def test_an_input_that_its_schema_marks_secret_is_masked_in_the_output(dev, bill
     run = dev.post("/runs", HELLO | {"input": {"pin": "hunter2"}}).json()
     Run.objects.update(status="succeeded", output={"pin": "hunter2"})
     assert dev.get(f"/runs/{run['id']}").json()["output"] == {"pin": MASK}
+
+
+@pytest.mark.parametrize("route", ["/runs", "/calls", "/interrupts", "/threads"])
+def test_a_mistyped_filter_is_refused_and_not_ignored(olga, route):
+    response = olga.get(route, agnet="billing")
+    assert (response.status_code, list(response.json()["fields"])) == (422, ["agnet"])
