@@ -23,6 +23,7 @@ class Call:
     key: str = ""
     step: str = ""  # the checkpointed graph task that a replay would start again
     in_place: bool = False  # made where a pause can't work
+    counted: bool = False  # it has no id that a replay would use again, so its turn stands in
     via: str = ""  # the subagent or subgraph that made it
     parent: str = ""  # the key of the call whose tool made it
 

@@ -9,18 +9,18 @@ from typing import Any, cast
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
-from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
-from langgraph.types import Interrupt
 
 from gate import replies
 from gate.binding import Binding, Bound, Drifted, declares_read_only, schema_of
 from gate.call import Call
-from gate.errors import Halted, Unstorable
+from gate.errors import Halted, ToolDenied, Unstorable
+from gate.graphs import GraphBubbleUp, GraphInterrupt, Interrupt, ParentCommand, is_invalid_resume
 from gate.ledger import CLEARED, Entry, Execution, Ledger, Outcome, Status
 from gate.messages import Message, read_content, read_messages
 from gate.modes import Mode
-from gate.places import Pause, Place, Step, at
+from gate.places import Pause, Place, Step, at, paused_by
 from gate.scene import Memo, Scene
+from gate.scopes import Scope
 from gate.values import plain
 
 Body = Callable[[Bound], Awaitable[Any]]
@@ -48,6 +48,7 @@ class Gate:
         self.outputs = list(outputs)
         self.root = Place(self, Step(""))
         self.held: dict[str, Entry] = {}  # the calls that paused their graph, by key
+        self.askers: dict[str, str] = {}  # the subagent that raised each interrupt, by its id
         self.closed = False
         self._active: dict[str, object] = {}
         self._memo: Memo = {}
@@ -94,14 +95,31 @@ class Gate:
             call = self._call(place, binding)
         except Unstorable as error:
             raise Halted(f"The call to {tool.name} can't be stored. {error}") from error
-        if binding.bound.error:
+        if binding.unfit:
             return await body(binding.bound)  # which fails as the tool's author chose
-        # A twin of this call may be in flight. It goes first, and this one gets its outcome.
+        try:
+            result = await self._in_turn(mode, place, call, binding, body)
+        except Pause:
+            # A task group cancels its other tasks at the first error, even in the midst of a write.
+            if not mode.stalls_a_loop:
+                await mode.until(lambda: not place.step.writing)
+            raise
+        if tool_call_id and tool_call_id not in place.call_ids:
+            place.tally.answered(tool_call_id)
+        return result
+
+    async def _in_turn(
+        self, mode: Mode, place: Place, call: Call, binding: Binding, body: Body
+    ) -> Any:
+        """A twin of this call may be in flight. It goes first, and this one gets its outcome."""
         mine = object()
         await mode.until(lambda: self._active.setdefault(call.key, mine) is mine)
+        if not call.read_only:
+            place.step.writing.add(call.key)
         try:
             return await self._decide_and_run(mode, place, call, binding, body)
         finally:
+            place.step.writing.discard(call.key)
             del self._active[call.key]
 
     def _call(self, place: Place, binding: Binding) -> Call:
@@ -115,10 +133,11 @@ class Gate:
             read_only=declares_read_only(tool),
             confirmed=not (tool.metadata or {}).get(UNCONFIRMED),
             given=given,
-            key=place.step.key(place, tool.name, given, binding.tool_call_id),
+            key=place.key(tool.name, given, binding.tool_call_id),
             step=place.step.namespace,
             in_place=not place.pausable,
-            via=" › ".join(place.agents),
+            counted=place.counts(binding.tool_call_id),
+            via=place.via,
             parent=place.parent.key if place.parent else "",
         )
 
@@ -134,22 +153,33 @@ class Gate:
     ) -> Any:
         entry = await self.ledger.open(mode, call, self._scene(place))
         if entry.status is Status.PENDING:
-            if place.pausable:
+            if place.pausable and (not entry.in_place or mode.stalls_a_loop):
                 raise self._hold(place.step, call, entry)
             entry = await self.ledger.wait(mode, entry)
         if entry.status not in CLEARED:
             return replies.refusal(call, entry)
         if entry.execution in (Execution.SUCCEEDED, Execution.FAILED):
-            return replies.repeat(call, await self.ledger.outcome(mode, entry))
+            outcome = await self.ledger.outcome(mode, entry)
+            if outcome.execution is not Execution.NOT_RUN:
+                return replies.repeat(call, outcome)
         try:
             binding = binding.as_decided(entry.args, entry.edited_args)
         except Drifted as drift:
             return replies.refusal(call, await self.ledger.refuse(mode, entry, str(drift)))
+        scope = await self._scope(mode, place, call, entry)
         if entry.execution is not Execution.STARTED:
             entry = await self.ledger.start(mode, entry, binding.args)
             if entry.status not in CLEARED:
                 return replies.refusal(call, entry)
-        return await self._run(mode, place, call, entry, binding.bound, body)
+        return await self._run(mode, replace(place, scope=scope), call, entry, binding.bound, body)
+
+    async def _scope(self, mode: Mode, place: Place, call: Call, entry: Entry) -> Scope | None:
+        alone = not call.counted and len(place.call_ids) == 1
+        if alone or not (place.durable and place.tasks):
+            return None
+        paused = entry.execution is Execution.SUSPENDED
+        earlier = (await self.ledger.outcome(mode, entry)).result if paused else None
+        return Scope(call.key, place.tasks[-1], earlier or ())
 
     def _hold(self, step: Step, call: Call, entry: Entry) -> Pause:
         interrupt = Interrupt(replies.approval_request(call, entry.verdict), id=entry.key)
@@ -167,11 +197,21 @@ class Gate:
             with at(inside):
                 result = await body(bound)
         except BaseException as error:
-            await self.ledger.finish(mode, entry, Outcome(_execution_of(error), error=error))
-            if isinstance(error, GraphInterrupt) and place.pausable:
-                place.step.interrupts.update((each.id, each) for each in error.args[0])
-                raise Pause(*error.args[0]) from None
-            raise
+            if isinstance(error, ToolDenied) and call.tool_call_id:
+                return await self._finish(mode, call, entry, replies.stopped_by(call, error))
+            scope = place.scope
+            answers = scope and (scope.earlier if is_invalid_resume(error) else scope.answers)
+            await self.ledger.finish(mode, entry, Outcome(_execution_of(error), answers, error))
+            if not isinstance(error, GraphInterrupt):
+                raise
+            raised = scope.claimed(error.args[0]) if scope else error.args[0]
+            if not place.pausable:
+                raise GraphInterrupt(raised) from None
+            place.step.interrupts.update((each.id, each) for each in raised)
+            raise Pause(*raised) from None
+        return await self._finish(mode, call, entry, result)
+
+    async def _finish(self, mode: Mode, call: Call, entry: Entry, result: Any) -> Any:
         failed = isinstance(result, ToolMessage) and result.status == "error"
         if entry.message:
             result = replies.with_note(result, call, entry.message)
@@ -195,7 +235,7 @@ def output_of(name: str, result: Any) -> Message:
 def _execution_of(error: BaseException) -> Execution:
     if isinstance(error, ParentCommand):
         return Execution.SUCCEEDED  # its way of returning a command to the graph above
-    if isinstance(error, Pause | GraphBubbleUp) or is_invalid_resume(error):
+    if isinstance(error, GraphBubbleUp) or paused_by(error) is not None or is_invalid_resume(error):
         return Execution.SUSPENDED
     # Cancelled or halted in the middle: nobody can say how far it got.
     return Execution.FAILED if isinstance(error, Exception | SystemExit) else Execution.UNKNOWN

@@ -48,12 +48,13 @@ class Entry:
     verdict: Verdict | None = None
     code: str = ""  # of a refusal, such as "deny.rejected"
     message: str = ""  # what the model is told of a refusal or an edit
+    in_place: bool = False  # if it is held, it must wait and not pause
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
     execution: Execution
-    result: Any = None
+    result: Any = None  # of a suspended call: the answers to its own questions so far
     error: BaseException | None = None
 
 
@@ -75,7 +76,7 @@ class Ledger(Protocol):
     async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None: ...
 
     async def outcome(self, mode: Mode, entry: Entry) -> Outcome:
-        """How a finished call ended, for a replay."""
+        """How a call ended or paused, for a replay. `NOT_RUN` has a read made again."""
 
     async def withdraw(self, mode: Mode, entries: list[Entry]) -> None:
         """Takes back held calls that nothing waits for any more."""

@@ -18,6 +18,11 @@ class Mode(Enum):
     BLOCKING = "blocking"
     ASYNC = "async"
 
+    @property
+    def stalls_a_loop(self) -> bool:
+        """Whether waiting here would hold up an event loop, as `invoke` in async code does."""
+        return self is Mode.BLOCKING and asyncio._get_running_loop() is not None
+
     async def either(
         self, blocking: Callable[..., T], awaitable: Callable[..., Awaitable[T]], *args: Any
     ) -> T:

@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import BaseMessage
-from langgraph.config import get_config
-from langgraph.types import Interrupt
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from gate.call import Call
+from gate.graphs import GraphInterrupt, Interrupt
 from gate.ledger import Entry
+from gate.scopes import Scope
 from gate.values import digest
 
 if TYPE_CHECKING:
@@ -30,6 +30,18 @@ class Pause(BaseException):
         self.interrupts = interrupts
 
 
+def paused_by(error: BaseException) -> list[Interrupt] | None:
+    """The interrupts that an error carries, if it is a pause. A task group wraps its tasks'."""
+    if isinstance(error, Pause):
+        return list(error.interrupts)
+    if isinstance(error, GraphInterrupt):
+        return list(error.args[0])
+    if isinstance(error, BaseExceptionGroup):
+        found = [each for each in map(paused_by, error.exceptions) if each is not None]
+        return [interrupt for each in found for interrupt in each] if found else None
+    return None
+
+
 class Step:
     """One execution of a checkpointed graph task: the unit that LangGraph replays."""
 
@@ -38,11 +50,10 @@ class Step:
         self.interrupts: dict[str, Interrupt] = {}
         self.held: list[Entry] = []
         self.in_flight: set[object] = set()
+        self.writing: set[str] = set()  # the keys of calls under way that are not read-only
+        self.stranded: set[str] = set()  # interrupts of inner graphs that keep no checkpoints
         self.paused = False
         self.completed = False
-        self._lock = threading.Lock()
-        self._counts: Counter[tuple[str, int]] = Counter()
-        self._keys: dict[tuple[str, ...], str] = {}
 
     @contextmanager
     def flight(self) -> Iterator[None]:
@@ -54,19 +65,42 @@ class Step:
         finally:
             self.in_flight.discard(mark)
 
-    def key(self, place: Place, name: str, given: Any, tool_call_id: str | None) -> str:
-        """The same on every replay of this step, and on every retry within it."""
-        likeness = digest(self.namespace, place.parent and place.parent.key, name, given)
-        if tool_call_id and place.pausable:
-            return digest(likeness, tool_call_id)
-        # No id, or one that a replay would make up anew: equal calls are told apart by counting.
-        identity = (place.namespace, likeness, tool_call_id or "")
+
+class Tally:
+    """Numbers a task's equal calls within their step. `outer` is that of the enclosing task."""
+
+    def __init__(self, outer: Tally | None = None) -> None:
+        self._outer = outer
+        self._lock = threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._issued: dict[tuple[str, int], int] = {}
+        self._open: dict[tuple[str, str], int] = {}
+
+    def number(self, likeness: str, tool_call_id: str | None = None) -> int:
+        """A call that is tried again under its id keeps its number."""
         with self._lock:
-            if not tool_call_id or identity not in self._keys:
-                counter = (likeness, _attempt())
-                self._counts[counter] += 1
-                self._keys[identity] = digest(likeness, self._counts[counter])
-            return self._keys[identity]
+            if tool_call_id and (likeness, tool_call_id) in self._open:
+                return self._open[likeness, tool_call_id]
+            self._counts[likeness] += 1
+            number = self._counts[likeness]
+            if self._outer:
+                if (likeness, number) not in self._issued:
+                    self._issued[likeness, number] = self._outer.number(likeness)
+                number = self._issued[likeness, number]
+            if tool_call_id:
+                self._open[likeness, tool_call_id] = number
+            return number
+
+    def answered(self, tool_call_id: str) -> None:
+        """If this id comes again, a model has reused it for a new call."""
+        with self._lock:
+            self._open = {key: n for key, n in self._open.items() if key[1] != tool_call_id}
+
+    def start_over(self) -> None:
+        """The task's retry policy runs it again, and its calls get the numbers that they had."""
+        with self._lock:
+            self._counts.clear()
+            self._open.clear()
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +113,25 @@ class Place:
     tasks: tuple[Any, ...] = ()  # the graph tasks that enclose this place, outermost first
     parent: Call | None = None  # the call whose tool is running
     agents: tuple[str, ...] = ()  # the subagents and subgraphs passed on the way
+    call_ids: tuple[str, ...] = ()  # of the calls that the task was given to make
+    scope: Scope | None = None  # of the running tool, if it shares its task with other work
+    tally: Tally = field(default_factory=Tally)
+
+    @property
+    def via(self) -> str:
+        return " › ".join(self.agents)
+
+    def counts(self, tool_call_id: str | None) -> bool:
+        """Whether a call has no id, or one that a model would make up anew on a replay."""
+        return not (self.pausable and self.call_ids.count(tool_call_id or "") == 1)
+
+    def key(self, name: str, given: Any, tool_call_id: str | None) -> str:
+        """The same on every replay of the step, and on every retry within it."""
+        likeness = digest(self.step.namespace, self.parent and self.parent.key, name, given)
+        if self.counts(tool_call_id):
+            shared = self.call_ids.count(tool_call_id or "") > 1  # so it tells no call from another
+            return digest(likeness, self.tally.number(likeness, None if shared else tool_call_id))
+        return digest(likeness, tool_call_id)
 
     def history(self) -> list[Any]:
         """The messages of every enclosing graph, outermost first."""
@@ -106,13 +159,24 @@ def at(place: Place | None) -> Iterator[None]:
         here.reset(token)
 
 
-def _attempt() -> int:
-    """A node's retry policy starts it over, so its calls are counted from one again."""
-    try:
-        attempt: int = get_config()["configurable"]["__pregel_runtime"].execution_info.node_attempt
-    except (RuntimeError, KeyError, AttributeError):
-        return 1
-    return attempt
+def call_ids_in(state: Any, depth: int = 1) -> tuple[str, ...]:
+    """The ids of the tool calls in a task's input: a model's last turn, or calls sent to it."""
+    found: list[Any] = []
+    if isinstance(state, AIMessage):
+        found = [call["id"] for call in state.tool_calls]
+    elif isinstance(state, dict) and {"id", "name", "args"} <= state.keys():
+        found = [state["id"]]
+    elif isinstance(state, list):
+        for item in reversed(state):
+            found += (ids := call_ids_in(item, 0))
+            if not (isinstance(item, ToolMessage) or (ids and isinstance(item, dict))):
+                break
+    elif depth:
+        fields = state if isinstance(state, dict) else getattr(state, "__dict__", {})
+        wanted = (v for v in fields.values() if isinstance(v, list | dict | AIMessage))
+        turns = {call_ids_in(value, depth - 1) for value in wanted}  # one may be in two fields
+        found = [each for turn in turns for each in turn]
+    return tuple(each for each in found if each and isinstance(each, str))
 
 
 def _messages_of(task: Any) -> list[Any]:

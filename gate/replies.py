@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from langchain_core.messages import ToolMessage
-from langgraph.types import Command
 
 from gate.call import Call
 from gate.errors import ToolDenied
+from gate.graphs import Command
 from gate.ledger import Entry, Outcome
 from gate.verdict import Verdict
 
@@ -41,13 +41,19 @@ def refusal(call: Call, entry: Entry) -> ToolMessage:
     )
 
 
+def stopped_by(call: Call, denied: ToolDenied) -> ToolMessage:
+    """For a model's call whose tool made a call that was refused. The run goes on."""
+    text = f"{denied.code}: This tool stopped part-way, at a call of its own. {denied.reason}"
+    return ToolMessage(text, name=call.name, tool_call_id=call.tool_call_id, status="error")
+
+
 def repeat(call: Call, outcome: Outcome) -> Any:
     """Ends as the call did when it really ran."""
     if outcome.error:
         raise outcome.error
-    if call.in_place and call.tool_call_id:
-        for message in messages_in(outcome.result)[:1]:
-            message.tool_call_id = call.tool_call_id  # a replayed model makes up new ids
+    messages = messages_in(outcome.result) if call.counted and call.tool_call_id else []
+    if messages and all(message.tool_call_id != call.tool_call_id for message in messages):
+        messages[-1].tool_call_id = str(call.tool_call_id)  # a replayed model makes up new ids
     return outcome.result
 
 

@@ -6,10 +6,13 @@ import dataclasses
 import hashlib
 import json
 import math
+import re
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, time
 from enum import Enum
+from pathlib import PurePath
 from typing import Any
 
 from pydantic import BaseModel, RootModel
@@ -17,6 +20,7 @@ from pydantic import BaseModel, RootModel
 from gate.errors import Unstorable
 
 MAX_DEPTH = 100
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+(?=[>;])")
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -51,22 +55,47 @@ def _unwrap(value: Any) -> Any:
         return value.root
     if isinstance(value, BaseModel):
         # Not model_dump(): a serializer or `exclude` would hide what the tool will get.
-        fields = type(value).model_fields
-        return {(name in fields and fields[name].alias) or name: item for name, item in value}
+        return _fields_of(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if hasattr(value, "__fields_set__"):  # a pydantic 1 model
-        return dict(value)
+        return _fields_of(value)
     if hasattr(value, "get_secret_value"):
         return value.get_secret_value()
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, int):
         return int(value)
+    if isinstance(value, bytes | bytearray):
+        with suppress(UnicodeDecodeError):
+            return value.decode()  # as a model writes it, and as pydantic reads it back
+    if hasattr(type(value), "__array__"):  # the text of an array or a table leaves items out
+        return value.to_dict() if hasattr(value, "to_dict") else value.__array__().tolist()
     kind: Any = type(value)
     if kind.__repr__ is object.__repr__ and kind.__str__ is object.__str__:
         return f"<{kind.__name__} object>"  # its address would differ on every replay
-    return str.__str__(str(value))
+    text = str.__str__(str(value))
+    return text if isinstance(value, str | bytes | PurePath) else _ADDRESS.sub("", text)
+
+
+def _fields_of(model: Any) -> dict[str, Any]:
+    names = aliases_of(type(model))
+    return {names.get(name, [name])[0]: item for name, item in model}
+
+
+def aliases_of(model: Any) -> dict[str, list[str]]:
+    """The keys under which a pydantic model reads each field that has an alias, best first."""
+    if not isinstance(model, type):
+        return {}
+    if not issubclass(model, BaseModel):
+        fields = getattr(model, "__fields__", {})
+        return {name: [field.alias] for name, field in fields.items() if field.alias != name}
+    found = {}
+    for name, field in model.model_fields.items():
+        choices = getattr(field.validation_alias, "choices", [field.validation_alias])
+        if keys := [key for key in choices if isinstance(key, str)]:
+            found[name] = keys
+    return found
 
 
 def canonical(value: Any) -> str:
@@ -112,3 +141,42 @@ def keep_unchanged(before: Any, after: Any) -> Any:
     if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
         return list(map(keep_unchanged, before, after))
     return before if same(before, after) else after
+
+
+def reworded(given: Any, shown: Any, target: Any, *, spell_out: bool = False) -> Any:
+    """Input for `target` that keeps the caller's own wording wherever that already gives it.
+
+    `given` was parsed into `shown`. With `spell_out`, values that the parse made up are written
+    out, and keys that it did not keep are dropped.
+    """
+    if same(shown, target):
+        return given
+    if isinstance(shown, dict) and isinstance(target, dict):
+        source = given if given is None or isinstance(given, Mapping) else _unwrap(given)
+        if not isinstance(source, Mapping):
+            return target
+        keys = {_key(key, source): key for key in source}
+        merged = (
+            {} if spell_out else {k: source[k] for name, k in keys.items() if name not in shown}
+        )
+        for name, value in target.items():
+            if name in keys and name in shown:
+                old = source[keys[name]]
+                merged[keys[name]] = reworded(old, shown[name], value, spell_out=spell_out)
+            elif spell_out or name not in shown or not same(shown[name], value):
+                merged[name] = value
+        return merged
+    lists = isinstance(shown, list) and isinstance(target, list)
+    if not (lists and type(given) in (list, tuple) and len(given) == len(shown)):
+        return target
+    moved = dict(zip(map(canonical, shown), given, strict=True))
+
+    def item(place: int, value: Any) -> Any:
+        aligned = len(shown) == len(target)
+        if canonical(value) in moved and not (aligned and same(shown[place], value)):
+            return moved[canonical(value)]
+        return (
+            reworded(given[place], shown[place], value, spell_out=spell_out) if aligned else value
+        )
+
+    return type(given)(item(*pair) for pair in enumerate(target))

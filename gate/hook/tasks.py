@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
-from langgraph.pregel import _runner
+from langgraph.pregel import _retry, _runner
 from langgraph.types import _interrupt_id
 
+from gate.errors import Halted
 from gate.hook.tools import current_place
 from gate.modes import Mode, finish
-from gate.places import Pause, Place, Step, at
+from gate.places import Place, Step, Tally, at, call_ids_in, paused_by
+from gate.scopes import PAD
 
 
 def install() -> None:
@@ -34,30 +37,52 @@ def install() -> None:
             return await arun(task, *args, **options)
         return await _run(Mode.ASYNC, outer, task, lambda: arun(task, *args, **options))
 
+    retry: Any = _retry
+    reset = retry._reset_interrupt_counter
+
+    def before_retry(config: Any) -> Any:
+        if place := current_place():
+            place.tally.start_over()
+        return reset(config)
+
     runner.run_with_retry, runner.arun_with_retry = run_task, arun_task
+    retry._reset_interrupt_counter = before_retry
 
 
 async def _run(mode: Mode, outer: Place, task: Any, body: Callable[[], Awaitable[Any]]) -> Any:
     place = _enter(outer, task)
     if not place.pausable:
-        with at(place):
-            return await body()
+        try:
+            with at(place):
+                return await body()
+        except GraphInterrupt as pause:
+            if place.step.namespace:
+                place.step.stranded.update(each.id for each in pause.args[0])
+            raise
     step = place.step
     _drop_reused_answer(task.config["configurable"])
+    _count_by_scope(task.config["configurable"][PAD])
     try:
         with at(place):
             result = await body()
-    except (Pause, GraphInterrupt) as pause:
-        own = pause.interrupts if isinstance(pause, Pause) else pause.args[0]
+    except BaseException as error:
+        if (own := paused_by(error)) is None:
+            if isinstance(error, Exception):
+                await _complete(mode, place)
+            raise
+        if any(each.id in step.stranded for each in own):
+            raise Halted(
+                "An inner graph that keeps no checkpoints raised an interrupt, so no answer could "
+                "reach it. Compile it without `checkpointer=False`."
+            ) from None
         # Siblings finish and are recorded first, so that all of a turn's cards come together.
         await mode.until(lambda: not step.in_flight)
         step.paused = True
         outer.step.held += step.held
+        for each in own:
+            place.gate.askers.setdefault(each.id, place.via)
         interrupts = {each.id: each for each in own} | step.interrupts
         raise GraphInterrupt(tuple(interrupts.values())) from None
-    except Exception:
-        await _complete(mode, place)
-        raise
     await _complete(mode, place)
     return result
 
@@ -88,6 +113,9 @@ def _enter(outer: Place, task: Any) -> Place:
         namespace=namespace,
         tasks=(*outer.tasks, task),
         agents=agents,
+        scope=None,
+        call_ids=call_ids_in(task.input),
+        tally=Tally(None if durable else outer.tally),
     )
 
 
@@ -102,12 +130,23 @@ def _name(outer: Place, task: Any) -> str:
     return outer.parent.name if outer.parent and in_tool else str(outer.tasks[-1].name)
 
 
+def _count_by_scope(pad: Any) -> None:
+    """On the task's own pad, since a tool may hand an inner graph the task's config."""
+
+    def number(name: str, by_task: Callable[[], int]) -> int:
+        place = current_place()
+        return place.scope.number(name) if place and place.scope else by_task()
+
+    for name in ("subgraph_counter", "call_counter"):
+        object.__setattr__(pad, name, partial(number, name, getattr(pad, name)))
+
+
 def _drop_reused_answer(settings: dict[str, Any]) -> None:
     """LangGraph gives the answer to a task's first question to its next, if that is sent again.
 
     After a crash it is sent again, since nobody can know that it had arrived.
     """
-    sent, answers = settings.get("__pregel_resume_map"), settings["__pregel_scratchpad"].resume
+    sent, answers = settings.get("__pregel_resume_map"), settings[PAD].resume
     if sent and len(answers) > 1:
         first, last = (_interrupt_id(settings["checkpoint_ns"], n) for n in (0, len(answers) - 1))
         if first in sent and last not in sent:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from langchain.agents.middleware import ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.tools import BaseTool
 
-from gate.binding import Binding, Drifted
+from gate.binding import Drifted, preview
 from gate.errors import ToolDenied
 from gate.values import plain, same
 
@@ -36,14 +36,7 @@ def edited_args(answer: Any, asked: Mapping[str, Any]) -> dict[str, Any] | None:
 def shown_args(request: ToolCallRequest) -> dict[str, Any]:
     """The arguments after the schema's coercion and defaults, or as given if they don't fit."""
     tool, args = request.tool, request.tool_call["args"]
-    if tool is not None:
-        binding = Binding.of(tool, args, request.tool_call["id"])
-        if not binding.bound.error:
-            return binding.args
-        # State and store are injected later, so parse without them.
-        with suppress(Exception):
-            return dict(plain(tool.tool_call_schema.model_validate(args)))  # type: ignore[union-attr]
-    return dict(plain(args))
+    return preview(tool, args, request.tool_call["id"]) if tool else dict(plain(args))
 
 
 class _Watch(BaseCallbackHandler):

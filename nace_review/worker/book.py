@@ -36,7 +36,10 @@ class Precedent:
 
 
 class Book:
-    def __init__(self, rows: Iterable[Row]) -> None:
+    """`crashed`: the run's last leg was cut off."""
+
+    def __init__(self, rows: Iterable[Row], *, crashed: bool = False) -> None:
+        self._crashed = crashed
         self.rows: dict[UUID, Row] = {}
         self._keys: dict[str, UUID] = {}
         self._alike: defaultdict[str, set[UUID]] = defaultdict(set)
@@ -44,9 +47,12 @@ class Book:
             self.note(row)
         self._met: set[UUID] = set()
         self._ran_before: defaultdict[str, list[Row]] = defaultdict(list)
+        self._held_before: defaultdict[str, list[Row]] = defaultdict(list)
         for row in self.rows.values():
             if row.execution not in (Execution.NOT_RUN, Execution.SUSPENDED):
                 self._ran_before[row.step].append(row)
+            elif row.deadline and row.step and row.status != Status.CANCELLED:
+                self._held_before[row.step].append(row)
 
     def note(self, row: Row) -> Row:
         self.rows[row.id] = row
@@ -71,15 +77,19 @@ class Book:
         waiting = self.where(execution=Execution.NOT_RUN, interrupt_id=None)
         return [row for row in waiting if row.status in _BY_A_PERSON and row.id not in self._met]
 
+    def passed_over(self, call: Call) -> list[Row]:
+        """Calls that the step had held, and that it has not made again before this new one."""
+        held = self._held_before.get(call.step, ()) if call.counted else ()
+        return [row for row in held if row.id not in self._met]
+
     def card_for(self, call: Call) -> Row | None:
         """An unused approval that the graph's own approval step got for this very call."""
         for row in self.where(step="", execution=Execution.NOT_RUN, name=call.name):
-            agreed = final_args(row)
             if (
                 row.interrupt_id
                 and row.status in CLEARED
                 and row.tool_call_id in (None, call.tool_call_id)
-                and (same(agreed, call.args) or same(agreed, call.given))
+                and _agrees(final_args(row), call)
             ):
                 return row
         return None
@@ -115,9 +125,9 @@ class Book:
         for row in self._ran_before.get(call.step, ()):
             if reads_only(row, policy) or not call.step:
                 continue
-            direct_twin = row.name == call.name and not row.tool_call_id
-            unmet = row.id not in self._met and (direct_twin or row.execution == Execution.UNKNOWN)
-            if row.in_place or unmet:
+            alike = row.name == call.name and call.counted
+            unsure = alike or row.execution == Execution.UNKNOWN or (row.in_place and call.in_place)
+            if (row.in_place and self._crashed) or (unsure and row.id not in self._met):
                 reason = (
                     f"Its step is starting over, and had already called {row.name} "
                     f"(outcome: {row.execution}). This may repeat that."
@@ -125,10 +135,15 @@ class Book:
                 return Ruling(Action.ASK, Basis.REPLAY, reason)
         return None
 
-    def entry(self, row: Row, policy: Policy, masker: Masker) -> Entry:
+    def entry(self, row: Row, policy: Policy, masker: Masker, *, confirmed: bool = True) -> Entry:
+        """`confirmed`: as in `Call`. Until it is, the tool does not count as read-only."""
         execution = Execution(row.execution)
         failed_read = execution is Execution.FAILED and row.status == Status.ALLOWED
-        if (failed_read or execution is Execution.UNKNOWN) and reads_only(row, policy):
+        if (
+            (failed_read or execution is Execution.UNKNOWN)
+            and confirmed
+            and reads_only(row, policy)
+        ):
             execution = Execution.NOT_RUN  # reading again does no harm
         earlier = self.rows.get(row.follows_id) if row.follows_id else None
         return Entry(
@@ -141,6 +156,7 @@ class Book:
             verdict=row.verdict and Verdict.from_json(row.verdict),
             code=_code(earlier if earlier and row.basis == Basis.REPEAT else row),
             message=_message(row, earlier, masker),
+            in_place=row.in_place,
         )
 
 
@@ -155,6 +171,15 @@ def reads_only(row: Row, policy: Policy) -> bool:
 def final_args(row: Row) -> dict[str, Any]:
     args: dict[str, Any] = row.args if row.edited_args is None else row.edited_args
     return args
+
+
+def _agrees(agreed: dict[str, Any], call: Call) -> bool:
+    """Whether each argument is as agreed, either as it was written or as the tool gets it."""
+    given = call.given or {}
+    return given.keys() & call.args.keys() <= agreed.keys() and all(
+        any(name in args and same(args[name], value) for args in (call.args, given))
+        for name, value in agreed.items()
+    )
 
 
 def _code(row: Row) -> str:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
@@ -12,6 +14,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from gate.call import Call
+from gate.errors import Halted
 from gate.gate import output_of
 from gate.judge import Judge, Judgement
 from gate.ledger import CLEARED, Entry, Execution, Outcome, Status
@@ -20,7 +23,7 @@ from gate.modes import Mode
 from gate.pipeline import Assessment, assess, weigh
 from gate.scene import Scene
 from gate.secrets import Masker
-from gate.values import canonical, clip
+from gate.values import canonical, clip, same
 from gate.verdict import Action, Basis, Ruling, Verdict
 from nace_review.runs.actions import calls, leases
 from nace_review.runs.actions.decisions import blocking_rule
@@ -45,7 +48,7 @@ class RunLedger:
     def __init__(self, keeper: Keeper, rows: Iterable[Row], judge: Judge | None) -> None:
         self.keeper = keeper
         self.lease = keeper.lease
-        self.book = Book(rows)
+        self.book = Book(rows, crashed=bool(self.lease.run.crashes))
         self.blobs = Blobs(self.lease)
         self.waiting: set[str] = set()  # the calls that wait in place
         self._judge = judge
@@ -75,7 +78,7 @@ class RunLedger:
         await mode.until(lambda: not self.keeper.checkpointing)
         if row := self.book.find(call.key):
             if row.execution == Execution.UNKNOWN and row.status in CLEARED:
-                if not reads_only(row, self.lease.policy):
+                if not (call.confirmed and reads_only(row, self.lease.policy)):
                     row = await self._ask_again(mode, row, call, scene, CUT_OFF)
             elif row.status == Status.CANCELLED:
                 ruling = Ruling(Action.ASK, Basis(row.basis), row.reason)
@@ -83,8 +86,8 @@ class RunLedger:
         elif row := self.book.card_for(call):
             await self._adopt(mode, row, call)
         else:
-            row = await self._rule(mode, call, scene)
-        return self.entry(row)
+            row = await self._new(mode, call, scene)
+        return self.book.entry(row, self.lease.policy, self.masker, confirmed=call.confirmed)
 
     async def card(
         self, mode: Mode, call: Call, scene: Scene, interrupt: Interrupt, choices: Iterable[str]
@@ -93,20 +96,32 @@ class RunLedger:
         await self._rule(mode, call, scene, interrupt_id=interrupt.id, choices=list(choices))
 
     async def wait(self, mode: Mode, entry: Entry) -> Entry:
-        if not _places_to_wait.acquire(blocking=False):
+        if mode.stalls_a_loop:
+            reason = (
+                "It needs a person, and can't wait here without stopping other runs. "
+                "In async code, call the tool with `await tool.ainvoke(...)`."
+            )
+            return await self.refuse(mode, entry, reason)
+        places = _places_to_wait
+        if not places.acquire(blocking=False):
             reason = "It needs a person, and too many calls on this worker already wait in place."
             return await self.refuse(mode, entry, reason)
         self.waiting.add(entry.id)
         try:
-            await self.keeper.do(mode, leases.set_waiting_in_place, self.lease, True)
+            await self.keeper.do(mode, leases.show_waiting_in_place, self.lease)
             row = self._row(entry)
             while row.status == Status.PENDING:
                 await mode.sleep(0.1)
                 row = await self.keeper.do(mode, calls.reread, self.lease, row.id)
+        except asyncio.CancelledError:  # its caller gave up, as on a timeout
+            with suppress(Halted):
+                await self.withdraw(mode, [entry])
+                await self.keeper.do(mode, leases.show_waiting_in_place, self.lease)
+            raise
         finally:
-            _places_to_wait.release()
+            places.release()
             self.waiting.discard(entry.id)
-        await self.keeper.do(mode, leases.set_waiting_in_place, self.lease, bool(self.waiting))
+        await self.keeper.do(mode, leases.show_waiting_in_place, self.lease)
         return self.entry(self.book.note(row))
 
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
@@ -124,7 +139,9 @@ class RunLedger:
     async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None:
         if outcome.error:
             self._errors[entry.id] = outcome
-        await self.keeper.do_anyway(mode, self._finish, self._row(entry), outcome)
+        row = self._row(entry)
+        row.execution = Execution.UNKNOWN  # for a retry that comes before this is written
+        await self.keeper.do_anyway(mode, self._finish, row, outcome)
 
     async def outcome(self, mode: Mode, entry: Entry) -> Outcome:
         return self._errors.get(entry.id) or await self.keeper.do(mode, self._stored, entry)
@@ -136,6 +153,18 @@ class RunLedger:
 
     def _row(self, entry: Entry) -> Row:
         return self.book.rows[UUID(entry.id)]
+
+    async def _new(self, mode: Mode, call: Call, scene: Scene) -> Row:
+        passed_over = self.book.passed_over(call)
+        if any(row.decided_at for row in passed_over) and not mode.stalls_a_loop:
+            # Its step makes other calls on each replay, so one more pause would also be in vain.
+            call = replace(call, in_place=True)
+        row = await self._rule(mode, call, scene)
+        if row.in_place and row.status == Status.PENDING:
+            stale = [old for old in self.book.passed_over(call) if old.status == Status.PENDING]
+            if stale:
+                await self.withdraw(mode, list(map(self.entry, stale)))
+        return row
 
     async def _rule(self, mode: Mode, call: Call, scene: Scene, **card: Any) -> Row:
         if len(canonical(call.args)) > MAX_ARGS:
@@ -194,7 +223,14 @@ class RunLedger:
     async def _adopt(self, mode: Mode, card: Row, call: Call) -> None:
         card.key, card.step, card.tool_call_id = call.key, call.step, call.tool_call_id
         card.in_place, card.read_only = call.in_place, call.read_only and call.confirmed
-        setattr(card, "args" if card.edited_args is None else "edited_args", call.args)
+        if card.edited_args is None:
+            card.args = call.args
+        else:  # the gate then checks that the tool gets each change as the reviewer made it
+            card.edited_args = call.args | {
+                name: value
+                for name, value in card.edited_args.items()
+                if name in call.args and not same(value, card.args.get(name, ...))
+            }
         await self.keeper.do(mode, calls.adopt, self.lease, self.book.note(card))
 
     def _record(
@@ -212,8 +248,15 @@ class RunLedger:
             text = clip(self.masker.text(shown.text), MAX_SHOWN_RESULT)
             result = {"text": text, "images": self.blobs.images(shown.images)}
             packed = outcomes.pack(outcome, self._serde)
+        elif outcome.result:
+            packed = outcomes.pack(replace(outcome, error=None), self._serde)
         calls.finish(self.lease, row, outcome.execution, result, packed)
 
     def _stored(self, entry: Entry) -> Outcome:
         packed = Row.objects.values_list("outcome", flat=True).get(id=entry.id)
-        return outcomes.unpack(bytes(packed or b""), entry.execution, self._serde)
+        if packed is None and entry.execution is Execution.SUSPENDED:
+            return Outcome(entry.execution)
+        packed = bytes(packed or b"")
+        if outcomes.is_lost(packed) and reads_only(self._row(entry), self.lease.policy):
+            return Outcome(Execution.NOT_RUN)
+        return outcomes.unpack(packed, entry.execution, self._serde)

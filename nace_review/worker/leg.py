@@ -30,7 +30,7 @@ from nace_review.runs.actions.leases import Claim
 from nace_review.runs.masking import thread_masker
 from nace_review.worker.keeper import Fate, Keeper
 from nace_review.worker.ledger import RunLedger
-from nace_review.worker.mending import mended_input
+from nace_review.worker.mending import RUN_MARK, mended_input
 from nace_review.worker.opening import patiently
 from nace_review.worker.pauses import Pauses, breakpoint_at
 from nace_review.worker.saver import Saver
@@ -39,7 +39,6 @@ from nace_review.worker.store import Store
 from nace_review.worker.transcript import Transcript
 
 MAX_CRASHES = 10
-RUN_MARK = "nace_run"  # in a checkpoint's metadata
 log = logging.getLogger(__name__)
 
 
@@ -60,7 +59,12 @@ class Leg:
         self.ledger = RunLedger(self.keeper, claim.calls, judge)
         if self.ledger.masker or _may_inherit_secrets(claim):
             self.ledger.masker = thread_masker(self.run.thread_id)
-        self.saver = Saver(self.keeper, Serde(self.ledger.blobs), empty=claim.new_thread)
+        self.saver = Saver(
+            self.keeper,
+            Serde(self.ledger.blobs),
+            empty=claim.new_thread,
+            mends=claim.follows_unfinished,
+        )
         self.gate = Gate(
             self.ledger,
             resumable=self.saver.resumable,
@@ -87,7 +91,7 @@ class Leg:
             self.gate.closed = True
             if isinstance(error, GraphRecursionError):
                 self.keeper.out_of_steps()
-            self.keeper.halt(Fate.FAIL, self.ledger.masker.text(_explain(error)))
+            self.keeper.halt(Fate.FAIL, clip(self.ledger.masker.text(_explain(error)), 2000))
             with suppress(Halted):
                 await self.keeper.do_anyway(Mode.ASYNC, self._save)
             with suppress(Halted):
@@ -104,7 +108,7 @@ class Leg:
         # The reason may quote arguments, so it goes to the run and not to the log.
         log.warning("A run failed", extra={"run": str(self.run.id)})
         trace = "".join(traceback.format_exception(error)) if error else ""
-        leases.fail(self.lease, stop.reason, self.ledger.masker.text(clip(trace, 50_000)))
+        leases.fail(self.lease, stop.reason, clip(self.ledger.masker.text(trace), 50_000))
         return False
 
     def _new_messages(self) -> int | None:
@@ -204,7 +208,7 @@ class Leg:
             tools = tools_of(graph)
             await self.keeper.do(Mode.ASYNC, self._save)  # an answer needs its saved question
         scene = Scene(self.transcript.messages, self.claim.said, self.gate.outputs)
-        again = await self.pauses.settle(raised, self.gate.held, scene, tools)
+        again = await self.pauses.settle(raised, self.gate, scene, tools)
         return await self.keeper.do(Mode.ASYNC, self._put_down, again)
 
     def _save(self) -> None:
@@ -224,4 +228,4 @@ class Leg:
 def _explain(error: BaseException) -> str:
     if isinstance(error, Halted | GateError) and not isinstance(error, ToolDenied):
         return str(error)
-    return clip(f"{type(error).__name__}: {error}", 2000)
+    return f"{type(error).__name__}: {error}"

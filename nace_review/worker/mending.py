@@ -6,11 +6,14 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 
 from gate.ledger import Execution
 from gate.modes import Mode
-from nace_review.runs.models import Call
+from nace_review.runs.models import Call, RunStatus
 from nace_review.worker.keeper import Keeper
+
+RUN_MARK = "nace_run"  # in a checkpoint's metadata
 
 
 async def mended_input(graph: Any, config: RunnableConfig, keeper: Keeper, given: Any) -> Any:
@@ -20,22 +23,37 @@ async def mended_input(graph: Any, config: RunnableConfig, keeper: Keeper, given
         return given
     # By its id, the checkpoint comes without the writes of its unfinished step, as the run will.
     values = (await graph.aget_state(latest.config)).values
+    messages = values.get("messages", ()) if isinstance(values, dict) else ()
+    answers, sent = await missing_answers(Mode.ASYNC, keeper, messages), given["messages"]
+    if not answers:
+        return given
+    return {**given, "messages": [*answers, *(sent if isinstance(sent, list) else [sent])]}
+
+
+async def mend_subgraph(mode: Mode, keeper: Keeper, saved: CheckpointTuple) -> None:
+    """One compiled with `checkpointer=True` keeps a conversation of its own from run to run."""
+    messages = saved.checkpoint["channel_values"].get("messages")
+    if isinstance(messages, list) and saved.metadata.get(RUN_MARK) != str(keeper.lease.run.id):
+        messages += await missing_answers(mode, keeper, messages)
+
+
+async def missing_answers(mode: Mode, keeper: Keeper, messages: Any) -> list[ToolMessage]:
     open_calls: dict[Any, str] = {}
-    for message in values.get("messages", ()) if isinstance(values, dict) else ():
+    for message in messages:
         if isinstance(message, AIMessage):
             open_calls = {call["id"]: call["name"] for call in message.tool_calls}
         elif isinstance(message, ToolMessage):
             open_calls.pop(message.tool_call_id, None)
     if not open_calls:
-        return given
-    answers = await keeper.do(Mode.ASYNC, _answers, keeper.lease.run.thread_id, open_calls)
-    sent = given["messages"]
-    return {**given, "messages": [*answers, *(sent if isinstance(sent, list) else [sent])]}
+        return []
+    return await keeper.do(mode, _answers, keeper.lease.run.thread_id, open_calls)
 
 
 def _answers(thread_id: str, open_calls: dict[Any, str]) -> list[ToolMessage]:
-    rows = Call.objects.filter(run__thread_id=thread_id, tool_call_id__in=open_calls).order_by("id")
-    lines = {row.tool_call_id: row for row in rows}
+    # A model may reuse ids, so calls of runs that ended well are left out.
+    rows = Call.objects.filter(run__thread_id=thread_id, tool_call_id__in=open_calls)
+    rows = rows.exclude(run__status=RunStatus.SUCCEEDED).order_by("id")
+    lines = {row.tool_call_id: row for row in rows if row.name == open_calls.get(row.tool_call_id)}
     return [_answer(call_id, name, lines.get(call_id)) for call_id, name in open_calls.items()]
 
 

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.tools import BaseTool
 from langgraph import types
 
-from gate.binding import Binding, declares_read_only, schema_of
+from gate.binding import declares_read_only, preview, schema_of
 from gate.call import Call
+from gate.gate import Gate
 from gate.interrupts import Kind, Reply, Request, answer_schema, recognise, resume_value
 from gate.ledger import CLEARED, Execution, Status
 from gate.modes import Mode
 from gate.scene import Scene
-from gate.values import clip, digest, plain
+from gate.values import clip, digest, plain, reworded, same
 from nace_review.runs.actions import pauses
 from nace_review.runs.models import Interrupt, InterruptStatus
 from nace_review.worker.book import Row
@@ -46,7 +48,7 @@ class Pauses:
                 cards = self._cards(interrupt)
                 if len(cards) < len(requests) or any(c.status == Status.PENDING for c in cards):
                     continue
-                replies = [self._reply(card) for card in cards]
+                replies = list(map(self._reply, cards, requests))
                 answers[key] = resume_value(kind, interrupt.value, requests, replies)
             elif interrupt.status != InterruptStatus.ANSWERED:
                 continue
@@ -58,12 +60,12 @@ class Pauses:
     async def settle(
         self,
         raised: Sequence[types.Interrupt],
-        held: Mapping[str, Any],
+        gate: Gate,
         scene: Scene,
         tools: Mapping[str, BaseTool],
     ) -> bool:
         """Leaves people with exactly what the graph now waits for. True if it needs nobody."""
-        own = {each.id: each for each in raised if each.id not in held}
+        own = {each.id: each for each in raised if each.id not in gate.held}
         await self._close(
             [row for key, row in self._open.items() if key not in own or key in self._sent]
         )
@@ -80,13 +82,14 @@ class Pauses:
             row = self._open[key]
             for place in range(len(self._cards(row)), len(requests)):
                 call = _call(digest(str(row.id), place), requests[place], tools)
+                call = replace(call, via=gate.askers.get(key, ""))
                 await self._ledger.card(Mode.ASYNC, call, scene, row, requests[place].choices)
             ready |= row.carded and all(card.status != Status.PENDING for card in self._cards(row))
         awaited = {row.id for row in self._open.values()}
         stale = [
             self._ledger.entry(row)
             for row in self._ledger.book.where(status=Status.PENDING)
-            if row.key not in held and row.interrupt_id not in awaited
+            if row.key not in gate.held and row.interrupt_id not in awaited
         ]
         if stale:
             await self._ledger.withdraw(Mode.ASYNC, stale)
@@ -97,18 +100,21 @@ class Pauses:
         refused = [row for key, row in self._open.items() if key in self._sent and not row.carded]
         await self._close(refused)
         for row in refused:
-            same = {
+            kept = {
                 name: getattr(row, name) for name in ("key", "kind", "value", "response_schema")
             }
-            await self._add(**same, error=clip(str(error), 2000))
+            await self._add(**kept, error=clip(self._ledger.masker.text(str(error)), 2000))
         return bool(refused)
 
     def _cards(self, interrupt: Interrupt) -> list[Row]:
         return self._ledger.book.where(interrupt_id=interrupt.id)
 
-    def _reply(self, card: Row) -> Reply:
+    def _reply(self, card: Row, request: Request) -> Reply:
+        if card.status in CLEARED and card.edited_args is None:
+            return Reply()
         if card.status in CLEARED:
-            return Reply(args=card.edited_args)
+            # The graph parses these afresh, so what was left alone goes back as it was written.
+            return Reply(args=reworded(request.args, card.args, card.edited_args))
         entry = self._ledger.entry(card)
         return Reply(refusal=f"{entry.code}: {entry.message}")
 
@@ -144,10 +150,11 @@ def _call(key: str, request: Request, tools: Mapping[str, BaseTool]) -> Call:
     if tool := tools.get(request.name):
         facts |= {"description": tool.description, "schema": schema_of(tool)}
         facts["read_only"] = declares_read_only(tool)
-        first, second = (Binding.of(tool, request.args, "card") for _ in range(2))
+        first, second = (preview(tool, request.args, "card") for _ in range(2))
         # A default that is made afresh for each call can't be shown before the call is made.
-        if not first.bound.error and first.args == second.args:
-            facts["args"] = first.args
+        fresh = {name for name in first if not same(first[name], second.get(name))}
+        facts["args"] = {name: value for name, value in first.items() if name not in fresh}
+        facts["args"] |= {name: value for name, value in request.args.items() if name in fresh}
     return Call(
         request.name, tool_call_id=request.tool_call_id, given=request.args, key=key, **facts
     )

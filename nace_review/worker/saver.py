@@ -14,6 +14,7 @@ from langgraph.pregel._loop import PregelLoop
 from gate.modes import Mode, finish
 from nace_review.worker.checkpoints import Tables, Writes
 from nace_review.worker.keeper import Keeper
+from nace_review.worker.mending import mend_subgraph
 from nace_review.worker.serde import Serde
 
 T = TypeVar("T")
@@ -40,14 +41,17 @@ class Saver(BaseCheckpointSaver[str]):
     Call `tables.save` before the run is put down.
     """
 
-    def __init__(self, keeper: Keeper, serde: Serde, *, empty: bool) -> None:
-        """`empty`: the thread is new, so there is nothing to read until something is written."""
+    def __init__(self, keeper: Keeper, serde: Serde, *, empty: bool, mends: bool) -> None:
+        """`empty`: the thread is new, so there is nothing to read until something is written.
+
+        `mends`: an earlier run on the thread stopped short, and may have left tool calls open.
+        """
         super().__init__(serde=serde)
         self.tables = Tables(keeper.lease, serde)
         self.get_next_version = self.tables.get_next_version  # type: ignore[method-assign]
         self._keeper = keeper
         self._thread = keeper.lease.run.thread_id
-        self._empty = empty
+        self._empty, self._mends = empty, mends
         self._opened: set[str] = set()
 
     def resumable(self, thread_id: str, namespace: str) -> bool:
@@ -59,15 +63,25 @@ class Saver(BaseCheckpointSaver[str]):
         if str(where["thread_id"]) != self._thread:
             return None  # another thread may be another person's
         self._opened.add(where.get("checkpoint_ns", ""))
-        return None if self._empty else await self._keeper.do(mode, self.tables.get_tuple, config)
+        saved = None if self._empty else await self._keeper.do(mode, self.tables.get_tuple, config)
+        if saved and self._mends and where.get("checkpoint_ns"):
+            await mend_subgraph(mode, self._keeper, saved)
+        return saved
 
     async def _put(self, mode: Mode, config: RunnableConfig, *rest: Any) -> RunnableConfig:
         if str(config["configurable"]["thread_id"]) != self._thread:
             return config
         self._empty, mark = False, object()
+
+        def put() -> RunnableConfig:
+            saved = self.tables.put(config, *rest)
+            # Not left to the loop, which a call that waits for this may be blocking.
+            self._keeper.checkpointing.discard(mark)
+            return saved
+
         self._keeper.checkpointing.add(mark)
         try:
-            saved = await self._keeper.do(mode, self.tables.put, config, *rest)
+            saved = await self._keeper.do(mode, put)
         finally:
             self._keeper.checkpointing.discard(mark)
         if not config["configurable"]["checkpoint_ns"] and rest[1]["source"] == "loop":
@@ -118,10 +132,16 @@ class Saver(BaseCheckpointSaver[str]):
         return await self._keeper.do(Mode.ASYNC, read)
 
     def list(self, config: RunnableConfig | None, **which: Any) -> Iterator[CheckpointTuple]:
-        yield from self._blocking(tuple, self.tables.list(config, **which))
+        yield from self._blocking(self._list, config, which)
 
     async def alist(
         self, config: RunnableConfig | None, **which: Any
     ) -> AsyncIterator[CheckpointTuple]:
-        for found in await self._keeper.do(Mode.ASYNC, tuple, self.tables.list(config, **which)):
+        for found in await self._keeper.do(Mode.ASYNC, self._list, config, which):
             yield found
+
+    def _list(self, config: RunnableConfig | None, which: Any) -> tuple[CheckpointTuple, ...]:
+        where = {"thread_id": self._thread, **(config or {}).get("configurable", {})}
+        if str(where["thread_id"]) != self._thread:
+            return ()
+        return tuple(self.tables.list({"configurable": where}, **which))

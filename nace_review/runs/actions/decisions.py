@@ -53,7 +53,8 @@ def _answering(change: str) -> str:
         SELECT %(kind)s, %(actor)s, id, %(facts)s FROM changed
     )
     UPDATE runs_run SET nudged = true, queued_at = now(),
-        status = CASE WHEN lease IS NULL THEN 'queued' ELSE status END
+        status = CASE WHEN lease IS NULL THEN 'queued' WHEN %(in_place)s THEN 'running'
+            ELSE status END
     WHERE id = %(run)s AND EXISTS (SELECT FROM changed) RETURNING status
     """
 
@@ -96,7 +97,8 @@ def decide(call_id: UUID, decision: Decision, *, acting_user: Actor) -> Call:
     if decision.type == "edit":
         edited = checked_edit(call, decision.args, policy)
     elif decision.type == "approve" and (reason := blocking_rule(policy, call.name, call.args)):
-        _settle(call, Status.BLOCKED, "gate", reason=reason)
+        if not _settle(call, Status.BLOCKED, "gate", reason=reason):
+            _settle(call, Status.EXPIRED, "system")
         raise Conflict(what_became_of(Call.objects.get(id=call.id)))
     if not _settle(call, status, acting_user.name, message=decision.message, edited=edited):
         _settle(call, Status.EXPIRED, "system")  # if that is why, and no sweep has seen it yet
@@ -118,7 +120,8 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
     if interrupt.status == "pending":
         # Checked first: a graph saves a malformed answer, which then breaks every later one.
         require_valid(interrupt.response_schema or {}, value, "value")
-    change = {"id": interrupt.id, "answer": _json(value), "kind": "interrupt.answered"}
+    kind = "interrupt.answered"
+    change = {"id": interrupt.id, "answer": _json(value), "kind": kind, "in_place": False}
     won = _apply(_ANSWER, interrupt.run_id, acting_user.name, change, {"answer": digest(value)})
     interrupt.refresh_from_db()
     if not won:
@@ -202,6 +205,7 @@ def _settle(
     by = actor if status in _STATUS.values() else ""
     change = {
         "id": call.id,
+        "in_place": call.in_place,
         "kind": f"call.{status}",
         "status": str(status),
         "by": by,

@@ -26,6 +26,7 @@ HELD = """held AS (
     SELECT id, agent_id FROM runs_run
     WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') FOR SHARE
 )"""
+_LOCK = "SELECT FROM runs_run WHERE id = %(run)s FOR NO KEY UPDATE"
 CALL_COLUMNS = db.columns(Call, "c", without=["outcome", "search"])
 _json = ExactJSON().get_prep_value
 
@@ -158,15 +159,18 @@ def renew(leases: Collection[Lease]) -> set[UUID]:
     return {row["lease"] for row in db.query(sql, params)}
 
 
-def set_waiting_in_place(lease: Lease, waiting: bool) -> None:
-    """Shows the run as waiting for a person, although its holder keeps the lease."""
-    status = "waiting" if waiting else "running"
+@transaction.atomic
+def show_waiting_in_place(lease: Lease) -> None:
+    """Shows the run as waiting while a call waits in place, although its holder keeps the lease."""
     sql = """
-    UPDATE runs_run SET status = %(status)s
-    WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') RETURNING id
+    UPDATE runs_run SET status = CASE WHEN EXISTS (
+        SELECT FROM runs_call WHERE run_id = %(run)s AND status = 'pending' AND in_place
+    ) THEN 'waiting' ELSE 'running' END
+    WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') RETURNING status
     """
-    if db.query(sql, {**lease.params, "status": status}):
-        events.publish("run", lease.run.id, lease.run.agent_id, status=status)
+    db.query(_LOCK, lease.params)  # first, so that the update sees a decision that it waited for
+    for row in db.query(sql, lease.params):
+        events.publish("run", lease.run.id, lease.run.agent_id, status=row["status"])
 
 
 def note_trouble(lease: Lease, trouble: str) -> None:
@@ -258,7 +262,7 @@ def end_run(
 
 @transaction.atomic
 def fail(lease: Lease, error: str, traceback: str = "") -> None:
-    db.query("SELECT FROM runs_run WHERE id = %(run)s FOR NO KEY UPDATE", lease.params)
+    db.query(_LOCK, lease.params)
     end_run(lease.run, RunStatus.FAILED, error=error, traceback=traceback)
 
 

@@ -106,7 +106,7 @@ def renew(lease: ProcessLease) -> None:
 def show_whether_waiting(lease: ProcessLease) -> None:
     waiting = Call.objects.filter(run_id=lease.run.id, status="pending").exists()
     if waiting != (lease.run.status == RunStatus.WAITING):
-        leases.set_waiting_in_place(lease, waiting)
+        leases.show_waiting_in_place(lease)
 
 
 @transaction.atomic
