@@ -138,7 +138,7 @@ def _mask(row: Row, masker: Masker) -> None:
 
 def as_jsonl(batches: Iterable[list[Row]]) -> Iterator[str]:
     for rows in batches:
-        lines = []
+        lines: list[str] = []
         for row in rows:
             for place in (_ARGS, _EDITED):
                 row[place] = row[place] and orjson.Fragment(_readable(row[place]))

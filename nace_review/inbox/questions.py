@@ -105,7 +105,8 @@ def _caption(interrupt: Interrupt, slot: Slot) -> str:
 
 
 def _reply_schema(interrupt: Interrupt, key: str | int) -> Any:
-    return interrupt.response_schema["properties"]["responses"]["properties"].get(key, {})
+    schema: Any = interrupt.response_schema
+    return schema["properties"]["responses"]["properties"].get(key, {})
 
 
 def _replies(answer: Any) -> list[tuple[str, dict[str, Any]]]:
