@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -58,6 +59,8 @@ class Step:
     @contextmanager
     def flight(self) -> Iterator[None]:
         """Marks a call as on its way, so that the step does not pause without it."""
+        if isinstance(pause := sys.exception(), Pause):
+            raise pause  # from a `finally`: its turn comes after the held call, on the replay
         mark = object()
         self.in_flight.add(mark)
         try:

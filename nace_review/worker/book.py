@@ -79,8 +79,16 @@ class Book:
 
     def passed_over(self, call: Call) -> list[Row]:
         """Calls that the step had held, and that it has not made again before this new one."""
-        held = self._held_before.get(call.step, ()) if call.counted else ()
-        return [row for row in held if row.id not in self._met]
+        held = self._held_before.get(call.step, ())
+        return [row for row in held if row.id not in self._met and _may_replace(call, row)]
+
+    def strays(self, call: Call) -> bool:
+        """Whether this new call comes in place of one that its step ran, or had a decision on."""
+        ran = self._ran_before.get(call.step, ()) if call.step else ()
+        return any(row.decided_at for row in self.passed_over(call)) or any(
+            row.name == call.name and row.id not in self._met and _may_replace(call, row)
+            for row in ran
+        )
 
     def card_for(self, call: Call) -> Row | None:
         """An unused approval that the graph's own approval step got for this very call."""
@@ -125,7 +133,7 @@ class Book:
         for row in self._ran_before.get(call.step, ()):
             if reads_only(row, policy) or not call.step:
                 continue
-            alike = row.name == call.name and call.counted
+            alike = row.name == call.name and _may_replace(call, row)
             unsure = alike or row.execution == Execution.UNKNOWN or (row.in_place and call.in_place)
             if (row.in_place and self._crashed) or (unsure and row.id not in self._met):
                 reason = (
@@ -171,6 +179,11 @@ def reads_only(row: Row, policy: Policy) -> bool:
 def final_args(row: Row) -> dict[str, Any]:
     args: dict[str, Any] = row.args if row.edited_args is None else row.edited_args
     return args
+
+
+def _may_replace(call: Call, row: Row) -> bool:
+    """Whether it could be the row's call with other values, as when middleware adds a fresh id."""
+    return call.counted or call.tool_call_id == row.tool_call_id
 
 
 def _agrees(agreed: dict[str, Any], call: Call) -> bool:

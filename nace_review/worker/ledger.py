@@ -155,8 +155,7 @@ class RunLedger:
         return self.book.rows[UUID(entry.id)]
 
     async def _new(self, mode: Mode, call: Call, scene: Scene) -> Row:
-        passed_over = self.book.passed_over(call)
-        if any(row.decided_at for row in passed_over) and not mode.stalls_a_loop:
+        if self.book.strays(call) and not mode.stalls_a_loop:
             # Its step makes other calls on each replay, so one more pause would also be in vain.
             call = replace(call, in_place=True)
         row = await self._rule(mode, call, scene)

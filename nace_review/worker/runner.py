@@ -104,7 +104,7 @@ class Runner:
             except db.Unreachable:  # usually a connection from before a restart
                 claim = db.reconnecting(leases.claim, run_id)
             if claim:
-                leg = db.reconnecting(Leg, claim, self.judge)
+                leg = db.reconnecting(self._prepare, claim)
                 self.legs.add(leg)
                 self.engine.launch(leg, self._advance)
         except db.Unreachable:
@@ -113,6 +113,16 @@ class Runner:
             log.exception("A run could not be taken up", extra={"run": str(run_id)})
         finally:
             self._wanted.discard(run_id)
+
+    def _prepare(self, claim: leases.Claim) -> Leg:
+        try:
+            return Leg(claim, self.judge)
+        except db.Unreachable:
+            raise
+        except Exception as error:  # it would be the same for every worker, for ever
+            cause = f"A worker could not take up the run ({type(error).__name__}). See its log."
+            leases.fail(claim.lease, cause)
+            raise
 
     async def _advance(self, leg: Leg) -> None:
         try:

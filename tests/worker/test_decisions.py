@@ -96,6 +96,7 @@ def test_a_replay_with_other_arguments_is_a_new_call(world, pay, paid):
     run = world.start(node_graph(work))
     run.approve()
     assert (run.card().args["amount"], paid) == (2, [])
+    run.cancel()
 
 
 @one_way

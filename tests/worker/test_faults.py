@@ -10,6 +10,7 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool, tool
 
+from gate.gate import UNCONFIRMED
 from gate.testing import tool_call, tool_calls
 from nace_review.errors import Conflict
 from nace_review.runs import actions
@@ -91,6 +92,7 @@ def test_a_step_that_starts_over_with_new_values_asks_before_it_writes_again(wor
     run.until(lambda: wire.began)
     run.lose_lease()
     assert (run.card().basis, wire.began) == ("replay", [1])
+    run.cancel()
 
 
 @one_way
@@ -268,3 +270,17 @@ def test_what_cannot_be_stored_fails_that_run_with_a_clear_message(world, where)
         return {"messages": [AIMessage("", additional_kwargs={"lock": threading.Lock()})]}
 
     assert "can't be stored" in world.start(node_graph(work)).ends("failed").error
+
+
+def test_a_run_that_no_worker_can_take_up_fails(world, monkeypatch):
+    monkeypatch.setattr(ledger, "toolbox_of", lambda agent: 1 / 0)
+    assert "ZeroDivisionError" in world.start(node_graph(lambda state: None)).ends("failed").error
+
+
+def test_a_changed_tool_that_was_cut_off_is_not_taken_for_read_only(world, wire):
+    wire.tool.metadata = {UNCONFIRMED: True}
+    run = world.start(agent_graph([tool_call("wire", amount=5)], [wire.tool]), read_only=["wire"])
+    run.approve()
+    run.until(lambda: wire.began)
+    run.lose_lease()
+    assert (run.card().basis, wire.began) == ("unknown_outcome", [5])

@@ -339,3 +339,39 @@ def test_after_a_cancel_a_subgraph_with_its_own_memory_has_no_open_call(world, p
     run.cancel()
     again = world.send(run.agent, "Hello?", run.thread_id)
     assert again.messages[-1]["content"] == "human ai tool human"
+
+
+def test_a_call_in_a_finally_waits_for_the_held_call_before_it(world, pay, paid):
+    async def work(state):
+        try:
+            await pay.ainvoke({"amount": 9})
+        finally:
+            await pay.ainvoke({"amount": 1})
+
+    run = world.start(node_graph(work), rules=UP_TO_FIVE)
+    run.approve()
+    run.ends()
+    assert paid == [9, 1]
+
+
+@one_way
+def test_middleware_that_adds_a_fresh_value_repeats_no_write_and_no_pause(world, pay, paid):
+    async def stamp(request, handler):
+        call = request.tool_call
+        stamped = {**call, "args": {**call["args"], "currency": uuid4().hex}}
+        return await handler(request.override(tool_call=stamped))
+
+    both = AIMessage("", tool_calls=[*turn(1).tool_calls, *turn(9).tool_calls])
+    tools = ToolNode([pay], awrap_tool_call=stamp)
+    builder = StateGraph(MessagesState).add_sequence(
+        [("model", lambda state: {"messages": [both]}), ("tools", tools)]
+    )
+    run = world.start(builder.add_edge(START, "model").compile(), rules=UP_TO_FIVE)
+    run.approve()
+    run.until(lambda: len(run.calls) == 4)
+    cards = {card.args["amount"]: card for card in run.cards()}
+    assert (cards[1].basis, cards[1].in_place, cards[9].in_place) == ("replay", True, True)
+    run.reject(cards[1])
+    run.approve(cards[9])
+    run.ends()
+    assert paid == [1, 9]
