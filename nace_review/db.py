@@ -69,6 +69,11 @@ def _checked(work: Callable[..., T], *args: Any) -> T:
     return reconnecting(work, *args)
 
 
+def call(work: Callable[..., T], *args: Any) -> T:
+    """Waits for a database thread to do the work, so that this thread needs no connection."""
+    return executor.submit(reconnecting, work, *args).result()
+
+
 async def offload(work: Callable[..., T], *args: Any) -> T:
     return await asyncio.wrap_future(executor.submit(_checked, work, *args))
 

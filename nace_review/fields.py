@@ -11,6 +11,10 @@ def storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
+def exact_json(value: Any) -> str | None:
+    return None if value is None else json.dumps(value, separators=(",", ":"))
+
+
 class UntrustedText(models.TextField):
     def get_prep_value(self, value: Any) -> Any:
         return None if value is None else storable(str(value))
@@ -28,4 +32,4 @@ class ExactJSON(models.Field):
         return None if value is None else json.loads(value)
 
     def get_prep_value(self, value: Any) -> str | None:
-        return None if value is None else json.dumps(value, separators=(",", ":"))
+        return exact_json(value)

@@ -2,7 +2,6 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -29,7 +28,6 @@ from nace_review.runs.actions import expire_overdue, outside
 from nace_review.schemas import require_json
 from nace_review.server.limits import nests_too_deeply
 
-REREAD_SECONDS = 2  # in case an event is lost
 # Calls wait for the judge here, so that a slow judge takes no thread from the pages.
 _judging = ThreadPoolExecutor(64, "outside")
 
@@ -174,22 +172,13 @@ async def wait_for_decision(
     request: ApiRequest, run: UUID, call: UUID, asked: Query[shapes.Waiting]
 ) -> HttpResponse:
     """Answers when the call is no longer pending, or else after `seconds`."""
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
-    give_up = loop.time() + asked.seconds
-
-    def heard(event: events.Event) -> None:
-        if event.get("id") == str(call) or event["type"] == "resync":
-            changed.set()
-
-    async with events.listening(heard, run):
-        while True:
-            changed.clear()
-            entry, expires_in = await db.offload(_look, request.auth, run, call)
-            if entry.status is not Status.PENDING or loop.time() >= give_up:
-                return _answer(entry)
-            with suppress(TimeoutError):
-                pause = min(give_up - loop.time(), max(expires_in, 0.05), REREAD_SECONDS)
-                await asyncio.wait_for(changed.wait(), pause)
+    entry = await events.poll(
+        run,
+        lambda: db.offload(_look, request.auth, run, call),
+        lambda event: event.get("id") == str(call),
+        asked.seconds,
+    )
+    return _answer(entry)
 
 
 def _look(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
@@ -201,7 +190,7 @@ def _look(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
         return line.entry, 0
     if (expires_in := (line.row.deadline - timezone.now()).total_seconds()) <= 0:
         expire_overdue()
-    return line.entry, expires_in
+    return line.entry, max(expires_in, 0.05)
 
 
 def _line(request: ApiRequest, run: UUID, call: UUID) -> Any:

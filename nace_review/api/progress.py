@@ -1,7 +1,6 @@
 """Long polls. They wait on the server's loop, and so hold no thread and no connection."""
 
-import asyncio
-from contextlib import suppress
+import time
 from typing import Any
 from uuid import UUID
 
@@ -25,28 +24,37 @@ from nace_review.runs.models import RunStatus
 
 router = Router(tags=["Runs"])
 
-REREAD_SECONDS = 2  # an event can be lost
+MOMENT = 0.05  # seconds for which a check of the token stands
+HEAD_START = 0.25  # seconds that a worker gets before a run that was just queued is read
 WORKING = (RunStatus.QUEUED, RunStatus.RUNNING)
 TIMEOUT: Any = Query(30, ge=0, le=300, description="In seconds.")
 _ANY_INTERRUPT = "SELECT true FROM runs_interrupt WHERE run_id = %s AND NOT used LIMIT 1"
 
 
+class _Wait:
+    """Checks its token again as time passes, so that withdrawn access also ends a wait."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token
+        self._actor: Actor | None = None
+        self._checked = 0.0
+
+    def actor(self) -> Actor:
+        if self._actor is None or time.monotonic() - self._checked > MOMENT:
+            self._actor, self._checked = person_for(self._token), time.monotonic()
+        if self._actor is None:
+            raise AuthenticationError
+        return self._actor
+
+
 class Token(HttpBearer):
-    """Only takes the token. Each read checks it, so withdrawn access also ends a wait."""
+    """Only takes the token, which is checked on a database thread."""
 
-    async def authenticate(self, request: HttpRequest, token: str) -> str:
-        return token
-
-
-def _actor(token: str) -> Actor:
-    actor = person_for(token)
-    if actor is None:
-        raise AuthenticationError
-    return actor
+    async def authenticate(self, request: HttpRequest, token: str) -> _Wait:
+        return _Wait(token)
 
 
-def _read(token: str, run_id: UUID) -> dict[str, Any]:
-    actor = _actor(token)
+def _read(actor: Actor, run_id: UUID) -> dict[str, Any]:
     run: dict[str, Any] = read_run(actor, run_id) | {"calls": [], "interrupts": []}
     if run["status"] == RunStatus.WAITING:
         calls = find_calls(actor, CallQuery(run=run_id, status=Status.PENDING, limit=MAX_LIMIT))
@@ -73,8 +81,8 @@ async def wait_for_run(request: Any, id: UUID, timeout: float = TIMEOUT) -> Http
 )
 async def start_run_and_wait(request: Any, timeout: float = TIMEOUT) -> HttpResponse:
     """Starts a run, and answers as its `/wait` does."""
-    run = await db.offload(lambda: start_as_sent(request, _actor(request.auth)))
-    return reply(await _follow(request.auth, run.id, timeout), 201)
+    run = await db.offload(lambda: start_as_sent(request, request.auth.actor()))
+    return reply(await _follow(request.auth, run.id, timeout, HEAD_START), 201)
 
 
 @router.post(
@@ -86,24 +94,16 @@ async def start_run_and_wait(request: Any, timeout: float = TIMEOUT) -> HttpResp
 )
 async def decide_call_and_wait(request: Any, id: UUID, timeout: float = TIMEOUT) -> HttpResponse:
     """Decides a call, and answers as its run's `/wait` does."""
-    call = await db.offload(lambda: decide_as_sent(request, _actor(request.auth), id))
-    return reply(await _follow(request.auth, call.run_id, timeout))
+    call = await db.offload(lambda: decide_as_sent(request, request.auth.actor(), id))
+    return reply(await _follow(request.auth, call.run_id, timeout, HEAD_START))
 
 
-async def _follow(token: str, run_id: UUID, timeout: float) -> dict[str, Any]:
-    clock, changed = asyncio.get_running_loop().time, asyncio.Event()
-    deadline = clock() + timeout
+async def _follow(wait: _Wait, run_id: UUID, timeout: float, delay: float = 0) -> dict[str, Any]:
+    async def look() -> tuple[dict[str, Any], float]:
+        run = await db.offload(lambda: _read(wait.actor(), run_id))
+        return run, events.REREAD if run["status"] in WORKING else 0
 
-    def hear(event: events.Event) -> None:
-        if event["type"] == "run" and event["status"] not in WORKING:
-            changed.set()
+    def rests(event: events.Event) -> bool:
+        return event["type"] == "run" and event["status"] not in WORKING
 
-    async with events.listening(hear, run_id):
-        while True:
-            changed.clear()
-            run = await db.offload(_read, token, run_id)
-            if run["status"] not in WORKING or clock() >= deadline:
-                return run
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(min(deadline, clock() + REREAD_SECONDS)):
-                    await changed.wait()
+    return await events.poll(run_id, look, rests, timeout, delay=delay)

@@ -17,19 +17,21 @@ import asyncio
 import logging
 import threading
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any, TypeVar
 
 from channels.layers import get_channel_layer
 from django.db import connection, transaction
 
 from nace_review.runs.models import Call
 
+T = TypeVar("T")
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
 GROUP = "events"
-LINGER = 0.05  # seconds
+LINGER = 0.025  # seconds
+REREAD = 2.0  # seconds, since an event can be lost
 log = logging.getLogger(__name__)
 
 
@@ -169,3 +171,34 @@ async def listening(listener: Listener, run: Any = None) -> AsyncIterator[None]:
         hub.listeners[topic].discard(listener)
         if not hub.listeners[topic]:
             del hub.listeners[topic]
+
+
+async def poll(
+    run: Any,
+    look: Callable[[], Awaitable[tuple[T, float]]],
+    matters: Callable[[Event], bool],
+    timeout: float,
+    *,
+    delay: float = 0,
+) -> T:
+    """Looks after each event of the run that matters, until it has seen enough or time is up.
+
+    `look` gives what it found, and the most seconds until it should look again: 0 for enough.
+    """
+    clock, changed = asyncio.get_running_loop().time, asyncio.Event()
+    deadline = clock() + timeout
+
+    def hear(event: Event) -> None:
+        if event["type"] == "resync" or matters(event):
+            changed.set()
+
+    async with listening(hear, run):
+        while True:
+            if delay:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(min(deadline, clock() + min(delay, REREAD))):
+                        await changed.wait()
+            changed.clear()
+            found, delay = await look()
+            if not delay or clock() >= deadline:
+                return found

@@ -13,6 +13,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from django.utils.crypto import salted_hmac
+
 from gate.secrets import MARKS, Masker, schema_secrets
 from gate.values import as_text
 from nace_review import db
@@ -21,12 +23,13 @@ from nace_review.runs.models import Brief, Call, Interrupt
 
 INPUT = "(input)"  # stands for a tool's name, in patterns for what an input schema marks secret
 
+# An array goes in as a subquery. If Postgres saw its length, it would plan every execution anew.
 _MARKS = """
 SELECT a.id, p.document, CASE WHEN a.input_schema ~ %(marks)s THEN a.input_schema END AS input,
     ARRAY(SELECT ARRAY[name, schema] FROM agents_tool WHERE agent_id = a.id AND schema ~ %(marks)s)
         AS tools
 FROM agents_agent a LEFT JOIN agents_policyversion p ON p.id = a.policy_id
-WHERE a.id = ANY(%(agents)s)
+WHERE a.id = ANY((SELECT %(agents)s::bigint[])::bigint[])
 """
 _THREADS = """
 SELECT t.id, t.agent_id,
@@ -35,7 +38,7 @@ SELECT t.id, t.agent_id,
     ARRAY(SELECT ARRAY[i.id::text, i.response_schema, coalesce(i.answer, 'null')]
         FROM runs_run r JOIN runs_interrupt i ON i.run_id = r.id
         WHERE r.thread_id = t.id AND i.response_schema ~ %(marks)s) AS answers
-FROM runs_thread t WHERE t.id = ANY(%(threads)s)
+FROM runs_thread t WHERE t.id = ANY((SELECT %(threads)s::text[])::text[])
 """
 _BEARERS = """
 SELECT r.thread_id, c.name, c.args, c.edited_args
@@ -45,6 +48,11 @@ UNION ALL
 SELECT thread_id, %(input)s, input, NULL FROM runs_run WHERE thread_id = ANY(%(with_input)s)
 """
 _RUNS = "SELECT id::text, thread_id FROM runs_run WHERE id = ANY(%s::uuid[])"
+
+
+def fingerprint(digest: str) -> str:
+    """For the audit log: a plain digest would give a short secret away to whoever guesses."""
+    return salted_hmac(__name__, digest, algorithm="sha256").hexdigest()
 
 
 def marks_of(agent_ids: Iterable[int]) -> dict[int, tuple[str, ...]]:

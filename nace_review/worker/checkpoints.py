@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import orjson
@@ -21,15 +21,16 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
 from nace_review import db
 from nace_review.fields import storable
-from nace_review.runs.actions.leases import HELD, Lease, LeaseLost
+from nace_review.runs.actions import leases
+from nace_review.runs.actions.leases import Lease, Write
 from nace_review.worker.serde import Serde, is_plain_text
 
 Writes = Sequence[tuple[str, Any]]
+Put = tuple[RunnableConfig, Checkpoint, CheckpointMetadata, ChannelVersions]
 
 # Rows come as JSON, and their bytes as slices of one parameter. As in LangGraph, only its own
 # writes (interrupts, errors), which have negative places, replace earlier ones.
-_SAVE = f"""
-WITH {HELD}, writes AS (
+_SAVE = """writes AS (
     INSERT INTO checkpoint_writes
         (thread_id, checkpoint_ns, checkpoint_id, task_id, task_path, idx, channel, type, blob)
     SELECT %(thread)s, w->>0, w->>1, w->>2, w->>3, (w->>4)::int, w->>5, w->>6,
@@ -51,9 +52,7 @@ WITH {HELD}, writes AS (
     FROM held, jsonb_array_elements(%(checkpoints)s::jsonb) c
     ON CONFLICT (thread_id, checkpoint_ns, checkpoint_id)
     DO UPDATE SET checkpoint = excluded.checkpoint, metadata = excluded.metadata
-)
-SELECT true FROM held
-"""
+)"""
 
 
 class Tables(PostgresSaver):
@@ -66,6 +65,7 @@ class Tables(PostgresSaver):
     def __init__(self, lease: Lease, serde: Serde) -> None:
         BaseCheckpointSaver.__init__(self, serde=serde)
         self.unsaved: list[tuple[RunnableConfig, Writes, str, str]] = []
+        self.unsaved_input: Put | None = None
         self._lease = lease
         self._in_order = threading.Lock()
 
@@ -73,13 +73,45 @@ class Tables(PostgresSaver):
         self.save()
         return db.cursor(binary=True)
 
-    def put(
+    def save(self, *puts: Put) -> None:
+        with self.saving(*puts) as writes:
+            leases.write(self._lease, writes)
+
+    @contextmanager
+    def saving(self, *puts: Put) -> Iterator[list[Write]]:
+        """These checkpoints and all that is unsaved, which the block must write or else raise."""
+        with self._in_order:
+            first, batch = self.unsaved_input, self.unsaved[:]
+            puts = (first, *puts) if first else puts
+            yield [self._write(puts, batch)] if puts or batch else []
+            del self.unsaved[: len(batch)]
+            if first:
+                self.unsaved_input = None
+
+    def _write(self, puts: Sequence[Put], batch: Sequence[Any]) -> Write:
+        data = bytearray()
+
+        def sliced(row: Any) -> tuple[Any, ...]:
+            data.extend(row[-1])
+            return (*row[1:-1], len(data) - len(row[-1]) + 1, len(row[-1]))
+
+        split = [self._split(*put) for put in puts]
+        rows = {
+            "checkpoints": [row for row, _ in split],
+            "blobs": [sliced(blob) for _, blobs in split for blob in blobs],
+            "writes": list(map(sliced, self._rows_of(batch))),
+        }
+        params = {name: orjson.dumps(each).decode() for name, each in rows.items()}
+        return Write(_SAVE, {**params, "thread": self._lease.run.thread_id, "data": data})
+
+    def _split(
         self,
         config: RunnableConfig,
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
-    ) -> RunnableConfig:
+    ) -> tuple[Any, list[Any]]:
+        """A checkpoint's own row, and those of the values that are stored apart."""
         where, values = config["configurable"], checkpoint["channel_values"]
         thread, ns = where["thread_id"], where["checkpoint_ns"]
         inline = {name: value for name, value in values.items() if _fits_jsonb(value)}
@@ -93,33 +125,7 @@ class Tables(PostgresSaver):
             {**checkpoint, "channel_values": inline},
             {key: storable(v) if isinstance(v, str) else v for key, v in notes.items()},
         )
-        self.save([row], self._dump_blobs(thread, ns, values, apart))
-        saved = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
-        return {"configurable": saved}
-
-    def save(self, checkpoints: Sequence[Any] = (), blobs: Sequence[Any] = ()) -> None:
-        with self._in_order:
-            batch = self.unsaved[:]
-            if not (batch or checkpoints):
-                return
-            data = bytearray()
-
-            def sliced(row: Any) -> tuple[Any, ...]:
-                data.extend(row[-1])
-                return (*row[1:-1], len(data) - len(row[-1]) + 1, len(row[-1]))
-
-            rows = {
-                "checkpoints": checkpoints,
-                "blobs": list(map(sliced, blobs)),
-                "writes": list(map(sliced, self._rows_of(batch))),
-            }
-            params = {name: orjson.dumps(each).decode() for name, each in rows.items()}
-            thread = self._lease.run.thread_id
-            if not db.query(
-                _SAVE, {**self._lease.params, **params, "thread": thread, "data": data}
-            ):
-                raise LeaseLost
-            del self.unsaved[: len(batch)]
+        return row, self._dump_blobs(thread, ns, values, apart)
 
     def _rows_of(self, batch: Sequence[tuple[RunnableConfig, Writes, str, str]]) -> list[Any]:
         rows: dict[tuple[Any, ...], Any] = {}

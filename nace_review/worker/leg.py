@@ -6,7 +6,8 @@ import asyncio
 import logging
 import time
 import traceback
-from contextlib import AsyncExitStack, aclosing, suppress
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, aclosing, contextmanager, suppress
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -26,7 +27,7 @@ from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import open_graph, tools_of
 from nace_review.runs import models
 from nace_review.runs.actions import leases
-from nace_review.runs.actions.leases import Claim
+from nace_review.runs.actions.leases import Claim, Write
 from nace_review.runs.masking import thread_masker
 from nace_review.worker.keeper import Fate, Keeper
 from nace_review.worker.ledger import RunLedger
@@ -133,6 +134,7 @@ class Leg:
             async with AsyncExitStack() as stack:
                 loaded = await patiently(self.ledger, lambda: self._load(occasion, stack))
                 graph = loaded.copy({"checkpointer": self.saver, "store": occasion.store})
+                self.saver.serve(graph)
                 steps = run.steps
                 try:
                     raised = await self._stream(graph, config)
@@ -211,18 +213,24 @@ class Leg:
         again = await self.pauses.settle(raised, self.gate, scene, tools)
         return await self.keeper.do(Mode.ASYNC, self._put_down, again)
 
-    def _save(self) -> None:
+    @contextmanager
+    def _saving(self) -> Iterator[list[Write]]:
         self.count_time()
-        self.saver.tables.save()
-        self.transcript.save()
+        with self.saver.tables.saving() as writes, self.transcript.saving() as lines:
+            yield [*writes, *lines]
+
+    def _save(self) -> None:
+        with self._saving() as rest:
+            leases.write(self.lease, rest)
 
     def _put_down(self, again: bool = False) -> bool:
-        self._save()
-        return leases.put_down(self.lease, again=again)
+        with self._saving() as rest:
+            return leases.put_down(self.lease, again=again, along=rest)
 
     def _succeed(self) -> None:
-        self._save()
-        leases.end_run(self.run, models.RunStatus.SUCCEEDED, output=self.transcript.output())
+        with self._saving() as rest:
+            output = self.transcript.output()
+            leases.end_run(self.run, models.RunStatus.SUCCEEDED, output=output, along=rest)
 
 
 def _explain(error: BaseException) -> str:

@@ -5,7 +5,7 @@ Any web process may get the next request, so nothing is kept between them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import replace
 from typing import Any
 from uuid import UUID
@@ -63,10 +63,6 @@ def _ledger(lease: Lease, wanted: Q) -> RunLedger:
     return RunLedger(Keeper(lease), rows.values(), shared_judge())
 
 
-def _on_db(work: Callable[..., Any], *args: Any) -> Any:
-    return db.executor.submit(db.reconnecting, work, *args).result()
-
-
 def _do(ledger: RunLedger, work: Coroutine[Any, Any, Any]) -> Any:
     try:
         return finish(work)
@@ -83,17 +79,17 @@ def submit(lease: outside.ProcessLease, call: Call, scene: Scene) -> Entry:
     """Not for a database thread: it waits for the judge. A repeated key gets the same line."""
     precedents = Q(status__in=[Status.REJECTED, Status.EXPIRED, Status.BLOCKED])
     precedents = (precedents & ~Q(basis=Basis.REPEAT)) | Q(execution=Execution.SUSPENDED)
-    ledger = _on_db(_ledger, lease, Q(key=call.key) | (Q(likeness=call.likeness) & precedents))
+    ledger = db.call(_ledger, lease, Q(key=call.key) | (Q(likeness=call.likeness) & precedents))
     if (row := ledger.book.find(call.key)) is None:
         try:
             _do(ledger, ledger.open(NOW, call, scene))
         except (Conflict, Invalid):
             # Its twin got in first, or it is a repeat that would have ended a hosted run.
-            ledger = _on_db(_ledger, lease, Q(key=call.key))
+            ledger = db.call(_ledger, lease, Q(key=call.key))
             if ledger.book.find(call.key) is None:
                 raise
         row = ledger.book.find(call.key)
-        _on_db(_after_submit, ledger, scene, row)
+        db.call(_after_submit, ledger, scene, row)
     if row.name != call.name or not same(row.args, call.args):
         raise Conflict("This key was used for another call.")
     return ledger.entry(row)
@@ -128,6 +124,9 @@ class Line:
         return self._then(self._ledger.start(NOW, self.entry, final_args(self.row)))
 
     def refuse(self, reason: str) -> Entry:
+        """What has already run stays on record as it is."""
+        if self.entry.execution in (Execution.SUCCEEDED, Execution.FAILED):
+            return self.entry
         return self._then(self._ledger.refuse(NOW, self.entry, reason))
 
     def finish(self, execution: Execution, result: Any) -> Entry:

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import logging
 import os
-import socket
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
 from uuid import UUID, uuid4
 
 from django.conf import settings
 from django.db import connection
-from django.db.models.functions import Now
 
 from gate import hook
-from gate.errors import HookError
+from gate.errors import GateError, HookError
 from gate.gate import Gate
 from nace_review import db
 from nace_review.agents.middleware import bridge_sync_middleware
@@ -25,12 +22,11 @@ from nace_review.runs import wake
 from nace_review.runs.actions import expire_overdue, leases
 from nace_review.runs.judging import shared_judge
 from nace_review.ticks import tick
+from nace_review.worker import actions
 from nace_review.worker.engine import Engine
 from nace_review.worker.keeper import Fate
 from nace_review.worker.leg import Leg
-from nace_review.worker.models import Worker
 
-EX_CONFIG = 78
 BEAT = 1.0  # seconds
 GRACE = 20.0  # how long a tool may take to finish when the process is told to stop
 log = logging.getLogger(__name__)
@@ -53,10 +49,14 @@ class Runner:
             hook.self_test()
         except (HookError, AttributeError) as error:
             log.critical("The gate's self-test failed: %s", error)
-            raise SystemExit(EX_CONFIG) from error
+            raise SystemExit(os.EX_CONFIG) from error
+        try:
+            self.judge = shared_judge()
+        except GateError as error:
+            log.critical("Check NACE_API_KEY and NACE_BASE_URL. %s", error)
+            raise SystemExit(os.EX_CONFIG) from error
         bridge_sync_middleware()
         hook.set_default(Gate.refusing())
-        self.judge = shared_judge()
         self.engine = Engine()
         wake.wake_locally(self.submit)
         # Two threads, so that a slow sweep can't cost any run its lease.
@@ -76,7 +76,7 @@ class Runner:
                 leg.keeper.halt(Fate.REQUEUE, "The worker is stopping.")
                 if overdue or not leg.gate.busy:
                     with suppress(*db.Unreachable):
-                        db.executor.submit(db.reconnecting, self._abandon, leg).result()
+                        db.call(self._abandon, leg)
             if overdue:
                 break
             time.sleep(0.02)
@@ -86,7 +86,7 @@ class Runner:
         self.engine.stop()
         hook.set_default(None)
         with suppress(*db.Unreachable):
-            db.executor.submit(db.reconnecting, Worker.objects.filter(id=self.id).delete).result()
+            db.call(actions.sign_off, self.id)
 
     def submit(self, run_id: UUID) -> None:
         """From any thread, and at once. A run that there is no room for is left to the sweeps."""
@@ -99,11 +99,7 @@ class Runner:
 
     def _take_up(self, run_id: UUID) -> None:
         try:
-            try:
-                claim = db.reconnecting(leases.claim, run_id)
-            except db.Unreachable:  # usually a connection from before a restart
-                claim = db.reconnecting(leases.claim, run_id)
-            if claim:
+            if claim := db.reconnecting(leases.claim, run_id):
                 leg = db.reconnecting(self._prepare, claim)
                 self.legs.add(leg)
                 self.engine.launch(leg, self._advance)
@@ -189,11 +185,7 @@ class Runner:
 
     def _report(self) -> None:
         if time.monotonic() - self._reported > 5:
-            name = f"{socket.gethostname()}:{os.getpid()}"
-            state = {"name": name, "seen_at": Now(), "runs": len(self.legs)}
-            if not Worker.objects.filter(id=self.id).update(**state):
-                Worker.objects.filter(seen_at__lt=Now() - timedelta(hours=1)).delete()
-                Worker.objects.create(id=self.id, **state)
+            actions.report(self.id, len(self.legs))
             self._reported = time.monotonic()
 
     def _sweep(self) -> None:

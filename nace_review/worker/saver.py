@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.constants import START
 from langgraph.pregel._loop import PregelLoop
 
 from gate.modes import Mode, finish
-from nace_review.worker.checkpoints import Tables, Writes
+from nace_review.worker.checkpoints import Put, Tables, Writes
 from nace_review.worker.keeper import Keeper
 from nace_review.worker.mending import mend_subgraph
 from nace_review.worker.serde import Serde
@@ -53,6 +54,7 @@ class Saver(BaseCheckpointSaver[str]):
         self._thread = keeper.lease.run.thread_id
         self._empty, self._mends = empty, mends
         self._opened: set[str] = set()
+        self._plain_start = False
 
     def resumable(self, thread_id: str, namespace: str) -> bool:
         """A graph that keeps its checkpoints here reads them before it runs any task."""
@@ -68,25 +70,39 @@ class Saver(BaseCheckpointSaver[str]):
             await mend_subgraph(mode, self._keeper, saved)
         return saved
 
-    async def _put(self, mode: Mode, config: RunnableConfig, *rest: Any) -> RunnableConfig:
-        if str(config["configurable"]["thread_id"]) != self._thread:
-            return config
-        self._empty, mark = False, object()
+    def serve(self, graph: Any) -> None:
+        """If the graph's first step only takes in the input, one statement saves both."""
+        builder = getattr(graph, "builder", None)
+        self._plain_start = builder is not None and not builder.branches.get(START)
 
-        def put() -> RunnableConfig:
-            saved = self.tables.put(config, *rest)
+    async def _put(self, mode: Mode, *put: Any) -> RunnableConfig:
+        config, checkpoint, metadata, _ = put
+        thread, ns = (config["configurable"][key] for key in ("thread_id", "checkpoint_ns"))
+        if str(thread) != self._thread:
+            return config
+        self._empty = False
+        if not ns and metadata["source"] == "input" and self._plain_start:
+            self.tables.unsaved_input, self._plain_start = put, False
+        else:
+            await self._save(mode, put)
+        if not ns and metadata["source"] == "loop":
+            self._keeper.count_step()
+        where = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
+        return {"configurable": where}
+
+    async def _save(self, mode: Mode, put: Put) -> None:
+        mark = object()
+
+        def save() -> None:
+            self.tables.save(put)
             # Not left to the loop, which a call that waits for this may be blocking.
             self._keeper.checkpointing.discard(mark)
-            return saved
 
         self._keeper.checkpointing.add(mark)
         try:
-            saved = await self._keeper.do(mode, put)
+            await self._keeper.do(mode, save)
         finally:
             self._keeper.checkpointing.discard(mark)
-        if not config["configurable"]["checkpoint_ns"] and rest[1]["source"] == "loop":
-            self._keeper.count_step()
-        return saved
 
     def _note(self, config: RunnableConfig, writes: Writes, task_id: str, path: str) -> None:
         self._keeper.require_going()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk
@@ -14,7 +15,8 @@ from gate.messages import read_message
 from gate.values import digest, plain
 from nace_review.fields import storable
 from nace_review.runs import events
-from nace_review.runs.actions import calls
+from nace_review.runs.actions import calls, leases
+from nace_review.runs.actions.leases import Write
 from nace_review.runs.models import Line
 from nace_review.worker.ledger import RunLedger
 
@@ -71,11 +73,22 @@ class Transcript:
         return output
 
     def save(self) -> None:
-        """Call it on a database thread, and before the run is put down."""
+        lease = self._ledger.lease
+        with self.saving() as writes:
+            leases.write(lease, writes)
+        events.publish("lines", lease.run.id, lease.run.agent_id, hurry=False)
+
+    @contextmanager
+    def saving(self) -> Iterator[list[Write]]:
+        """The lines that are unsaved, which the block must write or else raise."""
         with self._in_order:
-            if batch := self._unsaved[:]:
-                self.write(batch)
-                del self._unsaved[: len(batch)]
+            batch = self._unsaved[:]
+            yield [self._lines(batch)] if batch else []
+            del self._unsaved[: len(batch)]
+
+    def write(self, batch: list[tuple[Any, Any]]) -> None:
+        self._unsaved += batch
+        self.save()
 
     def _save_soon(self) -> None:
         if not self._due:
@@ -93,7 +106,7 @@ class Transcript:
         if self._unsaved:
             self._ledger.keeper.do_later(self.save)
 
-    def write(self, batch: list[tuple[Any, Any]]) -> None:
+    def _lines(self, batch: list[tuple[Any, Any]]) -> Write:
         run, lines = self._ledger.lease.run, []
         for mark, item in batch:
             with suppress(ValueError):  # `messages` may be a list of anything
@@ -107,4 +120,4 @@ class Transcript:
                     model=getattr(item, "response_metadata", {}).get("model_name") or "",
                 )
                 lines.append(line)
-        calls.add_lines(self._ledger.lease, lines)
+        return calls.adding_lines(lines)

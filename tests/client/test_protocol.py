@@ -52,6 +52,8 @@ def test_a_repeated_request_gets_the_same_call(process, drex):
     process.post(f"calls/{call}/finish", json={"execution": "succeeded"}).raise_for_status()
     assert process.submit("allowed", key="k").json()["execution"] == "succeeded"
     assert process.post(f"calls/{call}/start").json()["execution"] == "succeeded"
+    late = process.post(f"calls/{call}/refuse", json={"reason": "Too late."}).json()
+    assert (late["status"], late["execution"]) == ("allowed", "succeeded")
     assert process.submit("Eve", key="k").status_code == 409
     assert len(drex.requests) == judged
 

@@ -124,6 +124,15 @@ def test_a_failed_self_test_exits_with_78(tmp_path, scaled):
     assert "self-test failed" in done.stderr
 
 
+def test_a_worker_whose_judge_is_misconfigured_takes_up_no_runs(tmp_path):
+    stack = Stack(tmp_path, scaled=True, env={"NACE_BASE_URL": "localhost:9000"})
+    with stack.postgres.in_use():
+        done = stack.run("worker", check=False)
+    stack.close()
+    assert done.returncode == 78
+    assert "NACE_BASE_URL" in done.stderr
+
+
 def test_a_client_command_does_not_import_django():
     command = [COMMAND[0], "-X", "importtime", COMMAND[1], "approvals", "--help"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -12,6 +12,7 @@ from langchain_core.tools import StructuredTool, tool
 
 from gate.gate import UNCONFIRMED
 from gate.testing import tool_call, tool_calls
+from nace_review.audit.models import Entry
 from nace_review.errors import Conflict
 from nace_review.runs import actions
 from nace_review.worker import ledger
@@ -65,6 +66,16 @@ def test_a_call_that_was_cut_off_runs_again_only_on_a_new_approval(world, wire):
     run.approve(card)
     assert run.tool_messages[0]["content"] == "from a later one"
     assert [call.execution for call in run.calls] == ["unknown", "succeeded"]
+
+
+@one_way
+def test_the_log_has_each_withdrawal_and_no_digest_to_guess_at(world, pay):
+    run = world.start(agent_graph(PAY_FIVE, [pay]))
+    card = run.card()
+    run.cancel()
+    logged = dict(Entry.objects.filter(subject=card.id).values_list("kind", "data"))
+    assert set(logged) == {"call.ruled", "call.cancelled"}
+    assert card.likeness not in logged["call.ruled"]
 
 
 def test_a_worker_that_lost_its_lease_writes_nothing_more(world, wire):

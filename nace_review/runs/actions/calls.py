@@ -9,12 +9,12 @@ from uuid import UUID
 
 from gate.ledger import Execution
 from nace_review import db
-from nace_review.fields import ExactJSON, storable
+from nace_review.fields import exact_json, storable
 from nace_review.runs import events
-from nace_review.runs.actions.leases import CALL_COLUMNS, HELD, Lease, LeaseLost
+from nace_review.runs.actions.leases import CALL_COLUMNS, HELD, Lease, LeaseLost, Write
+from nace_review.runs.masking import fingerprint
 from nace_review.runs.models import Brief, Call, Line
 
-_json = ExactJSON().get_prep_value
 _CURRENT = f"""{HELD}, current AS (
     SELECT held.id FROM held JOIN agents_agent a ON a.id = held.agent_id
     WHERE a.policy_id IS NOT DISTINCT FROM %(policy)s
@@ -38,7 +38,7 @@ def record(lease: Lease, call: Call, brief: Brief) -> bool:
         "run": str(call.run_id),
         "agent": lease.run.agent.slug,
         "tool": call.name,
-        "likeness": call.likeness,
+        "likeness": fingerprint(call.likeness),
         "ruling": call.ruling,
         "basis": call.basis,
         "policy": call.policy_id,
@@ -48,7 +48,8 @@ def record(lease: Lease, call: Call, brief: Brief) -> bool:
     if not db.query(_RECORD, {**lease.params, **rows, "policy": call.policy_id}):
         lease.refresh()
         return False
-    events.publish_call(call, hurry=call.status == "pending")
+    # A card that pauses its run goes out with the news of that pause, which is about to follow.
+    events.publish_call(call, hurry=call.status == "pending" and call.in_place)
     return True
 
 
@@ -65,7 +66,12 @@ RETURNING id
 def start(lease: Lease, call: Call, args: dict[str, Any]) -> bool:
     """False if the policy has changed: `lease` then has the new one."""
     edited = None if call.edited_args is None else args
-    params = {**lease.params, "call": call.id, "was": str(call.execution), "edited": _json(edited)}
+    params = {
+        **lease.params,
+        "call": call.id,
+        "was": str(call.execution),
+        "edited": exact_json(edited),
+    }
     if not db.query(_START, params):
         lease.refresh()
         if lease.policy_id == params["policy"]:
@@ -88,7 +94,7 @@ def finish(
         AND execution IN ('started', 'unknown', %(execution)s)
     RETURNING id
     """
-    facts = {"execution": str(execution), "result": _json(result), "outcome": outcome}
+    facts = {"execution": str(execution), "result": exact_json(result), "outcome": outcome}
     if not db.query(sql, {**lease.params, "call": call.id, **facts}):
         raise LeaseLost
     call.execution, call.result = execution, result
@@ -160,14 +166,12 @@ def store_blob(lease: Lease, digest: str, data: bytes) -> None:
     db.query(sql, {**lease.params, "digest": digest, "data": data})
 
 
-def add_lines(lease: Lease, lines: list[Line]) -> None:
+def adding_lines(lines: list[Line]) -> Write:
     """Adds to the transcript those messages that the thread does not have yet."""
-    sql = f"""
-    WITH {HELD}
-    INSERT INTO runs_line (run_id, thread_id, key, message, images, model, created_at)
-    SELECT run_id, thread_id, key, message, images, model, created_at
-    FROM held, json_populate_recordset(NULL::runs_line, %(lines)s)
-    ON CONFLICT DO NOTHING
-    """
-    db.query(sql, {**lease.params, "lines": db.as_json(*lines)})
-    events.publish("lines", lease.run.id, lease.run.agent_id, hurry=False)
+    sql = """lines AS (
+        INSERT INTO runs_line (run_id, thread_id, key, message, images, model, created_at)
+        SELECT run_id, thread_id, key, message, images, model, created_at
+        FROM held, json_populate_recordset(NULL::runs_line, %(lines)s)
+        ON CONFLICT DO NOTHING
+    )"""
+    return Write(sql, {"lines": db.as_json(*lines)})

@@ -20,17 +20,16 @@ from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import read_policy
 from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
-from nace_review.fields import ExactJSON, storable
+from nace_review.fields import exact_json, storable
 from nace_review.runs import access, events
 from nace_review.runs.actions.leases import CALL_COLUMNS
-from nace_review.runs.masking import masker_of
+from nace_review.runs.masking import fingerprint, masker_of
 from nace_review.runs.models import Call, Interrupt, RunStatus
 from nace_review.runs.wake import wake
 from nace_review.schemas import require_valid
 
 MAX_MESSAGE = 10_000
 _STATUS = {"approve": Status.APPROVED, "edit": Status.EDITED, "reject": Status.REJECTED}
-_json = ExactJSON().get_prep_value
 
 
 @dataclass(frozen=True)
@@ -121,8 +120,9 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
         # Checked first: a graph saves a malformed answer, which then breaks every later one.
         require_valid(interrupt.response_schema or {}, value, "value")
     kind = "interrupt.answered"
-    change = {"id": interrupt.id, "answer": _json(value), "kind": kind, "in_place": False}
-    won = _apply(_ANSWER, interrupt.run_id, acting_user.name, change, {"answer": digest(value)})
+    change = {"id": interrupt.id, "answer": exact_json(value), "kind": kind, "in_place": False}
+    logged = {"answer": fingerprint(digest(value))}
+    won = _apply(_ANSWER, interrupt.run_id, acting_user.name, change, logged)
     interrupt.refresh_from_db()
     if not won:
         by = interrupt.answered_by
@@ -210,10 +210,13 @@ def _settle(
         "status": str(status),
         "by": by,
         "message": storable(message),
-        "edited": _json(edited),
+        "edited": exact_json(edited),
         "reason": storable(reason or call.reason),
     }
-    facts = {"likeness": call.likeness, "edit": edited and digest(call.name, edited)}
+    facts = {
+        "likeness": fingerprint(call.likeness),
+        "edit": edited and fingerprint(digest(call.name, edited)),
+    }
     if not _apply(_DECIDE, call.run_id, actor, change, facts):
         return False
     call.status, call.decided_by, call.decided_at = status, by, timezone.now()

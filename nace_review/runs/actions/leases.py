@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID, uuid4
 
 from django.conf import settings
@@ -17,7 +17,7 @@ from gate.ledger import Execution
 from gate.policy import Policy
 from nace_review import db
 from nace_review.agents.models import Agent, read_policy
-from nace_review.fields import ExactJSON, storable
+from nace_review.fields import ExactJSON, exact_json, storable
 from nace_review.runs import events
 from nace_review.runs.models import Call, Interrupt, Run, RunStatus
 
@@ -28,7 +28,6 @@ HELD = """held AS (
 )"""
 _LOCK = "SELECT FROM runs_run WHERE id = %(run)s FOR NO KEY UPDATE"
 CALL_COLUMNS = db.columns(Call, "c", without=["outcome", "search"])
-_json = ExactJSON().get_prep_value
 
 
 class LeaseLost(Halted):
@@ -54,6 +53,13 @@ class Lease:
         if not rows:
             raise LeaseLost
         self.policy_id, self.policy = rows[0]["id"], read_policy(rows[0]["document"])
+
+
+class Write(NamedTuple):
+    """Inserts that select from `held`, as CTEs, so that they can go with another statement."""
+
+    sql: str
+    params: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -141,6 +147,17 @@ def holding(lease: Lease) -> Iterator[None]:
         yield
 
 
+def write(lease: Lease, writes: Sequence[Write]) -> None:
+    if writes and not _with(writes, HELD, "SELECT true FROM held", lease.params):
+        raise LeaseLost
+
+
+def _with(writes: Sequence[Write], held: str, select: str, params: dict[str, Any]) -> list[Any]:
+    for each in writes:
+        held, params = f"{held}, {each.sql}", params | each.params
+    return db.query(f"WITH {held} {select}", params)
+
+
 def renew(leases: Collection[Lease]) -> set[UUID]:
     """Extends the leases that are still held, and gives their tokens.
 
@@ -183,30 +200,31 @@ def note_trouble(lease: Lease, trouble: str) -> None:
         events.publish("run", run.id, run.agent_id, status=str(RunStatus.RUNNING))
 
 
-def put_down(lease: Lease, *, again: bool = False, cut_off: bool = False) -> bool:
+def put_down(
+    lease: Lease, *, again: bool = False, cut_off: bool = False, along: Sequence[Write] = ()
+) -> bool:
     """Frees a run that has not ended. True if it is queued again, and so needs a worker.
 
     A decision that came during the lease has set `nudged` on the same row, so it can't be missed.
     """
-    sql = """
+    held = """held AS (
     UPDATE runs_run SET lease = NULL, lease_until = NULL, queued_at = now(),
         status = CASE WHEN nudged OR %(again)s THEN 'queued' ELSE 'waiting' END,
         crashes = CASE WHEN %(cut_off)s THEN crashes + 1 ELSE 0 END,
         steps = %(steps)s, worked_seconds = %(seconds)s
     WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') RETURNING status
-    """
+    )"""
     run = lease.run
     params = {**lease.params, "steps": run.steps, "seconds": run.worked_seconds}
     params |= {"again": again or cut_off, "cut_off": cut_off}
-    for row in db.query(sql, params):
+    for row in _with(along, held, "SELECT status FROM held", params):
         events.publish("run", run.id, run.agent_id, status=row["status"])
         return bool(row["status"] == RunStatus.QUEUED)
     return False
 
 
 # The lease's token stays, so that a tool that can't be stopped may still record how it ended.
-_END = f"""
-WITH ended AS (
+_END = f"""held AS (
     UPDATE runs_run SET status = %(status)s, output = %(output)s, error = %(error)s,
         traceback = %(traceback)s, finished_at = now(), lease_until = NULL,
         steps = %(steps)s, worked_seconds = %(seconds)s
@@ -218,21 +236,33 @@ WITH ended AS (
         status = CASE WHEN status = 'pending' THEN 'cancelled' ELSE status END,
         decided_at = CASE WHEN status = 'pending' THEN now() ELSE decided_at END,
         execution = CASE WHEN execution = 'started' THEN 'unknown' ELSE execution END
-    WHERE run_id IN (SELECT id FROM ended) AND (status = 'pending' OR execution = 'started')
+    WHERE run_id IN (SELECT id FROM held) AND (status = 'pending' OR execution = 'started')
     RETURNING {CALL_COLUMNS}
+), logged AS (
+    INSERT INTO audit_entry (kind, actor, subject, data)
+    SELECT 'call.' || CASE WHEN status = 'cancelled' THEN status ELSE execution END,
+        'system', id, '{{}}'
+    FROM calls
 ), interrupts AS (
     UPDATE runs_interrupt SET used = true,
         status = CASE WHEN status = 'pending' THEN 'cancelled' ELSE status END
-    WHERE run_id IN (SELECT id FROM ended) AND (status = 'pending' OR %(status)s = 'succeeded')
+    WHERE run_id IN (SELECT id FROM held) AND (status = 'pending' OR %(status)s = 'succeeded')
         AND NOT used
     RETURNING id
-)
-SELECT calls.*, ARRAY(SELECT id FROM interrupts) AS interrupts FROM ended LEFT JOIN calls ON true
+)"""
+_ENDED = """
+SELECT calls.*, ARRAY(SELECT id FROM interrupts) AS interrupts FROM held LEFT JOIN calls ON true
 """
 
 
 def end_run(
-    run: Run, status: RunStatus, *, output: Any = None, error: str = "", traceback: str = ""
+    run: Run,
+    status: RunStatus,
+    *,
+    output: Any = None,
+    error: str = "",
+    traceback: str = "",
+    along: Sequence[Write] = (),
 ) -> None:
     """Ends the run and withdraws its cards, unless its lease has changed since `run` was read.
 
@@ -242,13 +272,13 @@ def end_run(
         "run": run.id,
         "lease": run.lease,
         "status": str(status),
-        "output": _json(output),
+        "output": exact_json(output),
         "error": storable(error),
         "traceback": storable(traceback),
         "steps": run.steps,
         "seconds": run.worked_seconds,
     }
-    rows = db.query(_END, params)
+    rows = _with(along, _END, _ENDED, params)
     if not rows:
         return
     run.status, run.output, run.error, run.finished_at = status, output, error, timezone.now()
