@@ -15,6 +15,7 @@ wsgi: Any = get_wsgi_application()
 from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import URLRouter  # noqa: E402
 
+from nace_review.history import download  # noqa: E402
 from nace_review.history import routing as history  # noqa: E402
 from nace_review.inbox.routing import websocket_urlpatterns  # noqa: E402
 from nace_review.server import handlers, limits  # noqa: E402
@@ -25,6 +26,7 @@ from nace_review.server.lifespan import Lifespan  # noqa: E402
 PROBES = ("/healthz", "/readyz", "/metrics")
 
 pages: Any = WSGIMiddleware(wsgi, workers=settings.WEB_THREADS)
+downloads = download.watched(pages)
 bare = handlers.BareHandler()
 no_route: Any = handlers.refuse_socket
 routes = URLRouter([*websocket_urlpatterns, *history.websocket_urlpatterns, re_path("", no_route)])
@@ -36,7 +38,8 @@ lifespan = Lifespan()
 async def http(scope: Scope, receive: Receive, send: Send) -> None:
     path = scope["path"]
     is_long_poll = path.startswith("/api/") and path.endswith("/wait")
-    await (bare if is_long_poll or path in PROBES else pages)(scope, receive, send)
+    threaded = downloads if path.endswith(download.SUFFIXES) else pages
+    await (bare if is_long_poll or path in PROBES else threaded)(scope, receive, send)
 
 
 PROTOCOLS: dict[str, handlers.App] = {"http": http, "websocket": sockets, "lifespan": lifespan}

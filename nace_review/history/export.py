@@ -24,6 +24,7 @@ from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.errors import Busy
+from nace_review.history.download import while_read
 from nace_review.history.filters import Filters
 from nace_review.history.search import Search
 from nace_review.runs import masking
@@ -93,7 +94,7 @@ def response(actor: Actor, filters: Filters, form: str = "csv") -> StreamingHttp
     """`form` is "csv" or "jsonl". Raises Busy if too many exports are under way."""
     write, kind = {"csv": (as_csv, "text/csv"), "jsonl": (as_jsonl, "application/x-ndjson")}[form]
     return StreamingHttpResponse(
-        _Download(write(batches(actor, filters))),
+        _Download(while_read(write(batches(actor, filters)))),
         content_type=f"{kind}; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="calls.{form}"'},
     )
