@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -36,15 +37,31 @@ class Rule(_Section):
             check_condition(source)
         return source
 
+    def belongs_to(self, tool: str) -> bool:
+        """Whether it is that tool's own rule: for it alone, and with no condition."""
+        return not self.when and self.tool in (tool, glob.escape(tool))
+
     def __str__(self) -> str:
         return f"{self.action} {self.tool}" + (f" when {self.when}" if self.when else "")
 
 
 class Thresholds(_Section):
-    block_risk: Probability = 0.75
-    ask_risk: Probability = 0.4
-    destructive: Probability = 0.5
-    asked_for: Probability = 0.5
+    block_risk: Probability = Field(
+        default=0.75, title="Block from a risk of", description="A call this risky is blocked."
+    )
+    ask_risk: Probability = Field(
+        default=0.4, title="Ask from a risk of", description="A call this risky goes to a person."
+    )
+    destructive: Probability = Field(
+        default=0.5,
+        title="Destructive from",
+        description="A destructive call goes to a person, or is blocked if not asked for.",
+    )
+    asked_for: Probability = Field(
+        default=0.5,
+        title="Not asked for below",
+        description="Below this, the user did not ask for the call.",
+    )
 
     @model_validator(mode="after")
     def _asks_before_it_blocks(self) -> Self:
@@ -98,9 +115,23 @@ class Policy(_Section):
     def is_read_only(self, call: Call) -> bool:
         return call.confirmed and (call.read_only or call.name in self.read_only)
 
+    def rules_for(self, tool: str) -> list[Rule]:
+        """Those that name the tool, be it by a glob or under a condition."""
+        return [rule for rule in self.rules if fnmatchcase(tool, rule.tool)]
+
+    def with_rule(self, tool: str, action: str) -> Self:
+        """With the tool's own rule changed where it stands, or added. No action removes it."""
+        rules = [rule for rule in self.rules if not rule.belongs_to(tool)]
+        if action:
+            place = next((n for n, r in enumerate(self.rules) if r.belongs_to(tool)), None)
+            own = {"tool": glob.escape(tool)} if place is None else dict(self.rules[place])
+            changed = Rule.model_validate(own | {"action": action})
+            rules.insert(len(rules) if place is None else place, changed)
+        return self.model_copy(update={"rules": tuple(rules)})
+
     def by_rules(self, call: Call) -> Ruling | None:
         """None leaves the call to the judge. Block beats ask beats judge beats allow."""
-        named = [rule for rule in self.rules if fnmatchcase(call.name, rule.tool)]
+        named = self.rules_for(call.name)
         for action in ("block", "ask", "judge", "allow"):
             for rule in (rule for rule in named if rule.action == action):
                 met = holds(rule.when, call) if rule.when else True

@@ -6,7 +6,6 @@ from django.db.models import Exists, F, OuterRef
 from django.http import HttpResponse
 from ninja import Query, Router
 
-from nace_review.agents.models import Agent
 from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
 from nace_review.api.paging import Paging, Slug
@@ -24,9 +23,7 @@ class ThreadQuery(Paging):
 @router.get("/agents", response=shapes.answers(shapes.Page[shapes.Agent]))
 def list_agents(request: ApiRequest) -> HttpResponse:
     """All in one page. A reviewer gets those that they review."""
-    actor, agents = request.auth, Agent.objects.all()
-    if not (actor.is_developer or actor.is_operator):
-        agents = agents.filter(id__in=access.reviewed_agents(actor))
+    agents = access.visible_agents(request.auth)
     return reply({"items": list(agents.values(*shapes.Agent.model_fields)), "next": None})
 
 

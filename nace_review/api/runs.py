@@ -7,6 +7,7 @@ from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
+from gate.secrets import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent
@@ -17,7 +18,7 @@ from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import Forbidden, Invalid, NotFound
 from nace_review.fields import storable
 from nace_review.runs import access, actions
-from nace_review.runs.masking import thread_masker
+from nace_review.runs.masking import thread_masker, thread_maskers
 from nace_review.runs.models import Run, RunStatus
 
 router = Router(tags=["Runs"])
@@ -44,14 +45,15 @@ class RunQuery(Paging):
     order: Literal["oldest", "newest"] = "newest"
 
 
-def show_run(run: Run, slug: str, actor: Actor) -> dict[str, Any]:
+def show_run(run: Run, slug: str, actor: Actor, masker: Masker | None = None) -> dict[str, Any]:
     ending = {
         "output": run.output,
         "error": run.error or None,
         "traceback": (actor.is_developer and run.traceback) or None,
     }
     if any(ending.values()):
-        ending = thread_masker(run.thread_id).text(ending)
+        masker = thread_masker(run.thread_id) if masker is None else masker
+        ending = masker.text(ending)
     return {
         "id": run.id,
         "agent": slug,
@@ -106,7 +108,12 @@ def list_runs(request: ApiRequest, asked: Query[RunQuery]) -> HttpResponse:
     found = asked.cut(runs.defer(*_LARGE, "output", "traceback").annotate(slug=F("agent__slug")))
     for run in found:
         run.output, run.traceback = None, ""
-    return asked.page(request, found, lambda run: show_run(run, run.slug, request.auth))
+    maskers = thread_maskers({run.thread_id for run in found if run.error})
+    return asked.page(
+        request,
+        found,
+        lambda run: show_run(run, run.slug, request.auth, maskers.get(run.thread_id)),
+    )
 
 
 @router.get("/runs/{id}", response=shapes.answers(shapes.Run))

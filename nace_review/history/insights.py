@@ -55,8 +55,9 @@ class ToolRecord:
 
     @property
     def suggests_allow(self) -> bool:
-        rules = self.agent.live_policy.rules
-        ruled = any(rule.tool == self.name and rule.action == "allow" for rule in rules)
+        # The suggestion replaces the tool's own rule. Any other rule would still win over it.
+        rules = self.agent.live_policy.rules_for(self.name)
+        ruled = any(rule.action == "allow" or not rule.belongs_to(self.name) for rule in rules)
         return always_approved(self.outcomes) and not ruled and not self.agent.removed
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from gate.verdict import Basis
@@ -14,7 +14,7 @@ from nace_review import db
 from nace_review.history.filters import LONGEST_NAME
 from nace_review.history.ids import FIRST, id_at
 from nace_review.history.models import Listing, Progress, Stage, Tally
-from nace_review.runs.models import Call, Run
+from nace_review.runs.models import Call
 
 LEDGERS_OWN = (Basis.REPEAT, Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.AGENT_ASKS, Basis.COVERED)
 BATCH = 2000
@@ -151,9 +151,8 @@ def copy(ids: list[UUID]) -> None:
         Tally.objects.filter(span="hour", start__lt=recent).delete()
 
 
-def reopen_on_retry(instance: Run, created: bool, **kwargs: Any) -> None:
-    """A failed run's calls count as over, until someone retries it."""
-    if not created and instance.active and connection.in_atomic_block:
-        db.query("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
-        over = Listing.objects.filter(id__in=instance.calls.values("id"), stage=Stage.OVER)
-        over.update(stage=Stage.OPEN)
+def reopen(run_id: UUID, **kwargs: Any) -> None:
+    """A failed run's calls count as over, until the run goes on."""
+    db.query("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
+    calls = Call.objects.filter(run=run_id).values("id")
+    Listing.objects.filter(id__in=calls, stage=Stage.OVER).update(stage=Stage.OPEN)

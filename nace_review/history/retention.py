@@ -7,13 +7,10 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.utils import timezone
 
-from nace_review import db
-from nace_review.accounts.actor import SYSTEM
-from nace_review.audit import actions as audit
 from nace_review.history import listing
-from nace_review.runs.models import ACTIVE, Blob, Brief, Call, Interrupt, Line, Mark, Run, Thread
+from nace_review.runs.actions.content import purge_threads
+from nace_review.runs.models import ACTIVE, Run, Thread
 
 RUNS_READ = 2000
 THREADS_PURGED = 50
@@ -50,24 +47,6 @@ def purge(thread_ids: list[str], cutoff: datetime) -> bool:
         return False
     unused = Thread.objects.filter(~Exists(_in_use(cutoff, "id")), purged_at=None)
     threads = list(unused.filter(id__in=thread_ids).values_list("id", flat=True))
-    if not threads:
-        return True
-    runs = list(Run.objects.filter(thread__in=threads).values_list("id", flat=True))
-    calls = Call.objects.filter(run__in=runs)
-    for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes"):
-        db.query(f"DELETE FROM {table} WHERE thread_id = ANY(%s)", [threads])
-    Blob.objects.filter(thread__in=threads).delete()
-    Line.objects.filter(thread__in=threads).delete()
-    Brief.objects.filter(call__in=calls).delete()
-    calls.update(args={}, edited_args=None, search="", result=None, outcome=None)
-    calls.filter(marked=Mark.SAMPLED).update(marked="")  # nothing is left to look at
-    Interrupt.objects.filter(run__in=runs).update(
-        value=None, answer=None, response_schema=None, error=""
-    )
-    Run.objects.filter(id__in=runs).update(
-        input=None, context=None, said=[], output=None, error="", traceback=""
-    )
-    Thread.objects.filter(id__in=threads).update(purged_at=timezone.now())
-    listing.copy(list(calls.values_list("id", flat=True)))
-    audit.record("threads.purged", actor=SYSTEM.name, subject="retention", threads=threads)
+    if threads:
+        listing.copy(purge_threads(threads))
     return True

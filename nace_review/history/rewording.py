@@ -9,16 +9,15 @@ from uuid import UUID
 
 from django.db import transaction
 
-from gate.values import as_text, digest
+from gate.values import digest
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent
-from nace_review.fields import storable
 from nace_review.history import listing
 from nace_review.history.filters import Filters
 from nace_review.history.ids import FIRST
 from nace_review.history.models import Progress
 from nace_review.history.search import Search
-from nace_review.runs.masking import conceal
+from nace_review.runs.actions.content import reword_calls
 from nace_review.runs.models import Call
 
 BATCH = 500
@@ -49,12 +48,6 @@ def _advance(name: str, agent: Agent, before: UUID | None) -> bool:
     rows = rows.only("run", "agent", "name", "args", "edited_args", "secret", "search")
     secret = set(agent.live_policy.secret)
     calls = [call for call in rows if not secret <= set(call.secret)]
-    real = {call.id: call.args for call in calls}
-    conceal(calls)
-    changed = [call for call in calls if call.args != real[call.id]]
-    for call in changed:
-        call.search = storable(as_text(call.args)[:SEARCHED])
-    Call.objects.bulk_update(changed, ["search"])
-    listing.copy([call.id for call in changed])
+    listing.copy(reword_calls(calls, SEARCHED))
     Progress(name, ids[-1] if len(ids) == BATCH else FIRST).save()
     return True

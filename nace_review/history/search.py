@@ -23,7 +23,7 @@ from nace_review.fields import storable
 from nace_review.history import listing
 from nace_review.history.filters import Filters
 from nace_review.history.models import Listing, Stage
-from nace_review.runs.access import reviewed_agents, visible_calls
+from nace_review.runs.access import Scope, visible_calls
 from nace_review.runs.masking import conceal
 from nace_review.runs.models import Call
 
@@ -66,10 +66,7 @@ class Search:
     def __init__(self, actor: Actor, filters: Filters) -> None:
         self.filters, self.words = filters, _words_of(filters.q)
         self.calls = visible_calls(actor).filter(filters.exact())
-        scope = Q()
-        if not actor.is_operator:
-            scope = Q(agent__in=reviewed_agents(actor))
-            scope |= Q(starter=actor.id) if actor.is_developer and actor.id else Q()
+        scope = Scope.of(actor).q("starter")
         # An agent and a tool each have an index in order, which finds even a retired one at once.
         alone = filters in (Filters(agent=filters.agent), Filters(tool=filters.tool))
         self.in_order = alone and not scope

@@ -19,8 +19,9 @@ from django.template.loader import render_to_string
 
 from nace_review import db
 from nace_review.inbox.queue import PENDING, Row, rows_by_id
-from nace_review.inbox.viewers import Credential, Scope, scopes_of
+from nace_review.inbox.viewers import Credential, scopes_of
 from nace_review.runs import events
+from nace_review.runs.access import Scope
 
 SWEEP_SECONDS = 2
 SWEEPS_A_BEAT = 5

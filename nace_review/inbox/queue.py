@@ -121,8 +121,8 @@ class Queue:
 
 def queue_for(actor: Actor, filters: Filters) -> Queue:
     """Operators see every agent's queue; reviewers, those of the agents that they review."""
-    mine = None if actor.is_operator else set(access.reviewed_agents(actor))
-    tally = [t for t in db.query(_TALLY) if mine is None or t["id"] in mine]
+    scope = access.Scope.of(actor)
+    tally = [t for t in db.query(_TALLY) if scope.queues(t["id"])]
     wanted = [t for t in tally if filters.agent in ("", t["slug"])]
     params = {"agents": list({t["id"] for t in wanted}), "tool": filters.tool, "n": filters.limit}
     where = "WHERE c.status = 'pending' AND c.agent_id = ANY(%(agents)s)"

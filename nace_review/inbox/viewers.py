@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from nace_review import db
 from nace_review.accounts.actor import Actor, person
 from nace_review.runs import access
+from nace_review.runs.access import Scope
 
 _HOLDERS = """
 WITH valid AS (
@@ -34,20 +35,6 @@ class Credential:
     password: str | None = field(default=None, repr=False)  # a new hash ends a session
 
 
-@dataclass(frozen=True)
-class Scope:
-    """What a viewer may hear of, by the rules of `runs.access`."""
-
-    agents: frozenset[int] | None  # None is all of them
-    starter_id: int | None = None  # and the runs of this developer
-
-    def queues(self, agent_id: int) -> bool:
-        return self.agents is None or agent_id in self.agents
-
-    def started(self, starter_id: int | None) -> bool:
-        return starter_id is not None and starter_id == self.starter_id
-
-
 def scopes_of(credentials: Collection[Credential]) -> dict[Credential, Scope]:
     """Those that are missing have signed out, or have lost their token, account or roles."""
     given = {"keys": [c.key for c in credentials], "users": [c.user_id for c in credentials]}
@@ -56,11 +43,9 @@ def scopes_of(credentials: Collection[Credential]) -> dict[Credential, Scope]:
     known: dict[object, frozenset[int]] = {}
 
     def scope(actor: Actor) -> Scope:
-        if actor.is_operator:
-            return Scope(None)
         if (groups := (actor.is_reviewer, actor.group_ids)) not in known:
             known[groups] = frozenset(a["id"] for a in agents if access.reviews(actor, a["groups"]))
-        return Scope(known[groups], actor.id if actor.is_developer else None)
+        return Scope.of(actor, known[groups])
 
     scopes = {}
     for credential in credentials:

@@ -6,9 +6,11 @@ from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from gate.drex.hosts import drex_is_on
 from gate.estimate.features import REASONS
 from gate.estimate.weights import Weights
 from gate.evaluation.splitting import MIN_EXAMPLES
+from gate.policy import Thresholds
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent
@@ -16,15 +18,8 @@ from nace_review.errors import Conflict
 from nace_review.fields import storable
 from nace_review.judging import actions, figures, labels
 from nace_review.judging.models import Candidate
-from nace_review.runs.judging import drex_is_on
 
 NEWEST = 50
-_THRESHOLDS = {
-    "block_risk": "Block from a risk of",
-    "ask_risk": "Ask from a risk of",
-    "destructive": "Destructive from",
-    "asked_for": "Not asked for below",
-}
 
 
 @require_safe
@@ -92,7 +87,10 @@ def _changes(live: dict[str, Any], proposed: dict[str, Any]) -> list[tuple[str, 
 
 def _settings(section: dict[str, Any]) -> dict[str, Any]:
     if "thresholds" in section:
-        return {label: section["thresholds"][name] for name, label in _THRESHOLDS.items()}
+        return {
+            field.title or name: section["thresholds"][name]
+            for name, field in Thresholds.model_fields.items()
+        }
     local = section["local"]
     weights = Weights.from_json(local["weights"])
     return {

@@ -1,17 +1,18 @@
 import random
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.contrib.auth.models import Group
 from django.utils import timezone
 
-from nace_review.accounts.actor import SYSTEM, actor_of
+from nace_review.accounts.actor import SYSTEM, Actor, actor_of
 from nace_review.errors import Invalid
 from nace_review.history import listing, search
 from nace_review.history.filters import Filters
 from nace_review.history.models import Listing, Stage
-from nace_review.runs.actions import retry_run
-from nace_review.runs.models import Call
+from nace_review.runs.actions import outside, retry_run
+from nace_review.runs.models import Call, Run
 from tests.support.ledger import agent_with, recorded, run_of
 
 WORDS = ("parcel", "invoice", "refund")
@@ -89,6 +90,18 @@ def test_a_call_that_commits_late_is_listed_by_the_second_pass(shop):
     late = recorded(shop, "slow", ago=7200)
     listing.catch_up()
     assert found(tool="slow") == [late.id]
+
+
+def test_the_calls_of_an_outside_run_that_wakes_are_found_as_they_now_are(shop):
+    run = run_of(shop, "running")
+    Run.objects.update(outside=True, lease=uuid4(), lease_until=timezone.now() - timedelta(hours=1))
+    call = recorded(shop, run=run, execution="not_run")
+    outside.end_lapsed()
+    listing.catch_up()
+    assert Listing.objects.get().stage == Stage.OVER
+    outside.renew(outside.own_lease(run.id, acting_user=Actor(None, "shop", agent="shop")))
+    Call.objects.update(execution="succeeded")
+    assert found(execution="succeeded") == [call.id]
 
 
 def test_a_retried_runs_calls_are_found_as_they_now_are(shop):

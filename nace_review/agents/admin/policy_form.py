@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 from django import forms
@@ -15,7 +14,7 @@ from gate.values import digest
 from nace_review.agents.admin.forms import as_form_error
 from nace_review.agents.models import Agent, Tool
 
-MAX_ROWS = 300  # each has up to three fields, and Django takes a thousand
+MAX_ROWS = 300  # of tools, to keep the page usable
 RULES = [
     ("", "No rule"),
     ("allow", "Allow"),
@@ -25,8 +24,11 @@ RULES = [
 ]
 
 
-def _threshold(label: str, help_text: str) -> forms.FloatField:
-    return forms.FloatField(label=label, help_text=help_text, min_value=0, max_value=1)
+def _threshold(name: str) -> forms.FloatField:
+    field = Thresholds.model_fields[name]
+    return forms.FloatField(
+        label=field.title, help_text=field.description or "", min_value=0, max_value=1
+    )
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,10 @@ class Row:
 
 
 class PolicyForm(forms.Form):
-    block_risk = _threshold("Block at risk", "A call this risky is blocked.")
-    ask_risk = _threshold("Ask at risk", "A call this risky goes to a person.")
-    destructive = _threshold("Destructive from", "From here, a call counts as destructive.")
-    asked_for = _threshold("Asked for from", "From here, the user counts as having asked.")
+    block_risk = _threshold("block_risk")
+    ask_risk = _threshold("ask_risk")
+    destructive = _threshold("destructive")
+    asked_for = _threshold("asked_for")
     other_tool = forms.CharField(
         required=False,
         widget=forms.TextInput(
@@ -60,7 +62,7 @@ class PolicyForm(forms.Form):
         self.policy = self.edited = policy
         tools = {tool.name: tool for tool in agent.tools.all()} if agent.pk else {}
         for name in (*(rule.tool for rule in policy.rules if not rule.when), *policy.read_only):
-            if not any(_means(name, known) for known in tools):
+            if not any(name in (known, glob.escape(known)) for known in tools):
                 tools[name] = Tool(name=name)
         self.left_out = max(len(tools) - MAX_ROWS, 0)
         self.rows = [self._row(agent, tool) for tool in list(tools.values())[:MAX_ROWS]]
@@ -71,7 +73,7 @@ class PolicyForm(forms.Form):
 
     def _row(self, agent: Agent, tool: Tool) -> Row:
         key, name = digest(tool.name)[:12], tool.name
-        own = next((r for r in self.policy.rules if not r.when and _means(r.tool, name)), None)
+        own = next((r for r in self.policy.rules if r.belongs_to(name)), None)
         self.fields[f"rule-{key}"] = forms.ChoiceField(
             choices=RULES,
             required=False,
@@ -87,7 +89,7 @@ class PolicyForm(forms.Form):
             tool,
             self[f"rule-{key}"],
             self[f"read-only-{key}"],
-            [r for r in self.policy.rules if r is not own and fnmatchcase(name, r.tool)],
+            [rule for rule in self.policy.rules_for(name) if rule is not own],
             confirm=f"confirm-{key}" if tool.awaits_confirmation else "",
             changed=name in agent.confirmed,
         )
@@ -102,33 +104,23 @@ class PolicyForm(forms.Form):
             return
         if bool(given["other_tool"]) != bool(given["other_rule"]):
             raise forms.ValidationError("Give another tool both a name and a rule.")
-        rules = [rule.model_dump() for rule in self.policy.rules]
-        read_only = list(self.policy.read_only)
+        try:
+            self.edited = self._edited(given)
+        except ValidationError as error:
+            raise as_form_error(error) from None
+
+    def _edited(self, given: dict[str, Any]) -> Policy:
+        policy, read_only = self.policy, list(self.policy.read_only)
         # A tool that was learnt after the page was drawn is not in the data.
         for row in (row for row in self.rows if row.rule.name in self.data):
             if row.rule.name in self.changed_data:
-                rules = _with_rule(rules, row.tool, given[row.rule.name])
+                policy = policy.with_rule(row.tool.name, given[row.rule.name])
             if row.read_only.name in self.changed_data:
                 read_only = [name for name in read_only if name != row.tool.name]
                 read_only += [row.tool.name] if given[row.read_only.name] else []
+        rules = [rule.model_dump() for rule in policy.rules]
         if given["other_tool"]:
             rules.append({"tool": given["other_tool"], "action": given["other_rule"]})
         thresholds = {name: given[name] for name in Thresholds.model_fields}
         changes = {"thresholds": thresholds, "rules": rules, "read_only": read_only}
-        try:
-            self.edited = Policy.model_validate(dict(self.policy) | changes)
-        except ValidationError as error:
-            raise as_form_error(error) from None
-
-
-def _means(pattern: str, name: str) -> bool:
-    return pattern in (name, glob.escape(name))
-
-
-def _with_rule(rules: list[dict[str, Any]], tool: Tool, action: str) -> list[dict[str, Any]]:
-    """With the tool's own rule changed where it stands, added or removed."""
-    for place, rule in enumerate(rules):
-        if not rule["when"] and _means(rule["tool"], tool.name):
-            changed = [rule | {"action": action}] if action else []
-            return [*rules[:place], *changed, *rules[place + 1 :]]
-    return [*rules, {"tool": glob.escape(tool.name), "action": action}]
+        return Policy.model_validate(dict(policy) | changes)

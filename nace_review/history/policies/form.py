@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 from typing import Any
 
 from django.http import QueryDict
@@ -26,15 +25,6 @@ def settings_of(form: QueryDict) -> dict[str, Any]:
         **{name: _lines(form.get(name, "")) for name in ("read_only", "secret")},
         "rules": rules,
         "questions": questions,
-    }
-
-
-def with_rule(settings: dict[str, Any], tool: str, action: str) -> dict[str, Any]:
-    """A draft in which the tool has that rule, in place of any unconditional one of its own."""
-    pattern = glob.escape(tool)
-    kept = [rule for rule in settings["rules"] if rule["tool"] != pattern or rule["when"]]
-    return settings | {
-        "rules": [*kept, {"tool": pattern, "action": action, "when": "", "note": ""}]
     }
 
 

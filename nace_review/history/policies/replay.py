@@ -15,6 +15,7 @@ from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, TextField, 
 from django.db.models.functions import Cast
 
 from gate.call import Call
+from gate.drex.hosts import drex_is_on
 from gate.judge import Judgement
 from gate.ledger import Status
 from gate.pipeline import weigh
@@ -27,7 +28,6 @@ from nace_review.history.listing import LEDGERS_OWN
 from nace_review.history.search import Search
 from nace_review.inbox.text import counted
 from nace_review.runs import models
-from nace_review.runs.judging import drex_is_on
 from nace_review.runs.masking import conceal
 
 LATEST = 100_000

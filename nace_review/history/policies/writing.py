@@ -12,6 +12,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from gate.estimate.verbs import deed_of
+from gate.policy import Thresholds
 from nace_review.agents.models import Agent, Tool
 from nace_review.history import insights
 from nace_review.inbox.text import escaped
@@ -23,10 +24,6 @@ _HEAD = """\
 
 agents:"""
 _NOTES = {
-    "block_risk": "block from this risk up",
-    "ask_risk": "ask a person from this risk up",
-    "destructive": "ask from here up, or block if the user did not ask for it",
-    "asked_for": "below this, the user did not ask for it",
     "on_judge_error": "block or ask",
     "deadline_seconds": "a held call expires after this long",
     "max_refusals": "a run fails once it has repeated refused calls this often",
@@ -49,7 +46,8 @@ def _section(agent: Agent) -> Iterator[str]:
         signature = f"{tool.name}({', '.join(_arguments(tool))})"
         yield _comment(f"  {signature}{', read-only' if tool.read_only_hint else ''}", "  ")
     yield "  thresholds:"
-    yield from (f"    {key}: {value}  # {_NOTES[key]}" for key, value in policy.thresholds)
+    for key, value in policy.thresholds:
+        yield f"    {key}: {value}  # {Thresholds.model_fields[key].description}"
     yield from (f"  {key}: {value}  # {_NOTES[key]}" for key, value in policy if key in _NOTES)
     yield "  read_only:  # more tools that change nothing"
     yield from (f"    - {_scalar(name)}" for name in policy.read_only)
@@ -72,7 +70,7 @@ def _section(agent: Agent) -> Iterator[str]:
         yield from _item(rule.model_dump(exclude_defaults=True))
     records = {each.name: each.outcomes for each in insights.tool_records(agent)}
     for tool in tools:
-        unruled = not any(fnmatchcase(tool.name, rule.tool) for rule in policy.rules)
+        unruled = not policy.rules_for(tool.name)
         if unruled and (found := _suggestion(tool, records.get(tool.name, Counter()))):
             why, rule_fields = found
             entries = {"tool": glob.escape(tool.name), **rule_fields}.items()

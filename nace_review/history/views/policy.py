@@ -10,8 +10,9 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
+from pydantic import ValidationError
 
-from gate.policy import Policy
+from gate.policy import Policy, Thresholds
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.actions import set_policy
@@ -23,12 +24,6 @@ from nace_review.history.policies.replay import LATEST, replay
 ACTIONS = ("allow", "ask", "block", "judge")
 SPANS = (5000, 25_000, LATEST)  # of calls to replay; the first keeps up with a slider
 MAX_NOTE = 500
-_THRESHOLDS = {
-    "ask_risk": "Ask from a risk of",
-    "block_risk": "Block from a risk of",
-    "destructive": "Destructive from",
-    "asked_for": "Not asked for below",
-}
 
 
 def _agent(slug: str) -> Agent:
@@ -81,7 +76,10 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
     context |= {
         "base": base,
         "note": request.POST.get("note", ""),
-        "thresholds": [(k, label, draft["thresholds"][k]) for k, label in _THRESHOLDS.items()],
+        "thresholds": [
+            (name, field.title, draft["thresholds"][name])
+            for name, field in Thresholds.model_fields.items()
+        ],
         "actions": ACTIONS,
     }
     return render(request, "policy/edit.html", context, status=status)
@@ -89,9 +87,13 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
 
 def _first_draft(request: ActorRequest, agent: Agent) -> dict[str, Any]:
     """Other pages link here with a rule to start from."""
-    draft = settings.written(agent.live_policy)
-    tool, action = request.GET.get("tool"), request.GET.get("action", "")
-    return form.with_rule(draft, tool, action) if tool and action in ACTIONS else draft
+    policy, tool, action = agent.live_policy, request.GET.get("tool"), request.GET.get("action", "")
+    try:
+        return settings.written(
+            policy.with_rule(tool, action) if tool and action in ACTIONS else policy
+        )
+    except ValidationError:
+        raise BadRequest("`tool` is not a name that a rule can hold.") from None
 
 
 def _what_if(agent: Agent, policy: Policy, span: int) -> dict[str, Any]:

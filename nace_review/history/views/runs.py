@@ -46,9 +46,7 @@ class Place(forms.Form):
 @requires()
 def run_list(request: ActorRequest) -> HttpResponse:
     actor, form = request.actor, RunFilter(request.GET)
-    agents = Agent.objects.values_list("slug", "name")
-    if not (actor.is_developer or actor.is_operator):
-        agents = agents.filter(id__in=access.reviewed_agents(actor))
+    agents = access.visible_agents(actor).values_list("slug", "name")
     form.fields["agent"].choices = [("", "Any"), *agents]  # type: ignore[attr-defined]
     found = []
     if form.is_valid():
@@ -91,7 +89,7 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
     in_thread = access.visible_runs(actor).filter(thread=run.thread_id)
     stretch = read_stretch(in_thread.filter(id__lte=run.id), masker, **place.cleaned_data)
     later = in_thread.filter(id__gt=run.id).order_by("-id").values_list("id", flat=True).first()
-    owns = actor.is_operator or (actor.is_developer and run.starter_id == actor.id)
+    owns = access.owns(actor, run)
     may_start = owns and actor.is_developer and not (later or run.outside or run.thread.purged_at)
     context = {
         "run": run,

@@ -103,5 +103,5 @@ def _interrupt_detail(request: ActorRequest, interrupt_id: UUID | str) -> dict[s
 def _rights(actor: Actor, held: Call | Interrupt) -> dict[str, bool]:
     """Which buttons to offer. The actions check again."""
     reviews = held.agent_id in access.reviewed_agents(actor)
-    own = held.agent.forbid_self_approval and held.run.starter_id == actor.id
+    own = access.needs_another(actor, held.run.starter_id, held.agent.forbid_self_approval)
     return {"may_reject": reviews, "may_approve": reviews and not own}

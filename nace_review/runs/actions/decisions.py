@@ -161,8 +161,9 @@ def what_became_of(call: Call) -> str:
 def _require_may_answer(actor: Actor, facts: Mapping[str, Any], *, approving: bool) -> None:
     if not access.reviews(actor, facts["groups"]):
         raise Forbidden("You are not a reviewer of this agent.")
-    own = actor.id is not None and facts["starter_id"] == actor.id
-    if approving and own and facts["forbid_self_approval"]:
+    if approving and access.needs_another(
+        actor, facts["starter_id"], facts["forbid_self_approval"]
+    ):
         raise Forbidden("You started this run, so someone else must approve it.")
 
 

@@ -16,14 +16,13 @@ from django.utils import timezone
 
 from nace_review import db
 from nace_review.accounts.actor import Actor
-from nace_review.agents.models import Agent, read_policy
+from nace_review.agents.models import Agent, Kind, read_policy
 from nace_review.errors import Conflict, NotFound
 from nace_review.runs import events
 from nace_review.runs.actions import leases
 from nace_review.runs.models import Call, Run, RunStatus, Thread, new_id
+from nace_review.runs.signals import reopened
 
-LAPSED = "Its process stopped answering."
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -43,10 +42,17 @@ class ProcessLease(leases.Lease):
 
 
 def own_agent(*, acting_user: Actor) -> Agent:
-    agent = Agent.objects.filter(slug=acting_user.agent).first()
-    if agent is None or not agent.enabled:
-        raise Conflict(f"The agent {acting_user.agent} is disabled, or no longer registered.")
+    agent = Agent.objects.filter(slug=acting_user.agent, kind=Kind.OUTSIDE).first()
+    if agent is None:
+        raise Conflict(f"No outside agent is registered as {acting_user.agent}.")
+    require_enabled(agent)
     return agent
+
+
+def require_enabled(agent: Agent) -> None:
+    """For each new call too: a process is one run, and may live for months."""
+    if not agent.enabled:
+        raise Conflict(f"The agent {agent.slug} is disabled.")
 
 
 def open_run(key: str | None, program: str, *, acting_user: Actor) -> Run:
@@ -95,9 +101,12 @@ def renew(lease: ProcessLease) -> None:
     if leases.renew([lease]):
         return
     run, until = lease.run, Now() + timedelta(seconds=settings.LEASE_SECONDS)
-    lapsed = Run.objects.filter(id=run.id, status=RunStatus.FAILED, error=LAPSED)
-    if lapsed.update(status=RunStatus.RUNNING, error="", finished_at=None, lease_until=until):
-        events.publish("run", run.id, run.agent_id, status="running")
+    lapsed = Run.objects.filter(id=run.id, status=RunStatus.FAILED, error="Its process stopped answering.")
+                Run.objects.filter(id=run.id).update(lapsed=True)
+    with transaction.atomic():
+        if lapsed.update(status=RunStatus.RUNNING, error="", finished_at=None, lease_until=until):
+            reopened.send(Run, run_id=run.id)
+            events.publish("run", run.id, run.agent_id, status="running")
     run.refresh_from_db(fields=["status", "error"])
     if not run.active:
         raise Conflict(f"This run has ended. {run.error}".strip())
@@ -113,8 +122,8 @@ def show_whether_waiting(lease: ProcessLease) -> None:
 def end(lease: ProcessLease, exit_code: int) -> None:
     """A negative code is the signal that ended the process. Its cards are withdrawn."""
     run = Run.objects.select_for_update(no_key=True).get(id=lease.run.id)
-    if run.error == LAPSED:
-        renew(lease)
+    if run.lapsed:
+        _revive(run)
     if exit_code == 0:
         leases.end_run(run, RunStatus.SUCCEEDED)
     else:
@@ -127,20 +136,5 @@ def end_lapsed() -> None:
     if lapsed.exists():
         with transaction.atomic():
             for run in lapsed.select_for_update(no_key=True, skip_locked=True)[:100]:
-                leases.end_run(run, RunStatus.FAILED, error=LAPSED)
-
-
-def watch_processes(stopping: threading.Event) -> None:
-    """For a web process: only one that could have taken a renewal may say that none came."""
-    listening_since = time.monotonic()
-    while not stopping.wait(1):
-        began = time.monotonic()
-        try:
-            if began - listening_since > settings.LEASE_SECONDS:
-                db.executor.submit(db.reconnecting, end_lapsed).result()
-            else:
-                db.executor.submit(db.reconnecting, db.query, "SELECT 1").result()
-        except db.Unreachable:
-            listening_since = time.monotonic()
-        except Exception:
-            log.exception("Lapsed outside runs could not be ended")
+                leases.end_run(run, RunStatus.FAILED, error="Its process stopped answering.")
+                Run.objects.filter(id=run.id).update(lapsed=True)

@@ -20,6 +20,7 @@ from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
 from nace_review.runs import access, events
 from nace_review.runs.actions.leases import end_run
 from nace_review.runs.models import ACTIVE, Run, RunStatus, Thread, new_id
+from nace_review.runs.signals import reopened
 from nace_review.runs.wake import wake
 
 THREAD_ID = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
@@ -138,6 +139,7 @@ def retry_run(run_id: UUID, *, acting_user: Actor) -> Run:
     run.worked_seconds = 0
     run.lease = None
     run.save()
+    reopened.send(Run, run_id=run.id)
     audit.record("run.retried", actor=acting_user.name, subject=str(run.id))
     events.publish("run", run.id, run.agent_id, status=str(run.status))
     wake(run.id)
@@ -148,6 +150,6 @@ def _own_run(run_id: UUID, actor: Actor) -> Run:
     run = access.visible_runs(actor).select_for_update(no_key=True).filter(id=run_id).first()
     if run is None:
         raise NotFound("There is no such run.")
-    if not (actor.is_operator or (actor.is_developer and run.starter_id == actor.id)):
+    if not access.owns(actor, run):
         raise Forbidden("Only an operator, or whoever started a run, may do that.")
     return run
