@@ -10,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 
+from nace_review.accounts.actor import RESERVED_NAMES
 from nace_review.server import datadir
 from nace_review.server.postgres import Postgres
 
@@ -129,8 +130,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "nace_review.server.headers.content_security_policy",
-    "nace_review.server.refusals.json_under_api",
-    "nace_review.server.limits.limit_nesting",
+    "nace_review.server.refusals.Refusals",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -237,7 +237,7 @@ if OIDC_URL:
     # A provider's word about an address never opens an existing account.
     ACCOUNT_UNIQUE_EMAIL = False
     ACCOUNT_EMAIL_VERIFICATION = "none"
-    ACCOUNT_USERNAME_BLACKLIST = ["anonymous", "system"]
+    ACCOUNT_USERNAME_BLACKLIST = list(RESERVED_NAMES)
 
 # Watching it
 

@@ -5,12 +5,12 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.utils.functional import SimpleLazyObject
 
 from nace_review.accounts.actor import ANONYMOUS, Actor, actor_of
 from nace_review.accounts.roles import Role
+from nace_review.errors import Forbidden
 
 Handler = Callable[[HttpRequest], HttpResponse]
 View = TypeVar("View", bound=Callable[..., Any])
@@ -50,7 +50,7 @@ def requires(*roles: Role) -> Callable[[View], View]:
             if not request.user.is_authenticated:
                 return redirect_to_login(request.get_full_path())
             if roles and not actor_for(request).has(*roles):
-                raise PermissionDenied(f"This page needs the {' or '.join(roles)} role.")
+                raise Forbidden(f"This page needs the {' or '.join(roles)} role.")
             return view(request, *args, **kwargs)
 
         return cast(View, guarded)

@@ -5,23 +5,32 @@ from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import Group, User
-from django.core.exceptions import PermissionDenied, ValidationError
+from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.db.models import Model
 from django.utils import timezone
 
 from nace_review.accounts import links, privileges, tokens
-from nace_review.accounts.actor import ANONYMOUS, SYSTEM, Actor
+from nace_review.accounts.actor import RESERVED_NAMES, SYSTEM, Actor
 from nace_review.accounts.models import Token
 from nace_review.accounts.roles import ALL_ROLES, Role
 from nace_review.audit.actions import record
+from nace_review.errors import Forbidden, Invalid
 
 
 def check_name(name: str) -> None:
     """History names people as text, so no name may pass for another."""
-    if name.lower() in (SYSTEM.name, ANONYMOUS.name):
-        raise ValidationError(f"The name {name} is reserved.")
+    if name.lower() in RESERVED_NAMES:
+        raise Invalid({"username": f"The name {name} is reserved."})
     if User.objects.filter(username__iexact=name).exists():
-        raise ValidationError(f"There is already a user named {name}.")
+        raise Invalid({"username": f"There is already a user named {name}."})
+
+
+def _check_fields(row: Model) -> None:
+    try:
+        row.clean_fields()
+    except ValidationError as error:
+        raise Invalid({name: " ".join(each) for name, each in error.message_dict.items()}) from None
 
 
 @transaction.atomic
@@ -37,7 +46,7 @@ def add_user(
     privileges.require_operator(acting_user)
     user = User(username=User.normalize_username(name), email=email)
     user.set_password(password)
-    user.clean_fields()
+    _check_fields(user)
     check_name(user.username)
     user.save()
     record_user("user.added", user, acting_user)
@@ -97,7 +106,7 @@ def record_user(kind: str, user: User, acting_user: Actor, **data: Any) -> None:
 @transaction.atomic
 def add_group(name: str, *, acting_user: Actor) -> Group:
     privileges.require_operator(acting_user)
-    Group(name=name).clean_fields()
+    _check_fields(Group(name=name))
     group, created = Group.objects.get_or_create(name=name)
     if created:
         record("group.added", actor=acting_user.name, subject=f"group:{name}")
@@ -119,7 +128,7 @@ def group_in_use(group: Group) -> bool:
 def delete_group(group: Group, *, acting_user: Actor) -> None:
     privileges.require_operator(acting_user)
     if group_in_use(group):
-        raise PermissionDenied(f"The group {group.name} is in use.")
+        raise Forbidden(f"The group {group.name} is in use.")
     members = sorted(group.user_set.values_list("username", flat=True))
     record("group.deleted", actor=acting_user.name, subject=f"group:{group.name}", members=members)
     group.delete()
@@ -136,13 +145,13 @@ def create_token(
 ) -> str:
     """Return the secret, which is not kept."""
     if user and acting_user != SYSTEM and acting_user.id != user.pk:
-        raise PermissionDenied("Only its holder can create a person's token.")
+        raise Forbidden("Only its holder can create a person's token.")
     if agent_slug and not acting_user.has(Role.DEVELOPER):
-        raise PermissionDenied("Creating an agent's token needs the developer role.")
+        raise Forbidden("Creating an agent's token needs the developer role.")
     secret = tokens.new_secret(for_agent=bool(agent_slug))
     token = Token(name=name, user=user, agent_slug=agent_slug, expires_at=expires_at)
     token.digest, token.hint = tokens.digest_of(secret), secret[:10]
-    token.clean_fields()
+    _check_fields(token)
     token.save()
     _record_token("token.created", token, acting_user, expires_at=expires_at)
     return secret
@@ -152,7 +161,7 @@ def create_token(
 def revoke_token(token: Token, *, acting_user: Actor) -> None:
     found = privileges.revocable_tokens(acting_user).filter(pk=token.pk)
     if not found.exists():
-        raise PermissionDenied("This token is not yours to revoke.")
+        raise Forbidden("This token is not yours to revoke.")
     if found.filter(revoked_at=None).update(revoked_at=timezone.now()):
         _record_token("token.revoked", token, acting_user)
 

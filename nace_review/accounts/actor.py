@@ -34,6 +34,7 @@ class Actor:
 
 SYSTEM = Actor(None, "system", ALL_ROLES)
 ANONYMOUS = Actor(None, "anonymous")
+RESERVED_NAMES = (SYSTEM.name, ANONYMOUS.name, "gate")  # the gate is the actor of each ruling
 
 
 def roles_of(is_superuser: bool, group_names: Iterable[str]) -> frozenset[Role]:

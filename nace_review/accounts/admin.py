@@ -13,6 +13,7 @@ from nace_review.accounts import actions, privileges
 from nace_review.accounts.access import actor_for
 from nace_review.accounts.models import Token
 from nace_review.accounts.roles import ALL_ROLES
+from nace_review.errors import Invalid
 
 admin.site.unregister([User, Group])
 
@@ -39,7 +40,10 @@ class OperatorAdmin(admin.ModelAdmin):
 class UserForm(forms.ModelForm):
     def clean_username(self) -> str:
         name = User.normalize_username(self.cleaned_data["username"])
-        actions.check_name(name)
+        try:
+            actions.check_name(name)
+        except Invalid as error:
+            raise forms.ValidationError(error.fields["username"]) from None
         return name
 
 

@@ -2,12 +2,12 @@ from typing import Any
 
 from django.contrib.admin import AdminSite
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from nace_review.accounts.access import actor_for
 from nace_review.accounts.roles import Role
+from nace_review.errors import Forbidden
 
 
 class RoleAdminSite(AdminSite):
@@ -24,7 +24,7 @@ class RoleAdminSite(AdminSite):
         if not request.user.is_authenticated:
             return redirect_to_login(request.GET.get("next", "/admin/"))
         if not self.has_permission(request):
-            raise PermissionDenied("The admin needs the developer or operator role.")
+            raise Forbidden("The admin needs the developer or operator role.")
         return redirect("admin:index")
 
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:

@@ -3,6 +3,7 @@
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.contrib.auth.tokens import PasswordResetTokenGenerator, default_token_generator
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import urlsafe_base64_encode
 
@@ -14,10 +15,12 @@ class SignInTokens(PasswordResetTokenGenerator):
 sign_in_tokens = SignInTokens()
 
 
-def address() -> str:
-    """The public address, or else the one that this machine last served on."""
+def address(request: HttpRequest | None = None) -> str:
+    """The public address, or else the request's, or the one that this machine last served on."""
     if settings.PUBLIC_URL:
         return settings.PUBLIC_URL
+    if request:
+        return request.build_absolute_uri("/").removesuffix("/")
     noted = settings.DATA_DIR / "address"
     return noted.read_text() if noted.exists() else "http://127.0.0.1:8000"
 

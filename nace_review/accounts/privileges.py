@@ -7,12 +7,12 @@ themselves. Otherwise they could gain a role through a second account, or a coll
 from collections.abc import Iterable
 
 from django.contrib.auth.models import User
-from django.core.exceptions import PermissionDenied
 from django.db.models import Q, QuerySet
 
 from nace_review.accounts.actor import Actor, roles_of
 from nace_review.accounts.models import Token
 from nace_review.accounts.roles import ALL_ROLES
+from nace_review.errors import Forbidden
 
 
 def may_manage(actor: Actor, user: User) -> bool:
@@ -23,19 +23,19 @@ def may_manage(actor: Actor, user: User) -> bool:
 
 def require_operator(actor: Actor) -> None:
     if not actor.is_operator:
-        raise PermissionDenied("Managing accounts needs the operator role.")
+        raise Forbidden("Managing accounts needs the operator role.")
 
 
 def require_manager(actor: Actor, user: User) -> None:
     if not may_manage(actor, user):
-        raise PermissionDenied(
+        raise Forbidden(
             "An account is changed by another operator, who holds every role that it has."
         )
 
 
 def require_roles(actor: Actor, group_names: Iterable[str]) -> None:
     if lacking := ALL_ROLES.intersection(group_names) - actor.roles:
-        raise PermissionDenied(f"You cannot give a role that you lack: {', '.join(lacking)}.")
+        raise Forbidden(f"You cannot give a role that you lack: {', '.join(lacking)}.")
 
 
 def own_tokens(actor: Actor) -> QuerySet[Token]:

@@ -7,13 +7,14 @@ from nace_review import db
 from nace_review.accounts.actor import Actor, person
 from nace_review.client.tokens import AGENT_PREFIX, PREFIX
 
+# Whether the row `t` of accounts_token still counts.
+LIVE = "t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > statement_timestamp())"
 # Last use is written at most once a minute, and by one request: the others skip the locked row.
-AUTHENTICATE = """
+AUTHENTICATE = f"""
 WITH token AS (
     SELECT t.id, t.agent_slug, t.user_id, u.username, u.is_superuser
     FROM accounts_token t LEFT JOIN auth_user u ON u.id = t.user_id
-    WHERE t.digest = %s AND t.revoked_at IS NULL AND u.is_active IS NOT FALSE
-      AND (t.expires_at IS NULL OR t.expires_at > statement_timestamp())
+    WHERE t.digest = %s AND {LIVE} AND u.is_active IS NOT FALSE
 ), used AS (
     UPDATE accounts_token SET last_used_at = statement_timestamp() WHERE id = (
         SELECT id FROM accounts_token WHERE id = (SELECT id FROM token)
@@ -30,6 +31,12 @@ LEFT JOIN auth_group g ON g.id = m.group_id
 
 def new_secret(for_agent: bool = False) -> str:
     return (AGENT_PREFIX if for_agent else PREFIX) + secrets.token_urlsafe(32)
+
+
+def bearer(header: str) -> str:
+    """The secret in an Authorization header. Empty for any other scheme."""
+    scheme, _, secret = header.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
 
 
 def digest_of(secret: str) -> str:

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_GET, require_http_methods, requ
 from nace_review.accounts import actions, forms, links, privileges
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import ALL_ROLES
-from nace_review.agents.actions import ensure_outside_agent
+from nace_review.agents.actions import create_agent_token
 from nace_review.errors import ReviewError
 from nace_review.server.headers import POLICY
 
@@ -94,19 +94,18 @@ def account(request: ActorRequest) -> HttpResponse:
 
 
 def _create_token(request: Any, form: forms.TokenForm) -> str | None:
-    if slug := form.cleaned_data.get("agent", ""):
-        try:
-            ensure_outside_agent(slug, acting_user=request.actor)
-        except ReviewError as error:
-            form.add_error("agent", str(error))
-            return None
-    return actions.create_token(
-        user=None if slug else request.user,
-        agent_slug=slug,
-        name=form.cleaned_data["name"],
-        expires_at=form.expires_at(),
-        acting_user=request.actor,
-    )
+    terms = {
+        "name": form.cleaned_data["name"],
+        "expires_at": form.expires_at(),
+        "acting_user": request.actor,
+    }
+    if not (slug := form.cleaned_data.get("agent")):
+        return actions.create_token(user=request.user, **terms)
+    try:
+        return create_agent_token(slug, **terms)
+    except ReviewError as error:
+        form.add_error("agent", str(error))
+        return None
 
 
 @requires()

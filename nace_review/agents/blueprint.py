@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from django.conf import settings
@@ -76,6 +76,19 @@ class Blueprint(_Part):
             if twice := [name for name in names if names.count(name) > 1]:
                 raise ValueError(f"{twice[0]} is listed twice")
         return self
+
+    def shares_a_server_with(self, other: Blueprint) -> bool:
+        """A secret counts too, since an address has many spellings."""
+        return any(
+            mine.place.rstrip("/") == theirs.place.rstrip("/") or "" != mine.secret == theirs.secret
+            for mine in self.servers
+            for theirs in other.servers
+        )
+
+    def without_keys(self) -> dict[str, Any]:
+        """As JSON for the audit log, from which nothing can be taken back."""
+        servers = [{**each.model_dump(mode="json"), "url": each.place} for each in self.servers]
+        return {**self.model_dump(mode="json"), "servers": servers}
 
     def reach(self) -> set[tuple[str, ...]]:
         """Each server that it talks to, with what secret, and each tool that it may call there."""

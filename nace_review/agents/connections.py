@@ -21,11 +21,12 @@ MAX_MODELS = 8
 Check = tuple[bool, str]
 
 
-async def check_blueprint(blueprint: Blueprint) -> list[Check]:
-    return await asyncio.gather(
-        *(_check(f"The model {each.name}", _ask_by_name(each.name)) for each in blueprint.models),
-        *(_check(f"The MCP server {each.place}", _list(each)) for each in blueprint.servers),
-    )
+async def check_blueprint(blueprint: Blueprint) -> tuple[list[Check], list[Check]]:
+    """The checks of its models, and those of its servers."""
+    models = [_check(f"The model {m.name}", _ask_by_name(m.name)) for m in blueprint.models]
+    servers = [_check(f"The MCP server {each.place}", _list(each)) for each in blueprint.servers]
+    checks = await asyncio.gather(*models, *servers)
+    return checks[: len(models)], checks[len(models) :]
 
 
 async def check_graph(graph: Any) -> list[Check]:

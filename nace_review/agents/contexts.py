@@ -27,6 +27,14 @@ def as_context(kind: Any, sent: Any) -> Any:
     return {} if kind and sent is None else sent
 
 
+def lacks_defaults(kind: Any) -> bool:
+    try:
+        as_context(kind, None)
+    except (TypeError, ValueError):
+        return True
+    return False
+
+
 def context_for(graph: Any, sent: Any) -> Any:
     """What its nodes get. None if nothing was sent and the graph's class has no defaults."""
     if sent is None:

@@ -18,7 +18,7 @@ from nace_review.agents.confirmation import is_from_server, suggests_read_only
 from nace_review.agents.connections import check_blueprint, check_graph
 from nace_review.agents.contents import tools_of
 from nace_review.agents.factories import Occasion
-from nace_review.agents.loading import open_graph
+from nace_review.agents.loading import needs_context, open_graph
 from nace_review.agents.models import Agent, Kind
 from nace_review.agents.project import LoadError, agents_project
 from nace_review.agents.report import Report
@@ -31,8 +31,9 @@ async def describe(agent: Agent, connect: bool = False) -> Report:
     checks = []
     try:
         if connect and agent.blueprint:
-            checks = await check_blueprint(Blueprint.model_validate(agent.blueprint))
-            if failed := [text for passed, text in checks if not passed and "MCP server" in text]:
+            models, servers = await check_blueprint(Blueprint.model_validate(agent.blueprint))
+            checks = models + servers
+            if failed := [text for passed, text in servers if not passed]:
                 return Report(error=failed[0], checks=checks)  # and not wait for it a second time
         async with open_graph(agent, look) as graph:
             ignored = agents_project().ignored() if agent.kind == Kind.GRAPH else []
@@ -40,6 +41,7 @@ async def describe(agent: Agent, connect: bool = False) -> Report:
                 tools=[_tool(tool) for tool in tools_of(graph).values()],
                 input_schema=input_schema_of(graph),
                 context_schema=context_schema_of(graph),
+                needs_context=await needs_context(agent),
                 outline=_outline(graph),
                 warnings=[*bypasses_in(graph), *look.notes, *ignored],
                 checks=checks or (await check_graph(graph) if connect else []),

@@ -47,7 +47,9 @@ def graph_input(agent: Agent, sent: Any) -> dict[str, Any]:
 def require_context(agent: Agent, context: Any) -> None:
     """Checks a run's runtime context. Raises Invalid."""
     if context is None:
-        return
+        if not agent.needs_context:
+            return
+        context = {}  # so that the refusal names each field
     require_json(context, "context")
     if agent.context_schema:
         if isinstance(context, dict):

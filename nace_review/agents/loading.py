@@ -21,11 +21,12 @@ from langchain_core.tools import BaseTool
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.confirmation import mark_unconfirmed, server_tools
 from nace_review.agents.contents import tools_of
+from nace_review.agents.contexts import lacks_defaults
 from nace_review.agents.factories import Occasion, as_graph, call_factory, context_type, is_factory
 from nace_review.agents.functions import graph_of_function, needs_instance
 from nace_review.agents.importing import import_entry
 from nace_review.agents.middleware import bridge_sync_middleware
-from nace_review.agents.models import ENDED_PROCESS, Agent, Kind
+from nace_review.agents.models import Agent, Kind
 from nace_review.agents.probe import probe
 from nace_review.agents.project import EXAMPLE, LoadError, agents_project, read_project
 
@@ -51,7 +52,7 @@ _sources: dict[Any, Future[_Source]] = {}
 @asynccontextmanager
 async def open_graph(agent: Agent, occasion: Occasion) -> AsyncIterator[Any]:
     """The compiled graph. The agent's own blocking code runs in threads, never on the loop."""
-    source = await _once((agent.kind, settings.AGENTS_DIR, agent.graph), lambda: _import(agent))
+    source = await _source_of(agent)
     if source.graph is not None:
         mark_unconfirmed(agent, source.server_tools)
         yield source.graph
@@ -68,8 +69,18 @@ async def open_graph(agent: Agent, occasion: Occasion) -> AsyncIterator[Any]:
         yield graph
 
 
+async def needs_context(agent: Agent) -> bool:
+    """Whether its factory takes a context that can't be made from defaults."""
+    factory = (await _source_of(agent)).factory
+    return factory is not None and lacks_defaults(context_type(factory))
+
+
+async def _source_of(agent: Agent) -> _Source:
+    return await _once((agent.kind, settings.AGENTS_DIR, agent.graph), lambda: _import(agent))
+
+
 def _import(agent: Agent) -> _Source:
-    if agent.load_error.startswith(ENDED_PROCESS):
+    if agent.ends_process:
         _try_elsewhere(agent)
     bridge_sync_middleware()
     if agent.kind == Kind.MADE:
@@ -92,7 +103,7 @@ def _import(agent: Agent) -> _Source:
 def _try_elsewhere(agent: Agent) -> None:
     """It once ended the process that loaded it. That may be over, but must not cost this one."""
     ((_, report),) = probe([agent], again=False)
-    if report.error.startswith(ENDED_PROCESS):
+    if report.ends_process:
         raise LoadError(report.error)
 
 

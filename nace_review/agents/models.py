@@ -13,8 +13,6 @@ from gate.policy import Policy
 from gate.values import digest
 from nace_review.fields import ExactJSON, UntrustedText, storable
 
-ENDED_PROCESS = "Loading it ended the process"  # how such a `load_error` begins
-
 
 class Kind(models.TextChoices):
     GRAPH = "graph", "A graph or function from the agents folder"
@@ -37,6 +35,7 @@ class Agent(models.Model):
     enabled = models.BooleanField(
         default=True, help_text="A disabled agent starts no runs. Its waiting runs can still end."
     )
+    disabled_by = models.CharField(max_length=150, blank=True, editable=False)
     removed = models.BooleanField(default=False, editable=False)  # deleted, but for its history
     policy = models.ForeignKey(
         "PolicyVersion", models.PROTECT, null=True, editable=False, related_name="+", db_index=False
@@ -59,7 +58,9 @@ class Agent(models.Model):
     confirmed = ExactJSON(default=dict, editable=False)  # each MCP tool's accepted fingerprint
     input_schema = ExactJSON(null=True, editable=False)
     context_schema = ExactJSON(null=True, editable=False)
+    needs_context = models.BooleanField(default=False, editable=False)  # or its factory fails
     load_error = UntrustedText(blank=True, editable=False)
+    ends_process = models.BooleanField(default=False, editable=False)  # as it last loaded
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(auto_now=True)
 

@@ -15,7 +15,7 @@ from typing import IO
 
 from django.conf import settings
 
-from nace_review.agents.models import ENDED_PROCESS, Agent
+from nace_review.agents.models import Agent
 from nace_review.agents.report import Report
 
 PATIENCE = 45  # seconds without news of any agent
@@ -55,7 +55,8 @@ def probe(
         elif not began:
             yield agent, Report(f"The process that loads agents did not start. {complaint}".strip())
         else:
-            yield agent, Report(f"{ENDED_PROCESS}, with status {process.returncode}.")
+            error = f"Loading it ended the process, with status {process.returncode}."
+            yield agent, Report(error, ends_process=True)
 
 
 def _start(agents: Sequence[Agent], connect: bool, errors: IO[bytes]) -> subprocess.Popen[bytes]:

@@ -77,16 +77,15 @@ def agents_project() -> Project:
 
 def enter_project() -> None:
     """Agents open their own files by relative paths, as they do under `langgraph dev`."""
-    if settings.AGENTS_DIR and (where := Path(settings.AGENTS_DIR)).exists():
+    if settings.AGENTS_DIR and Path(settings.AGENTS_DIR).exists():
         for name in ("AGENTS_DIR", "DATA_DIR"):  # if relative, a child would look elsewhere
             if os.environ.get(f"NACE_REVIEW_{name}"):
                 os.environ[f"NACE_REVIEW_{name}"] = str(getattr(settings, name))
-        os.chdir(where.parent if where.is_file() else where)
+        os.chdir(settings.AGENTS_DIR)
 
 
-def read_project(where: Path) -> Project:
-    """`where` is the project's folder, or the file itself."""
-    path = where if where.is_file() else where / FILE
+def read_project(folder: Path) -> Project:
+    path = folder / FILE
     document = _document(path)
     graphs = document.get("graphs")
     if not isinstance(graphs, dict) or not graphs:
@@ -97,7 +96,7 @@ def read_project(where: Path) -> Project:
     if not isinstance(env, str | dict):
         raise LoadError(f'In {path}, "env" must name a file, like ".env".')
     # A dependency that is no folder is a package, which its developer installs.
-    local = [(path.parent / _slashed(name)).resolve() for name in (".", *dependencies)]
+    local = [(folder / _slashed(name)).resolve() for name in (".", *dependencies)]
     roots = [root for each in local for root in (each, each / "src") if root.is_dir()]
     entries = {key.strip(): _entry(value) for key, value in graphs.items()}
     if unfit := [key for key in entries if not (0 < len(key) <= MAX_KEY and key.isprintable())]:

@@ -11,9 +11,11 @@ class Report:
     """Plain JSON throughout, since it comes from another process."""
 
     error: str = ""
+    ends_process: bool = False
     tools: list[dict[str, Any]] = field(default_factory=list)  # fields of models.Tool
     input_schema: dict[str, Any] | None = None
     context_schema: dict[str, Any] | None = None
+    needs_context: bool = False
     outline: dict[str, Any] | None = None  # {"nodes": [name], "edges": [[from, to, conditional]]}
     warnings: list[str] = field(default_factory=list)
     checks: list[tuple[bool, str]] = field(default_factory=list)  # of its connections, if asked

@@ -10,43 +10,24 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils import timezone
 from ninja import Query, Router
-from ninja.security import HttpBearer
 
 from gate.call import Call
 from gate.ledger import CLEARED, Entry, Execution, Status
 from gate.remote.terminal import printable
 from nace_review import db
+from nace_review.accounts import links
 from nace_review.accounts.actor import Actor
-from nace_review.accounts.tokens import authenticate
 from nace_review.api import outside_shapes as shapes
-from nace_review.api.auth import ApiRequest
+from nace_review.api.auth import AgentToken, AgentTokenWhileWaiting, ApiRequest
 from nace_review.api.shapes import answers
 from nace_review.api.wire import read_body, reply, takes
-from nace_review.errors import Forbidden, Invalid
+from nace_review.errors import Invalid
 from nace_review.runs import events
 from nace_review.runs.actions import expire_overdue, outside
 from nace_review.schemas import require_json
-from nace_review.server.limits import nests_too_deeply
 
 # Calls wait for the judge here, so that a slow judge takes no thread from the pages.
 _judging = ThreadPoolExecutor(64, "outside")
-
-
-def agent_for(token: str) -> Actor | None:
-    actor = authenticate(token)
-    if actor and not actor.agent:
-        raise Forbidden("This needs an agent's token, not a person's.")
-    return actor
-
-
-class AgentToken(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        return agent_for(token)
-
-
-class AgentTokenWhileWaiting(HttpBearer):
-    async def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
-        return await db.offload(agent_for, token)
 
 
 router = Router(tags=["Outside agents"], auth=AgentToken())
@@ -86,8 +67,7 @@ def _answer(entry: Entry, notice: str = "") -> HttpResponse:
 
 
 def _notice(request: HttpRequest, name: str, call_id: str, seconds: float) -> str:
-    path = reverse("inbox:card", args=[call_id])
-    link = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+    link = links.address(request) + reverse("inbox:card", args=[call_id])
     return (
         f"nace-review: {printable(name)} needs approval, and waits up to {seconds:g} s.\n"
         f"  call     {call_id}\n"
@@ -140,8 +120,7 @@ async def submit_call(request: ApiRequest, run: UUID) -> HttpResponse:
 
 
 def _submit(request: ApiRequest, lease: outside.ProcessLease) -> HttpResponse:
-    if nests_too_deeply(request.body):  # no middleware runs on a path that waits
-        raise Invalid({"body": "Its JSON nests too deeply."})
+    outside.require_enabled(lease.run.agent)
     body = read_body(request, shapes.NewCall)
     for field, value in (("args", body.args), ("schema", body.args_schema)):
         require_json(value, field)

@@ -16,7 +16,7 @@ from nace_review.api import (
     progress,
     runs,
 )
-from nace_review.api.auth import Token
+from nace_review.api.auth import PersonToken
 from nace_review.api.wire import reply
 from nace_review.errors import Invalid, ReviewError
 
@@ -25,7 +25,7 @@ api = NinjaAPI(
     version="1",
     description="Start runs, follow them, and decide the tool calls that the gate holds.",
     urls_namespace="api",
-    auth=Token(),
+    auth=PersonToken(),
 )
 api.add_router("", progress.router)  # first, or `/runs/wait` would be read as a run's id
 api.add_router("", runs.router)

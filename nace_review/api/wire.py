@@ -10,6 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from pydantic import BaseModel, ValidationError
 
 from nace_review.errors import Invalid
+from nace_review.server.limits import MAX_NESTING, nests_too_deeply
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -28,6 +29,8 @@ def reply(data: Any, status: int = 200) -> HttpResponse:
 
 def read_json(request: HttpRequest) -> Any:
     """NaN gets through: the action that takes a value refuses it, and can name the field."""
+    if nests_too_deeply(request.body):
+        raise Invalid({"body": f"Its JSON nests more than {MAX_NESTING} levels deep."})
     try:
         return json.loads(request.body)
     except (ValueError, RecursionError) as error:

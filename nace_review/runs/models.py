@@ -59,6 +59,7 @@ class Run(models.Model):
     thread = models.ForeignKey(Thread, models.PROTECT, related_name="runs", db_index=False)
     status = models.TextField(choices=RunStatus, default=RunStatus.QUEUED)
     outside = models.BooleanField(default=False)  # a process of its own runs it, not a worker
+    lapsed = models.BooleanField(default=False)  # it failed only because that process fell silent
     input = ExactJSON(null=True)
     context = ExactJSON(null=True)  # the graph's runtime context
     said = ExactJSON(default=list)  # the person's own words in the input

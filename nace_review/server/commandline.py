@@ -8,7 +8,12 @@ from importlib.metadata import version
 import django
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from django.core.management import execute_from_command_line, get_commands
+from django.core.management import (
+    CommandError,
+    execute_from_command_line,
+    get_commands,
+    load_command_class,
+)
 from django.db import OperationalError
 
 from nace_review.errors import ReviewError
@@ -46,6 +51,20 @@ SELF_SUFFICIENT = {"check", "collectstatic", "diffsettings", "findstatic", "serv
 UNMIGRATED = {"backup", "makemigrations", "migrate", "restore", "showmigrations", "sqlmigrate"}
 
 
+def needs_database(name: str, arguments: list[str]) -> bool:
+    """A command that can do without one says when, by a method of this name."""
+    if name not in get_commands().keys() - SELF_SUFFICIENT or {"--help", "-h"} & set(arguments):
+        return False
+    command = load_command_class(get_commands()[name], name)
+    if not hasattr(command, "needs_database"):
+        return True
+    try:
+        options = command.create_parser("nace-review", name).parse_args(arguments)
+    except CommandError:
+        return False  # it gets no further than its usage
+    return bool(command.needs_database(**vars(options)))
+
+
 def run_command(argv: list[str]) -> None:
     if argv[1:] in ([], ["help"], ["--help"], ["-h"]):
         sys.stdout.write(OVERVIEW)
@@ -60,11 +79,8 @@ def run_command(argv: list[str]) -> None:
             signal.signal(number, lambda number, frame: sys.exit(128 + number))
     try:
         django.setup()
-        wants_help = not {"--help", "-h"}.isdisjoint(argv)
-        names_agent = any(arg.startswith("--a") for arg in argv)
-        only_a_file = argv[1:3] in (["judge", "evaluate"], ["judge", "fit"]) and not names_agent
         with ExitStack() as stack:
-            if name in get_commands().keys() - SELF_SUFFICIENT and not (wants_help or only_a_file):
+            if needs_database(name, argv[2:]):
                 stack.enter_context(database.running())
                 if name == "migrate":
                     stack.enter_context(database.migration_lock())

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import threading
+import time
 
 from django.conf import settings
 
+from nace_review import db
 from nace_review.runs import events
-from nace_review.runs.actions.outside import watch_processes
+from nace_review.runs.actions.outside import end_lapsed
 from nace_review.server.handlers import Receive, Scope, Send
 from nace_review.server.postgres import Postgres, PostgresError
 from nace_review.server.tuning import settle_in
@@ -55,3 +57,19 @@ def keep_postgres_up(stopping: threading.Event) -> None:
                 postgres.start()
             except PostgresError as error:
                 logger.error("%s", error)
+
+
+def watch_processes(stopping: threading.Event) -> None:
+    """For a web process: only one that could have taken a renewal may say that none came."""
+    listening_since = time.monotonic()
+    while not stopping.wait(1):
+        began = time.monotonic()
+        try:
+            if began - listening_since > settings.LEASE_SECONDS:
+                db.call(end_lapsed)
+            else:
+                db.call(db.query, "SELECT 1")
+        except db.Unreachable:
+            listening_since = time.monotonic()
+        except Exception:
+            logger.exception("Lapsed outside runs could not be ended")

@@ -8,10 +8,8 @@ from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 from django.conf import settings
-from django.http import HttpRequest, HttpResponse, JsonResponse
 
 from nace_review.server.handlers import App, Receive, Scope, Send
-from nace_review.server.headers import Handler
 
 # Above the limit on arguments, which has its own message, and far below Python's recursion limit.
 MAX_NESTING = 128
@@ -110,13 +108,3 @@ def nests_too_deeply(text: bytes) -> bool:
             return True
         depth, in_string = depths[-1], (in_string + len(parts) - 1) % 2
     return False
-
-
-def limit_nesting(get_response: Handler) -> Handler:
-    def middleware(request: HttpRequest) -> HttpResponse:
-        if request.path.startswith("/api/") and nests_too_deeply(request.body):
-            detail = f"The request's JSON nests more than {MAX_NESTING} levels deep."
-            return JsonResponse({"detail": detail}, status=422)
-        return get_response(request)
-
-    return middleware

@@ -1,15 +1,16 @@
 """Prometheus metrics. They are read from Postgres, so any web process answers for the whole."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from uuid import UUID
+from datetime import timedelta
 
+from django.utils import timezone
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from nace_review import db
+from nace_review.history.ids import id_at
 from nace_review.server.health import live_workers
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -81,8 +82,7 @@ GAUGES = (
 
 class Deployment(Collector):
     def collect(self) -> Iterator[Metric]:
-        # A call's id starts with its time, in milliseconds.
-        since = UUID(int=int((time.time() - WINDOW_SECONDS) * 1000) << 80)
+        since = id_at(timezone.now() - timedelta(seconds=WINDOW_SECONDS))
         for gauge in GAUGES:
             family = GaugeMetricFamily(f"nace_review_{gauge.name}", gauge.help, labels=gauge.labels)
             for row in db.query(gauge.sql, {"since": since}):

@@ -1,9 +1,11 @@
-"""Under /api/, the errors that Django words for a browser are JSON like all the others."""
+"""How refusals are worded: as a page for a browser, and under /api/ always as JSON."""
 
 from http import HTTPStatus
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.defaults import page_not_found, permission_denied
 
+from nace_review.errors import Forbidden, NotFound
 from nace_review.server.headers import Handler
 
 
@@ -23,5 +25,15 @@ def as_json(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     return JsonResponse({"detail": detail}, status=status, headers=kept)
 
 
-def json_under_api(get_response: Handler) -> Handler:
-    return lambda request: as_json(request, get_response(request))
+class Refusals:
+    def __init__(self, get_response: Handler) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        return as_json(request, self.get_response(request))
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        """Other refusals belong beside the form that caused them, so views show those."""
+        if isinstance(error, Forbidden):
+            return permission_denied(request, error)
+        return page_not_found(request, error) if isinstance(error, NotFound) else None

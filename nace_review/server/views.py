@@ -3,7 +3,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_safe
 
-from nace_review.accounts.tokens import authenticate
+from nace_review.accounts.tokens import authenticate, bearer
 from nace_review.db import offload
 from nace_review.server import health
 from nace_review.server.metrics import CONTENT_TYPE, exposition
@@ -26,7 +26,7 @@ async def readyz(request: HttpRequest) -> JsonResponse:
 @require_safe
 async def metrics(request: HttpRequest) -> HttpResponse:
     """For the token that opens nothing else, or an operator's."""
-    secret = request.headers.get("Authorization", "").partition(" ")[2]
+    secret = bearer(request.headers.get("Authorization", ""))
     if not (settings.METRICS_TOKEN and constant_time_compare(secret, settings.METRICS_TOKEN)):
         actor = await offload(authenticate, secret)
         if actor is None:

@@ -2,6 +2,7 @@
 
 from nace_review.agents.actions.policies import set_policy
 from nace_review.agents.actions.registry import (
+    create_agent_token,
     ensure_outside_agent,
     register,
     remove_agent,
@@ -18,6 +19,7 @@ from nace_review.agents.actions.tools import confirm_tools, learn_tools
 
 __all__ = [
     "confirm_tools",
+    "create_agent_token",
     "doubt_load_error",
     "ensure_outside_agent",
     "learn_tools",

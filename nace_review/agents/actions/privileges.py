@@ -12,7 +12,8 @@ from django.db.models import Q
 
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
-from nace_review.agents.models import Agent
+from nace_review.agents.blueprint import Blueprint
+from nace_review.agents.models import Agent, Kind
 from nace_review.errors import Forbidden
 
 
@@ -22,9 +23,10 @@ def require_role(actor: Actor) -> None:
 
 
 def require_operator_for(loosenings: Sequence[str], agent: Agent, actor: Actor) -> None:
-    if loosenings and not actor.is_operator and is_live(agent):
+    if loosenings and not actor.is_operator and (ran := predecessor(agent)):
+        who = ran.slug if ran.slug == agent.slug else f"{ran.slug}, which has the same tools,"
         raise Forbidden(
-            f"{agent.slug} has run, so the operator role is needed for {', '.join(loosenings[:5])}."
+            f"{who} has run, so the operator role is needed for {', '.join(loosenings[:5])}."
         )
 
 
@@ -33,10 +35,18 @@ def is_live(agent: Agent) -> bool:
 
 
 def predecessor(agent: Agent) -> Agent | None:
-    """The newest agent that has run under this slug or with this graph, even a deleted one.
+    """The newest agent that has run under this slug, or with this graph or one of these servers.
 
-    Otherwise, registering a graph again would be a way round its policy.
+    A deleted one counts too. Otherwise, registering it again would be a way round its policy.
     """
     same = Q(slug=agent.slug) | (Q(kind=agent.kind, graph=agent.graph) if agent.graph else Q())
-    candidates = Agent.with_removed.filter(same).order_by("-id")
-    return next((each for each in candidates if each.runs.exists()), None)
+    candidates = Agent.with_removed.filter(same | Q(pk__in=_sharing_a_server(agent)))
+    return next((each for each in candidates.order_by("-id") if each.runs.exists()), None)
+
+
+def _sharing_a_server(agent: Agent) -> list[int]:
+    if not agent.blueprint:
+        return []
+    mine = Blueprint.model_validate(agent.blueprint)
+    made = Agent.with_removed.filter(kind=Kind.MADE).values_list("pk", "blueprint")
+    return [pk for pk, each in made if mine.shares_a_server_with(Blueprint.model_validate(each))]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from django.contrib.auth.models import Group
@@ -18,10 +19,10 @@ from nace_review.agents.actions.policies import add_version
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.models import Agent, Kind
 from nace_review.audit import actions as audit
-from nace_review.audit.models import Entry
-from nace_review.errors import Forbidden, Invalid
+from nace_review.errors import Conflict, Forbidden, Invalid
 
 SLUG = re.compile(r"[-\w]{1,100}", re.ASCII)
+_CARRIED_OVER = ("forbid_self_approval", "confirmed", "enabled", "disabled_by")
 
 
 @transaction.atomic
@@ -38,12 +39,13 @@ def register(slug: str, *, acting_user: Actor, **fields: Any) -> Agent:
     agent, created = Agent.objects.get_or_create(slug=slug, defaults={"name": slug, **fields})
     if not created:
         return agent
-    audit.record("agent.registered", actor=acting_user.name, subject=slug, **fields)
+    audit.record("agent.registered", actor=acting_user.name, subject=slug, **_for_the_log(fields))
     before = privileges.predecessor(agent)
     if before is None:
         add_version(agent, Policy(), acting_user, "The default policy.")
         return agent
-    agent.forbid_self_approval, agent.confirmed = before.forbid_self_approval, before.confirmed
+    for name in _CARRIED_OVER:
+        setattr(agent, name, getattr(before, name))
     agent.save()
     agent.reviewer_groups.set(before.reviewer_groups.all())
     add_version(agent, before.live_policy, acting_user, f"Carried over from {before.slug}.")
@@ -52,7 +54,21 @@ def register(slug: str, *, acting_user: Actor, **fields: Any) -> Agent:
 
 
 def ensure_outside_agent(slug: str, *, acting_user: Actor) -> Agent:
-    return register(slug, kind=Kind.OUTSIDE, acting_user=acting_user)
+    agent = register(slug, kind=Kind.OUTSIDE, acting_user=acting_user)
+    if agent.kind != Kind.OUTSIDE:
+        raise Conflict(f"{slug} runs on this server. Give the outside agent another name.")
+    return agent
+
+
+@transaction.atomic
+def create_agent_token(
+    slug: str, *, name: str = "", expires_at: datetime | None = None, acting_user: Actor
+) -> str:
+    """The secret of a new token for an outside agent, which is registered if need be."""
+    ensure_outside_agent(slug, acting_user=acting_user)
+    return accounts.create_token(
+        agent_slug=slug, name=name, expires_at=expires_at, acting_user=acting_user
+    )
 
 
 @transaction.atomic
@@ -75,19 +91,23 @@ def update_agent(
     looser = []
     if old.forbid_self_approval and not new.forbid_self_approval:
         looser.append("allowing self-approval")
-    if new.enabled and not old.enabled and _disabled_by(old) != acting_user.name:
+    if new.enabled and not old.enabled and old.disabled_by != acting_user.name:
         looser.append("enabling it after someone else disabled it")
     if reviewer_groups is not None and set(reviewer_groups) != set(old.reviewer_groups.all()):
         looser.append("changing its reviewers")
         new.reviewer_groups.set(reviewer_groups)
         changes["reviewer_groups"] = sorted(group.name for group in reviewer_groups)
     privileges.require_operator_for(looser, old, acting_user)
+    if "enabled" in changes:
+        new.disabled_by = "" if new.enabled else acting_user.name
     new.save()
     if changes.pop("enabled", None) is not None:
         kind = "agent.enabled" if new.enabled else "agent.disabled"
         audit.record(kind, actor=acting_user.name, subject=new.slug)
     if changes:
-        audit.record("agent.changed", actor=acting_user.name, subject=new.slug, **changes)
+        audit.record(
+            "agent.changed", actor=acting_user.name, subject=new.slug, **_for_the_log(changes)
+        )
     return new
 
 
@@ -104,10 +124,13 @@ def remove_agent(agent: Agent, *, acting_user: Actor) -> None:
 def _require_operator_to_repoint(old: Agent, new: Agent, actor: Actor) -> None:
     """Its rules name tools, so other tools under those names would come under its allows."""
     if (new.kind, new.graph) != (old.kind, old.graph):
-        for each in (old, new):
-            privileges.require_operator_for(["giving it another graph"], each, actor)
+        change = "giving it another graph"
     elif new.blueprint and _reach(new) - _reach(old):
-        privileges.require_operator_for(["giving it other tools or servers"], old, actor)
+        change = "giving it other tools or servers"
+    else:
+        return
+    for each in (old, new):
+        privileges.require_operator_for([change], each, actor)
 
 
 def _reach(agent: Agent) -> set[tuple[str, ...]]:
@@ -120,6 +143,7 @@ def _require_permitted_secrets(blueprint: Any) -> None:
             raise Invalid({"secret": refusal})
 
 
-def _disabled_by(agent: Agent) -> str | None:
-    entries = Entry.objects.filter(kind="agent.disabled", subject=agent.slug).order_by("-id")
-    return entries.values_list("actor", flat=True).first()
+def _for_the_log(fields: dict[str, Any]) -> dict[str, Any]:
+    if not fields.get("blueprint"):
+        return fields
+    return {**fields, "blueprint": Blueprint.model_validate(fields["blueprint"]).without_keys()}

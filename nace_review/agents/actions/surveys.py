@@ -137,10 +137,11 @@ def _record(agent: Agent, report: Report) -> None:
     now = Agent.with_removed.select_for_update(no_key=True).get(pk=agent.pk)
     if (now.graph, now.blueprint) != (agent.graph, agent.blueprint):
         return  # whoever changed it meanwhile surveys it
-    now.load_error = report.error
+    now.load_error, now.ends_process = report.error, report.ends_process
     found = {}
     if not report.error:
         now.input_schema, now.context_schema = report.input_schema, report.context_schema
+        now.needs_context = report.needs_context
         found = {"outline": report.outline, "warnings": report.warnings}
         record_tools(now, [Tool(agent=now, in_graph=True, **fields) for fields in report.tools])
     now.save()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from django.contrib import admin, messages
-from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -17,6 +16,7 @@ from nace_review.agents import actions
 from nace_review.agents.admin.editor import Editor
 from nace_review.agents.admin.facts import facts_of, try_judge
 from nace_review.agents.models import Agent, Kind
+from nace_review.errors import Forbidden
 
 
 @admin.register(Agent)
@@ -77,7 +77,7 @@ class AgentAdmin(admin.ModelAdmin):
     def _agent(self, request: HttpRequest, object_id: str | None) -> Agent:
         if object_id is None:
             if not self.has_add_permission(request):
-                raise PermissionDenied("Registering an agent needs the developer role.")
+                raise Forbidden("Registering an agent needs the developer role.")
             return Agent(kind=Kind.MADE if request.GET.get("kind") == Kind.MADE else Kind.GRAPH)
         if agent := self.get_object(request, object_id):
             return agent

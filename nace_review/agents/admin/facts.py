@@ -6,10 +6,10 @@ import json
 import shlex
 from typing import Any
 
-from django.conf import settings
 from django.http import HttpRequest
 
 from gate.errors import GateError
+from nace_review.accounts import links
 from nace_review.accounts.access import actor_for
 from nace_review.agents.actions.privileges import is_live
 from nace_review.agents.inputs import takes_messages
@@ -29,7 +29,7 @@ def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
         "picture": draw(survey.outline) if survey else None,
         "runs": runs.order_by("-id")[:RECENT_RUNS],
         "restricted": not actor.is_operator and is_live(agent),
-        "command": _command(agent, settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1]),
+        "command": _command(agent, links.address(request)),
     }
 
 

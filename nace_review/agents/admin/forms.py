@@ -50,6 +50,9 @@ class SettingsForm(forms.ModelForm):
         super().__init__(data, instance=instance, label_suffix="")
         if self.instance.pk:
             del self.fields["slug"]
+        if self.instance.kind == Kind.OUTSIDE:  # no person starts its runs, and no worker has them
+            for name in ("forbid_self_approval", "max_seconds", "max_steps"):
+                del self.fields[name]
         if self.instance.kind != Kind.GRAPH:
             del self.fields["graph"]
             return

@@ -54,6 +54,7 @@ class Migration(migrations.Migration):
                         help_text="A disabled agent starts no runs. Its waiting runs can still end.",
                     ),
                 ),
+                ("disabled_by", models.CharField(blank=True, editable=False, max_length=150)),
                 ("removed", models.BooleanField(default=False, editable=False)),
                 (
                     "forbid_self_approval",
@@ -82,7 +83,9 @@ class Migration(migrations.Migration):
                 ("confirmed", nace_review.fields.ExactJSON(default=dict, editable=False)),
                 ("input_schema", nace_review.fields.ExactJSON(editable=False, null=True)),
                 ("context_schema", nace_review.fields.ExactJSON(editable=False, null=True)),
+                ("needs_context", models.BooleanField(default=False, editable=False)),
                 ("load_error", nace_review.fields.UntrustedText(blank=True, editable=False)),
+                ("ends_process", models.BooleanField(default=False, editable=False)),
                 (
                     "created_at",
                     models.DateTimeField(default=django.utils.timezone.now, editable=False),

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import threading
-import time
 from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID, uuid4
@@ -22,7 +19,6 @@ from nace_review.runs import events
 from nace_review.runs.actions import leases
 from nace_review.runs.models import Call, Run, RunStatus, Thread, new_id
 from nace_review.runs.signals import reopened
-
 
 
 @dataclass
@@ -100,16 +96,26 @@ def renew(lease: ProcessLease) -> None:
     """A process that was only asleep, or cut off, gets its run back. Its cards stay withdrawn."""
     if leases.renew([lease]):
         return
-    run, until = lease.run, Now() + timedelta(seconds=settings.LEASE_SECONDS)
-    lapsed = Run.objects.filter(id=run.id, status=RunStatus.FAILED, error="Its process stopped answering.")
-                Run.objects.filter(id=run.id).update(lapsed=True)
-    with transaction.atomic():
-        if lapsed.update(status=RunStatus.RUNNING, error="", finished_at=None, lease_until=until):
-            reopened.send(Run, run_id=run.id)
-            events.publish("run", run.id, run.agent_id, status="running")
+    run = lease.run
+    _revive(run)
     run.refresh_from_db(fields=["status", "error"])
     if not run.active:
         raise Conflict(f"This run has ended. {run.error}".strip())
+
+
+@transaction.atomic
+def _revive(run: Run) -> None:
+    """Only a run that lapsed, and not once its agent is disabled or its content is purged."""
+    runs = Run.objects.filter(id=run.id)
+    # The lock comes first, so that the next statement sees a purge that it waited for.
+    lapsed = runs.filter(lapsed=True).select_for_update(no_key=True).exists()
+    if lapsed and runs.filter(agent__enabled=True, thread__purged_at=None).exists():
+        until = Now() + timedelta(seconds=settings.LEASE_SECONDS)
+        runs.update(
+            status=RunStatus.RUNNING, lapsed=False, error="", finished_at=None, lease_until=until
+        )
+        reopened.send(Run, run_id=run.id)
+        events.publish("run", run.id, run.agent_id, status="running")
 
 
 def show_whether_waiting(lease: ProcessLease) -> None:

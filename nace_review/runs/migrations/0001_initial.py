@@ -266,6 +266,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("outside", models.BooleanField(default=False)),
+                ("lapsed", models.BooleanField(default=False)),
                 ("input", nace_review.fields.ExactJSON(null=True)),
                 ("context", nace_review.fields.ExactJSON(null=True)),
                 ("said", nace_review.fields.ExactJSON(default=list)),

@@ -2,13 +2,13 @@ from argparse import ArgumentParser
 from datetime import timedelta
 from typing import Any
 
-from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError
 from django.utils import timezone
 
 from nace_review.accounts import actions
 from nace_review.accounts.actor import SYSTEM
 from nace_review.accounts.management.arguments import user_named
+from nace_review.agents.actions import create_agent_token
 
 MAX_DAYS = 3650
 
@@ -30,18 +30,12 @@ class Command(BaseCommand):
     ) -> None:
         if days is not None and not 0 < days <= MAX_DAYS:
             raise CommandError(f"--days must be from 1 to {MAX_DAYS}.")
-        try:
-            if agent is not None:
-                from nace_review.agents.actions import ensure_outside_agent
-
-                ensure_outside_agent(agent, acting_user=SYSTEM)
-            secret = actions.create_token(
-                user=None if user is None else user_named(user),
-                agent_slug=agent or "",
-                name=options["name"],
-                expires_at=timezone.now() + timedelta(days) if days else None,
-                acting_user=SYSTEM,
-            )
-        except ValidationError as error:
-            raise CommandError(" ".join(error.messages)) from None
-        self.stdout.write(secret)
+        terms = {
+            "name": options["name"],
+            "expires_at": timezone.now() + timedelta(days) if days else None,
+            "acting_user": SYSTEM,
+        }
+        if user is not None:
+            self.stdout.write(actions.create_token(user=user_named(user), **terms))
+        else:
+            self.stdout.write(create_agent_token(agent or "", **terms))

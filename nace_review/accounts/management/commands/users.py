@@ -12,6 +12,7 @@ from nace_review.accounts import actions
 from nace_review.accounts.actor import SYSTEM
 from nace_review.accounts.management.arguments import user_named
 from nace_review.accounts.roles import Role
+from nace_review.errors import Invalid
 
 
 class Command(BaseCommand):
@@ -35,22 +36,22 @@ class Command(BaseCommand):
         )
 
     def handle(self, *, verb: str, name: str, **options: Any) -> None:
-        try:
-            if verb == "add":
-                self.add(name, options)
-            elif verb == "roles":
-                groups = options["role"] + options["group"]
-                actions.set_groups(user_named(name), groups, acting_user=SYSTEM)
-                self.stdout.write(f"{name} now has: {', '.join(groups) or 'no role'}")
-            else:
-                self.stdout.write(actions.issue_password_link(user_named(name), acting_user=SYSTEM))
-        except ValidationError as error:
-            raise CommandError(" ".join(error.messages)) from None
+        if verb == "add":
+            self.add(name, options)
+        elif verb == "roles":
+            groups = options["role"] + options["group"]
+            actions.set_groups(user_named(name), groups, acting_user=SYSTEM)
+            self.stdout.write(f"{name} now has: {', '.join(groups) or 'no role'}")
+        else:
+            self.stdout.write(actions.issue_password_link(user_named(name), acting_user=SYSTEM))
 
     def add(self, name: str, options: dict[str, Any]) -> None:
         password = self.read_password(from_stdin=options["password_stdin"])
         if password is not None:
-            validate_password(password, User(username=name))
+            try:
+                validate_password(password, User(username=name))
+            except ValidationError as error:
+                raise Invalid({"password": " ".join(error.messages)}) from None
         groups = options["role"] + options["group"]
         user = actions.add_user(
             name, groups, password=password, email=options["email"], acting_user=SYSTEM

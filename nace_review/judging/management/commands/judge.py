@@ -21,6 +21,7 @@ from gate.evaluation.records import read_records
 from gate.evaluation.report import report
 from gate.evaluation.validation import cross_validate
 from gate.policy import Policy
+from nace_review.accounts import links
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent
 from nace_review.inbox.text import escaped
@@ -64,6 +65,9 @@ class Command(BaseCommand):
 
         for verb in (evaluate, learn, refit):
             verb.add_argument("--json", dest="as_json", action="store_true", help="print JSON")
+
+    def needs_database(self, *, verb: str, agent: str | None = None, **_: Any) -> bool:
+        return verb in ("export", "train") or bool(agent)
 
     def handle(self, *, verb: str, **options: Any) -> None:
         file, output = options.get("file"), options.get("output")
@@ -120,7 +124,7 @@ class Command(BaseCommand):
         self.stdout.write(f"\n  {'On the held-out calls':<44}{'live':>12}{'candidate':>12}")
         for label, before, after in figures.compared(result["evaluations"]):
             self.stdout.write(f"  {label:<44}{before:>12}{after:>12}")
-        page = settings.PUBLIC_URL + reverse("candidate", args=[candidate.pk])
+        page = links.address() + reverse("candidate", args=[candidate.pk])
         self.stdout.write(f"\nWrote {output}\nNothing changes until an operator applies it: {page}")
 
     def fit(self, *, file: Path, output: Path | None, as_json: bool, **_: Any) -> None:
