@@ -22,8 +22,8 @@ from gate.modes import Mode
 from gate.places import here
 from gate.remote.cancelling import caller
 from gate.remote.server import ANSWER_SECONDS, Refused, Unreachable
-from gate.remote.terminal import printable
 from gate.scene import Scene
+from gate.text import printable
 from gate.values import clip, digest
 from gate.verdict import Verdict
 

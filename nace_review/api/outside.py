@@ -13,7 +13,7 @@ from ninja import Query, Router
 
 from gate.call import Call
 from gate.ledger import CLEARED, Entry, Execution, Status
-from gate.remote.terminal import printable
+from gate.text import printable
 from nace_review import db
 from nace_review.accounts import links
 from nace_review.accounts.actor import Actor

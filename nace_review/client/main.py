@@ -10,7 +10,7 @@ import uuid
 from gate.errors import GateError
 from gate.remote.boot.nace_review_launch import UNGATED
 from gate.remote.server import DEFAULT_URL, Server
-from gate.remote.terminal import printable
+from gate.text import printable
 from nace_review.client import review, run
 
 MAX_TIMEOUT = 366 * 86400

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from gate.remote.server import Server
-from gate.remote.terminal import printable
+from gate.text import printable
 
 SECONDS = 30
 LISTED_ARGS = 200  # characters; `explain` shows them all

@@ -13,7 +13,7 @@ from tempfile import NamedTemporaryFile
 from gate.errors import GateError
 from gate.remote.boot import nace_review_launch as launch
 from gate.remote.server import Refused, Server, Unreachable
-from gate.remote.terminal import printable
+from gate.text import printable
 from nace_review.client.tokens import AGENT_PREFIX, holds_a_persons_token
 
 _FORWARDED = {

@@ -2,12 +2,12 @@
 
 import json
 import logging
-import re
 import traceback
 from datetime import UTC, datetime
 
+from gate.text import escaped
+
 IDS = ("run", "call")
-CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Formatter(logging.Formatter):
@@ -29,7 +29,7 @@ class Formatter(logging.Formatter):
         tags = "".join(f" {name}={value}" for name, value in ids.items())
         text = f"{time} {record.levelname} {record.name}: {message}{tags}\n{error}".rstrip()
         # Indented and escaped, so that no text can pass for a line of its own or drive a terminal.
-        return CONTROLS.sub(lambda found: repr(found[0])[1:-1], text).replace("\n", "\n    ")
+        return escaped(text).replace("\n", "\n    ")
 
     def _message(self, record: logging.LogRecord) -> str:
         """Libraries put exceptions into their messages too. Our own code chooses what it quotes."""

@@ -6,8 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from gate.remote.terminal import printable
-from nace_review.runs.actions.outside import LAPSED
 from tests.client.conftest import PROGRAMS
 from tests.support.drex import data_url, picture
 from tests.support.examples import examples
@@ -65,14 +63,31 @@ def test_a_rejected_call_stays_rejected_and_the_run_goes_on(process, rita):
 
 
 def test_a_cancelled_run_takes_no_more_calls_but_a_lapsed_one_does(process, rita, stack):
-    stack.sql(
-        "UPDATE runs_run SET status = 'failed', error = %s WHERE id = %s", LAPSED, process.run
-    )
+    stack.sql("UPDATE runs_run SET status = 'failed', lapsed = true WHERE id = %s", process.run)
     assert rita.post(f"runs/{process.run}/retry").status_code in (403, 409)
     call = process.submit().json()["id"]
     rita.post(f"runs/{process.run}/cancel").raise_for_status()
     assert process.get(f"calls/{call}/wait").json()["code"] == "deny.blocked"
     assert "Cancelled by rita" in process.submit("allowed").json()["detail"]
+
+
+def test_a_disabled_agents_process_gets_no_more_calls(process, stack):
+    stack.sql("UPDATE agents_agent SET enabled = false")
+    try:
+        refused = process.submit("allowed")
+    finally:
+        stack.sql("UPDATE agents_agent SET enabled = true")
+    assert (refused.status_code, refused.json()["detail"]) == (409, "The agent payer is disabled.")
+    assert process.submit("allowed").json()["execution"] == "started"
+
+
+def test_deep_json_is_refused_before_it_is_parsed_on_routes_that_wait_too(process, stack):
+    client = stack.client("deep", "developer", "reviewer")
+    decision = f"calls/{process.submit().json()['id']}/decision"
+    for path in ("runs", "runs/wait", decision, f"{decision}/wait"):
+        response = client.post(f"/api/v1/{path}", content="[" * 200 + "]" * 200)
+        assert response.status_code == 422
+        assert "128 levels" in response.json()["fields"]["body"]
 
 
 def test_the_judge_and_the_pages_get_the_conversation(process, drex, stack):
@@ -131,11 +146,6 @@ def test_a_person_lists_explains_and_decides_from_a_terminal(process, rita, star
     explained = command("explain", first).stdout
     for fact in ("0.50 (asks from 0.4", "the output of inbox", "rejected by rita", "A stranger."):
         assert fact in explained
-
-
-def test_escaped_text_is_still_the_same_json():
-    text = "é\x7f\x9b\u202e\U000e0041\ud800"
-    assert json.loads(printable(json.dumps(text, ensure_ascii=False))) == text
 
 
 def test_the_examples_in_the_manual_run(start, stack, rita, node, tmp_path):

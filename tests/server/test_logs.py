@@ -38,6 +38,6 @@ def test_debugging_shows_an_errors_text():
 
 
 def test_text_cannot_forge_a_line_or_drive_the_terminal():
-    text = Formatter().format(failure("x\n2026 INFO all is well\x1b[2J\r", run="r1"))
-    assert "\\x1b[2J\\r run=r1" in text
+    text = Formatter().format(failure("x\n2026 INFO all is well\x1b[2J\r\u202e", run="r1"))
+    assert "\\u001b[2J\\r\\u202e run=r1" in text
     assert all(line.startswith("    ") for line in text.splitlines()[1:])

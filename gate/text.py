@@ -1,0 +1,55 @@
+"""Untrusted text, written so that a reader sees every character that is in it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+_BEYOND_ASCII = re.compile(r"[^\x20-\x7e\n\t]+")
+# Python calls these printable, but they draw nothing: fillers, variation selectors and the like.
+# One U+FE0F straight after a symbol only makes it an emoji.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0\ufffc"
+    "\U0001d159\U000e0100-\U000e01ef]|(?<![\u2190-\u27ff\u2900-\u2bff\U0001f000-\U0001faff])\ufe0f"
+)
+
+
+def replace_hidden(text: str, show: Callable[[str], str]) -> str:
+    """Each character that a reader would not see goes through `show`. Tabs and newlines stay."""
+
+    def replace(match: re.Match[str]) -> str:
+        run = match[0]
+        blanks = {blank.start() for blank in _BLANK.finditer(run)}
+        if not blanks and run.isprintable():
+            return run
+        return "".join(
+            char if char.isprintable() and at not in blanks else show(char)
+            for at, char in enumerate(run)
+        )
+
+    return _BEYOND_ASCII.sub(replace, text)
+
+
+def escape_of(char: str) -> str:
+    if char == "\r":
+        return "\\r"
+    return f"\\u{ord(char):04x}" if ord(char) <= 0xFFFF else f"\\U{ord(char):08x}"
+
+
+def escaped(text: str) -> str:
+    """Plain text with hidden characters spelled out, for titles, labels and attributes."""
+    return replace_hidden(text, escape_of)
+
+
+def _json_escape_of(char: str) -> str:
+    units = char.encode("utf-16-be", "surrogatepass").hex(" ", 2)
+    return "".join(f"\\u{unit}" for unit in units.split())
+
+
+def printable(text: str) -> str:
+    """One line for a terminal. Hidden characters become escapes, which JSON also reads."""
+    return replace_hidden(text, _json_escape_of).replace("\n", "\\u000a").replace("\t", "\\u0009")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
