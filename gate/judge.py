@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.decisions import BaseDecisionModel, ClassifierResponse, Noul, Question, Score
@@ -16,12 +15,13 @@ from gate import policy
 from gate.call import Call
 from gate.drex.answers import check_answers
 from gate.drex.errors import DrexError, InvalidRequest
-from gate.drex.images import fit_images, scrub_media
-from gate.messages import Message
+from gate.drex.images import fit_images
+from gate.excerpts import excerpt, json_size, text_excerpt
+from gate.media import scrub_media
 from gate.modes import Mode
 from gate.scene import Scene
 from gate.secrets import Masker
-from gate.values import as_text, clip
+from gate.values import clip
 from gate.verdict import Verdict
 
 RISK_LEVELS = (
@@ -87,7 +87,7 @@ class Judge:
         """Never raises for a fault of the model: that is a judgement with an error."""
         questions = {**self.questions, **{q.id: Noul(instructions=q.text) for q in extra}}
         state = self._state(call, scene, masker)
-        size = _size(state["tool_call"])
+        size = json_size(state["tool_call"])
         if size > MAX_CALL:
             return Judgement(too_large=True)
         images, notes = await self._images(mode, scene)
@@ -98,7 +98,7 @@ class Judge:
             except InvalidRequest as error:
                 if images:
                     images, notes = [], [*notes, f"Checked without screenshots: {error}"]
-                elif _size(state) - size > SHORT:
+                elif json_size(state) - size > SHORT:
                     state = _shortened(state)
                     notes.append("Checked with a shortened conversation.")
                 else:
@@ -115,13 +115,13 @@ class Judge:
         recent = scene.recent(self.recent_messages) if self.recent_messages else []
         messages = [message.to_openai() for message in excerpt(recent, masker, MAX_MESSAGE)]
         state = {
-            "original_request": _excerpt(scene.original_request, masker, MAX_REQUEST),
-            "latest_user_message": _excerpt(scene.latest_request, masker, MAX_REQUEST),
+            "original_request": text_excerpt(scene.original_request, masker, MAX_REQUEST),
+            "latest_user_message": text_excerpt(scene.latest_request, masker, MAX_REQUEST),
             "recent_messages": messages,
             "tool_call": {"id": call.tool_call_id, "name": call.name, "args": scrub_media(args)},
         }
         if call.description:
-            state["tool_description"] = _excerpt(call.description, masker, MAX_MESSAGE)
+            state["tool_description"] = text_excerpt(call.description, masker, MAX_MESSAGE)
         return state
 
     async def _images(self, mode: Mode, scene: Scene) -> tuple[list[str], list[str]]:
@@ -147,32 +147,6 @@ class Judge:
             elapsed = time.perf_counter() - began
         check_answers(questions, response)
         return _verdict(questions, response, elapsed)
-
-
-def excerpt(messages: Sequence[Message], masker: Masker, limit: int) -> list[Message]:
-    """The messages with secrets masked, inline media taken out and each text cut to `limit`."""
-
-    def shorten(call: dict[str, Any]) -> dict[str, Any]:
-        args = scrub_media(masker.args(call["name"], call["args"]))
-        share = max(limit // len(message.tool_calls), 200)
-        return {**call, "args": args if _size(args) <= share else clip(as_text(args), share)}
-
-    # Calls go first, so that the masker has met their secrets before it reads any text.
-    calls = []
-    for message in messages:
-        calls.append(tuple(map(shorten, message.tool_calls)))
-    return [
-        replace(message, text=_excerpt(message.text, masker, limit), tool_calls=shortened)
-        for message, shortened in zip(messages, calls, strict=True)
-    ]
-
-
-def _excerpt(text: str, masker: Masker, limit: int) -> str:
-    return clip(scrub_media(masker.text(text)), limit)
-
-
-def _size(value: Any) -> int:
-    return len(json.dumps(value, ensure_ascii=False))
 
 
 def _shortened(state: dict[str, Any]) -> dict[str, Any]:

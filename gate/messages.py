@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from gate.drex.images import inline_image, scrub_media
+from gate.media import inline_image, scrub_media
 from gate.values import as_text, plain
 
 # "delegate" is a human-role message that no person sent, such as a subagent's instructions.

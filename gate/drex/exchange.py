@@ -17,7 +17,7 @@ import httpx
 
 from gate.drex import errors, pool
 from gate.drex.hosts import Backend
-from gate.drex.images import scrub_media
+from gate.media import scrub_media
 
 MAX_RESPONSE_BYTES = 16 * 2**20
 _CONNECT_SECONDS = 10.0

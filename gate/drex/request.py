@@ -14,9 +14,10 @@ from langchain_core.decisions import Question
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, ToolMessage
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from gate.drex import images as media
+from gate import media
 from gate.drex.errors import ImageError, InvalidRequest
 from gate.drex.hosts import Backend
+from gate.drex.images import INLINE_BYTES, MAX_IMAGES, fit_images
 
 MAX_BODY_BYTES = 4_194_304
 MAX_OPTIONS = 255
@@ -43,7 +44,7 @@ def image_source(image: ImageInput) -> str:
     if isinstance(image, os.PathLike):
         try:
             with Path(image).open("rb") as file:
-                image = file.read(media.MAX_SOURCE_BYTES + 1)
+                image = file.read(media.MAX_IMAGE_BYTES + 1)
         except OSError as error:
             raise ImageError(f"Can't read the image {str(image)!r}: {error.strerror}.") from None
     if isinstance(image, bytes):
@@ -69,8 +70,8 @@ class _Lifter:
     def _name(self, source: str) -> str:
         if source not in self.sources:
             self.sources.append(source)
-        if len(self.sources) > media.MAX_IMAGES:
-            raise ImageError(f"A request takes at most {media.MAX_IMAGES} images.")
+        if len(self.sources) > MAX_IMAGES:
+            raise ImageError(f"A request takes at most {MAX_IMAGES} images.")
         return f"Image {self.sources.index(source) + 1}"
 
     def _in_text(self, match: re.Match[str]) -> str:
@@ -187,7 +188,7 @@ class Body:
         if not self.images:
             return self._text_only
         room = MAX_BODY_BYTES - len(self._text_only) - 1024
-        urls, reasons = media.fit_images(self.images, min(room, media.INLINE_BYTES))
+        urls, reasons = fit_images(self.images, min(room, INLINE_BYTES))
         if reasons:
             raise ImageError(reasons[0])
         if self._backend != "openrouter":

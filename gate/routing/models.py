@@ -9,8 +9,8 @@ from langchain.agents.middleware import AgentMiddleware, AgentState, ModelChoice
 from langchain.chat_models import init_chat_model
 from langchain_core.decisions import BaseDecisionModel
 
-from gate.drex.images import scrub_media
 from gate.judge import MAX_REQUEST
+from gate.media import scrub_media
 from gate.messages import read_message
 from gate.modes import Mode, finish
 from gate.routing.router import NaceRouter

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from gate.drex.images import scrub_media
+from gate.media import scrub_media
 from gate.messages import Message, read_message
 from gate.values import as_text, clip
 from nace_review.agents.models import Agent

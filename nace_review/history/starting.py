@@ -8,6 +8,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
+from gate.media import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
 from nace_review.agents.inputs import takes_messages
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
@@ -25,7 +26,7 @@ class SeveralFiles(forms.FileInput):
 class ImagesField(forms.FileField):
     """Gives data URLs, each of the type that its bytes really have."""
 
-    widget = SeveralFiles(attrs={"accept": "image/png,image/jpeg,image/webp,image/gif"})
+    widget = SeveralFiles(attrs={"accept": "image/png,image/jpeg,image/webp,image/gif,image/bmp"})
 
     def clean(self, data: Any, initial: Any = None) -> list[str]:
         if len(data or ()) > MAX_IMAGES:
@@ -36,8 +37,8 @@ class ImagesField(forms.FileField):
         data = upload.read()
         if not (kind := images.content_type(data)):
             raise forms.ValidationError(
-                f"{upload.name} is not a PNG, JPEG, WebP or GIF of at most "
-                f"{images.MAX_BYTES // 2**20} MB and {images.MAX_PIXELS // 10**6} megapixels."
+                f"{upload.name} is not a PNG, JPEG, WebP, GIF or BMP of at most "
+                f"{MAX_IMAGE_BYTES // 2**20} MB and {MAX_IMAGE_PIXELS // 10**6} megapixels."
             )
         return f"data:{kind};base64,{b64encode(data).decode()}"
 

@@ -12,7 +12,8 @@ import gate.call
 from gate.evaluation.records import Record
 from gate.evidence import Evidence
 from gate.evidence.spelling import unescape
-from gate.judge import MAX_CALL, excerpt
+from gate.excerpts import excerpt
+from gate.judge import MAX_CALL
 from gate.ledger import Status
 from gate.messages import Message
 from gate.secrets import Masker

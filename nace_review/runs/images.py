@@ -6,11 +6,8 @@ from io import BytesIO
 
 from PIL import Image
 
+from gate.media import IMAGE_FORMATS, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
 from nace_review.runs.models import Blob
-
-FORMATS = ("PNG", "JPEG", "WEBP", "GIF")
-MAX_BYTES = 32 * 2**20
-MAX_PIXELS = 40_000_000
 
 
 def load_image(thread_id: str, digest: str) -> tuple[bytes, str] | None:
@@ -21,11 +18,11 @@ def load_image(thread_id: str, digest: str) -> tuple[bytes, str] | None:
 
 
 def content_type(data: bytes) -> str | None:
-    if len(data) > MAX_BYTES:
+    if len(data) > MAX_IMAGE_BYTES:
         return None
     try:
-        with Image.open(BytesIO(data), formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
+        with Image.open(BytesIO(data), formats=IMAGE_FORMATS) as image:
+            if image.width * image.height > MAX_IMAGE_PIXELS:
                 return None
             image.load()
             return Image.MIME["JPEG" if image.format == "MPO" else str(image.format)]

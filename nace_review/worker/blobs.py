@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from gate.drex.errors import ImageError
-from gate.drex.images import image_bytes
+from gate.media import image_bytes
 from nace_review import db
 from nace_review.runs.actions import calls
 from nace_review.runs.actions.leases import Lease

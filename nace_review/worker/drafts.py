@@ -9,9 +9,10 @@ from typing import Any
 from django.utils import timezone
 
 from gate.call import Call
-from gate.drex.images import scrub_media
-from gate.judge import Judgement, excerpt
+from gate.excerpts import excerpt
+from gate.judge import Judgement
 from gate.ledger import Status
+from gate.media import scrub_media
 from gate.pipeline import Assessment, examine, warns
 from gate.scene import Scene
 from gate.secrets import Masker

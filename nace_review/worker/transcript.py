@@ -10,7 +10,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessageChunk
 
-from gate.drex.images import scrub_media
+from gate.media import scrub_media
 from gate.messages import read_message
 from gate.values import digest, plain
 from nace_review.fields import storable

@@ -11,6 +11,7 @@ from PIL import Image
 
 from gate.testing import Reply, tool_call, tool_calls
 from nace_review.runs import judging
+from nace_review.runs.turns import Turns
 from tests.support.world import agent_graph, node_graph
 
 pytestmark = pytest.mark.parametrize("pay", ["async"], indirect=True)
@@ -119,7 +120,7 @@ def test_all_processes_together_keep_within_the_limit_on_requests(world, drex, p
     judge, runs = world.runner.judge, []
     turn = tool_calls(*[("pay", {"amount": amount}) for amount in range(5)])
     for _ in range(2):  # each with a connection of its own, like a process
-        world.runner.judge = replace(judge, turn=judging.Turns(3).take)
+        world.runner.judge = replace(judge, turn=Turns(3).take)
         runs.append(world.start(agent_graph([turn], [pay])))
         runs[-1].until(lambda: runs[-1].row.status != "queued")
     for run in runs:

@@ -15,7 +15,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
-from gate.drex.images import scrub_media
+from gate.media import scrub_media
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.agents.inputs import takes_messages, words_of
 from nace_review.agents.models import Agent

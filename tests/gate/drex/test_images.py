@@ -10,7 +10,8 @@ from PIL import Image
 
 from gate import NaceClassifier
 from gate.drex.errors import ImageError
-from gate.drex.images import INLINE_BYTES, fit_images, image_bytes, inline_image, scrub_media
+from gate.drex.images import INLINE_BYTES, fit_images
+from gate.media import image_bytes, inline_image, scrub_media
 from gate.testing.limits import faults
 from tests.support.drex import data_url, picture
 
