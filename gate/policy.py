@@ -144,6 +144,11 @@ class Policy(_Section):
                 return Ruling(Action(action), Basis.RULE, reason)
         return None
 
+    def blocking_rule(self, name: str, args: dict[str, Any]) -> str | None:
+        """The reason, if a rule blocks this call."""
+        ruling = self.by_rules(Call(name, args))
+        return ruling.reason if ruling and ruling.action is Action.BLOCK else None
+
     def by_failure(self, cause: str) -> Ruling:
         return Ruling(Action(self.on_judge_error), Basis.JUDGE_FAILED, f"The judge failed: {cause}")
 

@@ -26,7 +26,6 @@ from gate.secrets import Masker
 from gate.values import canonical, clip, same
 from gate.verdict import Action, Basis, Ruling, Verdict
 from nace_review.runs.actions import calls, leases
-from nace_review.runs.actions.decisions import blocking_rule
 from nace_review.runs.models import Interrupt
 from nace_review.worker import outcomes
 from nace_review.worker.blobs import Blobs
@@ -126,7 +125,7 @@ class RunLedger:
 
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
         row = self._row(entry)
-        while not (reason := blocking_rule(self.lease.policy, row.name, args)):
+        while not (reason := self.lease.policy.blocking_rule(row.name, args)):
             if await self.keeper.do(mode, calls.start, self.lease, row, args):
                 return self.entry(row)
         return await self.refuse(mode, entry, reason)
@@ -194,7 +193,7 @@ class RunLedger:
         policy = self.lease.policy
         precedent = self.book.refused_before(call, self.lease.policy_id)
         if not precedent and (precedent := self.book.covering(call)):
-            precedent = None if blocking_rule(policy, call.name, call.args) else precedent
+            precedent = None if policy.blocking_rule(call.name, call.args) else precedent
         if precedent:
             return Assessment(precedent.ruling), precedent.row
         if before and before.judgement:  # a call is judged once

@@ -10,12 +10,10 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from gate import call as gate_call
 from gate.ledger import Status
 from gate.policy import Policy
 from gate.secrets import count_masks, unmask
 from gate.values import digest, keep_unchanged, same
-from gate.verdict import Action
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import read_policy
@@ -95,7 +93,7 @@ def decide(call_id: UUID, decision: Decision, *, acting_user: Actor) -> Call:
     status, edited = _STATUS[decision.type], None
     if decision.type == "edit":
         edited = checked_edit(call, decision.args, policy)
-    elif decision.type == "approve" and (reason := blocking_rule(policy, call.name, call.args)):
+    elif decision.type == "approve" and (reason := policy.blocking_rule(call.name, call.args)):
         if not _settle(call, Status.BLOCKED, "gate", reason=reason):
             _settle(call, Status.EXPIRED, "system")
         raise Conflict(what_became_of(Call.objects.get(id=call.id)))
@@ -142,12 +140,6 @@ def expire_overdue(limit: int = 500) -> None:
         _settle(db.instance(Call, row), Status.EXPIRED, "system")
 
 
-def blocking_rule(policy: Policy, name: str, args: dict[str, Any]) -> str | None:
-    """The reason, if a rule blocks this call."""
-    ruling = policy.by_rules(gate_call.Call(name, args))
-    return ruling.reason if ruling and ruling.action is Action.BLOCK else None
-
-
 def what_became_of(call: Call) -> str:
     if call.status == Status.EXPIRED:
         return "This call expired before anyone decided."
@@ -189,7 +181,7 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
         faults = {k: v for k, v in invalid.fields.items() if not f"{k}.".startswith(tuple(kept))}
         if faults:
             raise Invalid(masker.text(faults)) from None
-    if reason := blocking_rule(policy, call.name, args):
+    if reason := policy.blocking_rule(call.name, args):
         raise Invalid({"args": f"These arguments are blocked. {reason}"})
     return args
 

@@ -334,3 +334,14 @@ def test_it_stands_aside_under_the_hook(build, drex):
     with Gate(AllowsAll()).applied():
         assert ruling(build().invoke(ASK, THREAD)) == "allow"
     assert not drex.requests
+
+
+@pytest.mark.parametrize(("amount", "expected"), [(500, []), ("500", []), ("50", [("Bo", 50)])])
+def test_an_edit_must_pass_the_block_rules(build, drex, amount, expected):
+    drex.judge(0.5)
+    agent = build(policy=Policy(rules=[Rule(tool="pay", when="args.amount > 100", action="block")]))
+    agent.invoke(ASK, THREAD)
+    edit = {"type": "edit", "args": {"to": "Bo", "amount": amount}}
+    state = agent.invoke(Command(resume=edit), THREAD)
+    assert ran == expected
+    assert ("args.amount > 100” matches" in reply(state).content) == (not expected)
