@@ -20,7 +20,6 @@ from langchain_core.tools import BaseTool
 
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.confirmation import mark_unconfirmed, server_tools
-from nace_review.agents.contents import tools_of
 from nace_review.agents.contexts import lacks_defaults
 from nace_review.agents.factories import Occasion, as_graph, call_factory, context_type, is_factory
 from nace_review.agents.functions import graph_of_function, needs_instance
@@ -29,8 +28,6 @@ from nace_review.agents.middleware import bridge_sync_middleware
 from nace_review.agents.models import Agent, Kind
 from nace_review.agents.probe import probe
 from nace_review.agents.project import EXAMPLE, LoadError, agents_project, read_project
-
-__all__ = ["open_graph", "tools_of"]
 
 LOAD_SECONDS = 60
 CLASH_RETRIES = 5

@@ -11,10 +11,10 @@ from typing import Any
 from uuid import UUID
 
 from gate.secrets import Masker
+from gate.text import escaped
 from nace_review import db
 from nace_review.inbox import feed
 from nace_review.inbox.consumer import InboxConsumer
-from nace_review.inbox.text import escaped
 from nace_review.inbox.viewers import Credential, scopes_of
 from nace_review.runs import events
 from nace_review.runs.masking import thread_masker

@@ -62,12 +62,11 @@ class InboxConsumer(AsyncWebsocketConsumer):
 
 def _admit(scope: dict[str, Any]) -> Credential | None:
     header = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
-    scheme, _, secret = header.partition(" ")
-    if scheme.lower() == "bearer":
-        actor = tokens.authenticate(secret.strip())
+    if secret := tokens.bearer(header):
+        actor = tokens.authenticate(secret)
         if actor is None or actor.id is None:
             return None
-        credential = Credential(tokens.digest_of(secret.strip()), actor.id)
+        credential = Credential(tokens.digest_of(secret), actor.id)
     elif (user := scope["user"]).is_authenticated:
         credential = Credential(scope["session"].session_key, user.pk, user.password)
     else:

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Final, Literal
 
+from gate.text import counted
 from gate.values import canonical
-from nace_review.inbox.text import counted, json_text
+from nace_review.inbox.text import json_text
 
 
 class _Missing(Enum):

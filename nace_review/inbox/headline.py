@@ -10,9 +10,9 @@ from typing import Any
 
 from gate.evidence import Evidence, Kind, Origin
 from gate.ledger import Status
+from gate.text import counted, escaped
 from gate.values import as_text
 from gate.verdict import Basis
-from nace_review.inbox.text import counted, escaped
 from nace_review.runs.models import Call
 
 MAX_KEY_ARGUMENTS = 2

@@ -8,7 +8,8 @@ from typing import Any
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from nace_review.inbox.text import counted, json_text, visible
+from gate.text import counted
+from nace_review.inbox.text import json_text, visible
 
 FOLD_CHARACTERS = 900
 FOLD_LINES = 16

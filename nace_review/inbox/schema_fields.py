@@ -10,8 +10,9 @@ from typing import Any
 
 from django import forms
 
+from gate.text import escaped
 from nace_review.inbox.diff import ABSENT, Path, identical
-from nace_review.inbox.text import escaped, json_text, visible
+from nace_review.inbox.text import json_text, visible
 
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
 _JSON_HINTS = {"array": 'A JSON list, such as ["a", "b"].', "object": "A JSON object."}

@@ -6,18 +6,16 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from nace_review import db
+from nace_review.accounts import tokens
 from nace_review.accounts.actor import Actor, person
 from nace_review.runs import access
 from nace_review.runs.access import Scope
 
-_HOLDERS = """
+_HOLDERS = f"""
 WITH valid AS (
     SELECT key, user_id FROM unnest(%(keys)s::text[], %(users)s::bigint[]) AS given (key, user_id)
     WHERE EXISTS (SELECT FROM django_session WHERE session_key = key AND expire_date > now())
-       OR EXISTS (
-           SELECT FROM accounts_token WHERE digest = key AND revoked_at IS NULL
-               AND (expires_at IS NULL OR expires_at > now())
-       )
+       OR EXISTS (SELECT FROM accounts_token t WHERE digest = key AND {tokens.LIVE})
 )
 SELECT valid.key, u.id, u.username, u.is_superuser, u.password, (
     SELECT json_object_agg(g.id, g.name) FROM auth_user_groups m

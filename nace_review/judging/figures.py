@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gate.evaluation.statistics import wilson
-from nace_review.inbox.text import escaped
+from gate.text import escaped
 
 Figures = dict[str, Any]
 

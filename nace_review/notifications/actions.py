@@ -25,9 +25,12 @@ _WAITERS = {Event.HELD: Call, Event.DUE: Call, Event.ASKED: Interrupt}
 log = logging.getLogger(__name__)
 
 
-def _audit(kind: str, channel: Channel, actor: Actor) -> None:
+def _require_operator(actor: Actor) -> None:
     if not actor.is_operator:
         raise Forbidden("Notifications are set up by operators.")
+
+
+def _audit(kind: str, channel: Channel, actor: Actor) -> None:
     facts = {"name": channel.name, "agent": channel.agent_id, "arguments": channel.with_arguments}
     audit.record(kind, actor=actor.name, subject=f"channel:{channel.id}", **facts)
 
@@ -35,6 +38,7 @@ def _audit(kind: str, channel: Channel, actor: Actor) -> None:
 @transaction.atomic
 def save_channel(channel: Channel, *, acting_user: Actor) -> None:
     """A channel that is new, or is switched on again, is told nothing of the past."""
+    _require_operator(acting_user)
     before = Channel.objects.select_for_update().filter(id=channel.id).first()
     if not (before and before.enabled and before.agent_id == channel.agent_id):
         channel.since = timezone.now()
@@ -44,12 +48,14 @@ def save_channel(channel: Channel, *, acting_user: Actor) -> None:
 
 @transaction.atomic
 def delete_channel(channel: Channel, *, acting_user: Actor) -> None:
+    _require_operator(acting_user)
     _audit("channel.deleted", channel, acting_user)
     channel.delete()
 
 
 def send_test(channel: Channel, *, acting_user: Actor) -> None:
     """At once, and once. Raises NotSent."""
+    _require_operator(acting_user)
     _audit("channel.tested", channel, acting_user)
     sending.send(channel, Delivery(event=Event.TEST))
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from gate.text import counted, escaped
 from gate.values import as_text
 from nace_review.accounts.links import address
-from nace_review.inbox.text import counted, escaped
 from nace_review.notifications.models import Event
 
 LISTED = 10

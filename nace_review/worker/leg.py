@@ -22,9 +22,10 @@ from gate.places import Place, Step, at
 from gate.scene import Scene
 from gate.secrets import schema_secrets
 from gate.values import clip
+from nace_review.agents.contents import tools_of
 from nace_review.agents.contexts import configurable_of, context_for
 from nace_review.agents.factories import Occasion
-from nace_review.agents.loading import open_graph, tools_of
+from nace_review.agents.loading import open_graph
 from nace_review.runs import models
 from nace_review.runs.actions import leases
 from nace_review.runs.actions.leases import Claim, Write

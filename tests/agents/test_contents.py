@@ -9,7 +9,7 @@ from gate.gate import UNCONFIRMED
 from gate.testing import ScriptedChatModel
 from nace_review.agents import confirmation
 from nace_review.agents.bypasses import bypasses_in
-from nace_review.agents.loading import tools_of
+from nace_review.agents.contents import tools_of
 from nace_review.agents.models import Agent
 from nace_review.agents.picture import draw
 

@@ -9,11 +9,11 @@ from typing import Any
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode, YAMLError
 
 from gate.policy import Policy
+from gate.text import escaped
 from nace_review.agents.models import Agent
 from nace_review.errors import ReviewError
 from nace_review.history.policies import settings
 from nace_review.history.policies.settings import Faulty, Place, Remark
-from nace_review.inbox.text import escaped
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000  # with each alias counted in full

@@ -20,13 +20,13 @@ from gate.judge import Judgement
 from gate.ledger import Status
 from gate.pipeline import weigh
 from gate.policy import Policy
+from gate.text import counted
 from gate.verdict import Action, Basis, Verdict
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.history.filters import Filters
 from nace_review.history.listing import LEDGERS_OWN
 from nace_review.history.search import Search
-from nace_review.inbox.text import counted
 from nace_review.runs import models
 from nace_review.runs.masking import conceal
 

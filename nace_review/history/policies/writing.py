@@ -13,9 +13,9 @@ from typing import Any
 
 from gate.estimate.verbs import deed_of
 from gate.policy import Thresholds
+from gate.text import escaped
 from nace_review.agents.models import Agent, Tool
 from nace_review.history import insights
-from nace_review.inbox.text import escaped
 from nace_review.runs.masking import marks_of
 
 _HEAD = """\

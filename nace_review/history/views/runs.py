@@ -8,7 +8,6 @@ from uuid import UUID, uuid4
 
 from django import forms
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.db.models import F, Min
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -19,7 +18,7 @@ from gate.media import scrub_media
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.agents.inputs import takes_messages, words_of
 from nace_review.agents.models import Agent
-from nace_review.errors import Conflict, ReviewError
+from nace_review.errors import Conflict, Invalid
 from nace_review.history.starting import StartForm
 from nace_review.history.timeline import read_stretch
 from nace_review.inbox.views.images import serve_image
@@ -129,10 +128,8 @@ def _change(request: ActorRequest, run_id: UUID, action: Callable[..., Run]) -> 
     run = _run_for(request, run_id)
     try:
         action(run.id, acting_user=request.actor)
-    except Conflict as error:
+    except (Conflict, Invalid) as error:
         messages.error(request, str(error))
-    except ReviewError as error:
-        raise PermissionDenied(str(error)) from error
     return redirect("runs:run", run.id)
 
 

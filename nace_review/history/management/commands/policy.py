@@ -7,6 +7,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
+from gate.text import counted, escaped
 from gate.values import as_text, clip
 from nace_review.accounts.actor import SYSTEM, Actor, actor_of
 from nace_review.accounts.management.arguments import user_named
@@ -14,7 +15,6 @@ from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
 from nace_review.history import actions
 from nace_review.history.policies import reading, replay, settings, writing
-from nace_review.inbox.text import counted, escaped
 
 DEFAULT_FILE = Path("nace-policy.yaml")
 

@@ -21,10 +21,10 @@ from gate.evaluation.records import read_records
 from gate.evaluation.report import report
 from gate.evaluation.validation import cross_validate
 from gate.policy import Policy
+from gate.text import escaped
 from nace_review.accounts import links
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent
-from nace_review.inbox.text import escaped
 from nace_review.judging import actions, figures, labels
 from nace_review.runs.judging import configured_judge
 
