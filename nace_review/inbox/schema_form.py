@@ -6,7 +6,8 @@
 
 Render it with `{% include "parts/schema_form.html" %}`. What the person leaves alone keeps its
 value and its type exactly. With `raw=True` the form is one box of JSON. `check` replaces the
-check against the schema, and raises `Invalid`.
+check against the schema, and raises `Invalid`. With `resizable=True` lists of objects get buttons,
+which post a `step` for `resize`.
 """
 
 from __future__ import annotations
@@ -14,6 +15,9 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from django import forms
@@ -23,6 +27,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from gate.secrets import count_masks
 from nace_review.errors import Invalid
 from nace_review.inbox.diff import ABSENT, Path, path_text
 from nace_review.inbox.schema_fields import Kind, Slot
@@ -34,6 +39,20 @@ MAX_DEPTH = 4
 MAX_CONTROLS = 200
 MAX_REFERENCES = 16
 REQUIRED = "This is required."
+
+
+@dataclass(frozen=True)
+class Resize:
+    """A button that adds an item to the list at `path`, or removes the item at `path`."""
+
+    path: Path
+    adds: bool
+
+    @property
+    def label(self) -> str:
+        return escaped(
+            f"{'Add to' if self.adds else 'Remove'} {path_text(self.path) or 'the list'}"
+        )
 
 
 class SchemaForm(forms.Form):
@@ -48,6 +67,7 @@ class SchemaForm(forms.Form):
         caption: Callable[[Slot], str] = lambda slot: path_text(slot.path),
         prefix: str = "arg",
         check: Callable[[Any], object] | None = None,
+        resizable: bool = False,
     ) -> None:
         super().__init__(data=data, label_suffix="")
         self.schema = _usable(schema)
@@ -55,6 +75,8 @@ class SchemaForm(forms.Form):
         self.raw = raw
         self._check = check or (lambda whole: require_valid(self.schema, whole, "value"))
         self.has_fixed_lists = False  # with controls for each item, and none to add one
+        self._resizable = resizable
+        self._resizes: dict[str, Resize] = {}  # by step
         self._room = MAX_CONTROLS
         self._objects: list[Path] = []  # required ones, which exist even with nothing in them
         self._slots: dict[str, Slot] = {}
@@ -73,11 +95,38 @@ class SchemaForm(forms.Form):
                     label="No value (null)", required=False, initial=slot.value is None
                 )
 
-    def rows(self) -> Iterator[tuple[forms.BoundField, forms.BoundField | None]]:
-        """Each control, with its null checkbox if it has one."""
+    def rows(self) -> Iterator[tuple[forms.BoundField, forms.BoundField | None, dict[str, Resize]]]:
+        """Each control, its null checkbox if it has one, and the buttons that follow it."""
+        buttons: dict[str, dict[str, Resize]] = {name: {} for name in self._slots}
+        for step, resize in self._resizes.items():
+            buttons[self._names_under(resize.path)[-1]][step] = resize
         for name in self._slots:
             null = self[f"{name}-null"] if f"{name}-null" in self.fields else None
-            yield self[name], null
+            yield self[name], null, buttons[name]
+
+    def resize(self, step: str) -> Path | None:
+        """Does to a valid form's value what that button says. Gives the place to look at next."""
+        if not (resize := self._resizes.get(step)):
+            return None
+        path = resize.path if resize.adds else resize.path[:-1]
+        try:
+            items = reduce(getitem, path, self.value)
+        except (LookupError, TypeError):  # An empty list is a box of JSON, which may be cleared.
+            return None
+        if not isinstance(items, list):
+            return None
+        if resize.adds:
+            items.append({})
+        else:
+            del items[int(resize.path[-1])]
+        return (*path, len(items) - 1) if items else path
+
+    def focus(self, path: Path) -> None:
+        for name in self._names_under(path)[:1]:
+            self.fields[name].widget.attrs["data-focus"] = True
+
+    def _names_under(self, path: Path) -> list[str]:
+        return [name for name, slot in self._slots.items() if slot.path[: len(path)] == path]
 
     @property
     def blank(self) -> bool:
@@ -136,9 +185,7 @@ class SchemaForm(forms.Form):
         item, _ = self._simplify(schema.get("items"))
         slot = Slot(path, value, schema, required, nullable, item_type=item.get("type"))
         if self._is_table(slot, item):
-            self.has_fixed_lists = True
-            for place, row in enumerate(value):
-                yield from self._walk(item, (*path, place), row, True, optional_parent)
+            yield from self._table(slot, item, optional_parent)
             return
         members = schema.get("properties", {})
         opens = isinstance(value, dict) or value is ABSENT
@@ -162,13 +209,26 @@ class SchemaForm(forms.Form):
                 inner, (*path, key), held.get(key, ABSENT), needed, optional_parent
             )
 
+    def _table(self, slot: Slot, item: dict[str, Any], optional_parent: bool) -> Iterator[Slot]:
+        # A masked secret is known only by its place, so the items around one must not move.
+        resizable = self._resizable and not count_masks(slot.value)
+        self.has_fixed_lists |= bool(slot.value) and not resizable
+        buttons = []
+        for place, row in enumerate(slot.value):
+            yield from self._walk(item, (*slot.path, place), row, True, optional_parent)
+            buttons.append(Resize((*slot.path, place), adds=False))
+        if not slot.value:
+            yield slot
+        for button in [*buttons, Resize(slot.path, adds=True)] if resizable else ():
+            self._resizes[f"resize-{len(self._resizes)}"] = button
+
     def _is_table(self, slot: Slot, item: dict[str, Any]) -> bool:
         """Whether it is a list of objects, few enough to have a control for each member."""
         rows, members = slot.value, item.get("properties")
         if not (members and isinstance(rows, list) and all(isinstance(r, dict) for r in rows)):
             return False
         controls = sum(len(members | row) for row in rows)
-        return 0 < controls <= self._room and len(slot.path) + 1 < MAX_DEPTH
+        return controls <= self._room and len(slot.path) + 1 < MAX_DEPTH
 
     def _simplify(self, schema: Any) -> tuple[dict[str, Any], bool]:
         """Follow references, and take "or null" out of a union."""

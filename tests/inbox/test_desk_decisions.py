@@ -1,4 +1,5 @@
 import html
+import json
 import re
 
 import pytest
@@ -88,6 +89,34 @@ def test_a_bad_edit_is_explained_before_the_diff(rita, change, fault):
     response = post(rita, call, "edit", **change)
     assert response.status_code == 422
     assert fault in response.text
+
+
+ITEM = {"type": "object", "properties": {"sku": {"type": "string"}}, "required": ["sku"]}
+ORDER = {"schema": {"properties": {"items": {"type": "array", "items": ITEM}}}}
+
+
+def test_items_can_be_removed_from_a_list_of_objects_and_added_to_it(rita):
+    call = hold(args={"items": [{"sku": "a"}, {"sku": "b"}]}, brief=ORDER)
+    form = rita.get(f"/calls/{call.id}/edit/")
+    for label, items in [
+        ("Remove items[0]", [{"sku": "b"}]),
+        ("Remove items[0]", []),
+        ("Add to items", [{}]),
+    ]:
+        step = re.search(rf'value="([^"]+)">{re.escape(label)}<', form.text)[1]
+        form = post(rita, call, "edit", draft=draft_of(form), step=step)
+        assert json.loads(draft_of(form)) == {"items": items}
+    assert post(rita, call, "edit", draft=draft_of(form)).status_code == 422
+    name = re.search(r'name="([^"]+)"[^>]* data-focus', form.text)[1]
+    review = post(rita, call, "edit", draft=draft_of(form), **{name: "c"})
+    post(rita, call, "decide", type="edit", draft=draft_of(review))
+    assert call.edited_args == {"items": [{"sku": "c"}]}
+
+
+def test_items_with_masked_secrets_keep_their_places(rita):
+    call = hold(args={"items": [{"sku": "a"}, {"sku": "b"}]}, brief=ORDER, secret=["pay.*.sku"])
+    assert "resize-" not in rita.get(f"/calls/{call.id}/edit/").text
+    assert len(json.loads(draft_of(post(rita, call, "edit", step="resize-0")))["items"]) == 2
 
 
 def test_a_masked_number_survives_an_edit_of_something_else(rita):

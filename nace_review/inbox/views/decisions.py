@@ -96,7 +96,7 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
     policy = call.agent.live_policy
     shown = masker_of(call).args(call.name, call.args)
     draft, raw, step = _draft(request, shown)
-    make = partial(SchemaForm, call.brief.schema, label="Arguments")
+    make = partial(SchemaForm, call.brief.schema, label="Arguments", resizable=True)
     context = {"call": call, "shown": shown}
     if request.method == "GET":
         return _form(request, "inbox/edit.html", context, make(draft))
@@ -112,7 +112,11 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
         return _form(request, "inbox/edit.html", context, form, draft)
     template = "inbox/edit_review.html" if step == "review" else "inbox/edit.html"
     raw = raw if step == "review" else step == "json"
-    return _form(request, template, context, make(form.value, raw=raw))
+    changed = form.resize(step)
+    following = make(form.value, raw=raw)
+    if changed is not None:
+        following.focus(changed)
+    return _form(request, template, context, following)
 
 
 @require_POST

@@ -55,7 +55,7 @@ function adopt() {
   if (drafts.has(id()) && status() === "pending") $("#drafts").replaceWith(drafts.get(id()));
   drafts.delete(id());
   const carried = saved.take(id());
-  if (carried && $(`[data-starts=${carried.kind}]`, pane)) resume(carried);
+  if (carried && $(`[data-starts=${carried.kind}], [data-draft=answer][data-source]`, pane)) resume(carried);
   rearm();
   settle();
 }
@@ -63,7 +63,7 @@ function adopt() {
 function resume({ kind, fields }) {
   const sent = new URLSearchParams(fields);
   if (kind === "reject") $("#reject-message").value = sent.get("message");
-  // The server builds an edit's form again from what was typed. That step decides nothing.
+  // The server builds the form of an edit or an answer again from what was typed. That step decides nothing.
   sent.set("step", sent.get("mode"));
   sent.set("csrfmiddlewaretoken", $("[name=csrfmiddlewaretoken]", pane).value);
   start(kind, sent);
@@ -118,7 +118,7 @@ function enter(draft) {
 
 async function start(kind, typed) {
   const draft = $(`[data-draft=${kind}]`, pane);
-  if (!draft.children.length) {
+  if (draft.dataset.source && (typed || !draft.children.length)) {
     const answer = await request(draft.dataset.source, typed);
     if (!draft.isConnected) return;
     if (answer.isText || ![200, 422].includes(answer.status)) return complain(explain(answer));

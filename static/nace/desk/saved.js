@@ -1,4 +1,4 @@
-// Carries the drafts of edits and rejections over a reload, in this tab only.
+// Carries the drafts of edits, rejections and answers over a reload, in this tab only.
 
 const KEY = "nace-drafts"; // app.js removes it on signing out
 const carried = new Map(JSON.parse(sessionStorage.getItem(KEY) ?? "[]"));
@@ -14,7 +14,7 @@ export function take(id) {
 export function save(holders) {
   const all = new Map(carried);
   for (const [id, holder] of holders) {
-    const form = holder?.querySelector(".draft:not([hidden], [data-draft=answer]) form");
+    const form = holder?.matches("[data-touched]") && holder.querySelector(".draft:not([hidden]) form");
     if (!form) continue;
     const fields = [...new FormData(form)].filter(([name]) => name !== "csrfmiddlewaretoken");
     all.set(id, { kind: form.closest(".draft").dataset.draft, fields });

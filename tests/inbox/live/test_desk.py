@@ -76,6 +76,18 @@ def test_drafts_survive_a_reload_but_not_signing_out(site, browser):
     page.wait_for_function("() => !JSON.stringify(sessionStorage).includes('Not Bo.')")
 
 
+def test_a_half_typed_answer_survives_a_reload_unsent(site, browser):
+    run = site.play(["consult", {"question": "Which colour?"}])
+    page = site.desk(browser)
+    box = page.locator("[data-draft=answer] textarea")
+    box.fill("Dark gr")
+    page.reload()
+    expect(box).to_have_value("Dark gr")
+    assert site.stack.sql("SELECT status FROM runs_interrupt WHERE run_id = %s", run) == [
+        ("pending",)
+    ]
+
+
 def test_a_breakpoint_shows_what_the_run_did_and_goes_on(site, browser):
     run = site.start("stepper", "Announce it.")
     page = site.desk(browser)
