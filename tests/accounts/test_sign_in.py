@@ -4,12 +4,13 @@ import re
 import pytest
 from django.contrib.auth.models import User
 from django.core.cache import cache
-from django.core.management import CommandError, call_command
+from django.core.management import call_command
 from django.test import Client
 
 from nace_review.accounts import demo
 from nace_review.accounts.actor import actor_of
 from nace_review.audit.models import Entry
+from nace_review.errors import Invalid
 from tests.support.stack import PASSWORD
 
 NEW = {"new_password1": "a-fresh-passphrase", "new_password2": "a-fresh-passphrase"}
@@ -93,7 +94,7 @@ def test_a_user_added_with_no_terminal_has_no_password_until_their_link_is_used(
 
 def test_a_password_from_standard_input_is_checked(db, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.StringIO(f"password\n{PASSWORD}\r\n"))
-    with pytest.raises(CommandError, match="too common"):
+    with pytest.raises(Invalid, match="too common"):
         call_command("users", "add", "ada", "--password-stdin")
     call_command("users", "add", "ada", "--password-stdin")
     assert User.objects.get().check_password(PASSWORD)
@@ -104,6 +105,7 @@ def test_a_password_from_standard_input_is_checked(db, monkeypatch):
     [
         ("ADA", "already"),
         ("System", "reserved"),
+        ("gate", "reserved"),
         ("agent:x", "valid"),
         ("", "blank"),
         ("\udc80", "valid"),
@@ -111,7 +113,7 @@ def test_a_password_from_standard_input_is_checked(db, monkeypatch):
 )
 def test_a_name_that_could_pass_for_another_is_refused(make_user, name, cause):
     make_user("ada")
-    with pytest.raises(CommandError, match=cause):
+    with pytest.raises(Invalid, match=cause):
         call_command("users", "add", name)
 
 

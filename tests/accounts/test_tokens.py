@@ -2,7 +2,6 @@ import re
 from datetime import timedelta
 
 import pytest
-from django.core.exceptions import PermissionDenied
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
@@ -10,6 +9,7 @@ from nace_review.accounts import actions, tokens
 from nace_review.accounts.actor import SYSTEM, actor_of
 from nace_review.accounts.models import Token
 from nace_review.audit.models import Entry
+from nace_review.errors import Forbidden
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_only_a_developer_gets_an_agents_token(client, make_user, ada):
 
 def test_nobody_creates_anothers_token_and_only_operators_revoke_it(client, make_user, ada, secret):
     operator = make_user("olga", "operator", "reviewer")
-    with pytest.raises(PermissionDenied):
+    with pytest.raises(Forbidden):
         actions.create_token(user=ada, acting_user=actor_of(operator))
     token = Token.objects.get()
     client.force_login(make_user("dev", "developer"))
@@ -97,3 +97,8 @@ def test_the_command_prints_the_token_alone(ada, capsys):
     assert (actor.agent, actor.id, actor.roles) == ("deploy-bot", None, set())
     with pytest.raises(CommandError, match="no user named 'bob'"):
         call_command("tokens", "create", "--user", "bob")
+
+
+def test_only_the_bearer_scheme_carries_a_secret():
+    headers = ["Bearer abc", "bearer  abc ", "Basic abc", "abc"]
+    assert [tokens.bearer(header) for header in headers] == ["abc", "abc", "", ""]

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from django.contrib.auth.models import Group
 
@@ -100,6 +102,54 @@ def test_deleting_keeps_history_and_is_no_way_round_a_policy(agent, has_run):
     assert (again.live_policy, list(again.reviewer_groups.all())) == (STRICT, [group])
     with pytest.raises(Forbidden):
         actions.set_policy(again, LOOSE, acting_user=DEV)
+
+
+@pytest.mark.parametrize("slug", ["shop", "other-name"])
+def test_registering_again_does_not_undo_an_operators_disabling(agent, has_run, slug):
+    actions.update_agent(has_run(agent), enabled=False, acting_user=OLGA)
+    actions.remove_agent(agent, acting_user=DEV)
+    again = actions.register(slug, graph="a", acting_user=DEV)
+    assert not again.enabled
+    with pytest.raises(Forbidden, match="someone else disabled it"):
+        actions.update_agent(again, enabled=True, acting_user=DEV)
+    assert actions.update_agent(again, enabled=True, acting_user=OLGA).disabled_by == ""
+
+
+def test_another_agent_on_the_same_server_is_no_way_round_a_policy(has_run, settings):
+    def make(slug, **server):
+        return actions.register(
+            slug, kind=Kind.MADE, blueprint=blueprint(**server), acting_user=DEV
+        )
+
+    settings.AGENT_SECRETS = ["SHOP"]
+    actions.set_policy(has_run(make("first", secret="SHOP")), STRICT, acting_user=OLGA)
+    twin = make("twin", secret="SHOP")
+    assert twin.live_policy == STRICT
+    with pytest.raises(Forbidden, match="first, which has the same tools, has run"):
+        actions.set_policy(twin, LOOSE, acting_user=DEV)
+    for respelt in ({"url": f"{URL}/?x"}, {"url": "http://localhost/mcp", "secret": "SHOP"}):
+        with pytest.raises(Forbidden):
+            make("respelt", **respelt)
+    apart = make("apart", url=f"{URL}/elsewhere")
+    assert actions.set_policy(apart, LOOSE, acting_user=DEV).content == LOOSE
+    with pytest.raises(Forbidden):
+        actions.update_agent(apart, blueprint=twin.blueprint, acting_user=DEV)
+
+
+def test_the_audit_log_has_a_servers_address_without_its_key():
+    made = actions.register(
+        "m", kind=Kind.MADE, blueprint=blueprint(url=f"{URL}?key=one"), acting_user=DEV
+    )
+    actions.update_agent(made, blueprint=blueprint(url=f"{URL}?key=two"), acting_user=DEV)
+    logged = Entry.objects.filter(kind__startswith="agent.").values_list("data", flat=True)
+    assert [json.loads(each)["blueprint"] for each in logged] == [blueprint()] * 2
+    assert Agent.objects.get().blueprint["servers"][0]["url"].endswith("key=two")
+
+
+def test_a_hosted_agent_gets_no_token(agent):
+    with pytest.raises(Conflict, match="runs on this server"):
+        actions.create_agent_token("shop", acting_user=DEV)
+    assert not Token.objects.exists()
 
 
 def test_confirming_needs_an_operator_and_the_text_that_was_shown(agent, has_run):

@@ -9,9 +9,11 @@ from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import actions, probe
 from nace_review.agents.actions import surveys
 from nace_review.agents.factories import Occasion
+from nace_review.agents.inputs import require_context
 from nace_review.agents.loading import open_graph
-from nace_review.agents.models import ENDED_PROCESS, Agent
+from nace_review.agents.models import Agent
 from nace_review.agents.project import LoadError, enter_project
+from nace_review.errors import Invalid
 from tests.agents.sources import PAYER
 
 ENVIRON = os.environ  # the real one, which children inherit
@@ -97,7 +99,7 @@ def test_a_process_that_was_killed_once_is_no_fault_of_the_agent(folder):
 
 def test_a_process_that_ended_earlier_stops_no_run_once_the_agent_loads(folder):
     folder.write({"agent.py": PAYER})
-    marked = Agent(graph="a", load_error=f"{ENDED_PROCESS}, with status -9.")
+    marked = Agent(graph="a", ends_process=True)
     assert "tools" in asyncio.run(load(marked)).nodes
 
 
@@ -134,6 +136,17 @@ def test_a_factory_gets_the_runs_store_and_its_context(folder, default, tools, w
     report = folder.describe()
     assert (report.error, len(report.tools), len(report.warnings)) == ("", tools, warnings)
     assert list(report.context_schema["properties"]) == ["customer"]
+
+
+def test_a_factory_that_needs_a_context_is_not_started_without_one(db, folder, in_process):
+    files = {"needs.py": PAYER + WITH_RUNTIME % "", "lax.py": PAYER + WITH_RUNTIME % " = 'any'"}
+    folder.write(files, {"needs": "needs:make", "lax": "lax:make"})
+    lax, needs = actions.sync_agents(acting_user=SYSTEM)
+    require_context(lax, None)
+    require_context(needs, {"customer": "ann"})
+    with pytest.raises(Invalid) as refusal:
+        require_context(needs, None)
+    assert refusal.value.fields == {"context.customer": "This is required."}
 
 
 def test_no_tool_runs_while_an_agent_is_surveyed(folder):

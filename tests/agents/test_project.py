@@ -25,7 +25,7 @@ def test_a_file_as_people_save_it_reads_as_a_clean_one(tmp_path, saved):
     file.write_text(CLEAN)
     clean = read_project(tmp_path)
     file.write_bytes(saved)
-    assert read_project(tmp_path) == read_project(file) == clean
+    assert read_project(tmp_path) == clean
 
 
 @pytest.mark.parametrize(

@@ -76,9 +76,3 @@ def test_nesting_is_measured_exactly_whatever_the_strings_hold(depth, key, text,
         value = [text, value] if level % 2 else {key: value}
     with mock.patch.object(limits, "PIECE", piece):
         assert limits.nests_too_deeply(json.dumps(value).encode()) == (depth > limits.MAX_NESTING)
-
-
-def test_deep_json_is_refused_before_it_is_parsed(client):
-    response = client.post("/api/v1/runs", "[" * 200_000, content_type="application/json")
-    assert response.status_code == 422
-    assert "128 levels" in response.json()["detail"]

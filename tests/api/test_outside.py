@@ -1,0 +1,46 @@
+"""What becomes of an outside process's run when its agent or its thread changes."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import ensure_outside_agent, register, update_agent
+from nace_review.runs.actions import outside
+from nace_review.runs.models import Run, Thread
+
+
+@pytest.fixture
+def lapsed(agent_api):
+    ensure_outside_agent("billing", acting_user=SYSTEM)
+    agent_api.post("/outside/runs", {})
+    Run.objects.update(lease_until=timezone.now() - timedelta(hours=1))
+    outside.end_lapsed()
+    run = Run.objects.get()
+    assert (run.status, run.lapsed) == ("failed", True)
+    return run
+
+
+@pytest.mark.parametrize(("path", "status"), [("heartbeat", "running"), ("end", "succeeded")])
+def test_a_process_that_wakes_gets_its_run_back(agent_api, lapsed, path, status):
+    body = {"exit_code": 0} if path == "end" else {}
+    assert agent_api.post(f"/outside/runs/{lapsed.id}/{path}", body).status_code == 200
+    assert Run.objects.values_list("status", "lapsed", "error").get() == (status, False, "")
+
+
+@pytest.mark.parametrize("meanwhile", ["disabled", "purged"])
+def test_not_once_its_agent_is_disabled_or_its_thread_purged(agent_api, lapsed, meanwhile):
+    if meanwhile == "disabled":
+        update_agent(lapsed.agent, enabled=False, acting_user=SYSTEM)
+    else:
+        Thread.objects.update(purged_at=timezone.now())
+    assert agent_api.post(f"/outside/runs/{lapsed.id}/heartbeat", {}).status_code == 409
+    assert agent_api.post(f"/outside/runs/{lapsed.id}/end", {"exit_code": 0}).status_code == 200
+    assert Run.objects.get().status == "failed"
+
+
+def test_a_token_in_a_hosted_agents_name_opens_no_run(agent_api):
+    register("billing", graph="billing", acting_user=SYSTEM)
+    assert agent_api.post("/outside/runs", {}).status_code == 409
+    assert not Run.objects.exists()
