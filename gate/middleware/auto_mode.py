@@ -166,10 +166,8 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
             if record["context"] != self._context(call, scene):
                 return call, verdict, ToolDenied("deny.blocked", _CHANGED)
             if edited is not None:
-                final = shown_args(
-                    request.override(tool_call={**request.tool_call, "args": edited})
-                )
-                if reason := self._policy.blocking_rule(call.name, final):
+                changed = request.override(tool_call={**request.tool_call, "args": edited})
+                if reason := self._policy.blocking_rule(call.name, shown_args(changed)):
                     return call, verdict, ToolDenied("deny.blocked", reason)
                 return call, verdict, edited
         # A default such as a fresh id differs on each parse, so the one that was shown is passed.

@@ -19,6 +19,7 @@ from django import template
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
+from gate.text import escaped
 from nace_review.inbox import diff, rendering, text
 
 register = template.Library()
@@ -38,7 +39,7 @@ def visible(value: Any) -> SafeString:
 
 @register.filter
 def escaped(value: Any) -> str:
-    return text.escaped(_string(value))
+    return escaped(_string(value))
 
 
 @register.filter

@@ -13,6 +13,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_POST
 
 from gate.interrupts import Kind
+from gate.text import counted, escaped
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
@@ -21,7 +22,7 @@ from nace_review.inbox.diff import ABSENT, identical
 from nace_review.inbox.queue import MAX_ROWS
 from nace_review.inbox.schema_fields import parse_json
 from nace_review.inbox.schema_form import SchemaForm
-from nace_review.inbox.text import counted, escaped, json_text
+from nace_review.inbox.text import json_text
 from nace_review.inbox.views.desk import call_for, question_for
 from nace_review.runs import access, actions
 from nace_review.runs.actions.decisions import checked_edit, what_became_of
