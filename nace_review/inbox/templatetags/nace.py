@@ -37,8 +37,8 @@ def visible(value: Any) -> SafeString:
     return text.visible(_string(value))
 
 
-@register.filter
-def escaped(value: Any) -> str:
+@register.filter("escaped")
+def escaped_value(value: Any) -> str:
     return escaped(_string(value))
 
 
