@@ -18,6 +18,7 @@ from channels.routing import URLRouter  # noqa: E402
 from nace_review.history import download  # noqa: E402
 from nace_review.history import routing as history  # noqa: E402
 from nace_review.inbox.routing import websocket_urlpatterns  # noqa: E402
+from nace_review.pool import WarmPool  # noqa: E402
 from nace_review.server import handlers, limits  # noqa: E402
 from nace_review.server.handlers import Receive, Scope, Send  # noqa: E402
 from nace_review.server.lifespan import Lifespan  # noqa: E402
@@ -26,6 +27,7 @@ from nace_review.server.lifespan import Lifespan  # noqa: E402
 PROBES = ("/healthz", "/readyz", "/metrics")
 
 pages: Any = WSGIMiddleware(wsgi, workers=settings.WEB_THREADS)
+pages.executor = WarmPool(settings.WEB_THREADS, "web")
 downloads = download.watched(pages)
 bare = handlers.BareHandler()
 no_route: Any = handlers.refuse_socket

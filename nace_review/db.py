@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import select
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -16,6 +15,8 @@ from django.db import InterfaceError, OperationalError, connections
 from django.db.models import Model
 from psycopg.rows import DictRow, dict_row
 
+from nace_review.pool import WarmPool
+
 T = TypeVar("T")
 M = TypeVar("M", bound=Model)
 Params = Mapping[str, Any] | Sequence[Any]
@@ -23,20 +24,26 @@ Unreachable = (OperationalError, InterfaceError)
 
 # Each thread keeps one connection, so this is also the size of the pool.
 THREADS = 6
-executor = ThreadPoolExecutor(THREADS, "db")
+KEPT = 100  # cursors, for each of them
+executor = WarmPool(THREADS, "db")
 
 
 @contextmanager
 def cursor(*, binary: bool = False) -> Iterator[psycopg.Cursor[DictRow]]:
     """A server-side cursor on this thread's Django connection, and so in its transaction."""
-    wrapper = connections["default"]
-    if wrapper.connection and not wrapper.in_atomic_block and _hung_up(wrapper.connection):
-        wrapper.close()
-    wrapper.ensure_connection()
+    wrapper = _connected()
     with wrapper.wrap_database_errors:
         opened = psycopg.Cursor(wrapper.connection, row_factory=dict_row)
         opened.format = psycopg.pq.Format(binary)
         yield opened
+
+
+def _connected() -> Any:
+    wrapper = connections["default"]
+    if wrapper.connection and not wrapper.in_atomic_block and _hung_up(wrapper.connection):
+        wrapper.close()
+    wrapper.ensure_connection()
+    return wrapper
 
 
 def _hung_up(connection: psycopg.Connection[Any]) -> bool:
@@ -49,10 +56,24 @@ def _hung_up(connection: psycopg.Connection[Any]) -> bool:
 
 
 def query(sql: str, params: Params = ()) -> list[DictRow]:
-    """Runs one statement, prepared once for each connection."""
-    with cursor() as opened:
-        opened.execute(sql, params, prepare=True)
-        return opened.fetchall() if opened.pgresult and opened.pgresult.nfields else []
+    """Runs one statement, prepared once for each connection.
+
+    Its cursor is kept too: given the very same string again, psycopg reuses its adapters.
+    """
+    wrapper = _connected()
+    kept = vars(wrapper).setdefault("kept_cursors", {})
+    known, opened = kept.pop(sql, (sql, None))
+    with wrapper.wrap_database_errors:
+        if opened is None or opened.connection is not wrapper.connection:
+            opened = psycopg.Cursor(wrapper.connection, row_factory=dict_row)
+        result = opened.execute(known, params, prepare=True).pgresult
+        rows = opened.fetchall() if result.nfields else []
+    result.clear()
+    values = params.values() if isinstance(params, Mapping) else params
+    # A cursor holds on to its last parameters.
+    if len(kept) < KEPT and all(len(each) < 2**16 for each in values if isinstance(each, Sized)):
+        kept[known] = (known, opened)
+    return rows
 
 
 def reconnecting(work: Callable[..., T], *args: Any) -> T:
