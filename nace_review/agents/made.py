@@ -61,14 +61,31 @@ async def tools_at(server: Server, stack: AsyncExitStack) -> dict[str, BaseTool]
     """All that a server offers, over a connection that `stack` closes."""
     adapter = await asyncio.to_thread(_adapter, server)
     try:
-        async with asyncio.timeout(CONNECT_SECONDS):
-            await stack.enter_async_context(adapter)
-            return {tool.name: tool for tool in await adapter.list_tools(cache_mode="refresh")}
+        async with AsyncExitStack() as connection, asyncio.timeout(CONNECT_SECONDS):
+            await connection.enter_async_context(adapter)
+            tools = await adapter.list_tools(cache_mode="refresh")
+            stack.push_async_callback(_close, server, connection.pop_all())
     except Exception as error:
-        cause = str(error).replace(server.url, server.place) or "It did not answer in time."
-        for value in server.headers().values():  # a server may quote what it was sent
-            cause = cause.replace(value.removeprefix("Bearer "), f"${server.secret}")
-        raise LoadError(f"The MCP server {server.place} failed. {clip(cause, 400)}") from None
+        raise LoadError(f"The MCP server {server.place} failed. {_cause(server, error)}") from None
+    return {tool.name: tool for tool in tools}
+
+
+async def _close(server: Server, connection: AsyncExitStack) -> None:
+    """The client raises here what broke its connection, in words that name no server."""
+    try:
+        await connection.aclose()
+    except Exception as error:
+        raise ConnectionError(
+            f"The MCP server {server.place} broke off, so a call that shows as failed may have "
+            f"taken effect. {_cause(server, error)}"
+        ) from None
+
+
+def _cause(server: Server, error: Exception) -> str:
+    cause = str(error).replace(server.url, server.place) or "It did not answer in time."
+    for value in server.headers().values():  # a server may quote what it was sent
+        cause = cause.replace(value.removeprefix("Bearer "), f"${server.secret}")
+    return clip(cause, 400)
 
 
 def _adapter(server: Server) -> Any:

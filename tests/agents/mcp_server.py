@@ -1,5 +1,6 @@
 """A real MCP server, which wants a bearer token: `python mcp_server.py PORT TOKEN`."""
 
+import os
 import sys
 
 import uvicorn
@@ -10,6 +11,8 @@ server = FastMCP("shop")
 
 
 def pay(amount: int) -> str:
+    if amount == 13:  # so that a test can have it die inside a call
+        os._exit(1)
     return f"paid {amount} EUR"
 
 
