@@ -9,6 +9,11 @@ from typing import Any
 Path = tuple[str | int, ...]
 
 
+def path_text(path: Path) -> str:
+    """Such as `recipients[0]` or `payee.iban`."""
+    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
+
+
 class Origin(StrEnum):
     USER = "user"
     SYSTEM = "system"  # the developer's prompt
@@ -50,9 +55,7 @@ class Finding:
 
     @property
     def path(self) -> str:
-        """Such as `recipients[0]` or `payee.iban`."""
-        parts = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps)
-        return "".join(parts).removeprefix(".")
+        return path_text(self.steps)
 
     @property
     def planted(self) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Final, Literal
 
+from gate.evidence.findings import Path, path_text
 from gate.text import counted
 from gate.values import canonical
 from nace_review.inbox.text import json_text
@@ -22,8 +23,6 @@ CONTEXT_LINES = 2
 # Matching lines is quadratic at worst. Past this, the changed stretch is shown whole.
 MAX_MATCHED_LINES = 1000
 
-Path = tuple[str | int, ...]
-
 
 @dataclass(frozen=True, slots=True)
 class Line:
@@ -36,10 +35,6 @@ def identical(one: Any, other: Any) -> bool:
     if one is ABSENT or other is ABSENT:
         return one is other
     return canonical(one) == canonical(other)
-
-
-def path_text(path: Path) -> str:
-    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
 
 
 def diff(before: Any, after: Any, path: Path = ()) -> Iterator[Line]:

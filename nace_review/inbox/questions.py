@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
+from gate.evidence.findings import path_text
 from gate.interrupts import Kind
 from gate.messages import Message
 from gate.secrets import Masker
 from gate.values import clip
-from nace_review.inbox.diff import ABSENT, path_text
+from nace_review.inbox.diff import ABSENT
 from nace_review.inbox.schema_fields import Slot
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.runs import masking

@@ -10,8 +10,9 @@ from typing import Any
 
 from django import forms
 
+from gate.evidence.findings import Path
 from gate.text import escaped
-from nace_review.inbox.diff import ABSENT, Path, identical
+from nace_review.inbox.diff import ABSENT, identical
 from nace_review.inbox.text import json_text, visible
 
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}

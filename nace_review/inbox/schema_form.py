@@ -27,9 +27,10 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from gate.evidence.findings import Path, path_text
 from gate.secrets import count_masks
 from nace_review.errors import Invalid
-from nace_review.inbox.diff import ABSENT, Path, path_text
+from nace_review.inbox.diff import ABSENT
 from nace_review.inbox.schema_fields import Kind, Slot
 from nace_review.inbox.text import escaped
 from nace_review.schemas import require_valid
@@ -94,6 +95,8 @@ class SchemaForm(forms.Form):
                 self.fields[f"{name}-null"] = forms.BooleanField(
                     label="No value (null)", required=False, initial=slot.value is None
                 )
+        for item in (resize.path for resize in self._resizes.values() if not resize.adds):
+            self.fields[self._names_under(item)[0]].widget.attrs["data-opens-item"] = True
 
     def rows(self) -> Iterator[tuple[forms.BoundField, forms.BoundField | None, dict[str, Resize]]]:
         """Each control, its null checkbox if it has one, and the buttons that follow it."""

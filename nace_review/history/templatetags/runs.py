@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import datetime
 
 from django import template
-from django.utils.timesince import timesince
 
+from nace_review.history.insights import duration
 from nace_review.runs.models import Call
 
 register = template.Library()
@@ -14,10 +14,7 @@ register = template.Library()
 
 @register.filter
 def lasted(start: datetime, end: datetime | None) -> str:
-    if end is None:
-        return ""
-    seconds = max((end - start).total_seconds(), 0)
-    return f"{seconds:.1f} s" if seconds < 60 else timesince(start, end)
+    return "" if end is None else duration(max((end - start).total_seconds(), 0))
 
 
 @register.filter
