@@ -79,7 +79,8 @@ def test_only_old_finished_threads_lose_their_content(world, settings, client, m
     assert (call.status, call.decided_by, call.execution) == ("approved", "rita", "succeeded")
     assert replay(old.agent, old.agent.live_policy).purged == 1
     client.force_login(make_user("olga", "operator"))
-    assert "Retention removed" in client.get(f"/history/{call.id}/").text
+    for page in ("history", "calls"):
+        assert "Retention removed" in client.get(f"/{page}/{call.id}/").text
     assert client.get(f"/runs/{old.id}/").status_code == 200
     with pytest.raises(Conflict, match="retention"):
         world.send(old.agent, "More.", old.thread_id)
