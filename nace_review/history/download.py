@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import threading
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -14,6 +15,7 @@ from nace_review.server.handlers import App, Receive, Scope, Send
 SUFFIXES = (".csv", ".jsonl")
 PIECE = 2**16
 STALL_SECONDS = 60.0  # for the reader to make room for one piece
+log = logging.getLogger(__name__)
 _gone: ContextVar[threading.Event] = ContextVar("gone")
 
 
@@ -41,6 +43,7 @@ def watched(app: App) -> App:
                 for piece in takewhile(lambda _: not gone.is_set(), _pieces(message)):
                     await asyncio.wait_for(send(piece), STALL_SECONDS)
             except TimeoutError:
+                log.warning("A download was cut off: nothing was read for %g s", STALL_SECONDS)
                 gone.set()
 
         token = _gone.set(gone)
