@@ -122,7 +122,7 @@ def _line(line: Line, masker: Masker) -> Entry:
 def _call(call: Call, masker: Masker) -> Entry:
     masking.conceal_call(call, masker)
     shown = {
-        "args": call.args if call.edited_args is None else call.edited_args,
+        "args": call.final_args,
         "reason": call.reason,
         "message": call.message,
         "text": (call.result or {}).get("text"),

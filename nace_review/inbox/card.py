@@ -95,7 +95,7 @@ class Card:
 
     @cached_property
     def point(self) -> Point | None:
-        return click_point(self.args if self.edited_args is None else self.edited_args)
+        return click_point(self.call.final_args)
 
     @cached_property
     def key_arguments(self) -> list[tuple[str, str]]:

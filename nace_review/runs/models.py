@@ -238,6 +238,12 @@ class Call(models.Model):
             ),
         ]
 
+    @property
+    def final_args(self) -> dict[str, Any]:
+        """What the tool gets: a reviewer's edit, if there is one."""
+        args: dict[str, Any] = self.args if self.edited_args is None else self.edited_args
+        return args
+
 
 class Brief(models.Model):
     """What a person needs beside a call, as it stood when the call was made. Secrets are masked."""
