@@ -29,10 +29,10 @@ from referencing.jsonschema import DRAFT202012
 
 from gate.evidence.findings import Path, path_text
 from gate.secrets import count_masks
+from gate.text import escaped
 from nace_review.errors import Invalid
 from nace_review.inbox.diff import ABSENT
 from nace_review.inbox.schema_fields import Kind, Slot
-from nace_review.inbox.text import escaped
 from nace_review.schemas import require_valid
 
 # Objects beyond these limits get one box of JSON in place of a control for each member.

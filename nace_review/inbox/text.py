@@ -8,9 +8,7 @@ from typing import Any
 
 from django.utils.safestring import SafeString
 
-from gate.text import counted, escape_of, escaped, replace_hidden
-
-__all__ = ["counted", "escaped", "json_text", "visible"]
+from gate.text import escape_of, replace_hidden
 
 
 def visible(text: str) -> SafeString:
