@@ -133,5 +133,18 @@ def unmask(edited: Any, shown: Any, real: Any) -> Any:
     if isinstance(edited, dict) and isinstance(shown, dict):
         return {k: unmask(v, shown[k], real[k]) if k in shown else v for k, v in edited.items()}
     if isinstance(edited, list) and isinstance(shown, list) and len(edited) == len(shown):
+        if shown != real and any(_moved(*pair, shown) for pair in zip(edited, shown, strict=True)):
+            return edited  # by their places, items would get each other's secrets
         return list(map(unmask, edited, shown, real))
     return real if isinstance(edited, str) and edited == shown else edited
+
+
+def _moved(item: Any, before: Any, all_before: list[Any]) -> bool:
+    """Whether an item of a list is more like another than like the one that had its place."""
+
+    def likeness(other: Any) -> int:
+        if isinstance(item, dict) and isinstance(other, dict):
+            return sum(key in other and other[key] == value for key, value in item.items())
+        return int(item == other)
+
+    return item != before and max(map(likeness, all_before)) > likeness(before)

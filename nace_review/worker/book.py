@@ -97,7 +97,7 @@ class Book:
                 row.interrupt_id
                 and row.status in CLEARED
                 and row.tool_call_id in (None, call.tool_call_id)
-                and _agrees(final_args(row), call)
+                and _agrees(row.final_args, call)
             ):
                 return row
         return None
@@ -118,7 +118,7 @@ class Book:
         inside = self.find(call.parent) if call.parent else None
         wrappers = [inside] if inside else [] if call.step else self.where(execution="suspended")
         for row in wrappers:
-            alike = row.name == call.name and same(final_args(row), call.args)
+            alike = row.name == call.name and same(row.final_args, call.args)
             if (
                 alike
                 and row.status in _BY_A_PERSON
@@ -176,11 +176,6 @@ def reads_only(row: Row, policy: Policy) -> bool:
     return row.read_only or row.name in policy.read_only
 
 
-def final_args(row: Row) -> dict[str, Any]:
-    args: dict[str, Any] = row.args if row.edited_args is None else row.edited_args
-    return args
-
-
 def _may_replace(call: Call, row: Row) -> bool:
     """Whether it could be the row's call with other values, as when middleware adds a fresh id."""
     return call.counted or call.tool_call_id == row.tool_call_id
@@ -207,7 +202,7 @@ def _message(row: Row, earlier: Row | None, masker: Masker) -> str:
     if row.status in CLEARED:
         if row.status != Status.EDITED and not (cut_off and earlier and earlier.edited_args):
             return ""
-        ran = clip(as_text(masker.args(row.name, final_args(row))), 20_000)
+        ran = clip(as_text(masker.args(row.name, row.final_args)), 20_000)
         return f"[A reviewer edited this call. It ran with the arguments they chose: {ran}{said}]"
     if cut_off:
         return f"This call was cut off and may have taken effect. It was not run again.{said}"

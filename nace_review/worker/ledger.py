@@ -29,7 +29,7 @@ from nace_review.runs.actions import calls, leases
 from nace_review.runs.models import Interrupt
 from nace_review.worker import outcomes
 from nace_review.worker.blobs import Blobs
-from nace_review.worker.book import CUT_OFF, Book, Row, final_args, next_key, reads_only
+from nace_review.worker.book import CUT_OFF, Book, Row, next_key, reads_only
 from nace_review.worker.drafts import draft
 from nace_review.worker.keeper import Fate, Keeper
 from nace_review.worker.serde import Serde
@@ -210,7 +210,7 @@ class RunLedger:
 
     async def _ask_again(self, mode: Mode, last: Row, call: Call, scene: Scene, why: Ruling) -> Row:
         """A new line, so that no decision meant for the last one can apply to it."""
-        again = replace(call, key=next_key(last.key), args=final_args(last))
+        again = replace(call, key=next_key(last.key), args=last.final_args)
         judgement = Judgement(last.verdict and Verdict.from_json(last.verdict))
         assessment, row = Assessment(why, judgement, last.planted), None
         while row is None:

@@ -25,7 +25,7 @@ from nace_review.errors import Conflict, Invalid, NotFound
 from nace_review.runs.actions import outside
 from nace_review.runs.actions.leases import Lease, LeaseLost
 from nace_review.runs.judging import shared_judge
-from nace_review.worker.book import Row, final_args
+from nace_review.worker.book import Row
 from nace_review.worker.keeper import Fate, Keeper
 from nace_review.worker.ledger import RunLedger
 from nace_review.worker.transcript import Transcript
@@ -89,6 +89,7 @@ def submit(lease: outside.ProcessLease, call: Call, scene: Scene) -> Entry:
             if ledger.book.find(call.key) is None:
                 raise
         row = ledger.book.find(call.key)
+        assert row
         db.call(_after_submit, ledger, scene, row)
     if row.name != call.name or not same(row.args, call.args):
         raise Conflict("This key was used for another call.")
@@ -121,7 +122,7 @@ class Line:
         due = self.entry.execution in (Execution.NOT_RUN, Execution.SUSPENDED)
         if not (due and self.entry.status in CLEARED):
             return self.entry
-        return self._then(self._ledger.start(NOW, self.entry, final_args(self.row)))
+        return self._then(self._ledger.start(NOW, self.entry, self.row.final_args))
 
     def refuse(self, reason: str) -> Entry:
         """What has already run stays on record as it is."""

@@ -40,6 +40,16 @@ def test_an_edit_that_leaves_a_mask_keeps_the_real_value():
     assert unmask({**shown, "key": "new"}, shown, real)["key"] == "new"
 
 
+def test_items_that_were_reordered_do_not_get_each_others_secrets():
+    real = {"cards": [{"of": "ana", "pin": "1111", "n": 1}, {"of": "bo", "pin": "2222", "n": 2}]}
+    shown = Masker(["*.cards.*.pin"]).args("t", real)
+    assert [card["pin"] for card in shown["cards"]] == [MASK, MASK]
+    swapped = {"cards": shown["cards"][::-1]}
+    assert unmask(swapped, shown, real) == swapped
+    counted = unmask({"cards": [card | {"n": 2} for card in shown["cards"]]}, shown, real)
+    assert counted == {"cards": [card | {"n": 2} for card in real["cards"]]}
+
+
 def test_a_malformed_part_of_a_schema_hides_no_mark_beside_it():
     odd = {"secret": True, "properties": ["x"], "anyOf": 3, "$ref": "#/$defs/A"}
     assert schema_secrets("t", {"properties": {"a": odd}, "$defs": ["A"]}) == ("t.a",)
