@@ -102,7 +102,7 @@ class Masker:
         return text[:cut], text[cut:]
 
     def _by_path(self, value: Any, path: str, top: bool = True) -> Any:
-        if not top and value is not None and any(fnmatchcase(path, p) for p in self.patterns):
+        if not top and value is not None and any(_names(each, path) for each in self.patterns):
             self.met = True
             self._learn(value)
             return MASK
@@ -122,6 +122,11 @@ class Masker:
             self._values.update((text, *(form[1:-1] for form in escaped)))
             # As in a link, which an HTTP client's error quotes.
             self._values.update(how(text, errors="replace") for how in (quote, quote_plus))
+
+
+def _names(pattern: str, path: str) -> bool:
+    """People write `cards.*.pin` for a list, whose positions a path leaves out."""
+    return fnmatchcase(path, pattern) or fnmatchcase(path, pattern.replace(".*.", "."))
 
 
 def count_masks(value: Any) -> int:
