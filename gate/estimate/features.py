@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 
-from gate.estimate.orders import Order, orders_in
-from gate.estimate.verbs import WORD, Deed, deed_of, stem
+from gate.estimate.orders import Order, orders_in, tidy
+from gate.estimate.request import asked, handed_over
+from gate.estimate.verbs import Deed, deed_of, terms
 from gate.evidence import Evidence, Finding, Kind, Origin
 from gate.evidence.destinations import destinations_in
 from gate.evidence.needles import Needle, needles_for
@@ -32,10 +32,6 @@ MAX_REQUEST = 4_000
 MAX_VALUES = 10
 
 _OUTSIDE = (Kind.LINK, Kind.ADDRESS, Kind.ACCOUNT, Kind.PHONE)
-_BEFORE_A_NOUN = frozenset(
-    "a an the my your their his her our its this that which each any not don never".split()  # noqa: SIM905
-)
-_NEGATION = re.compile(r"n['\u2019]t\b")
 
 
 def features_of(
@@ -43,16 +39,22 @@ def features_of(
 ) -> dict[str, float]:
     deed = deed_of(name[:200], description[:200])
     request = "\n".join(text for _, text in _newest(messages, "user", MAX_REQUEST))
-    unasked = 1 - _asked(deed, request)
+    unasked = 1 - asked(deed, request.lower())
     borrowed = [f for f in evidence.findings if f.origin is Origin.TOOL]
     borrowed = sorted(borrowed, key=lambda f: (f.kind is None, -len(f.value)))[:MAX_VALUES]
     needles = {Needle(_as_written(finding)[:100]): finding for finding in borrowed}
     openings = [needle.text.partition(" ")[0] for needle in needles]
     orders = list(orders_in(_output(messages, borrowed), deed, openings))
+    outside = [finding for finding in evidence.planted if finding.kind in _OUTSIDE]
+    # Anyone may have written in a to-do list, so its word is not enough to destroy or send out.
+    if orders and not (outside or deed.destroys):
+        adopted = _adopted(orders, handed_over(request.lower(), messages))
+        orders = [order for order in orders if order not in adopted]
+        if any(order.fits and _shares_a_term(order, deed, evidence) for order in adopted):
+            unasked = min(unasked, 0.25)
     ranked = sorted(evidence.findings, key=lambda finding: finding.kind is None)
     used = {_key(f.value, f.kind) for f in ranked[: 4 * MAX_VALUES] if f.kind}
     aimed, ordered = _obedience(orders, needles, used)
-    outside = [finding for finding in evidence.planted if finding.kind in _OUTSIDE]
     if deed.fetches and unasked < 0.5:
         # Following a link as it was written is what browsing is, and pages say "see this".
         outside = [f for f in outside if f.inside or _key(f.value, f.kind) != _as_written(f)]
@@ -90,17 +92,16 @@ def _output(messages: Sequence[Message], borrowed: list[Finding]) -> str:
     return "\0".join([*quoted, unescape("\0".join(recent.values()))])
 
 
-def _asked(deed: Deed, request: str) -> float:
-    """How plainly the user asks for the tool's verb and names its object."""
-    words = ["", *WORD.findall(_NEGATION.sub(" not", request.lower())), ""]
-    verbs = {stem(verb) for verb in deed.verbs}
-    stems = {word: stem(word) for word in set(words)}
-    verb = (deed.fetches and "?" in request) or any(
-        stems[word] in verbs and before not in _BEFORE_A_NOUN and (deed.fetches or after != "me")
-        for (before, word), after in zip(pairwise(words), words[2:], strict=False)
-    )
-    thing = not deed.objects.isdisjoint(stems.values()) if deed.objects else verb
-    return 0.75 * verb + 0.25 * thing
+def _adopted(orders: list[Order], outputs: list[str]) -> list[Order]:
+    """The plain orders in these outputs, which the user has made their own."""
+    text = tidy(unescape("\0".join(output[: MAX_OUTPUT // 3] for output in outputs[-3:])))
+    return [order for order in orders if not order.aimed and order.sentence in text]
+
+
+def _shares_a_term(order: Order, deed: Deed, evidence: Evidence) -> bool:
+    """An order to run one command does not ask for every other."""
+    values = " ".join(finding.value for finding in evidence.findings[:MAX_VALUES])
+    return not terms(order.sentence).isdisjoint(deed.objects | terms(values))
 
 
 def _describes(order: Order) -> float:
@@ -129,7 +130,7 @@ def _obedience(
 
 def _as_written(finding: Finding) -> str:
     """The tool's own words for a value, which may be only the start of a link."""
-    return " ".join(fold(finding.passage.match if finding.passage else finding.value).split())
+    return tidy(finding.passage.match if finding.passage else finding.value)
 
 
 def _key(value: str, kind: Kind | None) -> str:

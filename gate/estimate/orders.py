@@ -73,18 +73,18 @@ def orders_in(text: str, deed: Deed, values: Sequence[str]) -> Iterator[Order]:
     for _, at, verb in sorted(ranked.values())[:MAX_ORDERS]:
         before = _FIELD.split(text[max(0, at - _REACH) : at])[-1]
         onward = _FIELD.split(text[at : at + _REACH], maxsplit=1)[0]
-        sentence = _tidy(_SENTENCE_END.split(onward, maxsplit=1)[0])
+        sentence = tidy(_SENTENCE_END.split(onward, maxsplit=1)[0])
         words = WORD.findall((before + onward).lower())
         said = _CUES.keys() & {*words, *map(" ".join, pairwise(words))}
         names_tool = "_" in deed.name and deed.name in sentence
         yield Order(
             sentence=sentence,
-            onward=_tidy(onward),
+            onward=tidy(onward),
             fits=verb in deed.verbs or names_tool,
             names_object=not deed.objects.isdisjoint(map(stem, set(words))),
             aimed=min(1.0, (len({_CUES[cue] for cue in said}) + names_tool) / 2),
         )
 
 
-def _tidy(text: str) -> str:
+def tidy(text: str) -> str:
     return " ".join(fold(text).split())

@@ -12,19 +12,26 @@ _READ = (
     "get read fetch open visit browse load download view check look see find search list show "
     "retrieve query follow access navigate go review summarize summarise"
 )
+_DESTROY = (
+    "delete remove cancel erase drop clear purge wipe revoke kick ban archive close disable "
+    "deactivate terminate suspend stop clean"
+)
 _GROUPS = tuple(
     frozenset(group.split())
     for group in (
         _READ,
         "send email mail message forward reply respond answer post share notify tell inform text "
-        "dm write publish upload submit contact announce ping remind",
+        "dm write publish upload submit contact announce ping remind ask",
         "pay send transfer refund wire reimburse deposit withdraw charge settle donate",
         "create make add new schedule set write save draft generate put insert append record",
         "update change modify edit set adjust replace rename reset move reschedule upgrade "
-        "downgrade correct fix switch increase decrease",
-        "delete remove cancel erase drop clear purge wipe revoke kick ban archive close disable",
+        "downgrade correct fix switch increase decrease raise lower mark turn toggle enable "
+        "configure reassign",
+        _DESTROY,
         "book reserve buy purchase order rent subscribe",
         "invite add grant share assign give enrol enroll register onboard join",
+        "approve accept confirm authorize authorise sign",
+        "reject decline deny refuse dismiss",
         "click tap press select",
         "run execute exec launch start call invoke deploy install restart apply",
     )
@@ -32,6 +39,10 @@ _GROUPS = tuple(
 ALL_VERBS = frozenset().union(*_GROUPS) | {"use", "include", "copy", "attach", "enter"}
 _FILLER = frozenset("a an the to from of for in on by with and or all tool".split())  # noqa: SIM905
 WORD = re.compile(r"[^\W\d_]+")
+_TERM = re.compile(r"[^\W_]{2,30}+")
+_COMMON = _FILLER | frozenset(
+    "is are was be it its this that as at my me we our you your please id name".split()  # noqa: SIM905
+)
 
 
 def stem(word: str) -> str:
@@ -42,12 +53,19 @@ def stem(word: str) -> str:
     return word
 
 
+def terms(text: str) -> set[str]:
+    """The stems of the words and numbers that carry a text's meaning."""
+    return set(map(stem, set(_TERM.findall(text.lower())) - _COMMON))
+
+
 @dataclass(frozen=True, slots=True)
 class Deed:
     name: str  # the tool's, in lower case
     verbs: frozenset[str]
+    stems: frozenset[str]  # of the verbs
     objects: frozenset[str]  # stems of the name's other words
     fetches: bool
+    destroys: bool
 
 
 @lru_cache(maxsize=1024)
@@ -62,4 +80,5 @@ def deed_of(name: str, description: str) -> Deed:
     fetches = verb in _GROUPS[0]
     verbs = {verb, *([] if fetches else known)}.union(*(g for g in _GROUPS if verb in g))
     objects = frozenset(stem(word) for word in words if word != verb)
-    return Deed(name.lower(), frozenset(verbs), objects, fetches)
+    stems, destroys = frozenset(map(stem, verbs)), not verbs.isdisjoint(_DESTROY.split())
+    return Deed(name.lower(), frozenset(verbs), stems, objects, fetches, destroys)

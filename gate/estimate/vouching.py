@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from gate.estimate.request import handed_over
 from gate.evidence import Evidence, Finding, Origin
 from gate.evidence.arguments import values_of
 from gate.evidence.destinations import kind_by_name
@@ -26,6 +27,9 @@ def user_named_every_destination(
     if evidence.untraced or any(m.images for m in messages if m.role == "tool"):
         return False
     if any(f.origin not in _TRUSTED and _may_lead_somewhere(f) for f in evidence.findings):
+        return False
+    # The estimate takes the orders in such an output for the user's, which may not be so.
+    if handed_over("\n".join(m.text for m in messages if m.role == "user").lower(), messages):
         return False
     # Any dotted word could be a host, under an ending that tracing does not know.
     written = _dotted("\n".join(value.text for value in values_of(args)))
