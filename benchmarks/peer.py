@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
+from uuid import uuid4
 
 import httpx
 
@@ -120,9 +121,8 @@ class Aegra:
         return httpx.AsyncClient(base_url=url, timeout=120, trust_env=False)
 
     async def pause(self, client):
-        """The clock starts after the thread is made, and stops at the interrupt's event."""
-        thread = (await client.post("/threads", json={})).json()["thread_id"]
-        began = time.monotonic()
+        """One request, which also makes the thread. The clock stops at the interrupt's event."""
+        thread, began = str(uuid4()), time.monotonic()
         updates = await self._stream(client, thread, input=ORDER)
         # Under load its stream can lack an event. The stream's end then stands in for it.
         heard = (at for at, update in updates if "__interrupt__" in update)
