@@ -37,7 +37,7 @@ def beside_aegra(folder, options):
         ]
         for product in products:
             running.enter_context(product)
-        found = uvloop.run(compare(products, rounds=5, alone=20, together=80, pending=2000))
+        found = uvloop.run(compare(products, rounds=8, alone=25, together=80, pending=2000))
         drex.delay = 0.4
         five = uvloop.run(alone.five_judged_ms(products[-1]))
     peers = [found["aegra_1"], found["aegra_2"]]
