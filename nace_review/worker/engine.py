@@ -10,7 +10,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import uvloop
 
@@ -26,7 +26,8 @@ class Engine:
         self.loop = uvloop.new_event_loop()
         self.loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS, "agent"))
         self.loop.set_task_factory(self._make_task)
-        self._owners: WeakKeyDictionary[asyncio.Task[Any], Leg] = WeakKeyDictionary()
+        # Weak both ways: a leg holds its task, which would keep the entry for good.
+        self._owners: WeakKeyDictionary[asyncio.Task[Any], ref[Leg]] = WeakKeyDictionary()
         self._stopped = False
         self._unanswered: tuple[float, asyncio.Task[Any] | None] | None = None
         threading.Thread(target=self._spin, name="graphs", daemon=True).start()
@@ -52,12 +53,13 @@ class Engine:
             self._unanswered = (time.monotonic(), running)
             self.loop.call_soon_threadsafe(setattr, self, "_unanswered", None)
             return 0, None
-        return time.monotonic() - asked[0], self._owners.get(running) if running else None
+        owner = self._owners.get(running) if running else None
+        return time.monotonic() - asked[0], owner() if owner else None
 
     def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(work, loop=loop, **{k: v for k, v in options.items() if v is not None})
         if owner := _leg.get():
-            self._owners[task] = owner
+            self._owners[task] = ref(owner)
         return task
 
     def _spin(self) -> None:
