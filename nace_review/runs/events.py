@@ -31,6 +31,7 @@ Event = dict[str, Any]
 Listener = Callable[[Event], None]
 GROUP = "events"
 LINGER = 0.025  # seconds
+REJOIN = 60.0  # seconds, since a membership of the in-memory layer lapses
 REREAD = 2.0  # seconds, since an event can be lost
 log = logging.getLogger(__name__)
 
@@ -44,6 +45,7 @@ class _Hub:
         self._outbox: deque[Event] = deque()
         self._due = False
         self._sender: asyncio.Task[None] | None = None
+        self._member: asyncio.Task[None] | None = None
         self._receiver: asyncio.Task[None] | None = None
         self._joined = asyncio.Event()
 
@@ -65,8 +67,8 @@ class _Hub:
             self._sender = self.loop.create_task(self._send_all())
 
     async def join(self) -> None:
-        if self._receiver is None:
-            self._receiver = self.loop.create_task(self._receive_always())
+        if self._member is None:
+            self._member = self.loop.create_task(self._stay_joined())
         await self._joined.wait()
 
     async def _send_all(self) -> None:
@@ -78,11 +80,10 @@ class _Hub:
             except Exception as error:
                 log.warning("Live updates were not sent: %s", type(error).__name__)
 
-    async def _receive_always(self) -> None:
+    async def _stay_joined(self) -> None:
         layer, channel = get_channel_layer(), None
         while True:
             try:
-                # Joined again every minute, since a membership of the in-memory layer lapses.
                 async with asyncio.timeout(2):
                     channel = channel or await layer.new_channel()
                     await layer.group_add(GROUP, channel)
@@ -93,11 +94,12 @@ class _Hub:
                 await asyncio.sleep(1)
                 continue
             self._joined.set()
-            await self._receive(layer, channel)
+            if self._receiver is None or self._receiver.done():
+                self._receiver = self.loop.create_task(self._receive(layer, channel))
+            await asyncio.sleep(REJOIN)
 
     async def _receive(self, layer: Any, channel: str) -> None:
-        rejoin = self.loop.time() + 60
-        while self.loop.time() < rejoin:
+        while True:
             for event in (await layer.receive(channel))["events"]:
                 self._deliver(event)
 
