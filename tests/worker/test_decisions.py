@@ -16,6 +16,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from gate.testing import tool_call, tool_calls
 from nace_review.errors import Conflict, Forbidden, Invalid
+from nace_review.runs.actions import leases
 from nace_review.runs.models import Call
 from tests.support.world import DEV, OMAR, RITA, agent_graph, allow, node_graph, tool_node_graph
 
@@ -351,3 +352,21 @@ def test_a_paused_run_whose_code_has_changed_runs_what_was_shown_or_nothing(worl
     else:
         run.ends()
     assert got == ([{"amount": 5, "currency": "EUR"}] if change == "default" else [])
+
+
+@pytest.mark.parametrize("pay", ["async"], indirect=True)
+@pytest.mark.parametrize("how, args", [("approved", None), ("edited", {"amount": 6})])
+def test_a_second_decider_is_told_of_the_first_though_a_rule_stopped_the_call(
+    world, pay, paid, monkeypatch, how, args
+):
+    run = world.start(agent_graph([tool_call("pay", amount=5)], [pay]))
+    card = run.card()
+    with monkeypatch.context() as patch:
+        patch.setattr(leases, "claim", lambda run_id: None)
+        run.edit(args, card) if args else run.approve(card)
+        run.set_policy(rules=[{"tool": "pay", "action": "block"}])
+    world.runner.submit(run.id)
+    run.ends()
+    with pytest.raises(Conflict, match=f"rita has already {how} this call. It was then blocked"):
+        run.approve(card, by=OMAR)
+    assert paid == []

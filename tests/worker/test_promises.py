@@ -20,6 +20,7 @@ from nace_review.errors import Conflict, Invalid
 from nace_review.runs import actions
 from nace_review.runs.actions import Decision
 from nace_review.runs.models import Call
+from nace_review.worker import leg
 from tests.support.world import OMAR, RITA, agent_graph, node_graph, tool_node_graph
 
 SCRIPT = [
@@ -131,11 +132,14 @@ class Desk(RuleBasedStateMachine):
             assert (self.granted - Counter(self.ran)).total() <= unknown
 
 
-def test_the_promises_hold_in_any_order_of_events(world):
+def test_the_promises_hold_in_any_order_of_events(world, monkeypatch, pytestconfig):
+    """`--hypothesis-seed=N` tries other orders."""
+    monkeypatch.setattr(leg, "MAX_CRASHES", 100)  # or crashes in quick succession fail the run
     quick = settings(
         max_examples=30,
         stateful_step_count=25,
-        derandomize=True,
+        derandomize=pytestconfig.getoption("hypothesis_seed") is None,
+        database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )

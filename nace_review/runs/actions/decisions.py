@@ -145,6 +145,9 @@ def what_became_of(call: Call) -> str:
         return "This call expired before anyone decided."
     if call.status == Status.CANCELLED:
         return "This call was withdrawn: its run no longer waits for it."
+    if call.status == Status.BLOCKED and call.decided_by:
+        how = Status.APPROVED if call.edited_args is None else Status.EDITED
+        return f"{call.decided_by} has already {how} this call. It was then blocked. {call.reason}"
     if call.status in (Status.ALLOWED, Status.BLOCKED):
         return f"This call was {call.status}. {call.reason}"
     return f"{call.decided_by} has already {call.status} this call."
