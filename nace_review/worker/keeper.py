@@ -15,7 +15,6 @@ from django.db import IntegrityError
 
 from gate.errors import Halted
 from gate.modes import Mode
-from gate.values import clip
 from nace_review import db
 from nace_review.runs.actions.leases import Lease, LeaseLost
 
@@ -30,7 +29,7 @@ class Fate(Enum):
 @dataclass(frozen=True)
 class Stop:
     fate: Fate
-    reason: str
+    reason: str  # whole, since a secret that is cut in two can no longer be masked
 
 
 class Keeper:
@@ -90,5 +89,5 @@ class Keeper:
                 # A constraint refuses a write that was tried again after it had in fact gone in.
                 raise self.halt(Fate.REQUEUE, str(error)) from error
             except Exception as error:
-                reason = f"A value of this run can't be stored or read: {clip(str(error), 500)}"
+                reason = f"A value of this run can't be stored or read: {error}"
                 raise self.halt(Fate.FAIL, reason) from error

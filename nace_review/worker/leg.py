@@ -93,7 +93,7 @@ class Leg:
             self.gate.closed = True
             if isinstance(error, GraphRecursionError):
                 self.keeper.out_of_steps()
-            self.keeper.halt(Fate.FAIL, clip(self.ledger.masker.text(_explain(error)), 2000))
+            self.keeper.halt(Fate.FAIL, _explain(error))
             with suppress(Halted):
                 await self.keeper.do_anyway(Mode.ASYNC, self._save)
             with suppress(Halted):
@@ -110,7 +110,8 @@ class Leg:
         # The reason may quote arguments, so it goes to the run and not to the log.
         log.warning("A run failed", extra={"run": str(self.run.id)})
         trace = "".join(traceback.format_exception(error)) if error else ""
-        leases.fail(self.lease, stop.reason, clip(self.ledger.masker.text(trace), 50_000))
+        mask = self.ledger.masker.text
+        leases.fail(self.lease, clip(mask(stop.reason), 2000), clip(mask(trace), 50_000))
         return False
 
     def _new_messages(self) -> int | None:
@@ -206,10 +207,11 @@ class Leg:
         return None if await self.keeper.do(Mode.ASYNC, asked.exists) else missed
 
     async def _pause(self, raised: list[Interrupt], graph: Any) -> bool:
-        tools = {}
-        if any(each.id not in self.gate.held for each in raised):
-            tools = tools_of(graph)
-            await self.keeper.do(Mode.ASYNC, self._save)  # an answer needs its saved question
+        asks = any(each.id not in self.gate.held for each in raised)
+        if asks or self.claim.interrupts:
+            # A question is saved before it is shown, and an answer before it counts as used.
+            await self.keeper.do(Mode.ASYNC, self._save)
+        tools = tools_of(graph) if asks else {}
         scene = Scene(self.transcript.messages, self.claim.said, self.gate.outputs)
         again = await self.pauses.settle(raised, self.gate, scene, tools)
         return await self.keeper.do(Mode.ASYNC, self._put_down, again)

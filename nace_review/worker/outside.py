@@ -18,7 +18,7 @@ from gate.ledger import CLEARED, Entry, Execution, Outcome, Status
 from gate.messages import Message, read_content, read_message, read_messages
 from gate.modes import Mode, finish
 from gate.scene import Scene
-from gate.values import digest, same
+from gate.values import clip, digest, same
 from gate.verdict import Basis
 from nace_review import db
 from nace_review.errors import Conflict, Invalid, NotFound
@@ -71,7 +71,7 @@ def _do(ledger: RunLedger, work: Coroutine[Any, Any, Any]) -> Any:
             raise halt.__cause__ from None
         stop = ledger.keeper.stop
         if stop and stop.fate is Fate.FAIL:
-            raise Invalid({"call": stop.reason}) from None
+            raise Invalid({"call": clip(ledger.masker.text(stop.reason), 500)}) from None
         raise Conflict("The call or its run has moved on meanwhile.") from None
 
 

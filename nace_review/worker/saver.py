@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from functools import partial
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
+from langgraph._internal._constants import CONFIG_KEY_RESUMING
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.constants import START
 from langgraph.pregel._loop import PregelLoop
@@ -60,14 +60,23 @@ class Saver(BaseCheckpointSaver[str]):
         """A graph that keeps its checkpoints here reads them before it runs any task."""
         return thread_id == self._thread and namespace in self._opened
 
+    def _is_ours(self, config: RunnableConfig) -> bool:
+        """Another thread may be another person's, so it reads as empty and takes no writes."""
+        return str(config["configurable"]["thread_id"]) == self._thread
+
     async def _get(self, mode: Mode, config: RunnableConfig) -> CheckpointTuple | None:
+        if not self._is_ours(config):
+            return None
         where = config["configurable"]
-        if str(where["thread_id"]) != self._thread:
-            return None  # another thread may be another person's
-        self._opened.add(where.get("checkpoint_ns", ""))
+        self._opened.add(ns := where.get("checkpoint_ns", ""))
         saved = None if self._empty else await self._keeper.do(mode, self.tables.get_tuple, config)
-        if saved and self._mends and where.get("checkpoint_ns"):
-            await mend_subgraph(mode, self._keeper, saved)
+        if saved and ns:
+            if saved.metadata.get("parents") != where.get("checkpoint_map"):
+                # A subgraph with `checkpointer=True`, last run by an earlier step. LangGraph
+                # would have it resume with the step that replays, and so drop its new input.
+                where.pop(CONFIG_KEY_RESUMING, None)
+            if self._mends:
+                await mend_subgraph(mode, self._keeper, saved)
         return saved
 
     def serve(self, graph: Any) -> None:
@@ -77,9 +86,9 @@ class Saver(BaseCheckpointSaver[str]):
 
     async def _put(self, mode: Mode, *put: Any) -> RunnableConfig:
         config, checkpoint, metadata, _ = put
-        thread, ns = (config["configurable"][key] for key in ("thread_id", "checkpoint_ns"))
-        if str(thread) != self._thread:
+        if not self._is_ours(config):
             return config
+        ns = config["configurable"]["checkpoint_ns"]
         self._empty = False
         if not ns and metadata["source"] == "input" and self._plain_start:
             self.tables.unsaved_input, self._plain_start = put, False
@@ -87,7 +96,7 @@ class Saver(BaseCheckpointSaver[str]):
             await self._save(mode, put)
         if not ns and metadata["source"] == "loop":
             self._keeper.count_step()
-        where = {"thread_id": thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
+        where = {"thread_id": self._thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
         return {"configurable": where}
 
     async def _save(self, mode: Mode, put: Put) -> None:
@@ -106,7 +115,7 @@ class Saver(BaseCheckpointSaver[str]):
 
     def _note(self, config: RunnableConfig, writes: Writes, task_id: str, path: str) -> None:
         self._keeper.require_going()
-        if str(config["configurable"]["thread_id"]) == self._thread:
+        if self._is_ours(config):
             self.tables.unsaved.append((config, writes, task_id, path))
 
     def _save_if_left(self, writes: Writes) -> None:
@@ -140,12 +149,18 @@ class Saver(BaseCheckpointSaver[str]):
         self._note(config, writes, task_id, task_path)
         asyncio.get_running_loop().call_later(LINGER, self._save_if_left, writes)
 
-    def get_delta_channel_history(self, **which: Any) -> Any:
-        return self._blocking(partial(self.tables.get_delta_channel_history, **which))
+    def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
+        return self._blocking(self._changes, config, channels)
 
-    async def aget_delta_channel_history(self, **which: Any) -> Any:
-        read = partial(self.tables.get_delta_channel_history, **which)
-        return await self._keeper.do(Mode.ASYNC, read)
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Any:
+        return await self._keeper.do(Mode.ASYNC, self._changes, config, channels)
+
+    def _changes(self, config: RunnableConfig, channels: Sequence[str]) -> Any:
+        if not self._is_ours(config):
+            return {channel: {"writes": []} for channel in channels}
+        return self.tables.get_delta_channel_history(config=config, channels=channels)
 
     def list(self, config: RunnableConfig | None, **which: Any) -> Iterator[CheckpointTuple]:
         yield from self._blocking(self._list, config, which)
@@ -158,6 +173,5 @@ class Saver(BaseCheckpointSaver[str]):
 
     def _list(self, config: RunnableConfig | None, which: Any) -> tuple[CheckpointTuple, ...]:
         where = {"thread_id": self._thread, **(config or {}).get("configurable", {})}
-        if str(where["thread_id"]) != self._thread:
-            return ()
-        return tuple(self.tables.list({"configurable": where}, **which))
+        config = {"configurable": where}
+        return tuple(self.tables.list(config, **which)) if self._is_ours(config) else ()

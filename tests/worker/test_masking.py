@@ -18,7 +18,7 @@ from nace_review.accounts.actor import SYSTEM
 from nace_review.errors import Invalid
 from nace_review.inbox.queue import rows_by_id
 from nace_review.notifications import news
-from tests.support.world import agent_graph
+from tests.support.world import agent_graph, allow, node_graph
 
 PASSWORD, CODE = "hunter2 & co", "otp-55117"
 LEAKS = ("hunter2", CODE)
@@ -132,3 +132,23 @@ def test_a_secret_field_of_the_input_reaches_neither_the_judge_nor_the_card(worl
     run = world.start(builder.add_edge(START, "work").compile(), {"token": CODE}, limits=limits)
     assert run.card().args == {"text": CODE}
     assert leaks(readable(reader, run) | {"judge": json.dumps(drex.requests)}) == []
+
+
+@pytest.mark.parametrize("source", ["node", "storage"])
+def test_an_error_is_masked_before_it_is_cut(world, source):
+    quote = CODE * 10_000
+
+    class Unreadable(dict):
+        def items(self):
+            raise RuntimeError(quote)
+
+    def work(state, runtime):
+        sign_in.invoke({"user": "ana", "password": CODE})
+        if source == "storage":
+            runtime.store.search(("notes",), filter=Unreadable(any=1))
+        raise RuntimeError(quote)
+
+    failed = world.start(node_graph(work), rules=allow("sign_in")).ends("failed")
+    assert MASK in failed.error and len(failed.error) < 2100
+    for text in (failed.error, failed.traceback):
+        assert "otp-" not in text and "117 " not in text and "117•" not in text

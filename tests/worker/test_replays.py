@@ -186,20 +186,20 @@ def test_a_card_is_withdrawn_when_its_caller_stops_waiting_in_place(world, pay, 
 
 @one_way
 def test_a_blocking_call_on_the_loop_outlasts_a_siblings_checkpoint(world, pay, paid, monkeypatch):
-    saving, calling, put = threading.Event(), threading.Event(), Tables.put
+    saving, calling, save = threading.Event(), threading.Event(), Tables.save
 
-    def slow_put(tables, config, *rest):
-        if config["configurable"]["checkpoint_ns"]:
+    def slow_save(tables, *puts):
+        if any(config["configurable"]["checkpoint_ns"] for config, *_ in puts):
             saving.set()
             calling.wait(30)
-        return put(tables, config, *rest)
+        save(tables, *puts)
 
     async def work(state):
-        await asyncio.to_thread(saving.wait, 30)
+        assert await asyncio.to_thread(saving.wait, 30)
         calling.set()
         pay.invoke({"amount": 5})
 
-    monkeypatch.setattr(Tables, "put", slow_put)
+    monkeypatch.setattr(Tables, "save", slow_save)
     builder = StateGraph(MessagesState).add_node("work", work)
     builder.add_node("other", node_graph(lambda state: None))
     graph = builder.add_edge(START, "work").add_edge(START, "other").compile()
