@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,6 +26,13 @@ CUT_OFF = Ruling(
     "It was cut off while running, so nobody knows whether it took effect. "
     "Approve to run it again, or reject to go on without it.",
 )
+# Every client library has its own classes for these, and a tool may hand on only their text.
+_NO_ANSWER = re.compile(
+    r"time(d|d-|d |-)?out|deadline.?exceeded|disconnected|broken.?pipe|broken.?resource"
+    r"|^(Connection|Read|RemoteProtocol|APIConnection)Error"
+    r"|connection.{0,12}(closed|reset|lost|aborted|broken)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,7 @@ class Book:
     def __init__(self, rows: Iterable[Row], *, crashed: bool = False) -> None:
         self._crashed = crashed
         self.rows: dict[UUID, Row] = {}
+        self.ending: set[UUID] = set()  # calls that are `unknown` only until their end is written
         self._keys: dict[str, UUID] = {}
         self._alike: defaultdict[str, set[UUID]] = defaultdict(set)
         for row in rows:
@@ -128,6 +137,23 @@ class Book:
                 return Precedent(Ruling(Action.ALLOW, Basis.COVERED, reason), row)
         return None
 
+    def unanswered_twin(self, call: Call) -> Precedent | None:
+        """The last time that the run made this same call, nobody learnt whether it took effect."""
+        alike = self._alike.get(call.likeness, ())
+        twins = (
+            row
+            for row in reversed(self.where(name=call.name))
+            if row.execution != Execution.NOT_RUN
+            and (row.id in alike or same(row.edited_args, call.args))
+        )
+        if (last := next(twins, None)) is None or last.id in self.ending:
+            return None
+        error = last.result["text"] if last.execution == Execution.FAILED and last.result else ""
+        if last.execution == Execution.UNKNOWN or _NO_ANSWER.search(error[:500]):
+            reason = "The same call got no answer earlier in this run, and may have taken effect."
+            return Precedent(Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, reason), last)
+        return None
+
     def replaying_past_a_write(self, call: Call, policy: Policy) -> Ruling | None:
         """A step that starts over may make its old call with new values, and so as a new call."""
         for row in self._ran_before.get(call.step, ()):
@@ -200,7 +226,8 @@ def _message(row: Row, earlier: Row | None, masker: Masker) -> str:
     said = f" They said: {row.message}" if row.message else ""
     cut_off = row.basis == Basis.UNKNOWN_OUTCOME
     if row.status in CLEARED:
-        if row.status != Status.EDITED and not (cut_off and earlier and earlier.edited_args):
+        inherits = cut_off and earlier and earlier.edited_args and row.key == next_key(earlier.key)
+        if row.status != Status.EDITED and not inherits:
             return ""
         ran = clip(as_text(masker.args(row.name, row.final_args)), 20_000)
         return f"[A reviewer edited this call. It ran with the arguments they chose: {ran}{said}]"

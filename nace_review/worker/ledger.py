@@ -139,8 +139,12 @@ class RunLedger:
         if outcome.error:
             self._errors[entry.id] = outcome
         row = self._row(entry)
+        self.book.ending.add(row.id)
         row.execution = Execution.UNKNOWN  # for a retry that comes before this is written
-        await self.keeper.do_anyway(mode, self._finish, row, outcome)
+        try:
+            await self.keeper.do_anyway(mode, self._finish, row, outcome)
+        finally:
+            self.book.ending.discard(row.id)
 
     async def outcome(self, mode: Mode, entry: Entry) -> Outcome:
         return self._errors.get(entry.id) or await self.keeper.do(mode, self._stored, entry)
@@ -201,12 +205,18 @@ class RunLedger:
             assessment = replace(before, ruling=ruling)
         else:
             assessment = await assess(mode, call, scene, policy, self._judge, self.masker)
-        if assessment.ruling.action is Action.ALLOW:
-            doubt = _AGENT_ASKS if agent_asks else None
-            if not doubt and not policy.is_read_only(call):
-                doubt = self.book.replaying_past_a_write(call, policy)
-            assessment = replace(assessment, ruling=doubt or assessment.ruling)
-        return assessment, None
+        ruling, writes = assessment.ruling, not policy.is_read_only(call)
+        # The book of an outside process holds only a few of its calls.
+        may_repeat = writes and ruling.action is not Action.BLOCK and not self.lease.run.outside
+        if may_repeat and (twin := self.book.unanswered_twin(call)):
+            also = f" {ruling.reason}" if ruling.action is Action.ASK else ""
+            ruling = replace(twin.ruling, reason=twin.ruling.reason + also)
+            return replace(assessment, ruling=ruling), twin.row
+        if ruling.action is Action.ALLOW and agent_asks:
+            ruling = _AGENT_ASKS
+        elif ruling.action is Action.ALLOW and writes:
+            ruling = self.book.replaying_past_a_write(call, policy) or ruling
+        return replace(assessment, ruling=ruling), None
 
     async def _ask_again(self, mode: Mode, last: Row, call: Call, scene: Scene, why: Ruling) -> Row:
         """A new line, so that no decision meant for the last one can apply to it."""

@@ -5,12 +5,14 @@ import sys
 
 import pytest
 
+from gate.call import Call
 from gate.testing import ScriptedChatModel, tool_call
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import loading, made
 from nace_review.agents.actions import register
 from nace_review.agents.models import Kind
 from nace_review.worker import leg
+from nace_review.worker.book import Book
 from tests.agents import mcp_server
 from tests.agents.test_real_agents import listens
 from tests.support.programs import free_port, wait_for
@@ -59,3 +61,4 @@ def test_if_it_dies_inside_the_call_the_run_fails_and_warns_that_the_call_may_ha
     error = run.ends("failed").error
     assert f"The MCP server {place_of(run)} broke off" in error and "may have taken effect" in error
     assert run.lines() == [("pay", {"amount": 5}, "edited", "failed")]
+    assert Book(run.calls).unanswered_twin(Call("pay", {"amount": 13}))
