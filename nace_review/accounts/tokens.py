@@ -45,7 +45,7 @@ def digest_of(secret: str) -> str:
 
 
 def authenticate(secret: str) -> Actor | None:
-    rows = db.query(AUTHENTICATE, [digest_of(secret)])
+    rows = db.query(AUTHENTICATE, [digest_of(secret.strip())])
     if not rows:
         return None
     token = rows[0]

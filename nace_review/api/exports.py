@@ -7,6 +7,7 @@ from ninja import Router
 
 from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
+from nace_review.api.paging import require_known_filters
 from nace_review.history import export
 from nace_review.history.filters import FilterForm, Filters
 
@@ -23,11 +24,16 @@ def _described(content_type: str) -> dict[str, Any]:
     return {"response": shapes.answers(None), "openapi_extra": extra}
 
 
+def _filters(request: ApiRequest) -> Filters:
+    require_known_filters(request, FilterForm.base_fields)
+    return Filters.parse(request.GET)
+
+
 @router.get("/calls.csv", **_described("text/csv"))
 def export_csv(request: ApiRequest) -> StreamingHttpResponse:
-    return export.response(request.auth, Filters.parse(request.GET), "csv")
+    return export.response(request.auth, _filters(request), "csv")
 
 
 @router.get("/calls.jsonl", **_described("application/x-ndjson"))
 def export_json_lines(request: ApiRequest) -> StreamingHttpResponse:
-    return export.response(request.auth, Filters.parse(request.GET), "jsonl")
+    return export.response(request.auth, _filters(request), "jsonl")

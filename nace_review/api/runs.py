@@ -10,7 +10,8 @@ from ninja import Query, Router
 from gate.secrets import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
-from nace_review.agents.models import Agent
+from nace_review.agents.actions.registry import SLUG
+from nace_review.agents.models import Agent, Kind
 from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
 from nace_review.api.paging import Paging, Slug
@@ -74,17 +75,25 @@ def read_run(actor: Actor, run_id: UUID) -> dict[str, Any]:
     return show_run(db.instance(Run, rows[0]), rows[0]["slug"], actor)
 
 
+def _agent_named(name: str) -> Agent:
+    """By its slug or, where its key in langgraph.json could not be one, by that key."""
+    if SLUG.fullmatch(name):
+        found = [db.instance(Agent, row) for row in db.query(_AGENT, [name])]
+    else:
+        found = list(Agent.objects.filter(kind=Kind.GRAPH, graph=name).exclude(graph=""))
+    if len(found) != 1:
+        raise Invalid({"agent": "There is no such agent. GET /api/v1/agents lists them."})
+    return found[0]
+
+
 def start_as_sent(request: HttpRequest, actor: Actor) -> Run:
     if not actor.is_developer:  # first, so that a refusal doesn't tell which agents exist
         raise Forbidden("Starting a run needs the developer role.")
     body = read_body(request, shapes.NewRun)
     if not isinstance(body.context, dict | None):
         raise Invalid({"context": "Send the runtime context as an object."})
-    rows = db.query(_AGENT, [storable(body.agent)])
-    if not rows:
-        raise Invalid({"agent": "There is no such agent. GET /api/v1/agents lists them."})
     return actions.start_run(
-        db.instance(Agent, rows[0]),
+        _agent_named(storable(body.agent)),
         body.input,
         acting_user=actor,
         thread_id=body.thread_id,

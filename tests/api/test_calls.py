@@ -152,3 +152,8 @@ def test_the_export_takes_the_historys_filters(rita):
     assert table["Content-Type"].startswith("text/csv")
     assert [row[:36] for row in b"".join(table).decode().splitlines()[1:]] == [str(wanted.id)]
     assert list(rita.get("/calls.csv", risk_min="high").json()["fields"]) == ["risk_min"]
+
+
+def test_a_token_may_have_spaces_round_it(rita):
+    header = rita.client.defaults["HTTP_AUTHORIZATION"].replace(" ", "  ")
+    assert rita.client.get("/api/v1/calls", headers={"Authorization": header}).status_code == 200

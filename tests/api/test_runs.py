@@ -9,6 +9,8 @@ from nace_review.api import shapes
 from nace_review.runs.models import Run
 from tests.inbox.rows import hold, waiting_run
 
+LISTS = ["/runs", "/calls", "/interrupts", "/threads"]
+
 HELLO = {"agent": "billing", "input": "Hello"}
 
 
@@ -109,7 +111,29 @@ def test_an_input_that_its_schema_marks_secret_is_masked_in_the_output(dev, bill
     assert dev.get(f"/runs/{run['id']}").json()["output"] == {"pin": MASK}
 
 
-@pytest.mark.parametrize("route", ["/runs", "/calls", "/interrupts", "/threads"])
-def test_a_mistyped_filter_is_refused_and_not_ignored(olga, route):
+@pytest.mark.parametrize("route", [*LISTS, "/calls.csv", "/calls.jsonl"])
+def test_a_mistyped_or_repeated_filter_is_refused_and_not_ignored(olga, route):
     response = olga.get(route, agnet="billing")
     assert (response.status_code, list(response.json()["fields"])) == (422, ["agnet"])
+    response = olga.get(route, agent=["billing", "other"])
+    assert (response.status_code, list(response.json()["fields"])) == (422, ["agent"])
+
+
+@pytest.mark.parametrize("route", LISTS)
+def test_a_blank_parameter_is_as_good_as_none(olga, route):
+    hold()
+    names = ["agent", "cursor", "limit", "order", *(["status"] if route != "/threads" else [])]
+    names += ["run"] if route in ("/calls", "/interrupts") else []
+    assert olga.items(route, **dict.fromkeys(names, "")) == olga.items(route)
+
+
+def test_a_key_that_is_no_slug_starts_the_one_agent_that_has_its_graph(dev):
+    def start(name):
+        return dev.post("/runs", {"agent": name, "input": "Hello"})
+
+    register("help-v2", graph="Help.v2", acting_user=SYSTEM)
+    register("renamed", graph="old", acting_user=SYSTEM)
+    assert start("Help.v2").json()["agent"] == "help-v2"
+    assert start("old").status_code == 422
+    register("stricter", graph="Help.v2", acting_user=SYSTEM)
+    assert start("Help.v2").status_code == 422
