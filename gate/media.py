@@ -108,9 +108,18 @@ def scrub_media(value: Any) -> Any:
         return [scrub_media(item) for item in value]
     if not isinstance(value, Mapping):
         return value
-    plain = {key: scrub_media(item) for key, item in value.items()}
+    plain = {
+        _scrubbed_key(key, place): scrub_media(item)
+        for place, (key, item) in enumerate(value.items(), 1)
+    }
     # Its other fields may be what matters in a call, so a part is kept, as text.
     return f"[media part: {_flat(plain)}]" if media_kind(value) else plain
+
+
+def _scrubbed_key(key: Any, place: int) -> Any:
+    """Numbered, or two files of one size would share a key, and one's value would be hidden."""
+    scrubbed = scrub_media(key) if isinstance(key, str) else key
+    return key if scrubbed == key else f"{scrubbed} (key {place})"
 
 
 def _flat(value: Any) -> str:

@@ -100,6 +100,11 @@ class _Lifter:
             ]
         return plain
 
+    def _key(self, key: Any) -> Any:
+        if isinstance(key, str) and media.MEDIA_TEXT.search(key):
+            raise InvalidRequest("A key of the state holds a base64 file. Make it a value.")
+        return key
+
     def lift(self, value: Any) -> Any:
         if isinstance(value, str):
             return media.MEDIA_TEXT.sub(self._in_text, value)
@@ -109,7 +114,7 @@ class _Lifter:
                 raise InvalidRequest("Drex reads text and images, not audio, video or files.")
             if kind:
                 return self._name(image_source(value))
-            return {key: self.lift(item) for key, item in value.items()}
+            return {self._key(key): self.lift(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.lift(item) for item in value]
         if isinstance(value, BaseMessage):

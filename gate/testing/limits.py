@@ -28,7 +28,7 @@ def tokens(body: dict[str, Any]) -> int:
 def _has_media(value: Any) -> bool:
     if isinstance(value, dict):
         is_part = value.get("type") in _MEDIA_PARTS and not _MEDIA_KEYS.isdisjoint(value)
-        return is_part or any(map(_has_media, value.values()))
+        return is_part or any(map(_has_media, [*value, *value.values()]))
     if isinstance(value, list):
         return any(map(_has_media, value))
     return isinstance(value, str) and bool(_MEDIA_TEXT.search(value))

@@ -9,7 +9,7 @@ from langchain_core.messages import HumanMessage
 from PIL import Image
 
 from gate import NaceClassifier
-from gate.drex.errors import ImageError
+from gate.drex.errors import ImageError, InvalidRequest
 from gate.drex.images import INLINE_BYTES, fit_images
 from gate.media import image_bytes, inline_image, scrub_media
 from gate.testing.limits import faults
@@ -97,6 +97,15 @@ def test_scrubbing_hides_nothing_but_the_media():
     assert scrub_media(harmless) == harmless
 
 
+def test_media_in_a_key_is_scrubbed_or_refused_and_hides_no_value(drex, classifier):
+    state = {URL: "first", URL.replace("iVBOR", "iVBOS"): "second"}
+    assert "iVBO" not in str(scrub_media(state))
+    assert list(scrub_media(state).values()) == ["first", "second"]
+    with pytest.raises(InvalidRequest, match="A key of the state"):
+        classifier.invoke({"state": state, "questions": {"q": Noul(instructions="Is it?")}})
+    assert not drex.requests
+
+
 def test_parts_within_parts_do_not_multiply():
     part = None
     for _ in range(20):
@@ -108,7 +117,9 @@ def test_parts_within_parts_do_not_multiply():
 @given(
     st.recursive(
         st.text() | st.sampled_from([URL, BARE, f"a {URL} b", *BLOCKS]),
-        lambda inner: st.lists(inner) | st.dictionaries(st.sampled_from(["type", "data"]), inner),
+        lambda inner: (
+            st.lists(inner) | st.dictionaries(st.sampled_from(["type", "data", URL]), inner)
+        ),
         max_leaves=8,
     )
 )
