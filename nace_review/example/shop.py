@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from nace_review.server.datadir import default_data_dir
+from nace_review.server.datadir import default_data_dir, open_private
 
 SEED = Path(__file__).with_name("shop.sql")
 
@@ -21,7 +21,8 @@ def path() -> Path:
 @contextmanager
 def visit(tool: str, **received: Any) -> Iterator[sqlite3.Connection]:
     """One transaction, which also notes in `activity` what the tool received."""
-    path().parent.mkdir(parents=True, exist_ok=True)
+    if not path().exists():  # closing it while another thread has it open would drop its locks
+        open_private(path()).close()
     with closing(sqlite3.connect(path(), timeout=30)) as shop, shop:
         shop.row_factory = sqlite3.Row
         shop.execute("BEGIN IMMEDIATE")

@@ -53,3 +53,8 @@ def test_a_click_on_cancel_sends_nothing():
 
 def test_any_other_request_gets_the_list_of_stories():
     assert all(story.request in ask("Hello") for story in stories.STORIES)
+
+
+def test_the_shop_is_as_private_as_the_rest_of_the_data_folder():
+    ask("Where is order 58213?")
+    assert shop.path().stat().st_mode & 0o077 == 0
