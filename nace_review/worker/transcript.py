@@ -67,7 +67,8 @@ class Transcript:
 
     def output(self) -> Any:
         """The last state as JSON. Messages keep a placeholder for media, which is stored apart."""
-        output = plain(self.state)
+        # Arguments at the limit of nesting have run, and sit further down in a message.
+        output = plain(self.state, depth=-10)
         if self.messages:
             output["messages"] = self._ledger.masker.text(scrub_media(output["messages"]))
         return output

@@ -16,6 +16,7 @@ from pydantic import SecretStr
 
 from gate.secrets import MASK
 from gate.testing import tool_call, tool_calls
+from gate.values import MAX_DEPTH
 from nace_review import db
 from nace_review.runs.images import load_image
 from nace_review.runs.masking import masker_of
@@ -137,3 +138,16 @@ def test_a_secret_reaches_the_tool_and_nothing_that_is_shown_or_judged(world, dr
     brief = Brief.objects.filter(call=call).values().get()
     everything = repr([drex.requests[0]["state"], brief, call.search, call.result, output])
     assert "hunter2-x" not in everything and "pin-8431" not in everything
+
+
+def test_a_run_whose_call_nests_as_deeply_as_allowed_succeeds(world):
+    @tool
+    def keep(value: Any) -> str:
+        """Keeps."""
+        return "kept"
+
+    value = json.loads("[" * MAX_DEPTH + "]" * MAX_DEPTH)
+    run = world.start(agent_graph([tool_call("keep", value=value)], [keep]))
+    run.rests()
+    run.approve()
+    assert [message["content"] for message in run.tool_messages] == ["kept"]
