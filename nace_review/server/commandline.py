@@ -1,8 +1,10 @@
 """Runs a management command, with the database ready if the command needs one."""
 
+import os
 import signal
 import sys
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, suppress
 from importlib.metadata import version
 
 import django
@@ -43,7 +45,7 @@ Look after
 Each takes --help. `nace-review help --commands` lists Django's commands too.
 """
 
-EXIT_SECONDS = 10
+EXIT_SECONDS = 3
 
 # These need no database, or see to it themselves.
 SELF_SUFFICIENT = {"check", "collectstatic", "diffsettings", "findstatic", "serve"}
@@ -96,4 +98,14 @@ def run_command(argv: list[str]) -> None:
         sys.exit(128 + signal.SIGINT)
     finally:
         # Python waits for every thread at exit, and a tool that is stuck can't be cancelled.
-        signal.alarm(EXIT_SECONDS)
+        timer = threading.Timer(EXIT_SECONDS, _exit_now, [sys.exception()])
+        timer.daemon = True
+        timer.start()
+
+
+def _exit_now(cause: BaseException | None) -> None:
+    """With the status that the process would have had."""
+    status = cause.code if isinstance(cause, SystemExit) else cause
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+    os._exit(status if isinstance(status, int) else int(status is not None))

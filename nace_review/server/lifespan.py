@@ -20,6 +20,11 @@ logger = logging.getLogger(__name__)
 class Lifespan:
     # uvicorn has one exit code for every failed start, so `serve` reads the real one here.
     exit_code: int | str | None = None
+    _hurried = False
+
+    def hurry(self) -> None:
+        """Stop without waiting for the tools that are running."""
+        self._hurried = True
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()
@@ -44,7 +49,7 @@ class Lifespan:
         await receive()
         stopping.set()
         if settings.EMBEDDED:
-            await asyncio.to_thread(runner.stop)
+            await asyncio.to_thread(runner.stop, lambda: self._hurried)
         await send({"type": "lifespan.shutdown.complete"})
 
 

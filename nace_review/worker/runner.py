@@ -65,13 +65,15 @@ class Runner:
             self._threads.append(thread)
             thread.start()
 
-    def stop(self) -> None:
-        """Lets tools that are running finish, and hands every run back to the queue."""
+    def stop(self, hurried: Callable[[], bool] = lambda: False) -> None:
+        """Lets running tools finish, unless hurried, and hands every run back to the queue."""
         self._closing = True
         wake.wake_locally(None)
+        if any(leg.gate.busy for leg in list(self.legs)):
+            log.warning("Stopping. Tools that are running get %d s to finish.", GRACE)
         patience = time.monotonic() + GRACE
         while self.legs or self._wanted:
-            overdue = time.monotonic() > patience
+            overdue = hurried() or time.monotonic() > patience
             for leg in list(self.legs):
                 leg.keeper.halt(Fate.REQUEUE, "The worker is stopping.")
                 if overdue or not leg.gate.busy:

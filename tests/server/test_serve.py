@@ -81,6 +81,23 @@ def test_a_waiting_run_outlasts_a_kill_and_ctrl_c_stops_everything(stack, api):
     assert paid(stack).count("Later") == 1
 
 
+def test_a_second_ctrl_c_gives_up_on_a_stuck_tool_and_exits_cleanly(tmp_path):
+    # With this much patience, only the second Ctrl-C can end the wait.
+    script = (
+        "import django, os; os.environ['DJANGO_SETTINGS_MODULE'] = 'nace_review.settings';"
+        "django.setup(); from nace_review.worker import runner; runner.GRACE = 600;"
+        "from nace_review import cli; cli.main()"
+    )
+    with payer_stack(tmp_path, command=[sys.executable, "-c", script]) as stack:
+        api = stack.client("ada", *Role)
+        api.post(f"/api/v1/calls/{hold(api, 'Stuck')['id']}/decision", json={"type": "approve"})
+        wait_for(lambda: paid(stack))
+        stack.web.popen.send_signal(signal.SIGINT)
+        wait_for(lambda: "Tools that are running get" in stack.web.log)
+        assert stack.web.stop(signal.SIGINT) == 0
+        assert stack.postgres.pid() is None
+
+
 def test_commands_that_start_at_once_share_one_new_postgres_and_stop_it(tmp_path):
     stack = Stack(tmp_path)
     adding = [subprocess.Popen([*COMMAND, "users", "add", name], env=stack.env) for name in "ab"]

@@ -1,6 +1,7 @@
 """An agent that makes one call, which the keyless gate holds for a person."""
 
 import os
+import threading
 
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
@@ -11,6 +12,8 @@ def pay(payee: str) -> str:
     """Pay someone."""
     with open(os.environ["PAYMENTS"], "a") as payments:
         print(payee, file=payments)
+    if payee == "Stuck":
+        threading.Event().wait()
     return f"Paid {payee}"
 
 

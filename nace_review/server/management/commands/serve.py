@@ -29,9 +29,11 @@ def port_number(text: str) -> int:
 
 
 class Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, on_ready: Callable[[], None]) -> None:
+    def __init__(
+        self, config: uvicorn.Config, on_ready: Callable[[], None], on_hurry: Callable[[], None]
+    ) -> None:
         super().__init__(config)
-        self.on_ready = on_ready
+        self.on_ready, self.on_hurry = on_ready, on_hurry
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
@@ -39,7 +41,8 @@ class Server(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: Any) -> None:
         """Stop, and unlike uvicorn's own handler do not raise the signal again afterwards."""
-        self.force_exit = self.should_exit and sig == signal.SIGINT
+        if self.should_exit and sig == signal.SIGINT:
+            self.on_hurry()  # not `force_exit`, which would skip handing the runs back
         self.should_exit = True
 
 
@@ -136,7 +139,7 @@ class Command(BaseCommand):
             timeout_keep_alive=75,
             timeout_graceful_shutdown=3,
         )
-        server = Server(config, on_ready)
+        server = Server(config, on_ready, asgi.lifespan.hurry)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
             signal.signal(signal.SIGHUP, server.handle_exit)
         with suppress(SystemExit):
