@@ -66,7 +66,7 @@ if bool(DATABASE_URL) != bool(REDIS_URL):
 
 try:
     # libpq's own reading of the URL, so that whatever works with psql works here.
-    _database = conninfo_to_dict(DATABASE_URL or Postgres(DATA_DIR).url)
+    _database = conninfo_to_dict(DATABASE_URL or Postgres(DATA_DIR).conninfo)
 except ProgrammingError:
     raise ImproperlyConfigured(
         "NACE_REVIEW_DATABASE_URL is not a Postgres URL. Percent-encode its password."

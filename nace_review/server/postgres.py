@@ -22,6 +22,7 @@ from typing import Any
 from urllib.parse import quote
 
 from psycopg import pq
+from psycopg.conninfo import make_conninfo
 
 from nace_review.server.datadir import UNSHARE, needs_other_account, open_private
 
@@ -31,6 +32,18 @@ FALLBACK_ACCOUNT = "daemon"
 LONGEST_SOCKET_DIR = 80  # A socket's whole path must fit in about 100 bytes.
 START_SECONDS = 300  # Recovery after a crash can take a while.
 OPTIONS = {"listen_addresses": "", "max_connections": "200", "jit": "off", "timezone": "UTC"}
+# libpq takes what is left unsaid from PG… variables, which may describe an agent's own database.
+PINNED = {
+    "hostaddr": "",
+    "options": "",
+    "client_encoding": "UTF8",
+    "sslmode": "disable",
+    "gssencmode": "disable",
+    "channel_binding": "disable",
+    "require_auth": "none",
+    "requirepeer": "",
+    "target_session_attrs": "any",
+}
 
 
 class PostgresError(Exception):
@@ -61,6 +74,10 @@ class Postgres:
     @property
     def url(self) -> str:
         return f"postgresql://{USER}@{quote(str(self.socket_dir), safe='')}:5432/{DATABASE}"
+
+    @property
+    def conninfo(self) -> str:
+        return make_conninfo(self.url, connect_timeout=5, **PINNED)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -124,7 +141,7 @@ class Postgres:
             return None
 
     def _ping(self) -> int:
-        return pq.PGconn.ping(f"{self.url}?connect_timeout=5".encode())
+        return pq.PGconn.ping(self.conninfo.encode())
 
     @contextmanager
     def _alone(self) -> Iterator[None]:

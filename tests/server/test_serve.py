@@ -111,6 +111,20 @@ def test_commands_that_start_at_once_share_one_new_postgres_and_stop_it(tmp_path
     stack.close()
 
 
+def test_variables_for_an_agents_own_postgres_do_not_reach_the_embedded_one(stack, monkeypatch):
+    theirs = {
+        "PGHOSTADDR": "not an address",
+        "PGOPTIONS": "-c search_path=theirs",
+        "PGCHANNELBINDING": "require",
+        "PGREQUIREAUTH": "scram-sha-256",
+        "PGTARGETSESSIONATTRS": "standby",
+    }
+    monkeypatch.setattr(stack, "env", stack.env | theirs)
+    assert "intact" in stack.run("audit", "verify").stdout
+    stack.run("backup", stack.folder / "copy")
+    assert (stack.folder / "copy").stat().st_size
+
+
 @pytest.mark.parametrize(
     "name, value, cause",
     [
