@@ -34,14 +34,25 @@ def apply_file(
         agent, policy = each.agent, each.policy
         if policy == agent.live_policy:
             continue
-        # By content, so that only what was replayed goes live, from whichever machine.
-        plans = Plan.objects.filter(agent=agent)
-        plan = plans.filter(digest=fingerprint(policy)).order_by("-id").first()
-        if plan is None:
-            edited = plans.filter(path=str(path.resolve())).exists()
-            fault = "has changed since its plan" if edited else "has not been planned"
-            raise Conflict(f"The file's policy for {agent.slug} {fault}.")
-        versions.append(
-            set_policy(agent, policy, acting_user=acting_user, note=note, base=plan.base)
-        )
+        base = _base(agent, policy, path)
+        agent.policy = set_policy(agent, policy, acting_user=acting_user, note=note, base=base)
+        note_plan(agent, policy, path)
+        versions.append(agent.policy)
     return versions
+
+
+def _base(agent: Agent, policy: Policy, path: Path) -> int:
+    """The live version that the file's author knew of, so that no other is overwritten unseen."""
+    plans = Plan.objects.filter(agent=agent).order_by("-id")
+    # By content, so that what was replayed can go live from any machine.
+    if plan := plans.filter(digest=fingerprint(policy)).first():
+        return plan.base
+    last = plans.filter(path=str(path.resolve())).first()
+    if last is None and agent.live_policy != Policy():
+        raise Conflict(f"The file's policy for {agent.slug} has not been planned.")
+    if last is None:
+        return agent.policy.number if agent.policy else 0
+    seen = agent.versions.filter(number=last.base).first()
+    if last.digest != fingerprint(seen.content if seen else Policy()):
+        raise Conflict(f"The file's policy for {agent.slug} has changed since its plan.")
+    return last.base

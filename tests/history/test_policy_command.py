@@ -6,6 +6,8 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from gate.policy import Policy
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent
 from nace_review.history.policies.reading import BadFile, read
 from tests.support.ledger import agent_with, recorded
@@ -74,8 +76,6 @@ def test_plan_names_the_rejected_call_and_apply_makes_a_version(make_user):
 def test_apply_refuses_a_file_that_was_edited_after_its_plan():
     policy("init")
     FILE.write_text(ALLOW_PAY.replace("allow", "ask"))
-    with pytest.raises(CommandError, match="has not been planned"):
-        policy("apply")
     policy("plan")
     FILE.write_text(ALLOW_PAY)
     with pytest.raises(CommandError, match="has changed since its plan"):
@@ -86,14 +86,25 @@ def test_apply_refuses_a_file_that_was_edited_after_its_plan():
     assert "version 2 is live" in policy("apply")
 
 
+def test_apply_needs_no_plan_while_the_file_has_seen_the_live_version():
+    policy("init")
+    for number, action in ((2, "ask"), (3, "block")):
+        FILE.write_text(ALLOW_PAY.replace("allow", action))
+        assert f"version {number} is live" in policy("apply")
+    set_policy(live().agent, Policy(max_refusals=2), acting_user=SYSTEM)
+    FILE.write_text(ALLOW_PAY)
+    with pytest.raises(CommandError, match="moved from version 3 to version 4"):
+        policy("apply")
+
+
 def test_apply_changes_nothing_if_any_live_version_moved_since_the_plan():
-    agent_with("desk")
+    agent_with("desk", max_refusals=3)
     FILE.write_text(ALLOW_PAY + "  desk: {max_refusals: 2}\n")
     with pytest.raises(CommandError, match="has not been planned"):
         policy("apply")
     policy("plan")
     agent_with("desk", deadline_seconds=60)
-    with pytest.raises(CommandError, match="moved from version 1 to version 2"):
+    with pytest.raises(CommandError, match="moved from version 2 to version 3"):
         policy("apply")
     assert live().content == Policy()
     assert "- deadline_seconds: 60" in policy("plan")

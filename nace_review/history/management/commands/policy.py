@@ -34,7 +34,7 @@ class Command(BaseCommand):
         init = verbs.add_parser("init", help="write the live policies, with suggested rules")
         plan = verbs.add_parser("plan", help="show the difference, and replay it")
         apply = verbs.add_parser(
-            "apply", help="make the file live, if it is as planned and nothing moved"
+            "apply", help="make the file live, unless the live policy has moved"
         )
         for verb in (init, plan, apply):
             verb.add_argument(
@@ -79,6 +79,8 @@ class Command(BaseCommand):
             raise CommandError(f"{file} exists. Pass --force to overwrite it.") from None
         except OSError as error:
             raise CommandError(f"Cannot write {file}: {error.strerror}") from None
+        for each in agents:
+            actions.note_plan(each, each.live_policy, file)
         self._say(f"Wrote {file}, for {counted(len(agents), 'agent')}. Next: `policy plan`.")
 
     def _plan(self, file: Path, proposals: list[reading.Proposal], latest: int) -> None:
