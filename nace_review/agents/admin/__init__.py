@@ -35,8 +35,9 @@ class AgentAdmin(admin.ModelAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Agent]:
         return super().get_queryset(request).select_related("survey")
 
-    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
-        return {k: v for k, v in super().get_actions(request).items() if k != "delete_selected"}
+    def get_actions(self, *args: Any, **options: Any) -> dict[str, Any]:
+        actions = super().get_actions(*args, **options)
+        return {k: v for k, v in actions.items() if k != "delete_selected"}
 
     def has_module_permission(self, request: HttpRequest) -> bool:
         return actor_for(request).has(Role.DEVELOPER, Role.OPERATOR)
