@@ -24,7 +24,8 @@ chaos: install
 install: .venv/installed
 
 # uv does in seconds what takes pip minutes. It does not read pip's configuration, so an index
-# that is set there is handed on.
+# that is set there is handed on. Nor does it compile bytecode, which Python then does on first use,
+# or else, under PYTHONDONTWRITEBYTECODE, at every start.
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one: make PYTHON=python3.13")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -32,4 +33,5 @@ install: .venv/installed
 	@index=$${PIP_INDEX_URL:-$$($(BIN)/python -m pip config get global.index-url 2>/dev/null)}; \
 	$(BIN)/uv pip install --quiet --python $(BIN)/python $${index:+--default-index "$$index"} -c constraints.txt -e '.[dev]' \
 	|| $(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(if $(PYTHONDONTWRITEBYTECODE),-@$(BIN)/python -m compileall -qq -j0 .venv/lib gate nace_review)
 	@touch $@
