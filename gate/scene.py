@@ -48,8 +48,9 @@ class Scene(Sequence[Message]):
         return self.said[-1] if self.said else ""
 
     def recent(self, count: int) -> list[Message]:
-        direct = [output for output in self._outputs if not output.tool_call_id]
-        return self._attributed([*self._history[-count:], *direct[-count:]][-count:])
+        direct = (output for output in reversed(self._outputs) if not output.tool_call_id)
+        newest = list(islice(direct, count))
+        return self._attributed([*self._history[-count:], *reversed(newest)][-count:])
 
     def screenshots(self, count: int) -> list[str]:
         """The newest images, oldest first."""
@@ -65,8 +66,10 @@ class Scene(Sequence[Message]):
         return iter(self._whole)
 
     def _images_newest_first(self) -> Iterator[str]:
-        direct = [output for output in self._outputs if not output.tool_call_id]
-        for item in reversed([*self._history, *direct]):
+        for output in reversed(self._outputs):
+            if output.images and not output.tool_call_id:
+                yield from reversed(output.images)
+        for item in reversed(self._history):
             content = getattr(item, "content", None)
             if type(content) is not str or content.startswith("data:"):
                 yield from reversed(self._read(item).images)

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from heapq import merge
 from typing import Any
 from uuid import UUID
 
@@ -19,6 +20,7 @@ from nace_review.runs import models
 
 Row = models.Call
 _BY_A_PERSON = (Status.APPROVED, Status.EDITED)
+_REFUSED = (Status.REJECTED, Status.EXPIRED, Status.BLOCKED)
 _JUDGED_BLOCKS = (Basis.RISK, Basis.UNASKED_DESTRUCTIVE, Basis.QUESTION)
 CUT_OFF = Ruling(
     Action.ASK,
@@ -51,23 +53,39 @@ class Book:
         self.rows: dict[UUID, Row] = {}
         self.ending: set[UUID] = set()  # calls that are `unknown` only until their end is written
         self._keys: dict[str, UUID] = {}
-        self._alike: defaultdict[str, set[UUID]] = defaultdict(set)
+        # Indexes, so that a call costs no more for the thousands that came before it.
+        self._order: dict[UUID, int] = {}
+        self._alike: defaultdict[str, list[UUID]] = defaultdict(list)  # by likeness, in order
+        self._refused: defaultdict[str, set[UUID]] = defaultdict(set)  # by likeness
+        self._edited: set[UUID] = set()
+        self._cards: set[UUID] = set()  # for the graph's own approval step
         for row in rows:
             self.note(row)
         self._met: set[UUID] = set()
-        self._ran_before: defaultdict[str, list[Row]] = defaultdict(list)
+        self._ran_before: defaultdict[str, dict[UUID, Row]] = defaultdict(dict)
         self._held_before: defaultdict[str, list[Row]] = defaultdict(list)
         for row in self.rows.values():
             if row.execution not in (Execution.NOT_RUN, Execution.SUSPENDED):
-                self._ran_before[row.step].append(row)
+                self._ran_before[row.step][row.id] = row
             elif row.deadline and row.step and row.status != Status.CANCELLED:
                 self._held_before[row.step].append(row)
 
     def note(self, row: Row) -> Row:
         self.rows[row.id] = row
         self._keys[row.key] = row.id
-        self._alike[row.likeness].add(row.id)
+        if row.id not in self._order:
+            self._order[row.id] = len(self._order)
+            self._alike[row.likeness].append(row.id)
+        if row.status in _REFUSED:
+            self._refused[row.likeness].add(row.id)
+        if row.edited_args is not None:
+            self._edited.add(row.id)
+        if row.interrupt_id:
+            self._cards.add(row.id)
         return row
+
+    def _in_order(self, ids: Iterable[UUID]) -> list[Row]:
+        return [self.rows[each] for each in sorted(ids, key=self._order.__getitem__)]
 
     def find(self, key: str) -> Row | None:
         """The latest line for a call. Each that asks about it again has the next key of a chain."""
@@ -75,6 +93,8 @@ class Book:
         while key in self._keys:
             row, key = self.rows[self._keys[key]], next_key(key)
             self._met.add(row.id)
+            if not (row.in_place and self._crashed):  # then it says nothing more about new calls
+                self._ran_before.get(row.step, {}).pop(row.id, None)
         return row
 
     def where(self, **fields: Any) -> list[Row]:
@@ -93,7 +113,7 @@ class Book:
 
     def strays(self, call: Call) -> bool:
         """Whether this new call comes in place of one that its step ran, or had a decision on."""
-        ran = self._ran_before.get(call.step, ()) if call.step else ()
+        ran = list(self._ran_before.get(call.step, {}).values()) if call.step else ()
         return any(row.decided_at for row in self.passed_over(call)) or any(
             row.name == call.name and row.id not in self._met and _may_replace(call, row)
             for row in ran
@@ -101,9 +121,9 @@ class Book:
 
     def card_for(self, call: Call) -> Row | None:
         """An unused approval that the graph's own approval step got for this very call."""
-        for row in self.where(step="", execution=Execution.NOT_RUN, name=call.name):
+        for row in self._in_order(self._cards):
             if (
-                row.interrupt_id
+                (row.step, row.execution, row.name) == ("", Execution.NOT_RUN, call.name)
                 and row.status in CLEARED
                 and row.tool_call_id in (None, call.tool_call_id)
                 and _agrees(row.final_args, call)
@@ -112,7 +132,7 @@ class Book:
         return None
 
     def refused_before(self, call: Call, policy_id: int | None) -> Precedent | None:
-        for row in (self.rows[each] for each in sorted(self._alike.get(call.likeness, ()))):
+        for row in self._in_order(self._refused.get(call.likeness, ())):
             blocked = row.status == Status.BLOCKED and row.ruling == Action.BLOCK
             by_rule = row.basis == Basis.RULE and row.policy_id == policy_id
             if row.status in (Status.REJECTED, Status.EXPIRED) or (
@@ -139,14 +159,15 @@ class Book:
 
     def unanswered_twin(self, call: Call) -> Precedent | None:
         """The last time that the run made this same call, nobody learnt whether it took effect."""
-        alike = self._alike.get(call.likeness, ())
-        twins = (
+        alike = (self.rows[each] for each in reversed(self._alike.get(call.likeness, ())))
+        edited = (
             row
-            for row in reversed(self.where(name=call.name))
-            if row.execution != Execution.NOT_RUN
-            and (row.id in alike or same(row.edited_args, call.args))
+            for row in reversed(self._in_order(self._edited))
+            if row.name == call.name and same(row.edited_args, call.args)
         )
-        if (last := next(twins, None)) is None or last.id in self.ending:
+        newest_first = merge(alike, edited, key=lambda row: self._order[row.id], reverse=True)
+        last = next((row for row in newest_first if row.execution != Execution.NOT_RUN), None)
+        if last is None or last.id in self.ending:
             return None
         error = last.result["text"] if last.execution == Execution.FAILED and last.result else ""
         if last.execution == Execution.UNKNOWN or _NO_ANSWER.search(error[:500]):
@@ -156,7 +177,7 @@ class Book:
 
     def replaying_past_a_write(self, call: Call, policy: Policy) -> Ruling | None:
         """A step that starts over may make its old call with new values, and so as a new call."""
-        for row in self._ran_before.get(call.step, ()):
+        for row in list(self._ran_before.get(call.step, {}).values()):
             if reads_only(row, policy) or not call.step:
                 continue
             alike = row.name == call.name and _may_replace(call, row)
