@@ -29,7 +29,6 @@ app.conf.update(
     broker_channel_error_retry=True,
     task_default_queue="nace_review",
     task_ignore_result=True,
-    task_publish_retry=False,
     worker_pool="solo",
     worker_concurrency=1,
     worker_prefetch_multiplier=0,

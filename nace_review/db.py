@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import orjson
 import psycopg
 from django.db import InterfaceError, OperationalError, connections
-from django.db.models import Model
+from django.db.models import BinaryField, Model
+from django.db.models.base import ModelState
 from psycopg.rows import DictRow, dict_row
 
 from nace_review.pool import WarmPool
@@ -103,8 +104,9 @@ def as_json(*instances: Model) -> str:
     """Rows for `json_populate_recordset`, so that an insert is one parameter of any statement."""
     rows = [
         {
-            field.column: _prepared(field, getattr(each, field.attname))
-            for field in _fields(type(each))
+            column: prepare(value) if prepare and value is not None else value
+            for column, name, prepare in _writers(type(each))
+            for value in (getattr(each, name),)
         }
         for each in instances
     ]
@@ -112,30 +114,42 @@ def as_json(*instances: Model) -> str:
 
 
 def instance(model: type[M], row: Mapping[str, Any], prefix: str = "") -> M:
-    """A model from a row of `query`. Columns that the row lacks load when they are first read."""
-    names, values = [], []
-    for field in _fields(model):
-        if (column := prefix + field.column) in row:
-            convert = getattr(field, "from_db_value", None)
-            names.append(field.attname)
-            values.append(convert(row[column], None, None) if convert else row[column])
-    return model.from_db("default", names, values)
+    """A model from a row of `query`. Columns that the row lacks load when they are first read.
+
+    It is made as unpickling would make it, since `Model.__init__` costs as much as the query.
+    """
+    made = model.__new__(model)
+    made._state = ModelState()
+    made._state.adding, made._state.db = False, "default"
+    vars(made).update(
+        (name, convert(row[column], None, None) if convert else row[column])
+        for column, name, convert in _readers(model, prefix)
+        if column in row
+    )
+    return made
 
 
 def columns(
     model: type[Model], alias: str, prefix: str = "", *, without: Sequence[str] = ()
 ) -> str:
     """The select list that `instance` reads."""
-    wanted = (field.column for field in _fields(model) if field.name not in without)
+    wanted = (field.column for field in model._meta.concrete_fields if field.name not in without)
     return ", ".join(f'{alias}."{column}" AS "{prefix}{column}"' for column in wanted)
 
 
 @cache
-def _fields(model: type[Model]) -> tuple[Any, ...]:
-    return tuple(model._meta.concrete_fields)
+def _readers(model: type[Model], prefix: str) -> list[tuple[str, str, Any]]:
+    return [
+        (f"{prefix}{field.column}", field.attname, getattr(field, "from_db_value", None))
+        for field in model._meta.concrete_fields
+    ]
 
 
-def _prepared(field: Any, value: Any) -> Any:
-    if isinstance(value, bytes):
-        return f"\\x{value.hex()}"
-    return value if value is None or field.is_relation else field.get_prep_value(value)
+@cache
+def _writers(model: type[Model]) -> list[tuple[Any, str, Any]]:
+    def writer(field: Any) -> Any:
+        if isinstance(field, BinaryField):
+            return lambda value: f"\\x{value.hex()}"
+        return None if field.is_relation else field.get_prep_value
+
+    return [(field.column, field.attname, writer(field)) for field in model._meta.concrete_fields]

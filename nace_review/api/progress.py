@@ -17,7 +17,7 @@ from nace_review.api.auth import person_for
 from nace_review.api.calls import CallQuery, decide_as_sent, find_calls, show_row
 from nace_review.api.interrupts import find_interrupts, interrupt_shower
 from nace_review.api.paging import MAX_LIMIT
-from nace_review.api.runs import TAKES_A_RUN, read_run, start_as_sent
+from nace_review.api.runs import TAKES_A_RUN, find_run, show_run_row, start_as_sent
 from nace_review.api.wire import reply, takes
 from nace_review.runs import events
 from nace_review.runs.models import RunStatus
@@ -28,7 +28,6 @@ MOMENT = 0.05  # seconds for which a check of the token stands
 HEAD_START = 0.25  # seconds that a worker gets before a run that was just queued is read
 WORKING = (RunStatus.QUEUED, RunStatus.RUNNING)
 TIMEOUT: Any = Query(30, ge=0, le=300, description="In seconds.")
-_ANY_INTERRUPT = "SELECT true FROM runs_interrupt WHERE run_id = %s AND NOT used LIMIT 1"
 
 
 class _Wait:
@@ -55,11 +54,12 @@ class Token(HttpBearer):
 
 
 def _read(actor: Actor, run_id: UUID) -> dict[str, Any]:
-    run: dict[str, Any] = read_run(actor, run_id) | {"calls": [], "interrupts": []}
+    found = find_run(actor, run_id)
+    run: dict[str, Any] = show_run_row(found, actor) | {"calls": [], "interrupts": []}
     if run["status"] == RunStatus.WAITING:
         calls = find_calls(actor, CallQuery(run=run_id, status=Status.PENDING, limit=MAX_LIMIT))
         run["calls"] = [show_row(row) for row in calls[:MAX_LIMIT]]
-        if db.query(_ANY_INTERRUPT, [run_id]):  # rare, and costly to ask the ORM about
+        if found["interrupted"]:  # rare, and costly to ask the ORM about
             interrupts = find_interrupts(actor, run=run_id, status="pending").order_by("id")
             run["interrupts"] = list(map(interrupt_shower(), interrupts[:MAX_LIMIT]))
         if not (run["calls"] or run["interrupts"]):  # answered, and its worker has yet to notice

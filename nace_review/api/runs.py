@@ -26,7 +26,8 @@ router = Router(tags=["Runs"])
 
 _LARGE = ("input", "context", "said")
 _RUN = f"""
-SELECT {db.columns(Run, "r", without=_LARGE)}, (SELECT slug FROM agents_agent WHERE id = agent_id)
+SELECT {db.columns(Run, "r", without=_LARGE)}, (SELECT slug FROM agents_agent WHERE id = agent_id),
+    EXISTS(SELECT FROM runs_interrupt WHERE run_id = r.id AND NOT used) AS interrupted
 FROM runs_run r WHERE id = %(id)s
 """
 _AGENT = f"SELECT {db.columns(Agent, 'a')} FROM agents_agent a WHERE slug = %s AND NOT removed"
@@ -67,12 +68,20 @@ def show_run(run: Run, slug: str, actor: Actor, masker: Masker | None = None) ->
     }
 
 
-def read_run(actor: Actor, run_id: UUID) -> dict[str, Any]:
+def find_run(actor: Actor, run_id: UUID) -> dict[str, Any]:
     seen, params = access.visible_sql(actor, "starter_id")
     rows = db.query(f"{_RUN} AND {seen}", {**params, "id": run_id})
     if not rows:
         raise NotFound("There is no such run.")
-    return show_run(db.instance(Run, rows[0]), rows[0]["slug"], actor)
+    return rows[0]
+
+
+def show_run_row(row: dict[str, Any], actor: Actor) -> dict[str, Any]:
+    return show_run(db.instance(Run, row), row["slug"], actor)
+
+
+def read_run(actor: Actor, run_id: UUID) -> dict[str, Any]:
+    return show_run_row(find_run(actor, run_id), actor)
 
 
 def _agent_named(name: str) -> Agent:

@@ -21,6 +21,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+import uvloop
 from channels.layers import get_channel_layer
 from django.db import connection, transaction
 
@@ -126,7 +127,7 @@ def _the_hub() -> _Hub:
     global _hub
     with _lock:
         if _hub is None or _hub.loop.is_closed():  # a worker or a command
-            _hub = _Hub(asyncio.new_event_loop())
+            _hub = _Hub(uvloop.new_event_loop())
             threading.Thread(target=_hub.loop.run_forever, name="events", daemon=True).start()
         return _hub
 

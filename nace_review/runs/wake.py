@@ -35,7 +35,13 @@ def _send(run_id: UUID) -> None:
         from nace_review.celery import app  # slow to import, and embedded mode has no use for it
 
         try:
-            app.send_task(TASK, args=[str(run_id)], ignore_result=True, retry=False)
+            # The least that Celery's message protocol asks for, which is quicker than `send_task`.
+            with app.producer_pool.acquire(block=True) as producer:
+                producer.publish(
+                    [[str(run_id)], {}, {}],
+                    routing_key=app.conf.task_default_queue,
+                    headers={"task": TASK, "id": str(run_id)},
+                )
         except Exception as error:
             _quiet_until = time.monotonic() + 1  # so that requests don't each wait for Redis
             log.warning("Redis did not take a wake-up: %s", type(error).__name__)

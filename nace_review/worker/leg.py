@@ -135,7 +135,8 @@ class Leg:
         with self.gate.applied():
             async with AsyncExitStack() as stack:
                 loaded = await patiently(self.ledger, lambda: self._load(occasion, stack))
-                graph = loaded.copy({"checkpointer": self.saver, "store": occasion.store})
+                ours = {"checkpointer": self.saver, "store": occasion.store}
+                graph = loaded.copy({**ours, "auto_validate": False})
                 self.saver.serve(graph)
                 steps = run.steps
                 try:

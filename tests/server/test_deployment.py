@@ -145,6 +145,20 @@ def test_single_sign_on_makes_a_new_account_with_no_role(stack, api, visitor):
     expect(visitor.get_by_text("switched off")).to_be_visible()
 
 
+def test_celery_wakes_a_worker_for_a_run_that_no_sweep_would_find(stack, api):
+    stack.sql("""
+    CREATE FUNCTION too_new() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN NEW.queued_at = now() + interval '1 hour'; RETURN NEW; END $$;
+    CREATE TRIGGER too_new BEFORE INSERT OR UPDATE ON runs_run
+        FOR EACH ROW EXECUTE FUNCTION too_new()
+    """)
+    try:
+        approve(api, hold(api, "Doorbell Ltd"))
+    finally:
+        stack.sql("DROP FUNCTION too_new CASCADE")
+    assert paid(stack)[-1] == "Doorbell Ltd"
+
+
 def test_readiness_names_what_is_missing_and_logs_are_json_without_secrets(stack, api):
     def missing():
         return [part for part, ready in api.get("/readyz").json().items() if not ready]

@@ -9,8 +9,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
 from gate.testing import tool_call
+from nace_review import db
 from nace_review.runs import actions
 from nace_review.runs.actions import leases
+from nace_review.runs.models import Run
 from tests.support.world import DEV, agent_graph, node_graph
 
 one_way = pytest.mark.parametrize("pay", ["sync"], indirect=True)
@@ -127,3 +129,14 @@ def test_input_that_the_graph_refuses_leaves_the_thread_usable(world):
     removal = {"messages": [{"role": "remove", "content": "", "id": "none"}]}
     world.send(run.agent, removal, run.thread_id).ends("failed")
     assert world.send(run.agent, "Two.", run.thread_id).messages[-1]["content"] == "Heard 3."
+
+
+def test_every_write_after_a_claim_waits_for_the_disk(world):
+    run = world.start(agent_graph(["Done."], []))
+    run.ends()
+    # Outside any sweep's reach, so that this thread's connection makes the claim.
+    Run.objects.filter(id=run.id).update(status="queued", queued_at="2999-01-01T00:00Z")
+    before = db.query("SHOW synchronous_commit")
+    assert leases.claim(run.id)
+    assert db.query("SHOW synchronous_commit") == before == [{"synchronous_commit": "on"}]
+    run.cancel()

@@ -80,6 +80,8 @@ SELECT p.id, p.document
 FROM held JOIN agents_agent a ON a.id = held.agent_id
 LEFT JOIN agents_policyversion p ON p.id = a.policy_id
 """
+# It alone does not wait for the disk. If a crash of Postgres loses it, the run is still queued and
+# its holder can write nothing; and the holder's first write takes it to disk too.
 _CLAIM = f"""
 WITH r AS (
     UPDATE runs_run SET status = 'running', nudged = false, legs = legs + 1, lease = %(lease)s,
@@ -91,7 +93,8 @@ SELECT {db.columns(Run, "r")}, {db.columns(Agent, "a", "agent.")}, p.document,
     EXISTS(
         SELECT FROM runs_run WHERE thread_id = r.thread_id AND status IN ('failed', 'cancelled')
     ) AS follows_unfinished,
-    EXISTS(SELECT FROM runs_interrupt WHERE run_id = r.id AND NOT used) AS interrupted
+    EXISTS(SELECT FROM runs_interrupt WHERE run_id = r.id AND NOT used) AS interrupted,
+    set_config('synchronous_commit', 'off', true)
 FROM r JOIN agents_agent a ON a.id = r.agent_id
 LEFT JOIN agents_policyversion p ON p.id = a.policy_id
 """
