@@ -77,6 +77,7 @@ class Serde:
 
 
 _OPENS_TUPLE = object()
+_PLAIN = frozenset((str, dict, list, type(None)))
 
 
 def _rewrite(value: Any, change: Callable[[Any], Any]) -> Any:
@@ -84,9 +85,9 @@ def _rewrite(value: Any, change: Callable[[Any], Any]) -> Any:
     kind = type(value)
     if kind is str or kind is int:
         return change(value)
-    if not value and kind in (dict, list, type(None)):
+    if kind in _PLAIN and not value:
         return value
-    if kind is dict:
+    if isinstance(value, dict):  # a subclass too, since it is read back as a plain one
         items = [
             (change(k) if type(k) is str else k, _rewrite(v, change)) for k, v in value.items()
         ]
@@ -94,14 +95,19 @@ def _rewrite(value: Any, change: Callable[[Any], Any]) -> Any:
             if key is not old_key or item is not old_item:
                 return dict(items)
         return value
-    if kind is list or isinstance(value, tuple):
+    if isinstance(value, (list, tuple)):
         parts = [_rewrite(item, change) for item in value]
         if any(new is not old for new, old in zip(parts, value, strict=True)):
-            value = getattr(kind, "_make", kind)(parts)
+            value = parts if isinstance(value, list) else getattr(kind, "_make", tuple)(parts)
         return change(value)
     if isinstance(value, BaseMessage):
-        fields = _rewrite(value.__dict__, change)
-        return value if fields is value.__dict__ else value.model_copy(update=fields)
+        # Most of a long thread's values are its messages' empty fields, so those cost no call.
+        changed = {
+            name: new
+            for name, old in value.__dict__.items()
+            if (type(old) not in _PLAIN or old) and (new := _rewrite(old, change)) is not old
+        }
+        return value.model_copy(update=changed) if changed else value
     if kind in (Send, Command, Interrupt, Overwrite):
         names = ("arg",) if kind is Send else [field.name for field in dataclasses.fields(value)]
         before = {name: getattr(value, name) for name in names}
