@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, MutableSequence, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
@@ -45,7 +45,7 @@ class Gate:
         self.ledger = ledger
         self.resumable = resumable
         self.said = said
-        self.outputs = list(outputs)
+        self.outputs: MutableSequence[Message] = list(outputs)
         self.root = Place(self, Step(""))
         self.held: dict[str, Entry] = {}  # the calls that paused their graph, by key
         self.askers: dict[str, str] = {}  # the subagent that raised each interrupt, by its id

@@ -10,6 +10,8 @@ import { isDeepStrictEqual as same } from "node:util";
 const TOOLS = /@langchain\/core\/dist\/tools\/index\.c?js$/;
 const PATCH = Symbol.for("nace-review");
 const PATIENCE = 10; // seconds for which a call that is not held waits out a server's restart
+const MAX_OUTPUTS = 200;
+const MAX_CHARACTERS = 4_000_000; // of all the outputs together
 const env = { ...process.env };
 const timeout = Number(env.NACE_REVIEW_TIMEOUT);
 const enclosing = new AsyncLocalStorage(); // the conversation of the tool that is running
@@ -127,9 +129,21 @@ function conversation(config) {
   return { task, messages: [...(outer?.messages ?? []), ...own] };
 }
 
+const isImage = (block) => /image/.test(block?.type);
+
+// A process may live for months, so the oldest make room.
+function remember(name, content) {
+  const shown = Array.isArray(content) ? content.filter((block) => !isImage(block)) : content;
+  const text = typeof shown === "string" ? shown : (JSON.stringify(shown) ?? "");
+  const half = MAX_CHARACTERS / 4;
+  if (text.length > 2 * half) content = `${text.slice(0, half)} […] ${text.slice(-half)}`;
+  outputs.push({ message: { role: "tool", name, content }, size: Math.min(text.length, 2 * half) });
+  const size = () => outputs.reduce((sum, each) => sum + each.size, 0);
+  while (outputs.length > MAX_OUTPUTS || size() > MAX_CHARACTERS) outputs.shift();
+}
+
 // Old screenshots would be uploaded again with every call, and nobody looks at them.
 function withoutOldImages(messages) {
-  const isImage = (block) => /image/.test(block?.type);
   const shows = (message) => Array.isArray(message.content) && message.content.some(isImage);
   const old = new Set(messages.filter(shows).slice(0, -2));
   return messages.map((m) => (old.has(m) ? { ...m, content: m.content.filter((b) => !isImage(b)) } : m));
@@ -165,7 +179,7 @@ async function guard(tool, { id, given, parsed, config }, body) {
     description: tool.description,
     schema: schemaOf(tool),
     read_only: (tool.metadata?.readOnlyHint ?? tool.metadata?.annotations?.readOnlyHint) === true,
-    messages: withoutOldImages([...scene.messages, ...outputs]),
+    messages: withoutOldImages([...scene.messages, ...outputs.map((each) => each.message)]),
     timeout,
   });
   const path = `${runPath}/calls/${call.id}`;
@@ -188,8 +202,7 @@ async function guard(tool, { id, given, parsed, config }, body) {
   const finish = async (execution, result) => {
     try {
       result = plain(result?.content ?? result);
-      if (!id) outputs.push({ role: "tool", name: tool.name, content: result });
-      outputs.splice(0, outputs.length - 50);
+      if (!id) remember(tool.name, result);
       await ask(`${path}/finish`, { execution, result });
     } catch {
       say(`nace-review: the result of ${call.id} was not recorded.`);

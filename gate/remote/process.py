@@ -18,6 +18,7 @@ from gate.gate import Gate
 from gate.hook import self_test
 from gate.remote import cancelling
 from gate.remote.ledger import RemoteLedger
+from gate.remote.outputs import RecentOutputs
 from gate.remote.server import Server
 
 __all__ = ["install", "self_test"]
@@ -72,4 +73,6 @@ def install(settings: Mapping[str, str], sign_roll: Callable[[str], None]) -> No
     hook.install()
     cancelling.install()
     run = ProcessRun(settings, sign_roll)
-    hook.set_default(Gate(RemoteLedger(run.ask, float(settings["NACE_REVIEW_TIMEOUT"]))))
+    gate = Gate(RemoteLedger(run.ask, float(settings["NACE_REVIEW_TIMEOUT"])))
+    gate.outputs = RecentOutputs()
+    hook.set_default(gate)

@@ -153,6 +153,11 @@ class Mark(models.TextChoices):
     WRONG = "wrong"
 
 
+# Calls whose fate may settle a like call. Naming `execution` here would slow each start and finish.
+_SETTLED = ["rejected", "expired", "blocked", "approved", "edited"]
+PRECEDENT = Q(status__in=_SETTLED) & ~Q(basis="repeat")
+
+
 class Call(models.Model):
     """A line of the ledger. `args` and `edited_args` are real: `runs.masking` hides secrets."""
 
@@ -236,6 +241,9 @@ class Call(models.Model):
             models.Index(
                 fields=["marked", "id", "agent"], condition=Q(marked__gt=""), name="call_marked"
             ),
+            # An outside process's run may have millions of calls, and each new one asks for these.
+            models.Index(fields=["run", "likeness"], condition=PRECEDENT, name="call_precedent"),
+            models.Index(fields=["run", "id"], condition=~Q(secret=[]), name="call_with_secrets"),
         ]
 
     @property

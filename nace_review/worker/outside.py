@@ -19,12 +19,12 @@ from gate.messages import Message, read_content, read_message, read_messages
 from gate.modes import Mode, finish
 from gate.scene import Scene
 from gate.values import clip, digest, same
-from gate.verdict import Basis
 from nace_review import db
 from nace_review.errors import Conflict, Invalid, NotFound
 from nace_review.runs.actions import outside
 from nace_review.runs.actions.leases import Lease, LeaseLost
 from nace_review.runs.judging import shared_judge
+from nace_review.runs.models import PRECEDENT
 from nace_review.worker.book import Row
 from nace_review.worker.keeper import Fate, Keeper
 from nace_review.worker.ledger import RunLedger
@@ -77,8 +77,7 @@ def _do(ledger: RunLedger, work: Coroutine[Any, Any, Any]) -> Any:
 
 def submit(lease: outside.ProcessLease, call: Call, scene: Scene) -> Entry:
     """Not for a database thread: it waits for the judge. A repeated key gets the same line."""
-    precedents = Q(status__in=[Status.REJECTED, Status.EXPIRED, Status.BLOCKED])
-    precedents = (precedents & ~Q(basis=Basis.REPEAT)) | Q(execution=Execution.SUSPENDED)
+    precedents = PRECEDENT & (~Q(status__in=CLEARED) | Q(execution=Execution.SUSPENDED))
     ledger = db.call(_ledger, lease, Q(key=call.key) | (Q(likeness=call.likeness) & precedents))
     if (row := ledger.book.find(call.key)) is None:
         try:
