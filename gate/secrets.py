@@ -12,6 +12,7 @@ from urllib.parse import quote, quote_plus
 
 MASK = "••••••"
 SHORTEST = 3  # a shorter value is masked as an argument, but not hunted for in text
+FEW = 500  # values; searching a text for each is then quicker than cutting it into pieces
 # A quick test of a schema's JSON text. Postgres reads this pattern too.
 MARKS = re.compile('"format": ?"password"|"(writeOnly|secret|x-secret)": ?true')
 
@@ -60,6 +61,7 @@ class Masker:
         self.patterns = tuple(patterns)
         self.met = False  # whether it has come across any secret
         self._values: set[str] = set()
+        self._by_piece: dict[str, list[str]] = {}  # each value under one of its rarer pieces
 
     def __bool__(self) -> bool:
         return bool(self.patterns)
@@ -80,7 +82,7 @@ class Masker:
         if not self._values:
             return value
         if isinstance(value, str):
-            for secret in sorted(self._values, key=len, reverse=True):
+            for secret in sorted(self._suspects(value), key=len, reverse=True):
                 value = value.replace(secret, MASK)
             return value
         if isinstance(value, dict):
@@ -119,9 +121,23 @@ class Masker:
         elif value is not None and not isinstance(value, bool) and len(str(value)) >= SHORTEST:
             text = str(value)
             escaped = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
-            self._values.update((text, *(form[1:-1] for form in escaped)))
             # As in a link, which an HTTP client's error quotes.
-            self._values.update(how(text, errors="replace") for how in (quote, quote_plus))
+            quoted = (how(text, errors="replace") for how in (quote, quote_plus))
+            for form in {text, *(form[1:-1] for form in escaped), *quoted} - self._values:
+                pieces = _pieces(form[-24:])
+                piece = min(pieces, key=lambda each: len(self._by_piece.get(each, ())))
+                self._by_piece.setdefault(piece, []).append(form)
+                self._values.add(form)
+
+    def _suspects(self, text: str) -> Iterable[str]:
+        """The values that the text may hold. A batch of payments can bring thousands."""
+        if len(self._values) <= FEW:
+            return self._values
+        return [value for piece in set(_pieces(text)) for value in self._by_piece.get(piece, ())]
+
+
+def _pieces(text: str) -> Iterator[str]:
+    return (text[start : start + SHORTEST] for start in range(len(text) - SHORTEST + 1))
 
 
 def _names(pattern: str, path: str) -> bool:

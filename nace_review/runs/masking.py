@@ -79,7 +79,7 @@ def thread_maskers(thread_ids: Collection[str]) -> dict[str, Masker]:
         for key, schema, answer in row["answers"]:
             name = _answer_name(key)
             masker.include(schema_secrets(name, json.loads(schema), under="value"))
-            masker.args(name, {"value": json.loads(answer)})
+            masker.marked(name, {"value": json.loads(answer)})
     if marked := {thread: masker.patterns for thread, masker in maskers.items() if masker}:
         wanted = {
             "threads": list(marked),
@@ -89,7 +89,7 @@ def thread_maskers(thread_ids: Collection[str]) -> dict[str, Masker]:
         }
         for row in db.query(_BEARERS, wanted):
             for args in filter(None, (row["args"], row["edited_args"])):
-                maskers[row["thread_id"]].args(row["name"], json.loads(args))
+                maskers[row["thread_id"]].marked(row["name"], json.loads(args))
     return maskers
 
 

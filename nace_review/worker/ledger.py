@@ -57,8 +57,8 @@ class RunLedger:
         self.masker = Masker((*self.lease.policy.secret, *self._toolbox.secrets))
         for row in self.book.rows.values():
             self.masker.include(row.secret)
-            self.masker.args(row.name, row.args)
-            self.masker.args(row.name, row.edited_args)
+            self.masker.marked(row.name, row.args)
+            self.masker.marked(row.name, row.edited_args)
 
     def outputs(self) -> list[Message]:
         """What the run's tools gave in earlier legs."""

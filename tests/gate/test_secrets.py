@@ -1,6 +1,10 @@
+import json
+import random
+from urllib.parse import quote
+
 from pydantic import BaseModel, SecretStr
 
-from gate.secrets import MASK, Masker, schema_secrets, unmask
+from gate.secrets import FEW, MASK, Masker, schema_secrets, unmask
 
 
 class Login(BaseModel):
@@ -53,3 +57,15 @@ def test_items_that_were_reordered_do_not_get_each_others_secrets():
 def test_a_malformed_part_of_a_schema_hides_no_mark_beside_it():
     odd = {"secret": True, "properties": ["x"], "anyOf": 3, "$ref": "#/$defs/A"}
     assert schema_secrets("t", {"properties": {"a": odd}, "$defs": ["A"]}) == ("t.a",)
+
+
+def test_each_of_thousands_of_secrets_is_masked_in_each_of_its_forms():
+    rng, masker = random.Random(7), Masker(["t.key"])
+    lengths = (rng.choice([3, 4, 9, 70]) for _ in range(4 * FEW))
+    secrets = ["".join(rng.choices('ab19"é/\\', k=length)) for length in lengths]
+    masker.marked("t", {"key": secrets})
+    for secret in secrets:
+        for form in (secret, json.dumps(secret)[1:-1], quote(secret)):
+            assert masker.text(form) == MASK
+            assert masker.text(f"It is {form}. So is {form}") == f"It is {MASK}. So is {MASK}"
+    assert masker.text("No such thing.") == "No such thing."
