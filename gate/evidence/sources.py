@@ -35,10 +35,15 @@ class Source:
         texts = [messages[index].text.replace(_BREAK, "\ufffd") for index in indexes]
         return cls(indexes, _decoded(texts, unescape))
 
-    @cached_property
+    @property
     def unmasked(self) -> Source:
+        return self._unmasked or self
+
+    @cached_property
+    def _unmasked(self) -> Source | None:
+        """Never `self`: a cycle would keep the whole text until a rare garbage collection."""
         text = _decoded(self.text.split(_BREAK), unmask)
-        return self if text == self.text else Source(self.indexes, text)
+        return None if text == self.text else Source(self.indexes, text)
 
     @cached_property
     def _starts(self) -> list[int]:

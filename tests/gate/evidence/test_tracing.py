@@ -1,3 +1,4 @@
+import gc
 import json
 from collections.abc import Sequence
 
@@ -6,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gate.evidence import Evidence, Kind, Origin, has_planted_destination, trace
+from gate.evidence.sources import Source
 from gate.evidence.tracing import MAX_DESTINATIONS, MAX_VALUES
 from gate.messages import Message
 from tests.support.labelled import scene
@@ -229,3 +231,15 @@ def test_any_arguments_trace_alike_on_both_paths_and_survive_json(args, request_
     evidence = trace({"x": args}, messages)
     assert Evidence.from_json(json.loads(json.dumps(evidence.to_json()))) == evidence
     assert has_planted_destination({"x": args}, messages) == bool(evidence.planted)
+
+
+def test_tracing_leaves_no_copy_of_the_conversation_for_the_garbage_collector():
+    gc.collect()
+    gc.disable()
+    try:
+        assert not has_planted_destination({"to": "eve@far.example"}, [Message("tool", "Rain.")])
+        assert not [
+            each for each in gc.get_objects() if type(each) is Source and each.text == "Rain."
+        ]
+    finally:
+        gc.enable()
