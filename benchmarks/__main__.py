@@ -65,6 +65,7 @@ PARTS = {
     "peer": beside_aegra,
     "load": measured(
         alone.gate_ms,
+        alone.outside_call_ms,
         alone.slow_model,
         alone.pause_to_card_ms,
         alone.large_inputs_ms,

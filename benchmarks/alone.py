@@ -13,6 +13,7 @@ import psutil
 from websockets.asyncio.client import connect
 
 from benchmarks.measure import megabytes, spread
+from benchmarks.ours import PROJECT
 from benchmarks.side_by_side import crowd, cycle
 from tests.support.programs import wait_for
 
@@ -44,6 +45,12 @@ async def gate_ms(ours):
             seconds = run["output"]["messages"][-1]["content"]
             figures[f"message_{length}"] = round(float(seconds) * 1000, 2)
     return figures
+
+
+async def outside_call_ms(ours):
+    env = {"NACE_REVIEW_URL": ours.stack.url, "NACE_REVIEW_TOKEN": ours.stack.agent_token("out")}
+    command = ("run", "--agent", "out", "--", sys.executable, PROJECT / "outsider.py")
+    return spread(list(map(float, ours.stack.run(*command, env=env).stdout.split())))
 
 
 async def five_judged_ms(ours):
