@@ -1,11 +1,14 @@
 // Sends each LangChain.js tool call to a Nace Review server, which makes every decision.
 // Loaded with --import. It patches whichever copies of @langchain/core the program loads.
-import { AsyncLocalStorage } from "node:async_hooks";
-import { randomUUID } from "node:crypto";
-import { appendFileSync, existsSync, writeSync } from "node:fs";
 import Module from "node:module";
-import { basename } from "node:path";
-import { isDeepStrictEqual as same } from "node:util";
+
+// An `import` of a built-in module would also load all the parts that it leaves until they are used.
+const require = Module.createRequire(import.meta.url);
+const { AsyncLocalStorage } = require("node:async_hooks");
+const { appendFileSync, existsSync, writeSync } = require("node:fs");
+const { basename } = require("node:path");
+const { isDeepStrictEqual: same } = require("node:util");
+const randomUUID = () => require("node:crypto").randomUUID();
 
 const TOOLS = /@langchain\/core\/dist\/tools\/index\.c?js$/;
 const PATCH = Symbol.for("nace-review");
@@ -16,8 +19,7 @@ const env = { ...process.env };
 const timeout = Number(env.NACE_REVIEW_TIMEOUT);
 const enclosing = new AsyncLocalStorage(); // the conversation of the tool that is running
 const outputs = []; // of direct calls, which no conversation shows
-const runKey = randomUUID();
-let runPath;
+let runKey, runPath;
 
 // Node calls this on its loader thread, where the module is loaded a second time.
 export async function load(url, context, next) {
@@ -99,7 +101,7 @@ const send = globalThis.fetch; // as it is before the program can replace it
 
 async function openRun() {
   if (runPath) return;
-  const run = await ask("outside/runs", { key: runKey, program: basename(process.argv[1] ?? "") });
+  const run = await ask("outside/runs", { key: (runKey ??= randomUUID()), program: basename(process.argv[1] ?? "") });
   if (runPath) return;
   runPath = `outside/runs/${run.id}`;
   signRoll(`run ${run.id}`);
