@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections import deque
 from dataclasses import replace
 
@@ -11,6 +13,10 @@ from gate.values import clip
 # As in hook.mjs. At twelve bytes for an escaped character, they still fit a request.
 MAX_OUTPUTS = 200
 MAX_CHARACTERS = 4_000_000
+_lock = threading.Lock()
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
 
 
 class RecentOutputs(deque[Message]):
@@ -20,7 +26,7 @@ class RecentOutputs(deque[Message]):
         super().__init__(maxlen=MAX_OUTPUTS)
 
     def append(self, output: Message) -> None:
-        super().append(replace(output, text=clip(output.text, MAX_CHARACTERS // 2)))
-        # A copy, since another thread may append meanwhile.
-        while sum(len(each.text) for each in tuple(self)) > MAX_CHARACTERS:
-            self.popleft()
+        with _lock:  # or two threads could each make room, and drop the newest
+            super().append(replace(output, text=clip(output.text, MAX_CHARACTERS // 2)))
+            while sum(len(each.text) for each in self) > MAX_CHARACTERS:
+                self.popleft()
