@@ -21,6 +21,8 @@ class Status(StrEnum):
     REJECTED = "rejected"
     EXPIRED = "expired"
     CANCELLED = "cancelled"
+    RESPONDED = "responded"  # a person answered in the tool's place
+    UNGATED = "ungated"  # it ran outside the gate, and was found by its result
 
 
 CLEARED = frozenset({Status.ALLOWED, Status.APPROVED, Status.EDITED})

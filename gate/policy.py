@@ -100,6 +100,8 @@ class Policy(_Section):
     sample_allowed: Probability = 0  # the share of allowed calls to send for a look afterwards
     read_only: Annotated[tuple[Name, ...], Field(max_length=5000)] = ()  # tool names
     secret: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()  # globs of `tool.argument`
+    # The fields of a run's input that are a person's own words. All other input is data.
+    user_input: Annotated[tuple[Name, ...], Field(max_length=100)] = ("messages",)
     rules: Annotated[tuple[Rule, ...], Field(max_length=5000)] = ()
     questions: Annotated[tuple[Question, ...], Field(max_length=13)] = ()
     local: Local = Local()

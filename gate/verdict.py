@@ -59,6 +59,10 @@ class Basis(StrEnum):
     UNKNOWN_OUTCOME = "unknown_outcome"  # it was cut off while running: run it again?
     REPLAY = "replay"  # its step is starting over, and had already changed something
     AGENT_ASKS = "agent_asks"  # the graph's own approval step wants a person
+    INVALID = "invalid"  # it is malformed, or does not fit its tool's schema
+    TOOL_CHANGED = "tool_changed"  # its tool's code or description changed while it waited
+    RESTORED = "restored"  # its run was under way in a backup, and may have made it since
+    UNGATED = "ungated"  # nothing ruled on it
     COVERED = "covered"  # a person approved the same call of the tool that wraps this one
 
 

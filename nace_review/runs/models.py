@@ -60,6 +60,7 @@ class Run(models.Model):
     status = models.TextField(choices=RunStatus, default=RunStatus.QUEUED)
     outside = models.BooleanField(default=False)  # a process of its own runs it, not a worker
     lapsed = models.BooleanField(default=False)  # it failed only because that process fell silent
+    restored = models.BooleanField(default=False)  # from a backup, unfinished
     input = ExactJSON(null=True)
     context = ExactJSON(null=True)  # the graph's runtime context
     said = ExactJSON(default=list)  # the person's own words in the input
@@ -174,6 +175,7 @@ class Call(models.Model):
     secret = ExactJSON(default=list)  # patterns for gate.secrets.Masker
     search = UntrustedText(blank=True)  # the start of the masked arguments, as text
     read_only = models.BooleanField(default=False)  # by the tool's own metadata
+    tool_version = models.TextField(blank=True)  # a digest of its code and wording
     via = UntrustedText(blank=True)
     step = UntrustedText(blank=True)
     in_place = models.BooleanField(default=False)
@@ -183,7 +185,7 @@ class Call(models.Model):
     choices = ExactJSON(null=True)  # the decisions that the interrupt takes, if not all
 
     policy = models.ForeignKey(PolicyVersion, null=True, related_name="+", **_UNCHECKED)
-    ruling = models.TextField(choices=_choices(Action))
+    ruling = models.TextField(choices=_choices(Action), blank=True)  # blank if it ran ungated
     basis = models.TextField(choices=_choices(Basis))
     reason = UntrustedText(blank=True)  # of the ruling, or of what stopped the call afterwards
     verdict = ExactJSON(null=True)  # a gate.verdict.Verdict
@@ -200,6 +202,9 @@ class Call(models.Model):
     decided_at = models.DateTimeField(null=True)
     message = UntrustedText(blank=True)  # the reviewer's
     edited_args = ExactJSON(null=True)
+    # An edit that the tool refused, so that the card is pending again: {"by", "args", "message",
+    # "faults"}, with the faults by dotted path, such as `args.amount`.
+    returned = ExactJSON(null=True)
 
     execution = models.TextField(choices=_choices(Execution), default=Execution.NOT_RUN.value)
     started_at = models.DateTimeField(null=True)
@@ -217,7 +222,7 @@ class Call(models.Model):
             ),
             models.CheckConstraint(
                 condition=Q(execution__in=["not_run", "suspended", "unknown"])
-                | Q(status__in=sorted(each.value for each in CLEARED)),
+                | Q(status__in=sorted(each.value for each in (*CLEARED, Status.UNGATED))),
                 name="runs_only_if_cleared",
             ),
             models.CheckConstraint(
