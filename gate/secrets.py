@@ -10,11 +10,15 @@ from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from gate import credentials
+
 MASK = "••••••"
 SHORTEST = 3  # a shorter value is masked as an argument, but not hunted for in text
 FEW = 500  # values; searching a text for each is then quicker than cutting it into pieces
+USUAL = "(usual)"  # among a masker's patterns once it has met an argument with a usual secret name
 # A quick test of a schema's JSON text. Postgres reads this pattern too.
 MARKS = re.compile('"format": ?"password"|"(writeOnly|secret|x-secret)": ?true')
+_SCHEME = re.compile("^(?:bearer|basic|token) ", re.IGNORECASE)
 
 
 def schema_secrets(tool: str, schema: Mapping[str, Any], under: str = "") -> tuple[str, ...]:
@@ -55,16 +59,17 @@ def _part(node: Mapping[str, Any], key: str, kind: type) -> Any:
 
 
 class Masker:
-    """Patterns are globs over `tool.argument.nested`; positions in a list are not named."""
+    """Masks what its patterns name, and the credentials that `gate.credentials` recognises.
+
+    Patterns are globs over `tool.argument.nested`; positions in a list are not named.
+    """
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(patterns)
         self.met = False  # whether it has come across any secret
         self._values: set[str] = set()
         self._by_piece: dict[str, list[str]] = {}  # each value under one of its rarer pieces
-
-    def __bool__(self) -> bool:
-        return bool(self.patterns)
+        self._phrases: set[str] = set()  # values with a usual name that read as ordinary text
 
     def include(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(dict.fromkeys((*self.patterns, *patterns)))
@@ -74,45 +79,76 @@ class Masker:
         return self.text(self.marked(tool, args))
 
     def marked(self, tool: str, args: Any) -> Any:
-        """As `args`, but a secret's value is left wherever no pattern names the place."""
-        return self._by_path(args, tool) if self else args
+        """As `args`, but a secret's value is left wherever no pattern or name marks the place."""
+        return self._by_path(args, tool, "", top=True)
 
-    def text(self, value: Any) -> Any:
-        """Plain JSON, with each secret seen so far masked in all of its strings."""
-        if not self._values:
-            return value
-        if isinstance(value, str):
-            for secret in sorted(self._suspects(value), key=len, reverse=True):
-                value = value.replace(secret, MASK)
-            return value
+    def blanks(self, tool: str, args: Any) -> bool:
+        """Whether the value of a secret argument hides some of an ordinary one."""
+        marked = self.marked(tool, args)
+        return bool(self._values) and self.text(marked) != Masker(()).text(marked)
+
+    def text(self, value: Any, name: str = "") -> Any:
+        """Plain JSON, with credentials and each secret seen so far masked in all of its strings."""
         if isinstance(value, dict):
-            return {key: self.text(item) for key, item in value.items()}
+            return {key: self.text(item, _name_of(key, value, name)) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.text(item) for item in value]
-        return value
+            return [self.text(item, name) for item in value]
+        if not isinstance(value, str):
+            return MASK if self._phrases and self._is_credential(name, value) else value
+        if self._is_credential(name, value):
+            self.met = True
+            return MASK
+        spans = credentials.find_credentials(value, self._phrases)
+        for secret in self._suspects(value):
+            if secret in value:
+                spans += _places_of(secret, value)
+        self.met = self.met or bool(spans)
+        return _without(value, spans) if spans else value
 
     def finished(self, text: str) -> tuple[str, str]:
         """Of text still being written: what can be shown, and an end that may begin a secret."""
-        text = self.text(text)
+        cut = credentials.unfinished_from(text)
         starts = (
             start
             for secret in self._values
-            for start in range(max(len(text) - len(secret) + 1, 0), len(text))
-            if secret.startswith(text[start:])
+            for start in range(max(cut - len(secret) + 1, 0), cut)
+            if secret.startswith(text[start : start + len(secret)])
         )
-        cut = min(starts, default=len(text))
-        return text[:cut], text[cut:]
+        cut = min(starts, default=cut)
+        return self.text(text[:cut]), text[cut:]
 
-    def _by_path(self, value: Any, path: str, top: bool = True) -> Any:
+    def _is_credential(self, name: str, value: Any) -> bool:
+        """Outside a call's arguments, a sentence under such a name is a label or a complaint."""
+        if not (name and credentials.is_named_secret(name, value)):
+            return False
+        return str(value) in self._phrases or (isinstance(value, str) and " " not in value)
+
+    def _by_path(self, value: Any, path: str, name: str, top: bool = False) -> Any:
         if not top and value is not None and any(_names(each, path) for each in self.patterns):
             self.met = True
             self._learn(value)
             return MASK
         if isinstance(value, dict):
-            return {k: self._by_path(v, f"{path}.{k}", top=False) for k, v in value.items()}
+            return {
+                key: self._by_path(item, f"{path}.{key}", _name_of(key, value, name))
+                for key, item in value.items()
+            }
         if isinstance(value, list):
-            return [self._by_path(item, path) for item in value]
-        return value
+            return [self._by_path(item, path, name, top=True) for item in value]
+        if value == MASK or not credentials.is_named_secret(name, value):
+            return value
+        self._guess(str(value))
+        return MASK
+
+    def _guess(self, value: str) -> None:
+        """Whoever writes a call can put any text under `password`, to blank it everywhere else."""
+        self.met = True
+        if USUAL not in self.patterns:
+            self.patterns += (USUAL,)
+        bare = _SCHEME.sub("", value).strip()
+        if credentials.is_opaque(bare):
+            self._learn(bare)
+        self._phrases.add(value)
 
     def _learn(self, value: Any) -> None:
         if isinstance(value, dict | list):
@@ -134,6 +170,30 @@ class Masker:
         if len(self._values) <= FEW:
             return self._values
         return [value for piece in set(_pieces(text)) for value in self._by_piece.get(piece, ())]
+
+
+def _name_of(key: Any, holder: dict[Any, Any], above: str) -> str:
+    """A value may be named beside it, as a header is, or by what it is in."""
+    if key == "value":
+        beside = holder.get("name", holder.get("key"))
+        return beside if isinstance(beside, str) else above
+    return above if key == "key" and "value" not in holder else str(key)
+
+
+def _places_of(secret: str, text: str) -> Iterator[credentials.Span]:
+    end = 0
+    while (start := text.find(secret, end)) >= 0:
+        end = start + len(secret)
+        yield start, end
+
+
+def _without(text: str, spans: list[credentials.Span]) -> str:
+    kept, reached = [], 0
+    for start, end in sorted(spans):
+        if start >= reached:
+            kept += text[reached:start], MASK
+        reached = max(reached, end)
+    return "".join(kept) + text[reached:]
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -13,6 +13,8 @@ from gate.policy import Policy
 from gate.values import digest
 from nace_review.fields import ExactJSON, UntrustedText, storable
 
+INPUT = "(input)"  # stands for a tool's name, in patterns for what an input schema marks secret
+
 
 class Kind(models.TextChoices):
     GRAPH = "graph", "A graph or function from the agents folder"
@@ -106,6 +108,14 @@ class PolicyVersion(models.Model):
 @lru_cache(maxsize=256)
 def read_policy(document: str | None) -> Policy:
     return Policy.model_validate_json(document) if document else Policy()
+
+
+class FormerSecret(models.Model):
+    """A pattern that a policy or a schema no longer has. Threads from before then keep it."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+")
+    pattern = UntrustedText()
+    until = models.DateTimeField(default=timezone.now)
 
 
 class Tool(models.Model):

@@ -19,11 +19,13 @@ from django.db.models import BooleanField
 from django.db.models.expressions import RawSQL
 from django.http import StreamingHttpResponse
 
+from gate.credentials import may_hold_credentials
 from gate.secrets import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.errors import Busy
+from nace_review.fields import exact_json
 from nace_review.history.download import while_read
 from nace_review.history.filters import Filters
 from nace_review.history.search import Search
@@ -109,8 +111,9 @@ def batches(actor: Actor, filters: Filters) -> Iterator[list[Row]]:
         maskers = masking.run_maskers([(row[_RUN], row[_AGENT], row.pop()) for row in rows])
         shown = []
         for row in rows:
-            if (masker := maskers.get(row[_RUN])) and masker.met:
-                _mask(row, masker)
+            masker = maskers[row[_RUN]]
+            texts = f"{row[_ARGS]} {row[_EDITED]} {row[_REASON]} {row[_MESSAGE]}"
+            if (masker.met or may_hold_credentials(texts)) and _mask(row, masker):
                 args = json.loads(row[_ARGS])
                 if not search.shows_words(row[_NAME], args, row[_REASON], row[_MESSAGE]):
                     continue
@@ -131,10 +134,12 @@ def _array(ids: list[UUID]) -> str:
     return "{" + ",".join(each.hex for each in ids) + "}"
 
 
-def _mask(row: Row, masker: Masker) -> None:
+def _mask(row: Row, masker: Masker) -> bool:
+    """Says whether the row may have had a secret."""
     for place in (_ARGS, _EDITED):
-        row[place] = row[place] and json.dumps(masker.args(row[_NAME], json.loads(row[place])))
+        row[place] = row[place] and exact_json(masker.args(row[_NAME], json.loads(row[place])))
     row[_REASON], row[_MESSAGE] = masker.text([row[_REASON], row[_MESSAGE]])
+    return masker.met
 
 
 def as_jsonl(batches: Iterable[list[Row]]) -> Iterator[str]:

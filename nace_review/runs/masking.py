@@ -1,7 +1,7 @@
 """The one way in which stored secrets are hidden from whoever reads them.
 
 A value travels: from the user's words into an argument, a result, a later call. So a masker knows
-all the secrets of a thread, by today's marks as well as by those that each call was recorded with.
+all the secrets of a thread: by every mark that has applied since it began, and by the usual names.
 """
 
 from __future__ import annotations
@@ -10,44 +10,70 @@ import json
 import re
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import getitem
 from typing import Any
 
 from django.utils.crypto import salted_hmac
 
-from gate.secrets import MARKS, Masker, schema_secrets
+from gate.credentials import WORDS
+from gate.secrets import MARKS, MASK, USUAL, Masker, schema_secrets
 from gate.values import as_text
 from nace_review import db
-from nace_review.agents.models import read_policy
+from nace_review.agents.models import INPUT, read_policy
 from nace_review.runs.models import Brief, Call, Interrupt
 
-INPUT = "(input)"  # stands for a tool's name, in patterns for what an input schema marks secret
+RECENT = 1000  # calls of a run that are read for the usual names; a process may make millions
+
+_NAMED = f"""'(?:{WORDS})[^"]{{0,20}}":'"""  # JSON that may have a usual secret name as a key
 
 # An array goes in as a subquery. If Postgres saw its length, it would plan every execution anew.
 _MARKS = """
 SELECT a.id, p.document, CASE WHEN a.input_schema ~ %(marks)s THEN a.input_schema END AS input,
     ARRAY(SELECT ARRAY[name, schema] FROM agents_tool WHERE agent_id = a.id AND schema ~ %(marks)s)
-        AS tools
+        AS tools,
+    EXISTS (SELECT FROM agents_formersecret WHERE agent_id = a.id) AS had_marks,
+    (SELECT true FROM runs_call WHERE secret <> '[]' ORDER BY run_id LIMIT 1) AS any_recorded
 FROM agents_agent a LEFT JOIN agents_policyversion p ON p.id = a.policy_id
 WHERE a.id = ANY((SELECT %(agents)s::bigint[])::bigint[])
 """
-_THREADS = """
+# A call is recorded with the patterns of those before it, so the latest have them all.
+_RECORDED = f"""runs_run r, LATERAL (
+    SELECT * FROM runs_call WHERE run_id = r.id AND secret <> '[]' ORDER BY id DESC LIMIT {RECENT}
+) c"""
+_THREADS = f"""
 SELECT t.id, t.agent_id,
-    ARRAY(SELECT DISTINCT c.secret FROM runs_run r JOIN runs_call c ON c.run_id = r.id
-        WHERE r.thread_id = t.id AND c.secret <> '[]') AS recorded,
-    ARRAY(SELECT ARRAY[i.id::text, i.response_schema, coalesce(i.answer, 'null')]
+    ARRAY(SELECT DISTINCT c.secret FROM {_RECORDED} WHERE r.thread_id = t.id) AS recorded,
+    ARRAY(SELECT pattern FROM agents_formersecret
+        WHERE agent_id = t.agent_id AND until >= t.created_at) AS former,
+    ARRAY(SELECT ARRAY[i.id::text, coalesce(i.response_schema, '{{}}'), coalesce(i.answer, 'null')]
         FROM runs_run r JOIN runs_interrupt i ON i.run_id = r.id
-        WHERE r.thread_id = t.id AND i.response_schema ~ %(marks)s) AS answers
+        WHERE r.thread_id = t.id AND (i.response_schema ~ %(marks)s OR i.answer ~* {_NAMED})
+    ) AS answers,
+    ARRAY(SELECT given FROM runs_run, unnest(ARRAY[input, context]) given
+        WHERE thread_id = t.id AND CASE WHEN octet_length(given) < 100000 THEN given ~* {_NAMED} END
+    ) AS given
 FROM runs_thread t WHERE t.id = ANY((SELECT %(threads)s::text[])::text[])
 """
-_BEARERS = """
+_BEARERS = f"""
 SELECT r.thread_id, c.name, c.args, c.edited_args
 FROM runs_run r JOIN runs_call c ON c.run_id = r.id
 WHERE r.thread_id = ANY(%(threads)s) AND c.name ^@ ANY(%(starts)s)
 UNION ALL
+SELECT r.thread_id, c.name, c.args, c.edited_args FROM {_RECORDED}
+WHERE r.thread_id = ANY(%(with_usual)s) AND concat(c.args, c.edited_args) ~* '{WORDS}'
+UNION ALL
 SELECT thread_id, %(input)s, input, NULL FROM runs_run WHERE thread_id = ANY(%(with_input)s)
 """
-_RUNS = "SELECT id::text, thread_id FROM runs_run WHERE id = ANY(%s::uuid[])"
+_RUNS = """
+SELECT id::text, thread_id FROM runs_run own
+WHERE id = ANY(%(runs)s::uuid[]) AND (
+    agent_id = ANY(%(marking)s::bigint[]) OR id = ANY(%(recorded)s::uuid[]) OR (
+    SELECT true FROM runs_run r, LATERAL (
+        SELECT FROM runs_call WHERE run_id = r.id AND secret <> '[]' ORDER BY id LIMIT 1
+    ) c WHERE r.thread_id = own.thread_id LIMIT 1
+))
+"""
 
 
 def fingerprint(digest: str) -> str:
@@ -57,12 +83,17 @@ def fingerprint(digest: str) -> str:
 
 def marks_of(agent_ids: Iterable[int]) -> dict[int, tuple[str, ...]]:
     """For each agent, what its policy, its tools' schemas and its input's schema mark secret."""
-    marks = {}
-    for row in db.query(_MARKS, {"agents": list(set(agent_ids)), "marks": MARKS.pattern}):
-        schemas = [*row["tools"], (INPUT, row["input"] or "{}")]
-        marked = (pattern for name, schema in schemas for pattern in _marked(name, schema))
-        marks[row["id"]] = (*read_policy(row["document"]).secret, *marked)
-    return marks
+    return {row["id"]: _marks_in(row) for row in _agents(agent_ids)}
+
+
+def _agents(ids: Iterable[int]) -> list[dict[str, Any]]:
+    return db.query(_MARKS, {"agents": list(set(ids)), "marks": MARKS.pattern})
+
+
+def _marks_in(agent: dict[str, Any]) -> tuple[str, ...]:
+    schemas = [*agent["tools"], (INPUT, agent["input"] or "{}")]
+    marked = (pattern for name, schema in schemas for pattern in _marked(name, schema))
+    return (*read_policy(agent["document"]).secret, *marked)
 
 
 def thread_maskers(thread_ids: Collection[str]) -> dict[str, Masker]:
@@ -73,17 +104,19 @@ def thread_maskers(thread_ids: Collection[str]) -> dict[str, Masker]:
     marks = marks_of(row["agent_id"] for row in threads)
     for row in threads:
         masker = maskers[row["id"]]
-        masker.include(marks.get(row["agent_id"], ()))
+        masker.include((*marks.get(row["agent_id"], ()), *row["former"]))
         for patterns in row["recorded"]:
             masker.include(json.loads(patterns))
         for key, schema, answer in row["answers"]:
             name = _answer_name(key)
             masker.include(schema_secrets(name, json.loads(schema), under="value"))
             masker.marked(name, {"value": json.loads(answer)})
-    if marked := {thread: masker.patterns for thread, masker in maskers.items() if masker}:
+        masker.marked(INPUT, list(map(json.loads, row["given"])))
+    if marked := {thread: each.patterns for thread, each in maskers.items() if each.patterns}:
         wanted = {
             "threads": list(marked),
             "starts": list({re.split(r"[.*?\[]", p)[0] for p in set().union(*marked.values())}),
+            "with_usual": [thread for thread in marked if USUAL in marked[thread]],
             "input": INPUT,
             "with_input": [t for t in marked if any(p.startswith(INPUT) for p in marked[t])],
         }
@@ -100,19 +133,21 @@ def thread_masker(thread_id: str) -> Masker:
 def run_maskers(calls: Collection[tuple[Any, int, bool]]) -> dict[str, Masker]:
     """Takes each call's run, its agent, and whether it was recorded with any pattern.
 
-    Gives the maskers by run. Most agents have no secrets, and their threads are not even read.
+    Gives the maskers by run. Most threads have no secrets, and are not even read.
     """
-    marks = marks_of(agent for _, agent, _ in calls) if calls else {}
-    runs = {str(run) for run, agent, recorded in calls if recorded or marks.get(agent)}
-    if not runs:
-        return {}
-    threads = {row["id"]: row["thread_id"] for row in db.query(_RUNS, [list(runs)])}
-    maskers = thread_maskers(set(threads.values()))
-    return {run: maskers[thread] for run, thread in threads.items()}
+    maskers = {run: Masker(()) for run in {str(run) for run, _, _ in calls}}
+    agents = _agents(agent for _, agent, _ in calls) if calls else []
+    marking = [row["id"] for row in agents if row["had_marks"] or _marks_in(row)]
+    if not (marking or any(row["any_recorded"] for row in agents)):
+        return maskers
+    recorded = [str(run) for run, _, recorded in calls if recorded]
+    found = db.query(_RUNS, {"runs": list(maskers), "marking": marking, "recorded": recorded})
+    by_thread = thread_maskers({row["thread_id"] for row in found})
+    return maskers | {row["id"]: by_thread[row["thread_id"]] for row in found}
 
 
 def masker_of(call: Call) -> Masker:
-    return _call_maskers([call]).get(str(call.run_id)) or Masker(())
+    return _call_maskers([call])[str(call.run_id)]
 
 
 def conceal(calls: Sequence[Call]) -> set[Any]:
@@ -121,15 +156,14 @@ def conceal(calls: Sequence[Call]) -> set[Any]:
     Returns the ids of those that may have had a secret.
     """
     maskers = _call_maskers(calls)
-    masked = [call for call in calls if str(call.run_id) in maskers]
-    for call in masked:
+    for call in calls:
         conceal_call(call, maskers[str(call.run_id)])
-    return {call.id for call in masked}
+    return {call.id for call in calls if maskers[str(call.run_id)].met}
 
 
 def conceal_call(call: Call, masker: Masker) -> None:
-    if not masker:
-        return
+    for args in (call.args, call.edited_args):
+        masker.marked(call.name, args)
     if brief := call._state.fields_cache.get("brief"):
         _conceal_brief(brief, call, masker)
     call.args = masker.args(call.name, call.args)
@@ -190,7 +224,9 @@ def _conceal_brief(brief: Brief, call: Call, masker: Masker) -> None:
     then, now = (each.args(call.name, call.args) for each in (Masker(call.secret), masker))
     newly_marked = then != now and not set(masker.patterns) <= set(call.secret)
     quoted = [[each["value"], _whole(each["passage"])] for each in findings]
-    if newly_marked or before != words() or masker.text(quoted) != quoted:
+    # A call from before the usual names were masked has its secrets among the findings.
+    quotes_secret = any(_is_of_masked(each, now) for each in findings)
+    if newly_marked or quotes_secret or before != words() or masker.text(quoted) != quoted:
         # A passage may have been cut in mid-secret, and a traced value may be a piece of one.
         kept = (each for each in findings if _still_shown(each, then, now, masker))
         brief.evidence = brief.evidence | {"findings": [each | {"passage": None} for each in kept]}
@@ -200,9 +236,15 @@ def _whole(passage: dict[str, str] | None) -> str:
     return passage["before"] + passage["match"] + passage["after"] if passage else ""
 
 
+def _is_of_masked(finding: dict[str, Any], args: Any) -> bool:
+    with suppress(LookupError, TypeError):
+        return reduce(getitem, finding["steps"], args) == MASK != finding["value"]
+    return False
+
+
 def _still_shown(finding: dict[str, Any], then: Any, now: Any, masker: Masker) -> bool:
     name, value = next(iter(finding["steps"]), None), finding["value"]
-    unchanged = then.get(name) == now.get(name)
+    unchanged = then.get(name) == now.get(name) and not _is_of_masked(finding, now)
     return masker.text(value) == value and (unchanged or value in as_text(now.get(name)))
 
 

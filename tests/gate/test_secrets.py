@@ -25,7 +25,7 @@ def test_a_schemas_secrets_are_masked_at_any_depth_and_wherever_their_values_app
         "logins": [{"user": "ana", "password": MASK, "fallback": {"user": "bo", "password": MASK}}],
         "log": f"{MASK}!",
     }
-    assert masker.args("other", {"password": "plain"}) == {"password": "plain"}
+    assert masker.args("other", {"logins": "plain"}) == {"logins": "plain"}
 
 
 def test_a_secret_is_masked_where_json_or_repr_has_escaped_it():

@@ -2,8 +2,10 @@
 
 import io
 import json
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 from django.core.management import call_command
 from django.test import Client
 from langchain_core.tools import tool
@@ -11,10 +13,14 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import SecretStr
 
+from gate import credentials
+from gate.call import Call
+from gate.policy import Policy
 from gate.secrets import MASK
 from gate.testing import tool_call
 from nace_review.accounts.actions import add_user, create_token
 from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import learn_tools, set_policy
 from nace_review.errors import Invalid
 from nace_review.inbox.queue import rows_by_id
 from nace_review.notifications import news
@@ -152,3 +158,68 @@ def test_an_error_is_masked_before_it_is_cut(world, source):
     assert MASK in failed.error and len(failed.error) < 2100
     for text in (failed.error, failed.traceback):
         assert "otp-" not in text and "117 " not in text and "117•" not in text
+
+
+@tool
+def connect(host: str, options: dict) -> str:
+    """Connects, and says too much."""
+    return f"Connected to {host} with {options['auth']['apiKey']}"
+
+
+def test_the_usual_names_and_known_keys_are_masked_with_no_mark(world, drex, reader):
+    drex.judge(risk=0.5)
+    key = f"sk-ant-{CODE}-0123456789abcdef"
+    options = {"auth": {"apiKey": "hunter2-Xy"}, "max_tokens": 5}
+    script = [
+        tool_call("say", text=f"Using {key}"),
+        tool_call("connect", host="db", options=options),
+        tool_call("say", text="It was hunter2-Xy"),
+        f"Done with {key} and hunter2-Xy.",
+    ]
+    run = world.start(agent_graph(script, [connect, say]), f"Use {key}, and API key hunter2-Xy.")
+    assert "A secret is in an argument" in reader.get(f"/calls/{run.card().id}/").text
+    run.approve()
+    run.card()
+    run.edit({"host": "db2", "options": {"auth": {"apiKey": MASK}, "max_tokens": 5}})
+    run.card()
+    assert leaks(readable(reader, run)) == []
+    run.approve()
+    run.ends()
+    assert run.calls[1].edited_args == {"host": "db2", "options": options}
+    assert leaks(readable(reader, run) | {"judge": json.dumps(drex.requests)}) == []
+    assert str(run.id) not in reader.get("/history/calls.jsonl?q=hunter2").getvalue().decode()
+
+
+def test_calls_from_before_the_usual_names_were_masked_are_masked_too(world, reader, monkeypatch):
+    script = [
+        tool_call("say", text="Trying hunter2-Xy"),
+        tool_call("connect", host="db", options={"auth": {"apiKey": "hunter2-Xy"}}),
+    ]
+    with monkeypatch.context() as as_before:
+        as_before.setattr(credentials, "is_named_secret", lambda *_: False)
+        run = world.start(agent_graph(script, [connect, say]), "Try hunter2-Xy", rules=allow("say"))
+        assert "hunter2" in run.card().search
+    migration = import_module("nace_review.agents.migrations.0003_calls_with_usual_secrets")
+    migration.mark_calls(apps, None)
+    assert leaks(readable(reader, run)) == []
+    assert str(run.id) not in reader.get("/history/calls.jsonl?q=hunter2").getvalue().decode()
+
+
+@pytest.mark.parametrize("marked_by", ["policy", "schema"])
+def test_dropping_a_mark_unmasks_only_threads_that_start_later(world, reader, marked_by):
+    def mark(secret):
+        if marked_by == "policy":
+            policy = Policy(secret=("say.text",) if secret else ())
+            set_policy(run.agent, policy, acting_user=SYSTEM)
+        else:
+            schema = {"properties": {"text": {"type": "string", "writeOnly": secret}}}
+            learn_tools(run.agent.id, [Call("say", {}, schema=schema)])
+
+    graph = agent_graph(lambda messages: tool_call("say", text=messages[0].text), [say])
+    run = world.start(graph, CODE)
+    run.card()
+    mark(True)
+    mark(False)
+    assert leaks(readable(reader, run)) == []
+    later = world.send(run.agent, {"messages": [{"role": "user", "content": "Again"}]})
+    assert reader.get(f"/api/v1/calls/{later.card().id}").json()["args"] == {"text": "Again"}

@@ -7,6 +7,7 @@ from django.db import transaction
 from gate.policy import Policy
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions import privileges
+from nace_review.agents.actions.secrets import retire_secrets
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.agents.tightening import loosenings
 from nace_review.audit import actions as audit
@@ -35,6 +36,7 @@ def set_policy(
 
 def add_version(agent: Agent, policy: Policy, author: Actor, note: str) -> PolicyVersion:
     latest = agent.versions.first()
+    retire_secrets(agent.id, latest.content.secret if latest else (), policy.secret)
     agent.policy = version = agent.versions.create(
         number=latest.number + 1 if latest else 1,
         document=policy.model_dump_json(),

@@ -13,11 +13,13 @@ from typing import Any
 from django.db import connection, transaction
 from django.utils.text import slugify
 
+from gate.secrets import schema_secrets
 from gate.values import digest
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions.registry import SLUG, register
+from nace_review.agents.actions.secrets import retire_secrets
 from nace_review.agents.actions.tools import record_tools
-from nace_review.agents.models import Agent, Kind, Survey, Tool
+from nace_review.agents.models import INPUT, Agent, Kind, Survey, Tool
 from nace_review.agents.probe import probe
 from nace_review.agents.project import LoadError, Project, agents_project
 from nace_review.agents.report import Report
@@ -140,6 +142,8 @@ def _record(agent: Agent, report: Report) -> None:
     now.load_error, now.ends_process = report.error, report.ends_process
     found = {}
     if not report.error:
+        schemas = now.input_schema, report.input_schema
+        retire_secrets(now.id, *(schema_secrets(INPUT, each or {}) for each in schemas))
         now.input_schema, now.context_schema = report.input_schema, report.context_schema
         now.needs_context = report.needs_context
         found = {"outline": report.outline, "warnings": report.warnings}

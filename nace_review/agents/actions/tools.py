@@ -7,8 +7,10 @@ from collections.abc import Iterable, Mapping
 from django.db import transaction
 
 from gate.call import Call
+from gate.secrets import schema_secrets
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions import privileges
+from nace_review.agents.actions.secrets import retire_secrets
 from nace_review.agents.models import Agent, Tool
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict
@@ -28,12 +30,12 @@ def learn_tools(agent_id: int, calls: Iterable[Call]) -> None:
         )
         for call in calls
     )
-    _upsert(tools, _SEEN_IN_A_CALL)
+    _upsert(agent_id, tools, _SEEN_IN_A_CALL)
 
 
 def record_tools(agent: Agent, tools: list[Tool]) -> None:
     """The tools of a survey. Those that are gone stay, for the secrets in their past calls."""
-    _upsert(tools, [*_SEEN_IN_A_CALL, "in_graph", "from_server", "suggests_read_only"])
+    _upsert(agent.id, tools, [*_SEEN_IN_A_CALL, "in_graph", "from_server", "suggests_read_only"])
     agent.tools.exclude(name__in=[tool.name for tool in tools]).update(in_graph=False)
     if not privileges.is_live(agent):  # a server's tools are taken as first seen, until it has run
         first = {tool.name: tool.fingerprint for tool in tools if tool.from_server}
@@ -56,8 +58,12 @@ def confirm_tools(agent: Agent, shown: Mapping[str, str], *, acting_user: Actor)
     agent.save()
 
 
-def _upsert(tools: Iterable[Tool], fields: list[str]) -> None:
+def _upsert(agent_id: int, tools: Iterable[Tool], fields: list[str]) -> None:
     by_name = {tool.name: tool for tool in tools}
+    known = Tool.objects.filter(agent=agent_id, name__in=by_name).values_list("name", "schema")
+    for name, schema in known:
+        if before := schema_secrets(name, schema):
+            retire_secrets(agent_id, before, schema_secrets(name, by_name[name].schema))
     Tool.objects.bulk_create(
         [by_name[name] for name in sorted(by_name)],  # in one order, so that two can't deadlock
         update_conflicts=True,

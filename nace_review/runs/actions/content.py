@@ -25,7 +25,9 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     Blob.objects.filter(thread__in=threads).delete()
     Line.objects.filter(thread__in=threads).delete()
     Brief.objects.filter(call__in=calls).delete()
-    calls.update(args={}, edited_args=None, likeness="", search="", result=None, outcome=None)
+    calls.update(
+        args={}, edited_args=None, returned=None, likeness="", search="", result=None, outcome=None
+    )
     calls.filter(marked=Mark.SAMPLED).update(marked="")  # nothing is left to look at
     Interrupt.objects.filter(run__in=runs).update(
         value=None, answer=None, response_schema=None, error=""

@@ -1,0 +1,31 @@
+from itertools import islice
+
+from django.db import migrations
+from django.db.models import TextField
+from django.db.models.functions import Concat
+
+from gate.credentials import WORDS
+from gate.secrets import USUAL, Masker
+
+
+def mark_calls(apps, schema_editor):
+    """Only a thread with a marked call is searched for that call's secrets when it is shown."""
+    calls = apps.get_model("runs", "Call").objects
+    text = Concat("args", "edited_args", output_field=TextField())
+    likely = calls.alias(text=text).filter(text__iregex=WORDS)
+    rows = likely.only("name", "args", "edited_args", "secret").iterator(200)
+    while batch := list(islice(rows, 200)):
+        by_patterns = {}
+        for call in batch:
+            masker = Masker(call.secret)
+            masker.marked(call.name, [call.args, call.edited_args])
+            if USUAL in masker.patterns:
+                by_patterns.setdefault(masker.patterns, []).append(call.id)
+        for patterns, ids in by_patterns.items():
+            calls.filter(id__in=ids).update(secret=list(patterns))
+
+
+class Migration(migrations.Migration):
+    dependencies = [("agents", "0002_former_secrets"), ("runs", "0002_calls_of_long_runs")]
+
+    operations = [migrations.RunPython(mark_calls, migrations.RunPython.noop)]
