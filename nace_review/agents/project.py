@@ -20,11 +20,20 @@ EXAMPLE = Path(__file__).parent.parent / "example"
 # A project must not move the database, or choose the judge that checks it.
 RESERVED = ("NACE_", "DJANGO_SETTINGS_MODULE")
 
+# Arguments, messages and results are stored in clear beside the checkpoints, for people to search.
+ENCRYPTION_VARIABLES = ("LANGGRAPH_AES_KEY", "LANGGRAPH_AES_JSON_KEYS")
+# What Nace Review reads, and what only builds LangGraph's own image or front end.
+KNOWN = {
+    *("graphs", "dependencies", "env", "encryption", "$schema", "name", "description", "source"),
+    *("python_version", "node_version", "api_version", "base_image", "image_distro", "ui"),
+    *("ui_config", "dockerfile_lines", "pip_config_file", "pip_installer", "keep_pkg_tools"),
+}
 UNUSED = {
     "auth": "roles and tokens decide who may do what",
-    "checkpointer": "retention decides how long threads are kept",
+    "checkpointer": "retention decides how long threads are kept, and `serde` is not applied",
     "http": "its routes and middleware are not served",
     "store": "items don't expire, and a search is not ranked by its `query`",
+    "webhooks": "only notification channels send webhooks",
 }
 
 
@@ -45,11 +54,27 @@ class Project:
     roots: tuple[Path, ...]  # the folders that its modules are imported from
     env: str | dict[str, Any]
     unused: tuple[str, ...] = ()  # what it sets that would change a run on LangGraph's server
+    encrypts: bool = False
 
     def entry(self, key: str) -> Entry:
         if key not in self.graphs:
             raise LoadError(f"{FILE} has no graph named {key!r}.")
+        if asker := self._encryption_asked_by():
+            raise LoadError(
+                f"{asker} asks for encryption at rest, but Nace Review stores checkpoints, "
+                "messages and tool calls unencrypted. Encrypt the database's disk and its "
+                "backups instead, and then remove the setting."
+            )
         return self.graphs[key]
+
+    def _encryption_asked_by(self) -> str:
+        if self.encrypts:
+            return f'"encryption" in {FILE}'
+        if self.folder == EXAMPLE.resolve():
+            return ""
+        variables = self.variables()
+        asked = (n for n in ENCRYPTION_VARIABLES if variables.get(n) or os.environ.get(n))
+        return next((f"The variable {name}" for name in asked), "")
 
     def variables(self) -> dict[str, str]:
         """Its `env`. A file that is not there is empty: a deployment sets real variables."""
@@ -63,7 +88,10 @@ class Project:
 
     def ignored(self) -> list[str]:
         """A warning for each thing that it sets in vain."""
-        notes = [f'"{name}" in {FILE} is ignored: {UNUSED[name]}.' for name in self.unused]
+        notes = [
+            f'"{name}" in {FILE} is ignored: {UNUSED.get(name, "Nace Review does not know it")}.'
+            for name in self.unused
+        ]
         if names := ", ".join(n for n in self.variables() if n.upper().startswith(RESERVED)):
             notes.append(f"Ignored in the project's env, as the deployment's own: {names}.")
         return notes
@@ -101,8 +129,9 @@ def read_project(folder: Path) -> Project:
     entries = {key.strip(): _entry(value) for key, value in graphs.items()}
     if unfit := [key for key in entries if not (0 < len(key) <= MAX_KEY and key.isprintable())]:
         raise LoadError(f"In {path}, the name {unfit[0]!r} needs 1 to {MAX_KEY} plain characters.")
-    unused = tuple(name for name in UNUSED if document.get(name))
-    return Project(local[0], entries, tuple(dict.fromkeys(roots)), env, unused)
+    unused = tuple(name for name, value in document.items() if value and name not in KNOWN)
+    encrypts = bool(document.get("encryption"))
+    return Project(local[0], entries, tuple(dict.fromkeys(roots)), env, unused, encrypts)
 
 
 def _document(path: Path) -> dict[str, Any]:

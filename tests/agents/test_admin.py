@@ -135,3 +135,12 @@ def test_a_server_is_an_http_address_with_a_permitted_secret(as_role, server, ca
     fields = {f"server-0-{name}": value for name, value in server.items()}
     page = save(as_role("developer"), f"{ADD}?kind=made", slug="m", models="openai:a", **fields)
     assert cause in page and not Agent.objects.exists()
+
+
+def test_a_registered_graph_cannot_be_given_a_second_agent(as_role, agent):
+    client = as_role("developer", "operator")
+    other = actions.register("other", graph="broken", acting_user=SYSTEM)
+    for address in (ADD, page_of(other)):
+        refused = client.post(address, filled(client, address, graph="a", slug="twin"))
+        assert "already registered, as the agent shop" in refused.text
+    assert list(Agent.objects.filter(graph="a")) == [agent]

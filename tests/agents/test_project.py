@@ -107,6 +107,24 @@ def test_what_only_langgraphs_server_reads_is_warned_of(folder):
     assert warning.startswith('"store" in langgraph.json is ignored')
 
 
+def test_a_key_that_is_not_known_is_warned_of(folder):
+    folder.write({"agent.py": PAYER}, encrypt={"path": "./keys.py:cipher"})
+    (warning,) = folder.describe().warnings
+    assert warning.startswith('"encrypt" in langgraph.json is ignored')
+
+
+@pytest.mark.parametrize(
+    ("setting", "cause"),
+    [
+        ({"encryption": {"path": "./keys.py:cipher"}}, '"encryption" in langgraph.json'),
+        ({"env": {"LANGGRAPH_AES_KEY": "k" * 16}}, "The variable LANGGRAPH_AES_KEY"),
+    ],
+)
+def test_a_project_that_asks_for_encryption_does_not_load(folder, setting, cause):
+    folder.write({"agent.py": PAYER}, **setting)
+    assert f"{cause} asks for encryption" in folder.describe().error
+
+
 def test_a_module_of_the_projects_named_gate_is_explained(folder):
     folder.write({"agent.py": "from gate import latch", "gate.py": "latch = 1"})
     assert "rename it" in folder.describe().error

@@ -62,7 +62,22 @@ class SettingsForm(forms.ModelForm):
             choices |= {key: f"{key} ({e.target})" for key, e in agents_project().graphs.items()}
         except LoadError as error:
             field.help_text = str(error)
-        field.choices = list(choices.items())
+        others = Agent.objects.filter(kind=Kind.GRAPH).exclude(graph=self.instance.graph)
+        self._taken = dict(others.values_list("graph", "slug"))
+        field.choices = [
+            (key, f"{label}, already registered" if key in self._taken else label)
+            for key, label in choices.items()
+        ]
+
+    def clean_graph(self) -> str:
+        """A second agent would run the same tools without the first one's reviewers and rules."""
+        graph: str = self.cleaned_data["graph"]
+        if slug := self._taken.get(graph):
+            raise forms.ValidationError(
+                f"This graph is already registered, as the agent {slug}. Change that agent, or "
+                "list the graph under a second name in langgraph.json."
+            )
+        return graph
 
     def clean_slug(self) -> str:
         slug: str = self.cleaned_data["slug"]
