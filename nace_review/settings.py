@@ -3,7 +3,7 @@
 from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -45,6 +45,19 @@ def _url(name: str, *schemes: str) -> str:
     return value
 
 
+def _verified(redis_url: str) -> str:
+    """Unless its URL says so, Celery checks no certificate. Every client reads these options."""
+    if not redis_url.startswith("rediss://"):
+        return redis_url
+    address, _, query = redis_url.partition("?")
+    options = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true", **dict(parse_qsl(query))}
+    # Celery's manual writes CERT_REQUIRED, which redis-py refuses.
+    options["ssl_cert_reqs"] = options["ssl_cert_reqs"].lower().removeprefix("cert_")
+    if options["ssl_cert_reqs"] not in ("required", "optional", "none"):
+        raise ImproperlyConfigured(f"In {env.prefix}REDIS_URL, ssl_cert_reqs is required or none")
+    return f"{address}?{urlencode(options)}"
+
+
 # Where things are
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -57,7 +70,7 @@ if AGENTS_DIR and not AGENTS_DIR.is_dir():
 EXAMPLE_MODEL = env.str("EXAMPLE_MODEL", "").strip()
 AGENT_SECRETS = env.list("AGENT_SECRETS", default=[])
 DATABASE_URL = _url("DATABASE_URL", "postgresql", "postgres")
-REDIS_URL = _url("REDIS_URL", "redis", "rediss")
+REDIS_URL = _verified(_url("REDIS_URL", "redis", "rediss"))
 EMBEDDED = not DATABASE_URL
 if bool(DATABASE_URL) != bool(REDIS_URL):
     raise ImproperlyConfigured(
@@ -185,6 +198,10 @@ SILENCED_SYSTEM_CHECKS = ["security.W021"]
 # Who gets in
 
 SECRET_KEY = env.str("SECRET_KEY", "") or datadir.secret_key(DATA_DIR)
+SECRET_KEY_SOURCE = (
+    f"{env.prefix}SECRET_KEY" if env.str("SECRET_KEY", "") else DATA_DIR / "secret-key"
+)
+SECRET_KEY_FALLBACKS = env.str("SECRET_KEY_FALLBACKS", "").replace(",", " ").split()
 SESSION_COOKIE_NAME = "nace_session"
 LOGIN_URL = "login"
 LOGIN_REDIRECT_URL = "/"

@@ -6,6 +6,8 @@ import logging
 from datetime import timedelta
 
 from django.db import transaction
+from django.db.models import TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 
 from nace_review import db
@@ -13,6 +15,7 @@ from nace_review.accounts.actor import Actor
 from nace_review.audit import actions as audit
 from nace_review.errors import Forbidden
 from nace_review.notifications import news, sending
+from nace_review.notifications.encryption import OTHER_KEY, decrypt
 from nace_review.notifications.models import Channel, Delivery, Event, Kind, State
 from nace_review.runs.models import Call, Interrupt
 
@@ -118,6 +121,17 @@ def _attempt(delivery: Delivery) -> State:
         return State.DROPPED
     sending.send(delivery.channel, delivery)
     return State.SENT
+
+
+@transaction.atomic
+def renew_encryption() -> None:
+    """Moves channels from a fallback key to the secret key, so that the old one can be dropped."""
+    channels = Channel.objects.annotate(stored=Cast("url", TextField()))
+    for channel in channels.select_for_update(no_key=True, skip_locked=True):
+        if channel.unreadable:
+            log.warning("Notification channel %d: %s", channel.id, OTHER_KEY)
+        elif not decrypt(channel.stored, fallbacks=False):
+            channel.save(update_fields=["url", "secret"])
 
 
 def forget_old() -> None:

@@ -9,7 +9,8 @@ from django.http import HttpRequest
 from nace_review.accounts.access import actor_for
 from nace_review.accounts.admin import OperatorAdmin
 from nace_review.notifications import actions
-from nace_review.notifications.forms import ChannelForm
+from nace_review.notifications.encryption import OTHER_KEY
+from nace_review.notifications.forms import ChannelForm, name_of
 from nace_review.notifications.models import Channel, Delivery
 from nace_review.notifications.sending import NotSent
 
@@ -35,9 +36,11 @@ class ChannelAdmin(OperatorAdmin):
         return channel.kind.capitalize()
 
     def agents(self, channel: Channel) -> str:
-        return channel.agent.name if channel.agent else "Every agent"
+        return name_of(channel.agent) if channel.agent else "Every agent"
 
     def latest_delivery(self, channel: Channel) -> str:
+        if channel.unreadable:
+            return f"Nothing can be sent. {OTHER_KEY}"
         latest = channel.deliveries.defer("items").order_by("-id").first()
         return f"{latest.get_state_display()}. {latest.error}" if latest else "None yet"
 

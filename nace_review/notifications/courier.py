@@ -50,6 +50,7 @@ class Courier:
         if time.monotonic() > self._tidy_at:
             self._tidy_at = time.monotonic() + TIDY_SECONDS
             actions.forget_old()
+            actions.renew_encryption()
 
 
 def _send_due(channel_id: int) -> None:

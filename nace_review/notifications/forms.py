@@ -8,12 +8,19 @@ from typing import Any
 
 import httpx
 from django import forms
+from django.db.models import Q
 
+from nace_review.agents.models import Agent
+from nace_review.notifications.encryption import OTHER_KEY, Unreadable
 from nace_review.notifications.models import Kind
 from nace_review.notifications.sending import NotSent, service_for
 
 PREFIX = "whsec_"
 SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
+
+
+def name_of(agent: Agent) -> str:
+    return f"{agent.name} (deleted)" if agent.removed else agent.name
 
 
 def _write_only(label: str, help_text: str) -> forms.CharField:
@@ -37,10 +44,22 @@ class ChannelForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.fields["agent"].empty_label = "Every agent"  # type: ignore[attr-defined]
+        agent: Any = self.fields["agent"]
+        agent.empty_label, agent.label_from_instance = "Every agent", name_of
+        # Without its own deleted agent among the choices, a browser would send "Every agent".
+        agent.queryset = Agent.with_removed.filter(Q(removed=False) | Q(id=self.instance.agent_id))
+        if self.instance.unreadable:
+            self.fields["url"].help_text = OTHER_KEY
+            self.fields[
+                "secret"
+            ].help_text = (
+                "For a webhook, enter it again too, or leave this empty to have a new one made."
+            )
 
     def clean_url(self) -> str:
         url = self.cleaned_data["url"] or self.instance.url
+        if isinstance(url, Unreadable):
+            return url  # so that the channel can still be renamed or switched off
         if not url:
             raise forms.ValidationError("Give the address to send to.")
         try:
@@ -58,6 +77,8 @@ class ChannelForm(forms.ModelForm):
         if self.cleaned_data.get("kind") != Kind.WEBHOOK:
             return ""
         secret = self.cleaned_data["secret"] or self.instance.secret
+        if isinstance(secret, Unreadable) and not self.cleaned_data.get("url"):
+            return secret
         if not secret:
             secret = self.new_secret = PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
         try:

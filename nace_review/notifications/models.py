@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from nace_review.agents.models import Agent
 from nace_review.fields import ExactJSON
+from nace_review.notifications.encryption import EncryptedText, Unreadable
 from nace_review.runs.models import new_id
 
 
@@ -27,8 +28,8 @@ class Event(models.TextChoices):
 class Channel(models.Model):
     name = models.CharField(max_length=100)
     kind = models.CharField(max_length=20, choices=Kind, default=Kind.APPRISE)
-    url = models.TextField()  # often holds a token, so it is never shown or logged
-    secret = models.TextField(blank=True)  # signs a webhook
+    url = EncryptedText()  # often holds a token, so it is never shown or logged
+    secret = EncryptedText(blank=True)  # signs a webhook
     agent = models.ForeignKey(Agent, models.CASCADE, null=True, blank=True, related_name="+")
     enabled = models.BooleanField(default=True)
     on_wait = models.BooleanField("when a call is held or an agent asks something", default=True)
@@ -49,6 +50,11 @@ class Channel(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def unreadable(self) -> bool:
+        """Whether it was saved under a secret key that this process does not have."""
+        return isinstance(self.url, Unreadable) or isinstance(self.secret, Unreadable)
 
 
 class Notice(models.Model):

@@ -12,6 +12,7 @@ import httpx
 from django.utils import timezone
 from standardwebhooks import Webhook
 
+from nace_review.notifications.encryption import OTHER_KEY
 from nace_review.notifications.models import Channel, Delivery, Event, Kind
 from nace_review.notifications.news import with_arguments
 from nace_review.notifications.wording import LISTED, words_for
@@ -29,6 +30,8 @@ class NotSent(Exception):
 
 
 def send(channel: Channel, delivery: Delivery) -> None:
+    if channel.unreadable:
+        raise NotSent(OTHER_KEY)
     items = delivery.items
     if channel.with_arguments:
         shown = len(items) if channel.kind == Kind.WEBHOOK else LISTED

@@ -1,9 +1,16 @@
 import re
+from importlib import import_module
 
 import pytest
+from django.apps import apps
+from django.contrib.auth.models import User
 from standardwebhooks import Webhook
 
+from nace_review import db
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import register, remove_agent
 from nace_review.audit.models import Entry
+from nace_review.notifications import actions
 from nace_review.notifications.models import Channel
 
 LIST = "/admin/notifications/channel/"
@@ -56,3 +63,62 @@ def test_a_developer_may_not_see_or_add_channels(client, make_user):
     client.force_login(make_user("dev", "developer", "reviewer"))
     pages = [LIST, f"{LIST}add/", "/admin/notifications/delivery/"]
     assert {client.get(page).status_code for page in pages} == {403}
+
+
+def stored():
+    (row,) = db.query("SELECT url, secret FROM notifications_channel")
+    return row["url"] + row["secret"]
+
+
+@pytest.fixture
+def channel(operator, receiver):
+    operator.post(f"{LIST}add/", FORM | {"url": f"http://{receiver.address}/token-in-path"})
+    return Channel.objects.get()
+
+
+def try_out(operator, channel):
+    test = {"action": "send_test", "_selected_action": channel.id}
+    return operator.post(LIST, test, follow=True).text
+
+
+def test_an_address_and_a_secret_are_stored_encrypted_also_those_of_an_older_release(channel):
+    assert "token-in-path" not in stored() and channel.secret not in stored()
+    db.query("UPDATE notifications_channel SET url = %s, secret = %s", [channel.url, "whsec_old"])
+    migration = import_module("nace_review.notifications.migrations.0002_encrypt_channels")
+    migration.encrypt_rows(apps, None)
+    assert "token-in-path" not in stored() and "whsec_old" not in stored()
+    assert Channel.objects.values_list("url", "secret").get() == (channel.url, "whsec_old")
+
+
+def test_under_another_key_a_channel_says_so_and_loses_nothing(operator, channel, settings):
+    old, settings.SECRET_KEY = settings.SECRET_KEY, "another key"
+    operator.force_login(User.objects.get(username="olga"))
+    assert "saved under another secret key" in operator.get(LIST).text
+    assert "the test was sent" not in try_out(operator, channel)
+    assert operator.post(f"{LIST}{channel.id}/change/", FORM | {"name": "new"}).status_code == 302
+    actions.renew_encryption()
+
+    settings.SECRET_KEY_FALLBACKS = [old]
+    assert "the test was sent" in try_out(operator, channel)
+    actions.renew_encryption()
+    settings.SECRET_KEY_FALLBACKS = []
+    assert Channel.objects.values_list("url", "secret").get() == (channel.url, channel.secret)
+
+
+def test_a_channel_whose_key_is_lost_works_once_its_address_is_given(operator, channel, settings):
+    settings.SECRET_KEY = "another key"
+    operator.force_login(User.objects.get(username="olga"))
+    saved = operator.post(f"{LIST}{channel.id}/change/", FORM | {"url": channel.url}, follow=True)
+    assert "Copy the signing secret" in saved.text
+    assert "the test was sent" in try_out(operator, channel)
+
+
+def test_a_channel_stays_with_its_deleted_agent_when_it_is_saved(operator, channel):
+    agent = register("shop", acting_user=SYSTEM)
+    Channel.objects.update(agent=agent)
+    remove_agent(agent, acting_user=SYSTEM)
+    page = f"{LIST}{channel.id}/change/"
+    assert f'<option value="{agent.id}" selected>shop (deleted)<' in operator.get(page).text
+    assert operator.post(page, FORM | {"agent": agent.id}).status_code == 302
+    assert Channel.objects.get().agent_id == agent.id
+    assert "shop" not in operator.get(f"{LIST}add/").text

@@ -2,8 +2,10 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
+from nace_review.notifications.models import Channel
 from nace_review.server import dumps
 
 
@@ -20,3 +22,8 @@ class Command(BaseCommand):
         except OSError as error:
             raise CommandError(f"Cannot write {file}: {error.strerror}") from None
         self.stdout.write(f"Backed up to {file}")
+        if Channel.objects.exists():
+            self.stdout.write(
+                "Its notification channels are encrypted. To restore them you also need the "
+                f"secret key, which is not in the backup: keep {settings.SECRET_KEY_SOURCE}."
+            )

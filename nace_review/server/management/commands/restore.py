@@ -4,6 +4,8 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
+from nace_review.notifications.encryption import OTHER_KEY
+from nace_review.notifications.models import Channel
 from nace_review.server import dumps
 
 
@@ -17,3 +19,6 @@ class Command(BaseCommand):
     def handle(self, *, file: Path, **options: Any) -> None:
         dumps.restore(file)
         self.stdout.write(f"Restored {file}")
+        for channel in Channel.objects.only("name", "url", "secret"):
+            if channel.unreadable:
+                self.stderr.write(f"The notification channel {channel} can't send. {OTHER_KEY}")

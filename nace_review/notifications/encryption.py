@@ -1,0 +1,56 @@
+"""Text that is stored encrypted, under a key that comes from the installation's secret key."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from django.conf import settings
+from django.db import models
+from django.utils.crypto import salted_hmac
+
+PREFIX = "fernet:"
+OTHER_KEY = (
+    "Its address was saved under another secret key. Add that key to "
+    "NACE_REVIEW_SECRET_KEY_FALLBACKS, or enter the address again."
+)
+
+
+class Unreadable(str):
+    """Empty text, standing for a value under another key. Saving it leaves that value as it is."""
+
+    stored: str
+
+
+def _cipher(*secret_keys: str) -> MultiFernet:
+    """It encrypts with the first key, and decrypts with any."""
+    keys = (
+        salted_hmac("notification channels", "", key, algorithm="sha256").digest()
+        for key in secret_keys
+    )
+    return MultiFernet([Fernet(base64.urlsafe_b64encode(key)) for key in keys])
+
+
+def encrypt(text: str) -> str:
+    return text and PREFIX + _cipher(settings.SECRET_KEY).encrypt(text.encode()).decode()
+
+
+def decrypt(stored: str, *, fallbacks: bool = True) -> str:
+    if not stored.startswith(PREFIX):  # empty, or in a database that is yet to be migrated
+        return stored
+    cipher = _cipher(settings.SECRET_KEY, *(settings.SECRET_KEY_FALLBACKS if fallbacks else ()))
+    try:
+        return cipher.decrypt(stored.removeprefix(PREFIX)).decode()
+    except InvalidToken:
+        unreadable = Unreadable()
+        unreadable.stored = stored
+        return unreadable
+
+
+class EncryptedText(models.TextField):
+    def from_db_value(self, value: str, *context: Any) -> str:
+        return decrypt(value)
+
+    def get_prep_value(self, value: Any) -> str:
+        return value.stored if isinstance(value, Unreadable) else encrypt(value)
