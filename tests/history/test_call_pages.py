@@ -42,7 +42,7 @@ def test_pages_follow_each_other_and_keep_the_filters(shop, olga):
 
 
 def test_a_secret_marked_later_is_gone_from_older_pages_search_and_exports(shop, olga):
-    args = {"password": "hunter2secret", "pin": 987654}
+    args = {"word": "hunter2secret", "pin": 987654}
     first = recorded(shop, "sign_in", args, result={"text": "Welcome, hunter2secret"})
     later = recorded(shop, args={"note": "use hunter2secret"}, status="rejected", run=first.run)
     Call.objects.update(message="Not with hunter2secret")
@@ -50,13 +50,13 @@ def test_a_secret_marked_later_is_gone_from_older_pages_search_and_exports(shop,
     for call in (first, later):
         Brief.objects.create(
             call=call,
-            latest_request="My password is hunter2secret",
+            latest_request="My word is hunter2secret",
             sent={"recent_messages": [{"tool_calls": [{"function": quoted}]}]},
         )
     listing.catch_up()
     assert len(olga.get("/history/?q=hunter2").context["page"].calls) == 2
 
-    agent_with(secret=["sign_in.password", "sign_in.pin"])
+    agent_with(secret=["sign_in.word", "sign_in.pin"])
     texts = [olga.get(f"/history/{tail}").text for tail in ("", f"{first.id}/", f"{later.id}/")]
     texts += [olga.get(f"/history/calls.{form}").getvalue().decode() for form in ("csv", "jsonl")]
     texts.append(olga.get("/policy/shop/?tool=pay&action=allow").text)
@@ -76,11 +76,11 @@ def test_a_secret_marked_later_is_gone_from_older_pages_search_and_exports(shop,
 
 
 def test_a_quotation_that_was_cut_inside_a_later_secret_is_not_shown(shop, olga):
-    call = recorded(shop, args={"amount": 5, "password": "correct-horse"})
+    call = recorded(shop, args={"amount": 5, "word": "correct-horse"})
     finding = Finding(("amount",), "5", Origin.USER, passage=Passage("Pay ", "5", ", correct-ho…"))
     Brief.objects.create(call=call, evidence=Evidence((finding,)).to_json())
     assert "correct-ho…" in olga.get(f"/history/{call.id}/").text
-    agent_with(secret=["pay.password"])
+    agent_with(secret=["pay.word"])
     assert "correct-ho" not in olga.get(f"/history/{call.id}/").text
 
 

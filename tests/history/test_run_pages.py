@@ -126,7 +126,7 @@ def test_a_secret_split_between_pieces_of_streamed_text_is_held_back(dev):
     call = hold(args={"to": "hunter2"}, secret=["pay.to"])
     masker = thread_masker(call.run.thread_id)
     assert masker.finished("It is hun") == ("It is ", "hun")
-    assert masker.finished("hunter2, ok") == (f"{MASK}, ok", "")
+    assert masker.finished("hunter2, ok") == (f"{MASK}, ", "ok")
 
 
 def test_a_long_thread_is_shown_a_stretch_at_a_time_with_nothing_left_out(dev):

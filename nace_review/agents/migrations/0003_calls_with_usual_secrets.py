@@ -23,6 +23,16 @@ def mark_calls(apps, schema_editor):
                 by_patterns.setdefault(masker.patterns, []).append(call.id)
         for patterns, ids in by_patterns.items():
             calls.filter(id__in=ids).update(secret=list(patterns))
+            drop_passages(apps, ids)
+
+
+def drop_passages(apps, call_ids):
+    """A passage may have been cut in mid-secret, where no masker would find it."""
+    briefs = apps.get_model("runs", "Brief").objects.filter(call__in=call_ids)
+    for brief in briefs.exclude(evidence=None).only("evidence"):
+        for finding in brief.evidence["findings"]:
+            finding["passage"] = None
+        brief.save(update_fields=["evidence"])
 
 
 class Migration(migrations.Migration):
