@@ -188,7 +188,8 @@ def _places_of(secret: str, text: str) -> Iterator[credentials.Span]:
 
 
 def _without(text: str, spans: list[credentials.Span]) -> str:
-    kept, reached = [], 0
+    kept: list[str] = []
+    reached = 0
     for start, end in sorted(spans):
         if start >= reached:
             kept += text[reached:start], MASK

@@ -1,4 +1,5 @@
 import json
+from typing import Any
 
 import django.utils.timezone
 from django.db import migrations, models
@@ -6,10 +7,10 @@ from django.db import migrations, models
 import nace_review.fields
 
 
-def note_dropped_patterns(apps, schema_editor):
+def note_dropped_patterns(apps: Any, schema_editor: Any) -> None:
     versions = apps.get_model("agents", "PolicyVersion").objects.order_by("agent", "number")
     former = apps.get_model("agents", "FormerSecret").objects
-    before = {}
+    before: dict[int, set[str]] = {}
     for version in versions.iterator(100):
         now = set(json.loads(version.document).get("secret", ()))
         for pattern in before.get(version.agent_id, now) - now:

@@ -1,4 +1,5 @@
 from itertools import islice
+from typing import Any
 
 from django.db import migrations
 from django.db.models import TextField
@@ -8,14 +9,14 @@ from gate.credentials import WORDS
 from gate.secrets import USUAL, Masker
 
 
-def mark_calls(apps, schema_editor):
+def mark_calls(apps: Any, schema_editor: Any) -> None:
     """Only a thread with a marked call is searched for that call's secrets when it is shown."""
     calls = apps.get_model("runs", "Call").objects
     text = Concat("args", "edited_args", output_field=TextField())
     likely = calls.alias(text=text).filter(text__iregex=WORDS)
     rows = likely.only("name", "args", "edited_args", "secret").iterator(200)
     while batch := list(islice(rows, 200)):
-        by_patterns = {}
+        by_patterns: dict[tuple[str, ...], list[Any]] = {}
         for call in batch:
             masker = Masker(call.secret)
             masker.marked(call.name, [call.args, call.edited_args])
@@ -26,7 +27,7 @@ def mark_calls(apps, schema_editor):
             drop_passages(apps, ids)
 
 
-def drop_passages(apps, call_ids):
+def drop_passages(apps: Any, call_ids: list[Any]) -> None:
     """A passage may have been cut in mid-secret, where no masker would find it."""
     briefs = apps.get_model("runs", "Brief").objects.filter(call__in=call_ids)
     for brief in briefs.exclude(evidence=None).only("evidence"):
