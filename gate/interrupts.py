@@ -10,7 +10,9 @@ from typing import Any
 from gate.errors import GateError
 from gate.replies import APPROVAL
 
-DECISIONS = ("approve", "edit", "reject")
+DECISIONS = ("approve", "edit", "reject", "respond")
+_USUAL = DECISIONS[:3]  # only a graph's own approval step can take an answer in a tool's place
+_INBOX_TYPES = {"accept": "accept", "edit": "edit", "respond": "response", "ignore": "ignore"}
 
 
 class Kind(StrEnum):
@@ -33,17 +35,26 @@ class Request:
 
     name: str
     args: dict[str, Any]
-    choices: tuple[str, ...] = DECISIONS  # in the interrupt's own words, "respond" included
+    choices: tuple[str, ...] = _USUAL
     tool_call_id: str | None = None
     description: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """What became of a request: `args` for an edit, or `refusal` for the model to read."""
+    """What became of a request: `args` for an edit, or words for the model to read."""
 
     args: dict[str, Any] | None = None
     refusal: str | None = None
+    response: str | None = None  # stands for the tool's result
+
+
+def decisions_for(choices: Sequence[str] | None) -> list[str]:
+    """What a person may decide of a call. `choices` are those of the graph's step, if it asked."""
+    taken = set(choices or _USUAL)
+    if taken & {"approve", "edit"}:
+        taken.add("reject")  # whatever could run can be refused
+    return [word for word in DECISIONS if word in taken]
 
 
 def recognise(value: Any, schema: Any = None) -> tuple[Kind, list[Request]]:
@@ -55,10 +66,12 @@ def recognise(value: Any, schema: Any = None) -> tuple[Kind, list[Request]]:
     if kind is Kind.ELICITATION:
         return kind, []
     sound = all(
-        isinstance(r.name, str) and isinstance(r.args, dict) and {"approve", "edit"} & {*r.choices}
+        isinstance(r.name, str) and isinstance(r.args, dict) and {*DECISIONS} & {*r.choices}
         for r in requests
     )
-    if requests and sound:
+    # Agent Inbox also carries notices and questions, under any name: those let nothing run.
+    runs = kind is not Kind.INBOX or any({"approve", "edit"} & {*r.choices} for r in requests)
+    if requests and sound and runs:
         return kind, requests
     return (kind if kind is Kind.INBOX else Kind.QUESTION), []
 
@@ -69,12 +82,19 @@ def answer_schema(kind: Kind, value: Any, declared: Any) -> Any:
         each = {request["key"]: _elicitation(request) for request in value["requests"]}
         return _object({"responses": _object(each)})
     if kind is Kind.INBOX:
-        reply = _object(
-            {"type": {"enum": ["response", "ignore"]}}, args={"type": ["string", "null"]}
-        )
-        count = len(_listed(value))
-        return {"type": "array", "items": reply, "minItems": count, "maxItems": count}
+        each_reply = [_inbox_reply(types) for types in inbox_types(value)]
+        count = len(each_reply)
+        return {"type": "array", "prefixItems": each_reply, "minItems": count, "maxItems": count}
     return declared
+
+
+def inbox_types(value: Any) -> list[list[str]]:
+    """For each of Agent Inbox's requests, the types of answer that it takes."""
+    return [
+        [kind for flag, kind in _INBOX_TYPES.items() if item.get("config", {}).get(f"allow_{flag}")]
+        or ["response", "ignore"]
+        for item in _listed(value or [])
+    ]
 
 
 def resume_value(
@@ -103,9 +123,9 @@ def _read(value: Any, schema: Any) -> tuple[Kind, list[Request]]:
         allowed = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}
         return Kind.BATCH, [_request(r, allowed[r["name"]]) for r in value["action_requests"]]
     if value["type"] == APPROVAL:
-        return Kind.NACE, [_request(value, DECISIONS)]
+        return Kind.NACE, [_request(value, _USUAL)]
     if value["type"] == "tool_approval":
-        return Kind.PER_CALL, [_request(value, _decision_types(schema) or DECISIONS)]
+        return Kind.PER_CALL, [_request(value, _decision_types(schema) or _USUAL)]
     if value["type"] == "mcp_elicitation" and all(request["key"] for request in value["requests"]):
         return Kind.ELICITATION, []
     return Kind.QUESTION, []
@@ -135,10 +155,12 @@ def _decision_types(schema: Any) -> list[str]:
     field = schema.get("properties", {}).get("type", {})
     own = [field["const"]] if "const" in field else field.get("enum", [])
     inner = [*schema.get("$defs", {}).values(), *schema.get("anyOf", []), *schema.get("oneOf", [])]
-    return [name for name in (*own, *_decision_types(inner)) if name in (*DECISIONS, "respond")]
+    return [name for name in (*own, *_decision_types(inner)) if name in DECISIONS]
 
 
 def _choose(request: Request, reply: Reply, refusals: tuple[str, str]) -> str:
+    if reply.response is not None:
+        return "respond"
     if reply.refusal is None:
         return "approve" if reply.args is None and "approve" in request.choices else "edit"
     for choice in refusals:
@@ -152,7 +174,9 @@ def _decision(request: Request, reply: Reply) -> dict[str, Any]:
     if choice == "edit":
         args = request.args if reply.args is None else reply.args
         return {"type": choice, "edited_action": {"name": request.name, "args": args}}
-    return {"type": choice} if choice == "approve" else {"type": choice, "message": reply.refusal}
+    if choice == "approve":
+        return {"type": choice}
+    return {"type": choice, "message": reply.response or reply.refusal}
 
 
 def _inbox_answer(request: Request, reply: Reply) -> dict[str, Any]:
@@ -160,11 +184,18 @@ def _inbox_answer(request: Request, reply: Reply) -> dict[str, Any]:
     answers: dict[str, dict[str, Any]] = {
         "approve": {"type": "accept", "args": action},
         "edit": {"type": "edit", "args": action},
-        "respond": {"type": "response", "args": reply.refusal},
+        "respond": {"type": "response", "args": reply.response or reply.refusal},
         "reject": {"type": "ignore", "args": None},
     }
     # A response comes first, since "ignore" can't carry the reason.
     return answers[_choose(request, reply, ("respond", "reject"))]
+
+
+def _inbox_reply(types: list[str]) -> dict[str, Any]:
+    schema = _object({"type": {"enum": types}}, args={})
+    schema["if"] = {"properties": {"type": {"const": "response"}}}
+    schema["then"] = {"properties": {"args": {"type": "string"}}, "required": ["args"]}
+    return schema
 
 
 def _elicitation(request: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
+from gate.interrupts import decisions_for
 from gate.ledger import Status
 from nace_review import db
 from nace_review.accounts.actor import Actor
@@ -21,8 +22,9 @@ from nace_review.runs.models import Call
 router = Router(tags=["Calls"])
 
 _COLUMNS = """
-    id::text, run_id, agent_id, tool_call_id, name, args, edited_args, secret, verdict,
-    ruling, basis, status, execution, reason, message, decided_by, decided_at, deadline, created_at
+    id::text, run_id, agent_id, tool_call_id, name, args, edited_args, returned, choices, secret,
+    verdict, ruling, basis, status, execution, reason, message, decided_by, decided_at, deadline,
+    created_at
 """
 
 
@@ -74,6 +76,8 @@ def show_call(call: Call, agent: dict[str, Any]) -> dict[str, Any]:
         "name": call.name,
         "args": call.args,
         "edited_args": call.edited_args,
+        "returned": call.returned,
+        "decisions": decisions_for(call.choices),
         "verdict": call.verdict,
         "ruling": call.ruling,
         "basis": call.basis,

@@ -33,8 +33,10 @@ class NewRun(Request):
 
 
 class NewDecision(Request):
-    type: Literal["approve", "reject", "edit"]
-    message: str | None = Field(None, description="Your reason. The model reads a rejection's.")
+    type: Literal["approve", "reject", "edit", "respond"]
+    message: str | None = Field(
+        None, description="Your response, or your reason. The model reads all but an approval's."
+    )
     args: Any = Field(
         None,
         description="For an edit: all of the arguments. Masked ones may stay masked.",
@@ -69,6 +71,13 @@ class Verdict(BaseModel):
     milliseconds: float
 
 
+class ReturnedEdit(BaseModel):
+    by: str
+    args: Any = Field(description="The edit, with secrets masked.")
+    message: str
+    faults: dict[str, str] = Field(description="What the tool refused, by dotted path.")
+
+
 class Call(BaseModel):
     id: UUID
     run: UUID
@@ -77,6 +86,8 @@ class Call(BaseModel):
     name: str
     args: Any = Field(description="As the agent asked, with secrets masked.")
     edited_args: Any = Field(description="What a reviewer changed them to, or null.")
+    returned: ReturnedEdit | None = Field(description="An edit that the tool refused, or null.")
+    decisions: list[str] = Field(description="The types of decision that it takes while pending.")
     verdict: Verdict | None
     ruling: Action
     basis: Basis
@@ -98,7 +109,7 @@ class Interrupt(BaseModel):
     response_schema: Any
     status: InterruptStatus
     error: str | None = Field(description="Why the graph did not take the previous answer.")
-    answer: Any
+    answer: Any = Field(description="While there is an `error`, the answer that was refused.")
     answered_by: str | None
     created_at: datetime
 

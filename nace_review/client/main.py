@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
 import sys
 import uuid
+from typing import Any
 
 from gate.errors import GateError
 from gate.remote.boot.nace_review_launch import UNGATED
@@ -24,6 +26,16 @@ def seconds(text: str) -> float:
 
 def call_id(text: str) -> str:
     return str(uuid.UUID(text.strip()))
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"this is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise argparse.ArgumentTypeError('give an object, such as {"amount": 5}')
+    return value
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -50,6 +62,15 @@ def _parser() -> argparse.ArgumentParser:
         deciding.add_argument("id", type=call_id, metavar="ID")
         deciding.add_argument("--reason", default="", help="kept with the decision")
         deciding.set_defaults(handle=review.decide, kind=kind)
+    editing = verbs.add_parser("edit", parents=[as_json], help="run one call with other arguments")
+    editing.add_argument("id", type=call_id, metavar="ID")
+    editing.add_argument("args", type=json_object, metavar="JSON", help="all of the arguments")
+    editing.add_argument("--reason", default="", help="the agent reads it")
+    editing.set_defaults(handle=review.decide, kind="edit")
+    responding = verbs.add_parser("respond", parents=[as_json], help="answer in the tool's place")
+    responding.add_argument("id", type=call_id, metavar="ID")
+    responding.add_argument("reason", metavar="MESSAGE", help="the agent reads it as the result")
+    responding.set_defaults(handle=review.decide, kind="respond")
 
     explaining = commands.add_parser(
         "explain", parents=[as_json], description="Show why a call got its ruling."

@@ -43,13 +43,15 @@ def list_pending(server: Server, options: Namespace) -> None:
         if len(args) > LISTED_ARGS:
             args = f"{args[:LISTED_ARGS]}… (cut: `nace-review explain` shows the rest)"
         lines += [f"{call['id']}  {call['agent']}  {call['name']} {args}", f"    {call['reason']}"]
+        lines += [f"    {label}: {text}" for label, text in _for_the_reviewer(call)]
     _show(options, {"items": calls, "next": None}, lines or ["No call is waiting."])
 
 
 def decide(server: Server, options: Namespace) -> None:
-    decision = {"type": options.kind, "message": options.reason}
+    decision = {"type": options.kind, "message": options.reason, "args": vars(options).get("args")}
     call = server.ask(f"calls/{options.id}/decision", decision, seconds=SECONDS)
-    _show(options, call, [f"{call['status'].capitalize()} {call['name']} ({call['id']})."])
+    done = "Responded to" if call["status"] == "responded" else call["status"].capitalize()
+    _show(options, call, [f"{done} {call['name']} ({call['id']})."])
 
 
 def explain(server: Server, options: Namespace) -> None:
@@ -66,12 +68,27 @@ def explain(server: Server, options: Namespace) -> None:
         *(("source", _source(source)) for source in call["sources"]),
         *(("note", note) for note in call["notes"]),
         ("status", call["status"] + (f" by {call['decided_by']}" if call["decided_by"] else "")),
-        ("their reason", call["message"]),
+        ("response" if call["status"] == "responded" else "their reason", call["message"]),
+        *_for_the_reviewer(call),
         ("edited to", call["edited_args"] is not None and _text(call["edited_args"])),
         ("waits until", call["status"] == "pending" and call["deadline"]),
         ("execution", call["execution"].replace("_", " ")),
     ]
     _show(options, call, [f"{label:<13}{text}" for label, text in rows if text])
+
+
+def _for_the_reviewer(call: Any) -> list[tuple[str, str]]:
+    """What sets a pending call apart: an edit that came back, or other decisions than usual."""
+    if call["status"] != "pending":
+        return []
+    rows = []
+    if returned := call["returned"]:
+        rows.append(("refused edit", f"{_text(returned['args'])} by {returned['by']}"))
+        rows += [("fault", f"{path}: {fault}") for path, fault in returned["faults"].items()]
+    verbs = ["deny" if word == "reject" else word for word in call["decisions"]]
+    if verbs != ["approve", "edit", "deny"]:
+        rows.append(("takes", ", ".join(verbs)))
+    return rows
 
 
 def _scores(verdict: Any, limits: dict[str, float]) -> list[tuple[str, str]]:

@@ -7,8 +7,9 @@ from functools import cached_property, partial
 from typing import Any
 
 from gate.evidence.findings import path_text
-from gate.interrupts import Kind
+from gate.interrupts import Kind, inbox_types
 from gate.messages import Message
+from gate.refusals import from_lines
 from gate.secrets import Masker
 from gate.values import clip
 from nace_review.inbox.diff import ABSENT
@@ -71,7 +72,16 @@ def prompt_of(kind: str, value: Any) -> str:
 
 
 def takes_text(interrupt: Interrupt) -> bool:
-    return not interrupt.response_schema or interrupt.kind == Kind.INBOX
+    return not interrupt.response_schema or takes_all(interrupt, "response")
+
+
+def takes_all(interrupt: Interrupt, kind: str) -> bool:
+    """Whether each of Agent Inbox's requests takes that type of answer."""
+    return interrupt.kind == Kind.INBOX and all(kind in t for t in inbox_types(interrupt.value))
+
+
+def to_all(interrupt: Interrupt, kind: str, args: str | None = None) -> list[dict[str, Any]]:
+    return [{"type": kind, "args": args} for _ in inbox_types(interrupt.value)]
 
 
 def answer_form(
@@ -83,6 +93,10 @@ def answer_form(
 ) -> SchemaForm:
     """It reads what was typed. Checking that is for the action that takes the answer."""
     schema = {"type": "string"} if takes_text(interrupt) else interrupt.response_schema
+    faults = None
+    if draft is ABSENT and data is None and interrupt.error:
+        draft = ABSENT if interrupt.answer is None else interrupt.answer
+        faults = from_lines(interrupt.error)
     return SchemaForm(
         schema,
         draft,
@@ -91,6 +105,7 @@ def answer_form(
         label="Your answer",
         caption=partial(_caption, interrupt),
         check=lambda _: None,
+        faults=faults,
     )
 
 
@@ -120,8 +135,7 @@ def _replies(answer: Any) -> list[tuple[str, dict[str, Any]]]:
 def answer_of(interrupt: Interrupt, form: SchemaForm) -> Any:
     """What the graph gets. Agent Inbox wants text wrapped, once for each of its requests."""
     if interrupt.kind == Kind.INBOX and isinstance(form.value, str):
-        count = len(interrupt.value) if isinstance(interrupt.value, list) else 1
-        return [{"type": "response", "args": form.value}] * count
+        return to_all(interrupt, "response", form.value)
     if interrupt.kind == Kind.ELICITATION and not form.raw:
         for key, reply in _replies(form.value):
             if reply.get("action") != "accept":

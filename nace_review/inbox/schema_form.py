@@ -7,7 +7,7 @@
 Render it with `{% include "parts/schema_form.html" %}`. What the person leaves alone keeps its
 value and its type exactly. With `raw=True` the form is one box of JSON. `check` replaces the
 check against the schema, and raises `Invalid`. With `resizable=True` lists of objects get buttons,
-which post a `step` for `resize`.
+which post a `step` for `resize`. `faults` are shown on a form that is not yet posted.
 """
 
 from __future__ import annotations
@@ -33,6 +33,7 @@ from gate.text import escaped
 from nace_review.errors import Invalid
 from nace_review.inbox.diff import ABSENT
 from nace_review.inbox.schema_fields import Kind, Slot
+from nace_review.inbox.text import json_text
 from nace_review.schemas import require_valid
 
 # Objects beyond these limits get one box of JSON in place of a control for each member.
@@ -69,10 +70,11 @@ class SchemaForm(forms.Form):
         prefix: str = "arg",
         check: Callable[[Any], object] | None = None,
         resizable: bool = False,
+        faults: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(data=data, label_suffix="")
         self.schema = _usable(schema)
-        self.value = value
+        self.value = self._base = value
         self.raw = raw
         self._check = check or (lambda whole: require_valid(self.schema, whole, "value"))
         self.has_fixed_lists = False  # with controls for each item, and none to add one
@@ -97,6 +99,14 @@ class SchemaForm(forms.Form):
                 )
         for item in (resize.path for resize in self._resizes.values() if not resize.adds):
             self.fields[self._names_under(item)[0]].widget.attrs["data-opens-item"] = True
+        if faults and not self.is_bound:
+            self.cleaned_data = {}  # Django's `add_error` expects it
+            self.add_problems(Invalid(faults))
+
+    @property
+    def draft(self) -> str:
+        """The value that the controls were built on, to be posted back with them."""
+        return "" if self._base is ABSENT else json_text(self._base, indent=None)
 
     def rows(self) -> Iterator[tuple[forms.BoundField, forms.BoundField | None, dict[str, Resize]]]:
         """Each control, its null checkbox if it has one, and the buttons that follow it."""

@@ -8,15 +8,18 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 from langgraph import types
+from pydantic import ValidationError
 
-from gate.binding import declares_read_only, preview, schema_of
+from gate.binding import Binding, declares_read_only, preview, schema_of
 from gate.call import Call
 from gate.gate import Gate
 from gate.interrupts import Kind, Reply, Request, answer_schema, recognise, resume_value
 from gate.ledger import CLEARED, Execution, Status
 from gate.modes import Mode
+from gate.refusals import as_lines, faults_of
 from gate.scene import Scene
-from gate.values import clip, digest, plain, reworded, same
+from gate.values import digest, plain, reworded, same
+from nace_review.agents.contents import tools_of
 from nace_review.runs.actions import pauses
 from nace_review.runs.models import Interrupt, InterruptStatus
 from nace_review.worker.book import Row
@@ -36,6 +39,14 @@ class Pauses:
         pending = (each for each in self._open.values() if each.status == InterruptStatus.PENDING)
         return any(each.kind == Kind.BREAKPOINT for each in pending)
 
+    async def check_edits(self, graph: Any) -> None:
+        """Hands back each edit that its tool refuses, while the graph still waits for it."""
+        edits = [edit for row in self._open.values() for edit in self._edits(row)]
+        tools = tools_of(graph) if edits else {}
+        for card, args in edits:
+            if (tool := tools.get(card.name)) and (faults := _faults(tool, args)):
+                await self._ledger.return_edit(Mode.ASYNC, self._ledger.entry(card), faults)
+
     def answers(self) -> dict[str, Any]:
         """All that has been decided and not yet acted on, by the id of its interrupt."""
         rows = self._ledger.book.where(execution=Execution.NOT_RUN, interrupt_id=None)
@@ -53,7 +64,7 @@ class Pauses:
             elif interrupt.status != InterruptStatus.ANSWERED:
                 continue
             elif interrupt.kind != Kind.BREAKPOINT:
-                answers[key] = interrupt.answer
+                answers |= _answer(interrupt)
             self._sent.add(key)
         return answers
 
@@ -80,6 +91,7 @@ class Pauses:
                     key=key, kind=kind, carded=bool(requests), value=value, response_schema=schema
                 )
             row = self._open[key]
+            requests = requests if row.carded else []  # as an earlier release may have stored it
             for place in range(len(self._cards(row)), len(requests)):
                 call = _call(digest(str(row.id), place), requests[place], tools)
                 call = replace(call, via=gate.askers.get(key, ""))
@@ -97,19 +109,36 @@ class Pauses:
 
     async def ask_again(self, error: BaseException) -> bool:
         """The graph refused an answer that its JSON Schema allows. False if no person gave one."""
-        refused = [row for key, row in self._open.items() if key in self._sent and not row.carded]
-        await self._close(refused)
-        for row in refused:
-            kept = {
-                name: getattr(row, name) for name in ("key", "kind", "value", "response_schema")
-            }
-            await self._add(**kept, error=clip(self._ledger.masker.text(str(error)), 2000))
-        return bool(refused)
+        sent = [row for key, row in self._open.items() if key in self._sent]
+        questions = [row for row in sent if not row.carded and row.response_schema]
+        edits = [edit for row in sent if row.kind == Kind.PER_CALL for edit in self._edits(row)]
+        if refused := [row for row in questions if _refuses(error, row)]:
+            questions, edits = refused, []
+        for card, args in edits:
+            faults = faults_of(error, args, "args")
+            await self._ledger.return_edit(Mode.ASYNC, self._ledger.entry(card), faults)
+        for row in questions:
+            faults = self._ledger.masker.text(faults_of(error, row.answer, "value"))
+            await self._ledger.keeper.do(
+                Mode.ASYNC, pauses.return_answer, self._lease, row, as_lines(faults)
+            )
+        return bool(questions or edits)
+
+    def _edits(self, interrupt: Interrupt) -> list[tuple[Row, dict[str, Any]]]:
+        """Its edited cards whose calls are yet to be made, each with what the graph is to get."""
+        _, requests = recognise(interrupt.value, interrupt.response_schema)
+        return [
+            (card, self._reply(card, request).args or {})
+            for card, request in zip(self._cards(interrupt), requests, strict=False)
+            if (card.status, card.execution, card.step) == (Status.EDITED, Execution.NOT_RUN, "")
+        ]
 
     def _cards(self, interrupt: Interrupt) -> list[Row]:
         return self._ledger.book.where(interrupt_id=interrupt.id)
 
     def _reply(self, card: Row, request: Request) -> Reply:
+        if card.status == Status.RESPONDED:
+            return Reply(response=card.message)
         if card.status in CLEARED and card.edited_args is None:
             return Reply()
         if card.status in CLEARED:
@@ -134,6 +163,45 @@ def breakpoint_at(state: types.StateSnapshot) -> types.Interrupt:
     """A static breakpoint raises nothing, so one is made up for it."""
     key = f"{Kind.BREAKPOINT}:{state.config['configurable']['checkpoint_id']}"
     return types.Interrupt({"type": str(Kind.BREAKPOINT), "next": list(state.next)}, id=key)
+
+
+def _answer(question: Interrupt) -> dict[str, Any]:
+    """An approval step that an earlier release stored as a question takes no bare text."""
+    kind, requests = recognise(question.value, question.response_schema)
+    if not requests or not isinstance(question.answer, str):
+        return {question.key: question.answer}
+    if [request.choices for request in requests] != [("respond",)]:
+        return {}  # it is raised again, and then gets its cards
+    replies = [Reply(response=question.answer)]
+    return {question.key: resume_value(kind, question.value, requests, replies)}
+
+
+def _faults(tool: BaseTool, args: dict[str, Any]) -> dict[str, str]:
+    binding = Binding.of(tool, args, "card")
+    if not (binding.unfit and binding.bound.error):
+        return {}
+    # State and store are injected later, so their absence is nobody's fault.
+    known = {*args, *schema_of(tool).get("properties", ())}
+    faults = faults_of(binding.bound.error, args, "args")
+    return {path: fault for path, fault in faults.items() if _is_about(path, known)}
+
+
+def _is_about(path: str, names: set[str]) -> bool:
+    return path == "args" or any(f"{path}.".startswith(f"args.{name}.") for name in names)
+
+
+def _refuses(error: BaseException, question: Interrupt) -> bool:
+    """Whether it is this answer that the error is about, of several that were sent together."""
+    if not isinstance(error, ValidationError):
+        return False
+    title = (question.response_schema or {}).get("title", error.title)
+    quoted = (plain(each["input"]) for each in error.errors())
+    return title == error.title and all(_holds(question.answer, part) for part in quoted)
+
+
+def _holds(whole: Any, part: Any) -> bool:
+    inner = whole.values() if isinstance(whole, dict) else whole if isinstance(whole, list) else ()
+    return same(whole, part) or any(_holds(each, part) for each in inner)
 
 
 def _decision(row: Row) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from gate.interrupts import Kind
+from gate.interrupts import DECISIONS, Kind
 from gate.text import counted, escaped
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
@@ -22,11 +22,11 @@ from nace_review.inbox.diff import ABSENT, identical
 from nace_review.inbox.queue import MAX_ROWS
 from nace_review.inbox.schema_fields import parse_json
 from nace_review.inbox.schema_form import SchemaForm
-from nace_review.inbox.text import json_text
 from nace_review.inbox.views.desk import call_for, question_for
 from nace_review.runs import access, actions
 from nace_review.runs.actions.decisions import checked_edit, what_became_of
 from nace_review.runs.masking import masker_of
+from nace_review.runs.returned import masked_return
 
 View = Callable[..., HttpResponse]
 
@@ -54,8 +54,8 @@ def _explaining(view: View) -> View:
 def decide(request: ActorRequest, call_id: UUID) -> HttpResponse:
     call = call_for(request, call_id)
     kind: Any = request.POST.get("type")
-    if kind not in ("approve", "reject", "edit"):
-        raise Invalid({"type": "Choose approve, reject or edit."})
+    if kind not in DECISIONS:
+        raise Invalid({"type": "Choose approve, reject, edit or respond."})
     args = parse_json(request.POST.get("draft", "")) if kind == "edit" else None
     decision = actions.Decision(kind, _message(request), args)
     actions.decide(call.id, decision, acting_user=request.actor)
@@ -77,7 +77,7 @@ def reject_several(request: ActorRequest) -> HttpResponse:
         try:
             actions.decide(call_id, decision, acting_user=request.actor)
             rejected += 1
-        except (Conflict, Forbidden) as error:
+        except (Conflict, Forbidden, Invalid) as error:
             refusals.append(str(error))
     left = len(ids) - rejected
     rest = [f"Left {left} as found.", *list(dict.fromkeys(refusals))[:3]] if left else []
@@ -95,12 +95,15 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
     if call.status != "pending":
         raise Conflict(what_became_of(call))
     policy = call.agent.live_policy
-    shown = masker_of(call).args(call.name, call.args)
-    draft, raw, step = _draft(request, shown)
+    masker = masker_of(call)
+    returned = masked_return(call, masker)
+    shown = masker.args(call.name, call.args)
+    draft, raw, step = _draft(request, returned["args"] if returned else shown)
     make = partial(SchemaForm, call.brief.schema, label="Arguments", resizable=True)
-    context = {"call": call, "shown": shown}
+    context = {"call": call, "shown": shown, "returned": returned}
     if request.method == "GET":
-        return _form(request, "inbox/edit.html", context, make(draft))
+        faults = returned["faults"] if returned else None
+        return _form(request, "inbox/edit.html", context, make(draft, faults=faults))
 
     def check(args: Any) -> None:
         if step == "review":
@@ -110,7 +113,7 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
 
     form = make(draft, data=request.POST, raw=raw, check=check)
     if not form.is_valid():
-        return _form(request, "inbox/edit.html", context, form, draft)
+        return _form(request, "inbox/edit.html", context, form)
     template = "inbox/edit_review.html" if step == "review" else "inbox/edit.html"
     raw = raw if step == "review" else step == "json"
     changed = form.resize(step)
@@ -129,6 +132,9 @@ def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
         actions.answer(found.id, None, acting_user=request.actor)
         return HttpResponse(status=204)
     draft, raw, step = _draft(request, ABSENT)
+    if step == "ignore":
+        actions.answer(found.id, questions.to_all(found, "ignore"), acting_user=request.actor)
+        return HttpResponse(status=204)
     context = {"interrupt": found, "takes_text": questions.takes_text(found)}
     form = questions.answer_form(found, draft, raw=raw, data=request.POST)
     valid = form.is_valid()
@@ -141,7 +147,7 @@ def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
             return HttpResponse(status=204)
         except Invalid as invalid:
             form.add_problems(invalid)
-    return _form(request, "inbox/answer.html", context, form, draft)
+    return _form(request, "inbox/answer.html", context, form)
 
 
 def _message(request: ActorRequest) -> str:
@@ -156,13 +162,7 @@ def _draft(request: ActorRequest, otherwise: Any) -> tuple[Any, bool, str]:
 
 
 def _form(
-    request: ActorRequest,
-    template: str,
-    context: dict[str, Any],
-    form: SchemaForm,
-    base: Any = None,
+    request: ActorRequest, template: str, context: dict[str, Any], form: SchemaForm
 ) -> HttpResponse:
-    base = base if form.is_bound else form.value
-    draft = "" if base is ABSENT else json_text(base, indent=None)
-    status = Invalid.status if form.errors else 200
-    return render(request, template, context | {"form": form, "draft": draft}, status=status)
+    status = Invalid.status if form.is_bound and form.errors else 200
+    return render(request, template, context | {"form": form}, status=status)

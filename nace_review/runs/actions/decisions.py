@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import UUID
 
 from django.utils import timezone
 
+from gate.interrupts import decisions_for
 from gate.ledger import Status
 from gate.policy import Policy
 from gate.secrets import count_masks, unmask
+from gate.strays import stray_keys
 from gate.values import digest, keep_unchanged, same
 from nace_review import db
 from nace_review.accounts.actor import Actor
@@ -21,19 +24,25 @@ from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
 from nace_review.fields import exact_json, storable
 from nace_review.runs import access, events
 from nace_review.runs.actions.leases import CALL_COLUMNS
-from nace_review.runs.masking import fingerprint, masker_of
+from nace_review.runs.masking import conceal_interrupt, fingerprint, masker_of, thread_masker
 from nace_review.runs.models import Call, Interrupt, RunStatus
+from nace_review.runs.returned import masked_return
 from nace_review.runs.wake import wake
-from nace_review.schemas import require_valid
+from nace_review.schemas import require_json, require_valid
 
 MAX_MESSAGE = 10_000
-_STATUS = {"approve": Status.APPROVED, "edit": Status.EDITED, "reject": Status.REJECTED}
+_STATUS = {
+    "approve": Status.APPROVED,
+    "edit": Status.EDITED,
+    "reject": Status.REJECTED,
+    "respond": Status.RESPONDED,
+}
 
 
 @dataclass(frozen=True)
 class Decision:
-    type: Literal["approve", "reject", "edit"]
-    message: str = ""  # the reviewer's reason; the model reads a rejection's and an edit's
+    type: Literal["approve", "reject", "edit", "respond"]
+    message: str = ""  # a response, or a reason; the model reads all but an approval's
     args: dict[str, Any] | None = None  # for an edit: all of them. Masked ones may stay masked.
 
 
@@ -58,13 +67,13 @@ def _answering(change: str) -> str:
 
 _DECIDE = _answering("""
     UPDATE runs_call SET status = %(status)s, decided_by = %(by)s, decided_at = now(),
-        message = %(message)s, edited_args = %(edited)s, reason = %(reason)s
+        message = %(message)s, edited_args = %(edited)s, reason = %(reason)s, returned = NULL
     WHERE id = %(id)s AND status = 'pending'
         AND (deadline <= clock_timestamp()) = (%(status)s = 'expired')
 """)
 _ANSWER = _answering("""
     UPDATE runs_interrupt SET status = 'answered', answer = %(answer)s, answered_by = %(actor)s,
-        answered_at = now()
+        answered_at = now(), error = ''
     WHERE id = %(id)s AND status = 'pending'
 """)
 _READ = f"""
@@ -88,8 +97,11 @@ def decide(call_id: UUID, decision: Decision, *, acting_user: Actor) -> Call:
         raise Conflict(what_became_of(call))
     if len(decision.message) > MAX_MESSAGE:
         raise Invalid({"message": f"Use at most {MAX_MESSAGE:,} characters."})
-    if decision.type != "reject" and call.choices and decision.type not in call.choices:
-        raise Invalid({"type": f"The agent's own approval step does not take “{decision.type}”."})
+    if decision.type not in (taken := decisions_for(call.choices)):
+        fault = f"This call does not take “{decision.type}”, only: {', '.join(taken)}."
+        raise Invalid({"type": fault})
+    if decision.type == "respond" and not decision.message.strip():
+        raise Invalid({"message": "Write the response that the agent will read."})
     status, edited = _STATUS[decision.type], None
     if decision.type == "edit":
         edited = checked_edit(call, decision.args, policy)
@@ -116,7 +128,7 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
     _require_may_answer(acting_user, facts, approving=True)
     if interrupt.status == "pending":
         # Checked first: a graph saves a malformed answer, which then breaks every later one.
-        require_valid(interrupt.response_schema or {}, value, "value")
+        value = _checked_answer(interrupt, value)
     kind = "interrupt.answered"
     change = {"id": interrupt.id, "answer": exact_json(value), "kind": kind, "in_place": False}
     logged = {"answer": fingerprint(digest(value))}
@@ -150,7 +162,8 @@ def what_became_of(call: Call) -> str:
         return f"{call.decided_by} has already {how} this call. It was then blocked. {call.reason}"
     if call.status in (Status.ALLOWED, Status.BLOCKED):
         return f"This call was {call.status}. {call.reason}"
-    return f"{call.decided_by} has already {call.status} this call."
+    done = "responded to" if call.status == Status.RESPONDED else call.status
+    return f"{call.decided_by} has already {done} this call."
 
 
 def _require_may_answer(actor: Actor, facts: Mapping[str, Any], *, approving: bool) -> None:
@@ -166,27 +179,44 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
     if not isinstance(args, dict):
         raise Invalid({"args": "An edit needs all of the arguments, as an object."})
     schema, masker = call.brief.schema, masker_of(call)
+    require_json(args, "args")
+    if returned := masked_return(call, masker):
+        args = unmask(args, returned["args"], call.returned["args"])
     args = keep_unchanged(call.args, unmask(args, masker.args(call.name, call.args), call.args))
     for name, value in args.items():
         if masker and count_masks(value) > count_masks(call.args.get(name)):
             # The tool would get the dots.
             fault = "This holds a masked secret. Leave the value as it was, or type all of it anew."
             raise Invalid({f"args.{name}": fault})
-    if "properties" in schema and not schema.get("additionalProperties"):
-        # The tool would drop it without a word, and run without what the reviewer meant.
-        for name in sorted(args.keys() - schema["properties"].keys() - call.args.keys()):
-            raise Invalid({f"args.{name}": "The tool has no such argument."})
-    try:
-        require_valid(schema, args, "args")
-    except Invalid as invalid:
-        # A default may break its own schema. Only what the reviewer changed is theirs to fix.
-        kept = [f"args.{k}." for k in args if k in call.args and same(args[k], call.args[k])]
-        faults = {k: v for k, v in invalid.fields.items() if not f"{k}.".startswith(tuple(kept))}
-        if faults:
-            raise Invalid(masker.text(faults)) from None
+    # A default may break its own schema. Only what the reviewer changed is theirs to fix.
+    kept = tuple(f"args.{k}." for k in args if k in call.args and same(args[k], call.args[k]))
+    misfits = _misfits(schema, args, "args")
+    faults = {path: fault for path, fault in misfits.items() if not f"{path}.".startswith(kept)}
+    if faults := faults | stray_keys(schema, args, "args", call.args):
+        raise Invalid(masker.text(faults))
     if reason := policy.blocking_rule(call.name, args):
         raise Invalid({"args": f"These arguments are blocked. {reason}"})
     return args
+
+
+def _checked_answer(interrupt: Interrupt, value: Any) -> Any:
+    require_json(value, "value")
+    if interrupt.error:  # the refused answer is the draft, and was shown masked
+        shown = copy(interrupt)
+        conceal_interrupt(shown, thread_masker(interrupt.run.thread_id))
+        value = unmask(value, shown.answer, interrupt.answer)
+    schema = interrupt.response_schema or {}
+    if faults := _misfits(schema, value, "value") | stray_keys(schema, value, "value"):
+        raise Invalid(faults)
+    return value
+
+
+def _misfits(schema: Any, value: Any, root: str) -> dict[str, str]:
+    try:
+        require_valid(schema, value, root)
+    except Invalid as invalid:
+        return invalid.fields
+    return {}
 
 
 def _settle(
@@ -216,7 +246,7 @@ def _settle(
     if not _apply(_DECIDE, call.run_id, actor, change, facts):
         return False
     call.status, call.decided_by, call.decided_at = status, by, timezone.now()
-    call.message, call.edited_args = message, edited
+    call.message, call.edited_args, call.returned = message, edited, None
     events.publish_call(call)
     return True
 

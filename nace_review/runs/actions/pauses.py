@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from nace_review import db
+from nace_review.fields import storable
 from nace_review.runs import events
 from nace_review.runs.actions.leases import HELD, Lease, LeaseLost
-from nace_review.runs.models import Interrupt
+from nace_review.runs.models import Interrupt, InterruptStatus
 
 
 def add_interrupt(lease: Lease, interrupt: Interrupt) -> None:
@@ -22,6 +23,25 @@ def add_interrupt(lease: Lease, interrupt: Interrupt) -> None:
         events.publish(
             "interrupt", lease.run.id, lease.run.agent_id, id=str(interrupt.id), status="pending"
         )
+
+
+def return_answer(lease: Lease, interrupt: Interrupt, error: str) -> None:
+    """The graph refused the answer, so the question waits again. The answer stays as the draft."""
+    sql = f"""
+    WITH {HELD}, returned AS (
+        UPDATE runs_interrupt SET status = 'pending', error = %(error)s, answered_by = '',
+            answered_at = NULL
+        WHERE id = %(id)s AND run_id IN (SELECT id FROM held) RETURNING id
+    )
+    INSERT INTO audit_entry (kind, actor, subject, data)
+    SELECT 'interrupt.returned', 'gate', id, '{{}}' FROM returned RETURNING id
+    """
+    if not db.query(sql, {**lease.params, "id": interrupt.id, "error": storable(error)}):
+        raise LeaseLost
+    interrupt.status = InterruptStatus.PENDING
+    events.publish(
+        "interrupt", lease.run.id, lease.run.agent_id, id=str(interrupt.id), status="pending"
+    )
 
 
 def close_interrupts(lease: Lease, interrupts: Collection[Interrupt]) -> None:
