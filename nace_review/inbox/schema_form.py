@@ -21,8 +21,6 @@ from operator import getitem
 from typing import Any
 
 from django import forms
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -41,6 +39,12 @@ MAX_DEPTH = 4
 MAX_CONTROLS = 200
 MAX_REFERENCES = 16
 REQUIRED = "This is required."
+_KEYWORD_TYPES: dict[str, Any] = {
+    "$ref": str,
+    "properties": dict,
+    "type": str | list,
+    **dict.fromkeys(("required", "enum", "anyOf", "oneOf", "allOf"), list),
+}
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class SchemaForm(forms.Form):
         faults: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(data=data, label_suffix="")
-        self.schema = _usable(schema)
+        self.schema = schema if isinstance(schema, dict) else {}
         self.value = self._base = value
         self.raw = raw
         self._check = check or (lambda whole: require_valid(self.schema, whole, "value"))
@@ -245,7 +249,7 @@ class SchemaForm(forms.Form):
 
     def _simplify(self, schema: Any) -> tuple[dict[str, Any], bool]:
         """Follow references, and take "or null" out of a union."""
-        schema, nullable = dict(schema) if isinstance(schema, dict) else {}, False
+        schema, nullable = _readable(schema), False
         for _ in range(MAX_REFERENCES):
             union = next((word for word in ("anyOf", "oneOf", "allOf") if word in schema), "")
             if "$ref" in schema:
@@ -266,7 +270,7 @@ class SchemaForm(forms.Form):
                 del schema[union]
             else:
                 break
-            schema = (inner if isinstance(inner, dict) else {}) | schema
+            schema = _readable(inner) | schema
         if isinstance(types := schema.get("type"), list):
             nullable |= "null" in types
             kept = [name for name in types if name != "null"]
@@ -274,15 +278,10 @@ class SchemaForm(forms.Form):
         return schema, nullable
 
 
-def _usable(schema: Any) -> dict[str, Any]:
-    """A missing or malformed schema constrains nothing."""
-    if not isinstance(schema, dict):
-        return {}
-    try:
-        validator_for(schema, Draft202012Validator).check_schema(schema)
-    except (SchemaError, TypeError):
-        return {}
-    return schema
+def _readable(schema: Any) -> dict[str, Any]:
+    """A keyword that is malformed, or of an old draft, is left out. The others still count."""
+    found = schema.items() if isinstance(schema, dict) else ()
+    return {key: part for key, part in found if isinstance(part, _KEYWORD_TYPES.get(key, object))}
 
 
 def _put(whole: Any, path: Path, value: Any) -> Any:

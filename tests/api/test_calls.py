@@ -157,3 +157,30 @@ def test_the_export_takes_the_historys_filters(rita):
 def test_a_token_may_have_spaces_round_it(rita):
     header = rita.client.defaults["HTTP_AUTHORIZATION"].replace(" ", "  ")
     assert rita.client.get("/api/v1/calls", headers={"Authorization": header}).status_code == 200
+
+
+def test_an_edit_that_came_back_is_shown_masked_and_either_secret_can_be_sent_again(rita):
+    edit = {"to": "bo", "pin": "new-secret-2"}
+    returned = {"by": "sam", "args": edit, "message": "", "faults": {"args": "Not new-secret-2."}}
+    for source, pin in (("returned", "new-secret-2"), ("call", "old-secret-1")):
+        args = {"to": "ann", "pin": "old-secret-1"}
+        call = hold(args=args, secret=["pay.pin"], brief={"schema": {}}, returned=returned)
+        response = rita.get(f"/calls/{call.id}")
+        assert "-secret-" not in response.text
+        shown = response.json()["returned"] if source == "returned" else response.json()
+        decision = {"type": "edit", "args": shown["args"] | {"to": "cy"}}
+        assert rita.post(f"/calls/{call.id}/decision", decision).json()["returned"] is None
+        call.refresh_from_db()
+        assert (call.edited_args, call.returned) == ({"to": "cy", "pin": pin}, None)
+
+
+def test_a_response_is_taken_only_where_the_call_lists_it(rita):
+    plain, asks = hold(), hold(choices=["respond"])
+    assert [call["decisions"] for call in rita.items("/calls")] == [
+        ["approve", "edit", "reject"],
+        ["respond"],
+    ]
+    decision = {"type": "respond", "message": " Blue. "}
+    assert rita.post(f"/calls/{plain.id}/decision", decision).status_code == 422
+    shown = rita.post(f"/calls/{asks.id}/decision", decision).json()
+    assert (shown["status"], shown["message"]) == ("responded", " Blue. ")

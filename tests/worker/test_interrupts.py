@@ -146,10 +146,15 @@ def test_an_answer_is_checked_against_the_schema_and_asked_again_if_the_graph_re
             return amount
 
     run, got = asking(world, "How much?", response_schema=Refund)
+    question = run.interrupt()
+    with pytest.raises(Invalid, match=r"value\.amont: .*Did you mean “amount”"):
+        run.answer({"amount": 2, "amont": 4})
     with pytest.raises(Invalid, match=r"value\.amount"):
         run.answer({"amount": "some"})
     run.answer({"amount": 3})
-    assert "Make it even." in run.interrupt().error
+    again = run.interrupt()
+    assert (again.id, again.answer, again.answered_by) == (question.id, {"amount": 3}, "")
+    assert again.error.startswith("value.amount: Make it even.")
     run.answer({"amount": 4})
     run.ends()
     assert got == [Refund(amount=4)]
