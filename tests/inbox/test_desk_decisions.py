@@ -194,3 +194,51 @@ def test_an_answer_that_breaks_the_schema_is_not_sent(rita):
     assert post(rita, ask(), "answer", **{"arg-value": ""}).status_code == 422
     assert post(rita, ask(), "answer", step="json", **{"arg-value": ""}).status_code == 200
     assert question.status == "pending"
+
+
+def test_an_edit_that_came_back_opens_with_its_draft_and_faults(rita):
+    edit, faults = {"to": "bo", "amount": 7}, {"args.amount": "Not <7>.", "args": "Think again."}
+    call = hold(returned={"by": "sam", "args": edit, "message": "Too low.", "faults": faults})
+    for path in ("", "edit/"):
+        form = rita.get(f"/calls/{call.id}/{path}")
+        assert (form.status_code, json.loads(draft_of(form))) == (200, edit)
+        assert 'id="id_arg-amount_error"><li>Not &lt;7&gt;.' in form.text
+        assert "Think again." in form.text
+    review = post(rita, call, "edit", draft=draft_of(form), **{"arg-amount": "8"})
+    assert "Too low.</textarea>" in review.text
+    assert post(rita, call, "decide", type="edit", draft=draft_of(review)).status_code == 204
+    assert (call.edited_args, call.returned) == ({"to": "bo", "amount": 8}, None)
+
+
+def test_an_answer_that_came_back_keeps_its_draft_and_its_secret(rita):
+    members = {"count": {"type": "integer"}, "pin": {"type": "string", "writeOnly": True}}
+    question = ask(schema={"type": "object", "properties": members})
+    question.answer, question.error = (
+        {"count": 3, "pin": "open-sesame"},
+        "value.count: Even, please.",
+    )
+    question.save()
+    card = rita.get(f"/interrupts/{question.id}/")
+    assert 'id="id_arg-count_error"><li>Even, please.' in card.text
+    assert "open-sesame" not in card.text
+    sent = post(rita, question, "answer", draft=draft_of(card), **{"arg-count": "4"})
+    assert (sent.status_code, question.error) == (204, "")
+    assert question.answer == {"count": 4, "pin": "open-sesame"}
+
+
+def test_a_card_that_takes_only_a_response_offers_nothing_else(rita):
+    call = hold(choices=["respond"])
+    card = rita.get(f"/calls/{call.id}/").text
+    assert re.findall(r'data-starts="(\w+)"', card) == ["respond"]
+    assert rita.post("/calls/reject/", {"id": call.id}).text.startswith("Rejected 0 calls.")
+    assert post(rita, call, "decide", type="respond", message="Blue.").status_code == 204
+    assert "Responded by rita." in rita.get(f"/calls/{call.id}/").text
+
+
+def test_a_notice_from_agent_inbox_can_be_ignored(rita):
+    value = [{"action_request": {"action": "FYI", "args": {}}, "config": {"allow_ignore": True}}]
+    notice = ask(value, answer_schema(Kind.INBOX, value, None), kind=Kind.INBOX)
+    card = rita.get(f"/interrupts/{notice.id}/").text
+    assert ('value="ignore"' in card, "Send answer" in card) == (True, False)
+    assert post(rita, notice, "answer", step="ignore").status_code == 204
+    assert notice.answer == [{"type": "ignore", "args": None}]

@@ -1,6 +1,7 @@
 """No decision is wasted: one that can't be used is refused at once, or comes back to its card."""
 
 from datetime import datetime
+from functools import partial
 
 import pytest
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -10,14 +11,14 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel, field_validator
 
-from gate.testing import tool_call, tool_calls
+from gate.testing import tool_calls
 from nace_review.errors import Invalid
 from nace_review.runs import actions
 from nace_review.runs.models import Call, Interrupt
 from tests.support.world import RITA, agent_graph, node_graph
 
 MODES = pytest.mark.parametrize("mode", ["batched", "per_call"])
-WORDS = "  Use the blue one.\n<b>Not</b> the red.\0 "
+WORDS = "  Use the blue one.\n<b>Not</b> the red. "
 
 
 class Item(BaseModel):
@@ -95,7 +96,7 @@ def test_a_response_stands_for_the_result_beside_other_calls(world, order, paid,
     hitl = HumanInTheLoopMiddleware(asks, interrupt_mode=mode)
     run = world.start(agent_graph([tool_calls(ASK, ORDER)], [order, ask_user], middleware=[hitl]))
     cards = {card.name: card for card in run.cards()}
-    for wrong in (run.approve, run.reject, lambda card: respond(card, " ")):
+    for wrong in (run.approve, run.reject, *(partial(respond, message=m) for m in " \0")):
         with pytest.raises(Invalid):
             wrong(cards["ask_user"])
     respond(cards["ask_user"])

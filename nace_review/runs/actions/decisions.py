@@ -102,6 +102,8 @@ def decide(call_id: UUID, decision: Decision, *, acting_user: Actor) -> Call:
         raise Invalid({"type": fault})
     if decision.type == "respond" and not decision.message.strip():
         raise Invalid({"message": "Write the response that the agent will read."})
+    if decision.type == "respond" and storable(decision.message) != decision.message:
+        raise Invalid({"message": "A response can't hold U+0000 or a lone surrogate."})
     status, edited = _STATUS[decision.type], None
     if decision.type == "edit":
         edited = checked_edit(call, decision.args, policy)
@@ -180,7 +182,7 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
         raise Invalid({"args": "An edit needs all of the arguments, as an object."})
     schema, masker = call.brief.schema, masker_of(call)
     require_json(args, "args")
-    if returned := masked_return(call, masker):
+    if call.returned and (returned := masked_return(call, masker)):
         args = unmask(args, returned["args"], call.returned["args"])
     args = keep_unchanged(call.args, unmask(args, masker.args(call.name, call.args), call.args))
     for name, value in args.items():
