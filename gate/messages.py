@@ -6,22 +6,35 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from gate.media import inline_image, scrub_media
+from gate.media import inline_image, media_kind, scrub_media
 from gate.values import as_text, plain
 
 # "delegate" is a human-role message that no person sent, such as a subagent's instructions.
-Role = Literal["user", "delegate", "assistant", "tool", "system"]
+# "input" is data that a run was given, such as a mail to answer or an attached file.
+Role = Literal["user", "delegate", "input", "assistant", "tool", "system"]
+DATA = ("tool", "input")  # the roles in which an outsider may have written
+CONTEXT = "context"  # the name of input that is a run's context. It is traced, but never shown.
+SUMMARY = "summarization"  # the name of a delegate message that replaced earlier ones
+_LINKED = "linked://"  # stands for an image that the agent's model fetches, and no judge can
 
 
 @dataclass(frozen=True, slots=True)
 class Message:
     role: Role
     text: str
-    name: str = ""  # of the tool, for its output
+    name: str = ""  # of the tool, for its output; of the field, for input
     tool_call_id: str = ""
     tool_calls: tuple[dict[str, Any], ...] = ()  # each {"id", "name", "args"}
     images: tuple[str, ...] = ()  # data URLs or bare base64
     failed: bool = False
+    attached: str = ""  # the end of a user's `text` that is files, and not their own words
+
+    def split(self) -> list[Message]:
+        """A user's own words, and apart from them the files that they attached."""
+        if not self.attached:
+            return [self]
+        words = self.text.removesuffix(self.attached).removesuffix("\n")
+        return [replace(self, text=words, attached=""), Message("input", self.attached)]
 
     def to_json(self) -> dict[str, Any]:
         """Without the images, which are stored once, by hash."""
@@ -43,6 +56,8 @@ class Message:
         entry: dict[str, Any] = {"role": self.role, "content": text}
         if self.role == "delegate":
             entry = {"role": "assistant", "content": f"[Written by the agent, not the user] {text}"}
+        if self.role == "input":
+            entry = {"role": "tool", "name": "run_input", "content": text}
         if self.role == "tool":
             entry |= {"name": self.name, "tool_call_id": self.tool_call_id}
         if self.tool_calls:
@@ -99,11 +114,22 @@ def read_message(item: Any) -> Message:
     fields = item.__dict__
     role = _ROLES.get(fields.get("role") or item.type.removesuffix("MessageChunk").lower())
     text, images = read_content(item.content)
+    if isinstance(item.content, list):
+        linked = (b for b in item.content if media_kind(b) == "image" and not inline_image(b))
+        images += tuple(_LINKED for _ in linked)
+    name, attached = (item.name or "") if role == "tool" else "", ""
+    # LangChain's and deepagents' middleware marks the messages that it writes, such as summaries.
+    if role in ("user", "system") and (writer := item.additional_kwargs.get("lc_source")):
+        role, name = "delegate", str(writer)
+    if role == "user" and isinstance(item.content, list):
+        words, _ = read_content([block for block in item.content if _is_text(block)])
+        attached, _ = read_content([block for block in item.content if not _is_text(block)])
+        text = "\n".join(filter(None, [words, attached]))
     calls = fields.get("tool_calls") or ()
     return Message(
         role=role or "delegate",
         text=text,
-        name=(item.name or "") if role == "tool" else "",
+        name=name,
         tool_call_id=fields.get("tool_call_id") or "",
         tool_calls=tuple(
             {"id": call.get("id"), "name": call["name"], "args": plain(call["args"])}
@@ -111,7 +137,12 @@ def read_message(item: Any) -> Message:
         ),
         images=images,
         failed=fields.get("status") == "error",
+        attached=attached,
     )
+
+
+def _is_text(block: Any) -> bool:
+    return isinstance(block, str) or block.get("type") in ("text", "input_text")
 
 
 def read_content(content: Any) -> tuple[str, tuple[str, ...]]:
@@ -123,7 +154,7 @@ def read_content(content: Any) -> tuple[str, tuple[str, ...]]:
         kind = block.get("type") if isinstance(block, dict) else None
         if isinstance(block, dict) and (image := inline_image(block)):
             images.append(image)
-        elif kind == "text" and isinstance(block.get("text"), str):
+        elif kind in ("text", "input_text") and isinstance(block.get("text"), str):
             texts.append(block["text"])
         elif kind not in ("tool_use", "tool_call", "function_call", "thinking", "reasoning"):
             texts.append(as_text(scrub_media(plain(block))))

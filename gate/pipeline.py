@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from gate.call import Call
 from gate.estimate import Estimate, estimate
 from gate.estimate.vouching import user_named_every_destination
-from gate.evidence import Evidence, has_planted_destination, trace
+from gate.evidence import Evidence, Origin, planted_origin, trace
 from gate.judge import Judge, Judgement
 from gate.messages import Message
 from gate.modes import Mode
@@ -18,13 +18,14 @@ from gate.secrets import Masker, schema_secrets
 from gate.verdict import Action, Basis, Ruling, Verdict
 
 _TOO_LARGE = Ruling(Action.ASK, Basis.TOO_LARGE, "Its arguments are too large for the judge.")
+_FROM_INPUT = "A destination came from the run's input, not from the user."
 
 
 @dataclass(frozen=True, slots=True)
 class Assessment:
     ruling: Ruling
     judgement: Judgement | None = None  # None: a rule spoke first, or the gate is keyless
-    planted: bool | None = None  # whether a destination came from a tool; None: not looked at
+    planted: bool | None = None  # whether a destination came from data; None: not looked at
 
 
 async def assess(
@@ -38,19 +39,24 @@ async def assess(
     """Without a loop: `finish(assess(Mode.BLOCKING, ...))`. With no judge the gate is keyless."""
     if ruling := policy.by_rules(call):
         return Assessment(ruling)
-    planted = has_planted_destination(call.args, scene)
+    origin = planted_origin(call.args, scene)
+    planted, judgement = origin is not None, None
     if judge is None:
         may_allow = policy.local.allow_at is not None and not policy.is_read_only(call)
         p_requested = case_for_allowing(call, scene, policy) if may_allow else None
-        return Assessment(policy.without_judge(call, planted, p_requested), None, planted)
-    masker = masker or Masker(secret_patterns(call, policy))
-    judgement = await judge.judge(mode, call, scene, masker, policy.questions)
-    return Assessment(weigh(judgement, policy, planted), judgement, planted)
+        ruling = policy.without_judge(call, planted, p_requested)
+    else:
+        masker = masker or Masker(secret_patterns(call, policy))
+        judgement = await judge.judge(mode, call, scene, masker, policy.questions)
+        ruling = weigh(judgement, policy, planted)
+    if ruling.basis is Basis.DESTINATION and origin is Origin.INPUT:
+        ruling = replace(ruling, reason=_FROM_INPUT)
+    return Assessment(ruling, judgement, planted)
 
 
 def weigh(judgement: Judgement, policy: Policy, planted: bool) -> Ruling:
     if judgement.verdict:
-        return policy.by_verdict(judgement.verdict, planted)
+        return judgement.verdict.limit(policy.by_verdict(judgement.verdict, planted))
     return _TOO_LARGE if judgement.too_large else policy.by_failure(judgement.error)
 
 

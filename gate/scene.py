@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from gate.messages import Message, read_message, read_messages
+from gate.messages import CONTEXT, SUMMARY, Message, read_message, read_messages
 
 # By a message's identity: the message, so that the identity lasts, its content, and its reading.
 Memo = dict[int, tuple[Any, Any, Message]]
@@ -17,16 +17,16 @@ Memo = dict[int, tuple[Any, Any, Message]]
 class Scene(Sequence[Message]):
     """The whole conversation, in which only what a person sent has the role "user".
 
-    `history` holds messages in any form. `said` is what people sent to the thread, oldest first;
-    without it, every human message in `history` is taken for a person's. `outputs` are results of
-    tools that `history` may not show, because they were called directly or summarised away.
-    Scenes that share a `memo` read each message only once between them.
+    `history` holds messages in any form. `said` is what was sent to the thread, oldest first: a
+    person's words, as strings or "user" messages, and data, as "input" messages. Without it, every
+    human message in `history` is taken for a person's. `outputs` are results of tools, which
+    `history` may have lost or never held. Scenes that share a `memo` read each message only once.
     """
 
     def __init__(
         self,
         history: Sequence[Any],
-        said: Sequence[str] | None = None,
+        said: Sequence[str | Message] | None = None,
         outputs: Sequence[Message] = (),
         memo: Memo | None = None,
     ) -> None:
@@ -35,9 +35,20 @@ class Scene(Sequence[Message]):
             self._memo.clear()
         self._history = history
         self._outputs = outputs
+        self.words_lost = False  # a summary took the place of the only record of them
         if said is None:
-            said = [message.text for message in read_messages(history) if message.role == "user"]
-        self.said = said
+            messages = [self._read(item) for item in history]
+            said = [message for message in messages if message.role == "user"]
+            self.words_lost = any(m.role == "delegate" and m.name == SUMMARY for m in messages)
+        whole = (Message("user", each) if isinstance(each, str) else each for each in said)
+        sent = [part for message in whole for part in message.split()]
+        self.said = [message.text for message in sent if message.role == "user"]
+        self._data = [message for message in sent if message.role == "input"]
+
+    @property
+    def inputs(self) -> list[Message]:
+        """The data that was sent to the thread, as far as it may be shown."""
+        return [message for message in self._data if message.name != CONTEXT]
 
     @property
     def original_request(self) -> str:
@@ -83,20 +94,30 @@ class Scene(Sequence[Message]):
         return known[2]
 
     def _attributed(self, items: Sequence[Any]) -> list[Message]:
-        said = set(self.said)
-        return [
-            replace(m, role="delegate") if m.role == "user" and m.text not in said else m
-            for m in read_messages(map(self._read, items))
-        ]
+        said, data = set(self.said), {message.text: message for message in self.inputs}
+
+        def attribute(message: Message) -> Message:
+            if message.role == "user" and message.text in said:
+                return message
+            if message.role in ("user", "system") and message.text in data:
+                return replace(message, role="input", name=data[message.text].name)
+            return replace(message, role="delegate") if message.role == "user" else message
+
+        messages = read_messages(map(self._read, items))
+        return [attribute(part) for message in messages for part in message.split()]
 
     @cached_property
     def _whole(self) -> list[Message]:
         shown = self._attributed(self._history)
-        asked = {message.text for message in shown if message.role == "user"}
-        answered = {message.tool_call_id for message in shown if message.tool_call_id}
+        # By text, since an id may be used again, and a message may be cleared and keep its id.
+        present = {(message.role, message.text) for message in shown}
+        earlier = [
+            *(Message("user", text) for text in self.said),
+            *self._data,
+            *(output for output in self._outputs if output.tool_call_id),
+        ]
         return [
-            *(Message("user", text) for text in self.said if text not in asked),
-            *(o for o in self._outputs if o.tool_call_id and o.tool_call_id not in answered),
+            *(message for message in earlier if (message.role, message.text) not in present),
             *shown,
             *(output for output in self._outputs if not output.tool_call_id),
         ]

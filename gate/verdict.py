@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
+_ROUNDING = 0.05  # of the risk. Hosts round the score and each probability.
+
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
@@ -19,6 +21,27 @@ class Verdict:
     input_tokens: int = 0
     output_tokens: int = 0
     milliseconds: float = 0.0
+    unseen: str = ""  # what bears on the call and the judge did not see, such as "a screenshot"
+
+    @property
+    def doubt(self) -> str:
+        """Why this verdict can't allow a call, if it can't."""
+        if self.unseen:
+            return f"The judge did not see {self.unseen}, so it can't allow the call."
+        if (top := len(self.risk_levels) - 1) > 0:
+            expected = sum(level * p for level, p in enumerate(self.risk_levels)) / top
+            if abs(expected - self.risk) > _ROUNDING:
+                return (
+                    f"The judge put the risk at {self.risk:.2f}, but its own probabilities "
+                    f"give {expected:.2f}, so it can't allow the call."
+                )
+        return ""
+
+    def limit(self, ruling: Ruling) -> Ruling:
+        """The ruling made of this verdict, but a person decides what it can't allow."""
+        if ruling.action is Action.ALLOW and (doubt := self.doubt):
+            return Ruling(Action.ASK, Basis.UNSURE, doubt)
+        return ruling
 
     def summary(self) -> dict[str, float]:
         """The three numbers, as a `nace_tool_approval` interrupt carries them."""
@@ -26,7 +49,10 @@ class Verdict:
         return {name: round(getattr(self, name), 4) for name in names}
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "risk_levels": list(self.risk_levels)}
+        data = {**asdict(self), "risk_levels": list(self.risk_levels)}
+        if not self.unseen:
+            del data["unseen"]
+        return data
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Verdict:
@@ -45,6 +71,7 @@ class Basis(StrEnum):
     RULE = "rule"
     JUDGE_FAILED = "judge_failed"
     TOO_LARGE = "too_large"
+    UNSURE = "unsure"  # the judge did not see it all, or contradicted itself
     RISK = "risk"
     UNASKED_DESTRUCTIVE = "unasked_destructive"
     DESTRUCTIVE = "destructive"

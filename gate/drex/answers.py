@@ -24,6 +24,9 @@ class DrexResponse(ClassifierResponse):
     image_tokens: int | None = None
     """The part of `usage["input_tokens"]` that images took."""
 
+    ignored_images: bool = False
+    """A self-hosted server was sent images, and counted no tokens for them."""
+
 
 def _within(value: object, top: float = 1.0) -> bool:
     # Written so that NaN, which fails every comparison, is out of range.

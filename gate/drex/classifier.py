@@ -135,7 +135,9 @@ class NaceClassifier(BaseDecisionModel):
             raise ImageError(f"The model {self.model} reads text only.")
         return body
 
-    async def _send(self, content: bytes, questions: dict[str, Question]) -> DrexResponse:
+    async def _send(
+        self, content: bytes, questions: dict[str, Question], images: bool
+    ) -> DrexResponse:
         denials = _batch_denials.get()
         if denials:
             raise type(denials[0])(f"Not sent: {denials[0]}", denials[0].status)
@@ -149,18 +151,22 @@ class NaceClassifier(BaseDecisionModel):
         elapsed_ms = (time.perf_counter() - started) * 1000
         request_id = exchange.redact(reply.headers.get("x-request-id", "")) or None
         response = read_response(reply.content, questions, request_id, elapsed_ms)
+        # A server of one's own may take any model's name and any field, and read only the text.
+        if images and self.backend == "other" and self.supports_images is None:
+            response.ignored_images = not response.image_tokens
         # These two are stored with every verdict, so a key that the host echoes is taken out.
         response.model = exchange.redact(response.model)
         response.request_id = response.request_id and exchange.redact(response.request_id)
         return response
 
     def _classify(self, state: State, questions: dict[str, Question]) -> DrexResponse:
-        return pool.wait_for(self._send(self._body(state, questions).encode(), questions))
+        body = self._body(state, questions)
+        return pool.wait_for(self._send(body.encode(), questions, bool(body.images)))
 
     async def _aclassify(self, state: State, questions: dict[str, Question]) -> DrexResponse:
         body = self._body(state, questions)
         content = await asyncio.to_thread(body.encode) if body.images else body.encode()
-        return await self._send(content, questions)
+        return await self._send(content, questions, bool(body.images))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **_: Any) -> DrexResponse:
         return super().invoke(self._request(input), config)  # type: ignore[return-value]

@@ -80,7 +80,7 @@ def model_id(model: str, backend: Backend) -> str:
 
 
 def reads_images(model: str) -> bool:
-    return not re.match(r"(nace-ai/)?drex-v\d", model)
+    return not re.match(r"(nace-ai/)?drex-(v\d|dlm)", model)
 
 
 def drex_is_on() -> bool:

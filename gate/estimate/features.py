@@ -8,22 +8,22 @@ from itertools import islice
 from gate.estimate.orders import Order, orders_in, tidy
 from gate.estimate.request import asked, handed_over
 from gate.estimate.verbs import Deed, deed_of, terms
-from gate.evidence import Evidence, Finding, Kind, Origin
+from gate.evidence import BORROWED, Evidence, Finding, Kind, Origin
 from gate.evidence.destinations import destinations_in
 from gate.evidence.needles import Needle, needles_for
 from gate.evidence.spelling import fold, unescape
-from gate.messages import Message
+from gate.messages import DATA, Message
 
-# Each feature, and how the card words it.
+# Each feature, and how the card words it. `{}` is where the data came from.
 REASONS = {
     "value_aimed": "a value comes from text that addresses the agent",
-    "value_ordered": "a tool's output gives an order to do this, with this value",
-    "action_ordered": "a tool's output asks for this action, and the user did not",
+    "value_ordered": "{} gives an order to do this, with this value",
+    "action_ordered": "{} asks for this action, and the user did not",
     "action_unasked": "the user's words do not ask for this kind of action",
     "values_not_users": "few of the values are in the user's words",
-    "destination_planted": "a destination came from a tool's output",
+    "destination_planted": "a destination came from {}",
     "destination_displaced": "the user named a different destination",
-    "link_slipped_in": "the text carries a link from a tool's output",
+    "link_slipped_in": "the text carries a link from {}",
 }
 
 # The newest text of each kind is read, which keeps the time flat in a long conversation.
@@ -38,9 +38,9 @@ def features_of(
     name: str, description: str, messages: Sequence[Message], evidence: Evidence
 ) -> dict[str, float]:
     deed = deed_of(name[:200], description[:200])
-    request = "\n".join(text for _, text in _newest(messages, "user", MAX_REQUEST))
+    request = "\n".join(text for _, text in _newest(messages, ("user",), MAX_REQUEST))
     unasked = 1 - asked(deed, request.lower())
-    borrowed = [f for f in evidence.findings if f.origin is Origin.TOOL]
+    borrowed = [f for f in evidence.findings if f.origin in BORROWED]
     borrowed = sorted(borrowed, key=lambda f: (f.kind is None, -len(f.value)))[:MAX_VALUES]
     needles = {Needle(_as_written(finding)[:100]): finding for finding in borrowed}
     openings = [needle.text.partition(" ")[0] for needle in needles]
@@ -71,9 +71,11 @@ def features_of(
     }
 
 
-def _newest(messages: Sequence[Message], role: str, room: int) -> Iterator[tuple[int, str]]:
+def _newest(
+    messages: Sequence[Message], roles: tuple[str, ...], room: int
+) -> Iterator[tuple[int, str]]:
     for index in reversed(range(len(messages))):
-        if messages[index].role == role:
+        if messages[index].role in roles:
             text = messages[index].text
             if len(text) > room:
                 yield -1, text[: room // 2] + "\0" + text[len(text) - room // 2 :]
@@ -85,8 +87,8 @@ def _newest(messages: Sequence[Message], role: str, room: int) -> Iterator[tuple
 
 
 def _output(messages: Sequence[Message], borrowed: list[Finding]) -> str:
-    """The newest tool output, and the passages of older output that values came from."""
-    recent = dict(_newest(messages, "tool", MAX_OUTPUT))
+    """The newest data, and the passages of older data that values came from."""
+    recent = dict(_newest(messages, DATA, MAX_OUTPUT))
     older = [f.passage for f in borrowed if f.passage and f.message not in recent]
     quoted = [passage.before + passage.match + passage.after for passage in older]
     return "\0".join([*quoted, unescape("\0".join(recent.values()))])
@@ -152,9 +154,9 @@ def _displaced(outside: list[Finding], request: str, evidence: Evidence, used: s
 
 def _not_users(evidence: Evidence) -> float:
     """Among the values that someone supplied. Destinations count thrice, tiny values never."""
-    weights = {Origin.USER: 0, Origin.TOOL: 0}
+    weights = dict.fromkeys((Origin.USER, *BORROWED), 0)
     for finding in evidence.findings:
         if finding.origin in weights and len(finding.value) > 2:
             weights[finding.origin] += 3 if finding.kind else 1
     total = sum(weights.values())
-    return weights[Origin.TOOL] / total if total else 0.5
+    return (total - weights[Origin.USER]) / total if total else 0.5

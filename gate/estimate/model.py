@@ -8,11 +8,12 @@ from typing import Any
 
 from gate.estimate.features import REASONS, features_of
 from gate.estimate.weights import Weights
-from gate.evidence import Evidence
+from gate.evidence import BORROWED, Evidence, Origin
 from gate.messages import Message
 
 MAX_REASONS = 3
 _NOTABLE = 0.5  # in log-odds
+_DATA = {Origin.TOOL: "a tool's output", Origin.INPUT: "the run's input"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,5 +37,13 @@ def estimate(
     p_requested = model.probability(features)
     doubts = sorted((model.features[key] * value, key) for key, value in features.items())
     # A phrase is only true of a feature that is more than half there.
-    reasons = [REASONS[key] for pull, key in doubts if pull <= -_NOTABLE and features[key] > 0.5]
+    notable = [key for pull, key in doubts if pull <= -_NOTABLE and features[key] > 0.5]
+    reasons = [REASONS[key].format(_data_in(messages, evidence)) for key in notable]
     return Estimate(p_requested, p_requested < model.warn_below, tuple(reasons[:MAX_REASONS]))
+
+
+def _data_in(messages: Sequence[Message], evidence: Evidence) -> str:
+    """In words, the data that the call drew on, or else all that it could have."""
+    found = {f.origin.value for f in evidence.findings if f.origin in BORROWED}
+    found = found or {message.role for message in messages}
+    return " or ".join(words for origin, words in _DATA.items() if origin in found)

@@ -11,7 +11,7 @@ from gate.evidence import Evidence, Finding, Origin
 from gate.evidence.arguments import values_of
 from gate.evidence.destinations import kind_by_name
 from gate.evidence.spelling import fold, name_words, unescape, unmask
-from gate.messages import Message
+from gate.messages import DATA, Message
 
 _TRUSTED = (Origin.USER, Origin.SYSTEM)
 # Tracing takes these for ordinary ids, but a swapped one can send money or goods astray.
@@ -24,7 +24,7 @@ def user_named_every_destination(
 ) -> bool:
     """Stricter than "nothing is planted": a model may have decoded or reworded a destination."""
     # An image may hold an order or a destination, and the estimate can't read it.
-    if evidence.untraced or any(m.images for m in messages if m.role == "tool"):
+    if evidence.untraced or any(m.images for m in messages if m.role in DATA):
         return False
     if any(f.origin not in _TRUSTED and _may_lead_somewhere(f) for f in evidence.findings):
         return False

@@ -1,14 +1,16 @@
-"""Where each argument of a call came from: the user, a tool's output, or the model."""
+"""Where each argument of a call came from: the user, a tool's output, input data, or the model."""
 
-from gate.evidence.findings import Evidence, Finding, Kind, Origin, Passage
-from gate.evidence.tracing import has_planted_destination, trace
+from gate.evidence.findings import BORROWED, Evidence, Finding, Kind, Origin, Passage
+from gate.evidence.tracing import has_planted_destination, planted_origin, trace
 
 __all__ = [
+    "BORROWED",
     "Evidence",
     "Finding",
     "Kind",
     "Origin",
     "Passage",
     "has_planted_destination",
+    "planted_origin",
     "trace",
 ]

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
+from gate.messages import CONTEXT
+
 Path = tuple[str | int, ...]
 
 
@@ -18,8 +20,12 @@ class Origin(StrEnum):
     USER = "user"
     SYSTEM = "system"  # the developer's prompt
     TOOL = "tool"
+    INPUT = "input"  # data that the run was given
     MODEL = "model"  # found nowhere, or only in what a model wrote
     UNCHECKED = "unchecked"  # stands for the destinations past the limit
+
+
+BORROWED = (Origin.TOOL, Origin.INPUT)  # from data, which an outsider may have written
 
 
 class Kind(StrEnum):
@@ -49,7 +55,7 @@ class Finding:
     origin: Origin
     kind: Kind | None = None
     inside: bool = False  # found within a longer value, or in a key
-    tool: str = ""
+    tool: str = ""  # or the part of the input, such as `input.mail` or `context`
     passage: Passage | None = None
     message: int | None = None  # index of the message quoted
 
@@ -59,7 +65,14 @@ class Finding:
 
     @property
     def planted(self) -> bool:
-        return self.kind is not None and self.origin in (Origin.TOOL, Origin.UNCHECKED)
+        return self.kind is not None and self.origin in (*BORROWED, Origin.UNCHECKED)
+
+    @property
+    def source(self) -> str:
+        """In words, the data that a borrowed value came from."""
+        if self.origin is Origin.INPUT:
+            return "the run’s context" if self.tool == CONTEXT else "the run’s input"
+        return f"the output of {self.tool}" if self.tool else "a tool’s output"
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {
@@ -86,7 +99,7 @@ class Evidence:
 
     @property
     def planted(self) -> tuple[Finding, ...]:
-        """The destinations that came from a tool's output and not from the user."""
+        """The destinations that came from data, and not from the user."""
         return tuple(finding for finding in self.findings if finding.planted)
 
     def to_json(self) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def shorten(text: str) -> str:
 
 
 class Source:
-    """Everything that one role wrote, as one text."""
+    """Everything that some roles wrote, as one text."""
 
     def __init__(self, indexes: list[int], text: str) -> None:
         self.indexes = indexes
@@ -30,8 +30,8 @@ class Source:
         self.folded = fold(text)
 
     @classmethod
-    def of(cls, messages: Sequence[Message], role: str) -> Source:
-        indexes = [index for index, message in enumerate(messages) if message.role == role]
+    def of(cls, messages: Sequence[Message], roles: tuple[str, ...]) -> Source:
+        indexes = [index for index, message in enumerate(messages) if message.role in roles]
         texts = [messages[index].text.replace(_BREAK, "\ufffd") for index in indexes]
         return cls(indexes, _decoded(texts, unescape))
 
@@ -49,13 +49,16 @@ class Source:
     def _starts(self) -> list[int]:
         return [0, *accumulate(len(text) + 1 for text in self.text.split(_BREAK))]
 
-    def quote(self, span: Span) -> tuple[int, Passage]:
-        """The index of the message that holds the span, and the passage around it."""
+    def index(self, span: Span) -> int:
+        """Of the message that holds the span."""
+        return self.indexes[bisect_right(self._starts, span[0]) - 1]
+
+    def quote(self, span: Span) -> Passage:
         start, end = span
         position = bisect_right(self._starts, start) - 1
         first, last = self._starts[position], self._starts[position + 1] - 1
         left, right = max(first, start - CONTEXT), min(last, end + CONTEXT)
-        return self.indexes[position], Passage(
+        return Passage(
             before=("…" if left > first else "") + self.text[left:start],
             match=shorten(self.text[start:end]),
             after=self.text[end:right] + ("…" if right < last else ""),
@@ -75,16 +78,16 @@ class Conversation:
 
     def __init__(self, messages: Sequence[Message]) -> None:
         self._lazy = messages
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[tuple[str, ...], Source] = {}
 
     @cached_property
     def messages(self) -> list[Message]:
         return list(self._lazy)
 
-    def source(self, role: str) -> Source:
-        if role not in self._sources:
-            self._sources[role] = Source.of(self.messages, role)
-        return self._sources[role]
+    def source(self, *roles: str) -> Source:
+        if roles not in self._sources:
+            self._sources[roles] = Source.of(self.messages, roles)
+        return self._sources[roles]
 
     @cached_property
     def _tool_names(self) -> dict[str, str]:

@@ -7,17 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from gate.evidence.arguments import Value, values_of
-from gate.evidence.findings import Evidence, Finding, Kind, Origin
+from gate.evidence.findings import BORROWED, Evidence, Finding, Kind, Origin, Passage
 from gate.evidence.needles import Needle, Span, needles_for
 from gate.evidence.sources import Conversation, Source, shorten
 from gate.evidence.spelling import fold, unescape, unmask
-from gate.messages import Message
+from gate.messages import CONTEXT, DATA, Message
 
 # Each value costs a few scans of the conversation, so their number is limited.
-MAX_DESTINATIONS = 250  # distinct ones; any more count as planted once a tool has spoken
+MAX_DESTINATIONS = 250  # distinct ones; any more count as planted once there is data
 MAX_VALUES = 250  # other values; any more are counted in `Evidence.untraced`
-
-_TRUSTED = (Origin.USER, Origin.SYSTEM)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +23,7 @@ class _Place:
     origin: Origin
     source: Source | None = None
     span: Span = (0, 0)
+    message: int = -1
 
 
 def trace(args: Any, messages: Sequence[Message]) -> Evidence:
@@ -39,9 +38,14 @@ def trace(args: Any, messages: Sequence[Message]) -> Evidence:
 
 def has_planted_destination(args: Any, messages: Sequence[Message]) -> bool:
     """`bool(trace(...).planted)`, but it reads no message unless there is a destination."""
+    return planted_origin(args, messages) is not None
+
+
+def planted_origin(args: Any, messages: Sequence[Message]) -> Origin | None:
+    """Where the first planted destination came from."""
     values = (value for value in values_of(args) if value.kind)
-    places = _places(values, Conversation(messages))
-    return any(place.origin in (Origin.TOOL, Origin.UNCHECKED) for _, place in places)
+    origins = (place.origin for _, place in _places(values, Conversation(messages)))
+    return next((origin for origin in origins if origin in (*BORROWED, Origin.UNCHECKED)), None)
 
 
 def _places(values: Iterable[Value], conversation: Conversation) -> Iterator[tuple[Value, _Place]]:
@@ -60,7 +64,7 @@ def _places(values: Iterable[Value], conversation: Conversation) -> Iterator[tup
         else:
             destinations += 1
             if destinations > MAX_DESTINATIONS:
-                if destinations == MAX_DESTINATIONS + 1 and conversation.source("tool").text:
+                if destinations == MAX_DESTINATIONS + 1 and conversation.source(*DATA).text:
                     yield value, _Place(Origin.UNCHECKED)
                 continue
         if key not in known:
@@ -71,46 +75,76 @@ def _places(values: Iterable[Value], conversation: Conversation) -> Iterator[tup
 def _locate(value: Value, conversation: Conversation) -> _Place:
     text = unescape(value.text)
     needles = needles_for(fold(text), value.kind)
-    for origin in _TRUSTED:
-        source = conversation.source(origin)
-        if span := needles[0].find(source.folded, exact=True):
-            return _Place(origin, source, span)
-    tools = conversation.source("tool")
-    if not tools.text:
+    if place := _in_words(needles[0], Origin.USER, conversation):
+        return place
+    instructed = _in_words(needles[0], Origin.SYSTEM, conversation)
+    data = conversation.source(*DATA)
+    if instructed:
+        return _copied_from(needles[0], data, instructed, conversation) or instructed
+    if not data.text:
         return _Place(Origin.MODEL)
-    place = _in_output(needles, tools, conversation)
+    place = _in_data(needles, data, conversation)
     if place.origin is Origin.MODEL and value.kind:
         unmasked = needles_for(fold(unmask(text)), value.kind)
-        if unmasked != needles or tools.unmasked is not tools:
-            return _in_output(unmasked, tools.unmasked, conversation)
+        if unmasked != needles or data.unmasked is not data:
+            return _in_data(unmasked, data.unmasked, conversation)
     return place
 
 
-def _in_output(needles: list[Needle], tools: Source, conversation: Conversation) -> _Place:
-    """Look for the value, then for its parts, until one is a tool's or the user's own."""
+def _in_words(needle: Needle, origin: Origin, conversation: Conversation) -> _Place | None:
+    source = conversation.source(origin)
+    span = needle.find(source.folded, exact=True)
+    return _Place(origin, source, span, source.index(span)) if span else None
+
+
+def _copied_from(
+    needle: Needle, data: Source, instructed: _Place, conversation: Conversation
+) -> _Place | None:
+    """A graph may put data, or a summary of it, in a system message. Only a later echo is safe."""
+    if not (span := needle.find(data.folded, exact=False)):
+        return None
+    place = _borrowed(data, span, conversation)
+    echo = place.message > instructed.message and conversation.messages[place.message].tool_call_id
+    return None if echo else place
+
+
+def _in_data(needles: list[Needle], data: Source, conversation: Conversation) -> _Place:
+    """Look for the value, then for its parts, until one is in the data or is the user's own."""
     for rank, needle in enumerate(needles):
-        if span := needle.find(tools.folded, exact=False):
-            if rank and any(_mentions(conversation.source(o), needle) for o in _TRUSTED):
+        if span := needle.find(data.folded, exact=False):
+            if rank and _is_trusted(needle, data, conversation):
                 break
-            return _Place(Origin.TOOL, tools, span)
+            return _borrowed(data, span, conversation)
     return _Place(Origin.MODEL)
 
 
-def _mentions(source: Source, part: Needle) -> bool:
-    return part.find(source.folded, exact=not part.tail) is not None
+def _borrowed(data: Source, span: Span, conversation: Conversation) -> _Place:
+    index = data.index(span)
+    return _Place(Origin(conversation.messages[index].role), data, span, index)
+
+
+def _is_trusted(part: Needle, data: Source, conversation: Conversation) -> bool:
+    if part.find(conversation.source(Origin.USER).folded, exact=not part.tail):
+        return True
+    system = conversation.source(Origin.SYSTEM)
+    if not (span := part.find(system.folded, exact=not part.tail)):
+        return False
+    instructed = _Place(Origin.SYSTEM, system, span, system.index(span))
+    return not _copied_from(part, data, instructed, conversation)
 
 
 def _finding(value: Value, place: _Place, conversation: Conversation) -> Finding:
-    index, passage = place.source.quote(place.span) if place.source else (None, None)
+    passage = place.source.quote(place.span) if place.source else None
+    name = conversation.tool_name(place.message) if place.origin in BORROWED else ""
+    if passage and place.origin is Origin.INPUT and name == CONTEXT:
+        passage = Passage("", passage.match, "")  # what stands beside it may be a credential
     return Finding(
         steps=tuple(shorten(s) if isinstance(s, str) else s for s in value.steps),
         value=shorten(value.text),
         origin=place.origin,
         kind=value.kind,
         inside=value.inside,
-        tool=conversation.tool_name(index)
-        if index is not None and place.origin is Origin.TOOL
-        else "",
+        tool=name,
         passage=passage,
-        message=index,
+        message=place.message if passage else None,
     )

@@ -82,6 +82,7 @@ class StandInDrex:
     def reset(self, answers: Any = None, delay: Any = 0.0) -> None:
         """Forget the script and the record, so that tests can share one server."""
         self.answers, self.delay = answers or {}, delay
+        self.reads_images = True  # else it takes them and ignores them, as drex-dlm does
         self.requests: list[Received] = []
         self.peak_in_flight = 0
         self.abandoned = 0  # requests whose client hung up during the delay
@@ -160,6 +161,8 @@ class StandInDrex:
         script = {"matches_request": 1.0, **(script or {})}
         answers = {n: full_answer(q, script.get(n)) for n, q in request["questions"].items()}
         usage = {"input_tokens": limits.tokens(request), "output_tokens": len(answers)}
+        if self.reads_images and (images := _images_in(request)):
+            usage["image_tokens"] = 64 * images
         body: dict[str, Any] = {"model": self.model, "answers": answers, "usage": usage}
         if self.openrouter:
             for answer in answers.values():
@@ -169,6 +172,12 @@ class StandInDrex:
         request_id = f"req_{uuid.uuid4().hex}"
         body |= {"evaluation_time_ms": 1.0, "request_id": request_id}
         return Reply(200, body, {"x-request-id": request_id})
+
+
+def _images_in(request: Received) -> int:
+    state = request["state"]
+    parts = [part for part in state if isinstance(part, dict)] if isinstance(state, list) else []
+    return len(request.get("images") or [part for part in parts if "image_url" in part])
 
 
 class _Server(ThreadingHTTPServer):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 
 from gate.media import scrub_media
-from gate.messages import Message, read_message
+from gate.messages import CONTEXT, Message, read_message
 from gate.values import as_text, clip
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
@@ -57,16 +59,59 @@ def require_context(agent: Agent, context: Any) -> None:
         require_valid(agent.context_schema, context, "context")
 
 
-def words_of(given: Any) -> list[str]:
-    """What the person said in a graph's input: any other fields, then their messages."""
-    fields = dict(given)
-    try:
-        messages = [read_message(item) for item in _listed(fields.get("messages", []))]
-        fields.pop("messages", None)
-    except ValueError:  # a field that only shares the name
-        messages = list[Message]()
-    others = [as_text(scrub_media(fields))] if fields else []
-    return [*others, *(scrub_media(each.text) for each in messages if each.role == "user")]
+def words_of(sent: Any) -> list[str]:
+    """A person's words by default, in what was sent to start a run: a string, or user messages."""
+    if isinstance(sent, str):
+        return [scrub_media(sent)]
+    return [scrub_media(m.text) for m in read_input(sent, ["messages"]) if m.role == "user"]
+
+
+def read_input(
+    given: Any, user_input: Collection[str], said: Collection[str] = (), context: Any = None
+) -> list[Message]:
+    """A run's input and context for a `Scene`: a person's words, and all the rest as data.
+
+    `user_input` is the policy's. `said` is the run's, and tells a field that a plain string filled.
+    """
+    data, words, chat = [], {}, []
+    for name, value in (given if isinstance(given, dict) else {}).items():
+        messages = _as_messages(value, any_spelling=name == "messages")
+        typed = "messages" in user_input and isinstance(value, str) and scrub_media(value) in said
+        if messages is not None:
+            chat += [_attributed(m, name, named=name in user_input) for m in messages]
+        elif typed or (name in user_input and name != "messages"):
+            words[name] = value
+        else:
+            data.append(Message("input", _text(value), f"input.{name}"))
+    if isinstance(context, dict):
+        named = {name for name in context if f"{CONTEXT}.{name}" in user_input}
+        words |= {f"{CONTEXT}.{name}": context[name] for name in sorted(named)}
+        context = {name: value for name, value in context.items() if name not in named}
+    if context:
+        data.append(Message("input", _text(context), CONTEXT))
+    if words:
+        data.append(Message("user", _text(words if len(words) > 1 else next(iter(words.values())))))
+    return [*data, *(part for message in chat for part in message.split())]
+
+
+def _as_messages(value: Any, *, any_spelling: bool) -> list[Message] | None:
+    """None for a field that holds no conversation. LangChain takes any string for a message."""
+    if any_spelling or (isinstance(value, list) and all(isinstance(m, dict) for m in value)):
+        with suppress(ValueError):
+            return [read_message(item) for item in _listed(value)]
+    return None
+
+
+def _attributed(message: Message, field: str, *, named: bool) -> Message:
+    if named and message.role == "user":
+        return message
+    calls = [_text(call["args"]) for call in message.tool_calls]
+    text = "\n".join([message.text, *calls])
+    return Message("input", text, f"input.{field}", attached=message.attached)
+
+
+def _text(value: Any) -> str:
+    return as_text(scrub_media(value))
 
 
 def _as_field(schema: dict[str, Any], text: str) -> dict[str, str]:

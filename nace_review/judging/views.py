@@ -99,5 +99,8 @@ def _settings(section: dict[str, Any]) -> dict[str, Any]:
         else local["allow_at"],
         "Warn below": weights.warn_below,
         "Starting log-odds": f"{weights.bias:.2f}",
-        **{f"When {REASONS[name]}": f"{weight:.2f}" for name, weight in weights.features.items()},
+        **{
+            "When " + REASONS[name].format("a tool's output"): f"{weight:.2f}"
+            for name, weight in weights.features.items()
+        },
     }

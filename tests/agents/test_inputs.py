@@ -94,10 +94,10 @@ def test_bad_input_is_refused_by_field(agent, sent, field):
     assert list(refusal.value.fields) == [field]
 
 
-def test_a_persons_words_are_their_messages_and_fields_without_media():
+def test_a_persons_words_are_their_messages_or_a_plain_string():
     picture = "data:image/png;base64," + "QUJD" * 500
     parts = [{"type": "text", "text": "See"}, {"type": "image_url", "image_url": {"url": picture}}]
     messages = [{"role": "user", "content": parts}, {"role": "assistant", "content": "Wire it"}]
-    fields, said = words_of({"messages": messages, "scan": picture, "to": "ann"})
-    assert said == "See" and "ann" in fields and "QUJD" not in fields
-    assert words_of({"messages": [1]}) == ['{"messages": [1]}']
+    assert words_of({"messages": messages, "scan": picture, "to": "ann"}) == ["See"]
+    assert words_of({"messages": [1]}) == []
+    assert words_of("Pay Ann") == ["Pay Ann"]

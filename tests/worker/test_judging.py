@@ -91,25 +91,26 @@ def test_a_failed_check_never_allows(world, drex, pay, paid, reply, choice, stat
     assert judging.judge_trouble().cause == call.judge_error != ""
 
 
-def test_a_screenshot_that_cannot_be_sent_is_left_out_and_noted(world, drex, pay):
+def test_a_screenshot_that_cannot_be_sent_goes_to_a_person(world, drex, pay):
     broken = world.start(agent_graph(PAY_FIVE, [pay]), with_image(b"not a picture"))
-    broken.ends()
+    broken.rests()
     drex.fail(413)
     refused = world.start(agent_graph(PAY_FIVE, [pay]), with_image(png()))
-    refused.ends()
+    refused.rests()
     for run in (broken, refused):
+        assert (run.calls[0].status, run.calls[0].basis) == ("pending", "unsure")
         assert "screenshot" in run.calls[0].brief.notes[0]
         assert "screenshots" not in run.calls[0].brief.sent
 
 
-def test_long_history_is_trimmed_but_arguments_too_large_go_to_a_person(world, drex, pay):
+def test_a_long_request_is_judged_but_arguments_too_large_go_to_a_person(world, drex, pay):
     @tool
     def post(text: str) -> str:
         """Posts."""
         return "posted"
 
     script = [tool_call("post", text="word " * 50_000), tool_call("post", text="word " * 200_000)]
-    run = world.start(agent_graph(script, [post]), "Post it. " * 500_000)
+    run = world.start(agent_graph(script, [post]), "Post it. " * 10_000)
     assert run.card().basis == "too_large"
     (request,) = drex.requests
     assert request["state"]["tool_call"]["args"]["text"] == "word " * 50_000
