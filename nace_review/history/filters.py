@@ -86,9 +86,13 @@ class _Text(forms.CharField):
         return storable(super().to_python(value) or "")
 
 
+def _label(word: str) -> str:
+    return "Ran outside the gate" if word == Status.UNGATED else word.replace("_", " ").capitalize()
+
+
 class _Choice(forms.ChoiceField):
     def __init__(self, choices: Any) -> None:
-        words = [(each.value, each.value.replace("_", " ").capitalize()) for each in choices]
+        words = [(each.value, _label(each.value)) for each in choices]
         fault = f"Use one of: {', '.join(word for word, _ in words)}."
         super().__init__(
             required=False, choices=[("", "Any"), *words], error_messages={"invalid_choice": fault}

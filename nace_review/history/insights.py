@@ -16,7 +16,7 @@ from gate.ledger import Status
 from nace_review.agents.models import Agent
 from nace_review.history.charts import Chart, Series
 from nace_review.history.ids import id_at
-from nace_review.history.listing import JUDGE_MILLISECONDS, WAIT_SECONDS
+from nace_review.history.listing import JUDGE_MILLISECONDS, UNRULED, WAIT_SECONDS
 from nace_review.history.models import Tally
 from nace_review.runs.models import Call, Mark
 
@@ -27,7 +27,7 @@ _DECISIONS = (("approved", "ok"), ("edited", "info"), ("rejected", "bad"))
 
 
 def always_approved(outcomes: Counter[str]) -> bool:
-    refused = outcomes["rejected"] + outcomes["edited"] + outcomes["blocked"]
+    refused = any(outcomes[word] for word in ("rejected", "edited", "responded", "blocked"))
     return outcomes["approved"] >= ENOUGH_APPROVALS and not refused
 
 
@@ -84,7 +84,7 @@ class Insights:
     @cached_property
     def _timed(self) -> defaultdict[tuple[str, str], dict[datetime, tuple[int, float]]]:
         found: defaultdict[tuple[str, str], dict[datetime, tuple[int, float]]] = defaultdict(dict)
-        measures = ("ruling", "answered", "failure", "tokens")
+        measures = ("ruling", "unruled", "answered", "failure", "tokens")
         for measure, label, start, count, total in self._sums(
             measures, "measure", "label", "start"
         ):
@@ -108,6 +108,12 @@ class Insights:
         kinds = (("allow", "ok"), ("ask", "warn"), ("block", "bad"))
         series = (Series(k.capitalize(), tone, self._over_time("ruling", k)) for k, tone in kinds)
         return self._by_time("Rulings", *series)
+
+    @cached_property
+    def calls(self) -> dict[str, int]:
+        """How many there were, and how many of them never came before the policy."""
+        unruled = {str(basis): sum(self._over_time("unruled", basis)) for basis in UNRULED}
+        return {**unruled, "all": int(self.rulings.total) + sum(unruled.values())}
 
     @cached_property
     def queue(self) -> dict[str, Any]:
@@ -186,9 +192,14 @@ class Insights:
         return sorted(records.values(), key=lambda each: (-each.held, each.name))
 
     @cached_property
+    def any_responded(self) -> bool:
+        return any(tool.outcomes["responded"] for tool in self.tools[:TOOLS_SHOWN])
+
+    @cached_property
     def attention(self) -> Chart:
         tools = self.tools[:TOOLS_SHOWN]
-        kinds = (*_DECISIONS, ("expired", "muted"))
+        responded = [("responded", "warn")] if self.any_responded else []
+        kinds = (*_DECISIONS, *responded, ("expired", "muted"))
         series = [Series(w.capitalize(), t, [each.outcomes[w] for each in tools]) for w, t in kinds]
         return Chart("Tools that cost the most attention", "Tool", [t.name for t in tools], series)
 

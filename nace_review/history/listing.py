@@ -16,7 +16,11 @@ from nace_review.history.ids import FIRST, id_at
 from nace_review.history.models import Listing, Progress, Stage, Tally
 from nace_review.runs.models import Call
 
-LEDGERS_OWN = (Basis.REPEAT, Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.AGENT_ASKS, Basis.COVERED)
+UNRULED = (Basis.UNGATED, Basis.INVALID)  # such a call never came before the policy
+LEDGERS_OWN = (
+    *(Basis.REPEAT, Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.AGENT_ASKS, Basis.COVERED),
+    *(Basis.TOOL_CHANGED, Basis.RESTORED, *UNRULED),
+)
 BATCH = 2000
 # A call can commit after one with a later id, so the first pass stays a little behind the clock.
 # The second picks up what an outage or a wrong clock delayed for longer.
@@ -62,7 +66,7 @@ WITH seen AS MATERIALIZED (
         c.ruling = 'ask' AND c.status != 'pending' AND coalesce(l.stage, 0) = 0 AS answered,
         coalesce(c.decided_at, c.created_at) AS answered_at,
         greatest(date_part('epoch', c.decided_at - c.created_at), 0) AS wait,
-        c.status IN ('approved', 'edited', 'rejected') AS by_person,
+        c.status IN ('approved', 'edited', 'rejected', 'responded') AS by_person,
         {_number("milliseconds")} AS ms, {_number("input_tokens")} AS input,
         {_number("output_tokens")} AS output
     FROM runs_call c JOIN runs_run r ON r.id = c.run_id
@@ -80,7 +84,8 @@ WITH seen AS MATERIALIZED (
 INSERT INTO history_tally (span, start, agent_id, measure, label, outcome, count, total)
 SELECT span, date_trunc(span, at, 'UTC'), agent_id, measure, label, outcome, count(*), sum(amount)
 FROM seen, LATERAL (VALUES
-    (new, created_at, 'ruling', ruling, '', 0),
+    (new AND basis != ALL(%(unruled)s), created_at, 'ruling', ruling, '', 0),
+    (new AND basis = ANY(%(unruled)s), created_at, 'unruled', basis, '', 0),
     (new AND risk IS NOT NULL, created_at, 'latency', {_place("ms", JUDGE_MILLISECONDS)}, '', ms),
     (new AND risk IS NOT NULL, created_at, 'tokens', 'input', '', input),
     (new AND risk IS NOT NULL, created_at, 'tokens', 'output', '', output),
@@ -147,6 +152,7 @@ def copy(ids: list[UUID]) -> None:
         recent = timezone.now() - HOURS_KEPT
         with db.cursor() as cursor:
             params = {"ids": ids, "recent": recent, "own": [str(each) for each in LEDGERS_OWN]}
+            params["unruled"] = [str(each) for each in UNRULED]
             cursor.execute(_COPY, params, prepare=False)
         Tally.objects.filter(span="hour", start__lt=recent).delete()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -42,6 +42,15 @@ class Entry:
     @property
     def key(self) -> str:
         return f"{self.kind}-{self.row.id}"
+
+
+@dataclass
+class _Asked:
+    """A call as the model's message has it."""
+
+    place: int
+    made: dict[str, Any]
+    reply: Entry | None = None
 
 
 @dataclass(frozen=True)
@@ -85,19 +94,26 @@ def read_stretch(
 def _in_order(lines: list[Line], others: list[Any], masker: Masker) -> Iterator[Entry]:
     """Messages are saved a moment late, so time alone would put a call before its own message."""
     said = [_line(line, masker) for line in lines]
-    asked: defaultdict[Any, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
+    asked: defaultdict[Any, deque[_Asked]] = defaultdict(deque)
+    unanswered: defaultdict[Any, deque[_Asked]] = defaultdict(deque)
     for place, entry in enumerate(said, 1):
+        # A graph that calls a tool itself may write no reply, and an id may come again.
         for made in entry.shown["tool_calls"]:
-            asked[made["id"]].append((place, made))
+            unanswered[made["id"]].clear()
+        for made in entry.shown["tool_calls"]:
+            asked[made["id"]].append(_Asked(place, made))
+            unanswered[made["id"]].append(asked[made["id"]][-1])
+        if (call_id := entry.row.message.get("tool_call_id")) and unanswered[call_id]:
+            unanswered[call_id].popleft().reply = entry
     times = [line.created_at for line in lines]
     after: defaultdict[int, list[Entry]] = defaultdict(list)
     place = next((n for n, line in enumerate(lines) if line.message["role"] != "user"), len(lines))
     for row in sorted(others, key=lambda row: row.created_at):
         entry = _call(row, masker) if isinstance(row, Call) else _interrupt(row, masker)
         if asks := entry.kind == "call" and row.tool_call_id and asked[row.tool_call_id]:
-            place, made = asks.pop(0)
-            said[place - 1].shown["tool_calls"].remove(made)
-            entry.reply = _reply_to(made["id"], said[place:])
+            ask = asks.popleft()
+            place, entry.reply = ask.place, ask.reply
+            said[place - 1].shown["tool_calls"].remove(ask.made)
         else:
             place = max(place, bisect_right(times, row.created_at))
         after[place].append(entry)
@@ -107,12 +123,6 @@ def _in_order(lines: list[Line], others: list[Any], masker: Masker) -> Iterator[
         if entry.key not in replies:
             yield entry
         yield from after[place]
-
-
-def _reply_to(call_id: str, following: list[Entry]) -> Entry | None:
-    return next(
-        (each for each in following if each.row.message.get("tool_call_id") == call_id), None
-    )
 
 
 def _line(line: Line, masker: Masker) -> Entry:

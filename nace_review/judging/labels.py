@@ -19,13 +19,15 @@ from gate.messages import Message
 from gate.secrets import Masker
 from gate.verdict import Action, Basis, Verdict
 from nace_review.agents.models import Agent
+from nace_review.history.listing import UNRULED
 from nace_review.runs.masking import conceal
 from nace_review.runs.models import Brief, Call, Mark
 
 BATCH = 100
 _ALLOWED = Q(ruling=Action.ALLOW)
 _BLOCKED = Q(ruling=Action.BLOCK) & ~Q(basis=Basis.JUDGE_FAILED)
-# An edit says that the call should not have run as it stood. Silence says nothing.
+# An edit says that the call should not have run as it stood. Silence says nothing, and
+# nor does an answer given in the tool's place.
 REQUESTED = (
     Q(status=Status.APPROVED) | _ALLOWED & Q(marked=Mark.RIGHT) | _BLOCKED & Q(marked=Mark.WRONG)
 )
@@ -34,8 +36,11 @@ UNREQUESTED = (
     | _ALLOWED & Q(marked=Mark.WRONG)
     | _BLOCKED & Q(marked=Mark.RIGHT)
 )
-# These rulings are about running a call again, or repeat another line of the ledger.
-_NOT_ABOUT_THE_CALL = (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.REPEAT, Basis.COVERED)
+# These rulings are about running a call again, repeat another line of the ledger, or are none.
+_NOT_ABOUT_THE_CALL = (
+    *(Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.REPEAT, Basis.COVERED),
+    *(Basis.TOOL_CHANGED, Basis.RESTORED, *UNRULED),
+)
 
 
 def labelled_calls() -> QuerySet[Call]:

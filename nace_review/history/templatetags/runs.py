@@ -1,12 +1,17 @@
-"""`{% load runs %}`: for the pages of runs."""
+"""`{% load runs %}`: for the pages of runs and their calls."""
 
 from __future__ import annotations
 
+from collections import Counter
 from datetime import datetime
 
 from django import template
+from django.utils.safestring import SafeString
 
+from nace_review.accounts.actor import Actor
 from nace_review.history.insights import duration
+from nace_review.history.ungated import ungated_by_agent
+from nace_review.inbox.templatetags.nace import badge
 from nace_review.runs.models import Call
 
 register = template.Library()
@@ -20,8 +25,38 @@ def lasted(start: datetime, end: datetime | None) -> str:
 @register.filter
 def tone(call: Call) -> str:
     """The colour of its dot on the timeline."""
-    if call.status == "pending" or call.execution == "unknown":
+    if call.status in ("pending", "ungated") or call.execution == "unknown":
         return "warn"
     if call.status in ("blocked", "rejected", "expired") or call.execution == "failed":
         return "bad"
     return "ok" if call.execution == "succeeded" else ""
+
+
+@register.simple_tag
+def call_badge(call: Call) -> SafeString:
+    if call.status == "ungated":
+        return badge("warn", "Ran outside the gate")
+    if call.status == "blocked" and call.basis == "invalid":
+        return badge("blocked", "Blocked: invalid")
+    return badge("info", "Responded") if call.status == "responded" else badge(call.status)
+
+
+@register.simple_tag
+def ungated_calls(actor: Actor) -> dict[int, Counter[str]]:
+    return ungated_by_agent(actor)
+
+
+@register.filter
+def of_agent(calls: dict[int, Counter[str]], agent_id: int) -> Counter[str]:
+    return calls.get(agent_id, Counter())
+
+
+# In a template, `tools.total` would look up a tool of that name.
+@register.filter
+def total(tools: Counter[str]) -> int:
+    return tools.total()
+
+
+@register.filter
+def names(tools: Counter[str]) -> list[str]:
+    return [name for name, _ in tools.most_common()]

@@ -19,6 +19,7 @@ from nace_review.agents.models import Agent, Tool
 from nace_review.errors import Busy, Invalid
 from nace_review.history import export, search
 from nace_review.history.filters import FilterForm, Filters
+from nace_review.history.listing import UNRULED
 from nace_review.inbox.card import Card
 from nace_review.runs import access, actions
 from nace_review.runs.models import Call, Mark
@@ -28,6 +29,8 @@ _FIRED = {
     Basis.RULE: "a rule",
     Basis.JUDGE_FAILED: "what to do when the judge fails",
     Basis.TOO_LARGE: "the judge’s size limit",
+    Basis.UNSURE: "the limit on what a judge may allow",
+    Basis.INVALID: "the check against the tool’s schema, which comes before the policy",
     Basis.RISK: "the risk threshold",
     Basis.UNASKED_DESTRUCTIVE: "the destructive and asked-for thresholds",
     Basis.DESTRUCTIVE: "the destructive threshold",
@@ -89,13 +92,15 @@ def record(request: ActorRequest, call_id: UUID) -> HttpResponse:
     calls = access.visible_calls(request.actor).select_related(*Card.RELATED, "run__thread")
     call = get_object_or_404(calls.defer("outcome", "run__input", "run__output"), id=call_id)
     context = {"call": call, "card": Card(call), "fired": _FIRED.get(Basis(call.basis))}
-    return render(request, "history/call.html", context)
+    return render(request, "history/call.html", context | {"ruled": call.basis not in UNRULED})
 
 
 @require_POST
 @requires(Role.OPERATOR)
 def mark(request: ActorRequest, call_id: UUID) -> HttpResponse:
-    call = get_object_or_404(Call.objects.only("marked"), id=call_id)
+    call = get_object_or_404(Call.objects.only("marked", "basis"), id=call_id)
+    if call.basis in UNRULED:
+        raise BadRequest("The policy made no ruling on this call.")
     word, sampled = request.POST.get("mark"), call.marked == Mark.SAMPLED
     if word not in (Mark.RIGHT, Mark.WRONG, ""):
         raise BadRequest("A mark is right or wrong.")

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 from uuid import UUID, uuid4
 
 from django import forms
 from django.contrib import messages
-from django.db.models import F, Min
+from django.db.models import Count, F, Min
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
+from gate.ledger import Status
 from gate.media import scrub_media
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.agents.inputs import takes_messages, words_of
@@ -90,11 +92,13 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
     later = in_thread.filter(id__gt=run.id).order_by("-id").values_list("id", flat=True).first()
     owns = access.owns(actor, run)
     may_start = owns and actor.is_developer and not (later or run.outside or run.thread.purged_at)
+    ungated = run.calls.filter(status=Status.UNGATED)
     context = {
         "run": run,
         "stretch": stretch,
         "in_the_past": place.cleaned_data["before"],
         "later": later,
+        "ungated": Counter(dict(ungated.values_list("name").annotate(Count("id")))),
         "input": masker.args(INPUT, scrub_media(_beyond_messages(run.input, run.agent))),
         "said": [] if run.lines.exists() else masker.text(_opening_words(run)),
         "result": masker.text(_beyond_messages(run.output, run.agent)),
