@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from django.db.models import QuerySet
 
+from gate.media import scrub_media
+from gate.messages import Message
 from gate.secrets import Masker
 from nace_review import db
+from nace_review.agents.inputs import read_input
 from nace_review.runs import masking
 from nace_review.runs.models import Call, Interrupt, Line, Run
 
@@ -61,7 +64,12 @@ class Stretch:
 
 
 def read_stretch(
-    runs: QuerySet[Run], masker: Masker, *, since: datetime | None, before: datetime | None
+    runs: QuerySet[Run],
+    masker: Masker,
+    user_input: Collection[str],
+    *,
+    since: datetime | None,
+    before: datetime | None,
 ) -> Stretch:
     """The latest rows before a time. `since` keeps a watched page from losing its first ones."""
     ids = list(runs.values_list("id", flat=True))
@@ -83,11 +91,15 @@ def read_stretch(
     for row in rows:
         others[row.run_id].append(row)
     entries: list[Entry] = []
-    present = runs.filter(id__in={*lines, *others}).only("status", "started_by", "created_at")
+    shown = ("status", "started_by", "created_at", "input", "said")
+    present = runs.filter(id__in={*lines, *others}).only(*shown)
     for run in present.order_by("id"):
         if run.created_at >= first or not has_earlier or entries:
             entries.append(Entry("run", run))
-        entries += _in_order(lines[run.id], others[run.id], masker)
+        events = list(_in_order(lines[run.id], others[run.id], masker))
+        if run.input is not None:
+            _attribute(events, read_input(run.input, user_input, run.said), masker)
+        entries += events
     return Stretch(entries, first, has_earlier)
 
 
@@ -123,6 +135,20 @@ def _in_order(lines: list[Line], others: list[Any], masker: Masker) -> Iterator[
         if entry.key not in replies:
             yield entry
         yield from after[place]
+
+
+def _attribute(entries: list[Entry], sent: list[Message], masker: Masker) -> None:
+    """A human message that the graph wrote, or that the input holds as data, is not the user's."""
+    roles = {masker.text(scrub_media(message.text)): message.role for message in sent}
+    for shown in (entry.shown for entry in entries if entry.kind == "line"):
+        if shown["role"] == "user":
+            shown["role"] = roles.get(shown["text"]) or _role_with_files(shown["text"], roles)
+
+
+def _role_with_files(text: str, roles: Mapping[str, str]) -> str:
+    """A message's attached files follow its words."""
+    files = (each for each, role in roles.items() if role == "input" and text.endswith(f"\n{each}"))
+    return roles.get(text.removesuffix(f"\n{next(files, '')}"), "delegate")
 
 
 def _line(line: Line, masker: Masker) -> Entry:

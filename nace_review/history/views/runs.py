@@ -88,7 +88,8 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
         raise Http404
     masker = thread_masker(run.thread_id)
     in_thread = access.visible_runs(actor).filter(thread=run.thread_id)
-    stretch = read_stretch(in_thread.filter(id__lte=run.id), masker, **place.cleaned_data)
+    so_far, user_input = in_thread.filter(id__lte=run.id), run.agent.live_policy.user_input
+    stretch = read_stretch(so_far, masker, user_input, **place.cleaned_data)
     later = in_thread.filter(id__gt=run.id).order_by("-id").values_list("id", flat=True).first()
     owns = access.owns(actor, run)
     may_start = owns and actor.is_developer and not (later or run.outside or run.thread.purged_at)
