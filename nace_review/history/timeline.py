@@ -141,7 +141,9 @@ def _attribute(entries: list[Entry], sent: list[Message], masker: Masker) -> Non
     """A human message that the graph wrote, or that the input holds as data, is not the user's."""
     roles = {masker.text(scrub_media(message.text)): message.role for message in sent}
     for shown in (entry.shown for entry in entries if entry.kind == "line"):
-        if shown["role"] == "user":
+        if shown["role"] == "system" and roles.get(shown["text"]) == "input":
+            shown["role"] = "input"
+        elif shown["role"] == "user":
             shown["role"] = roles.get(shown["text"]) or _role_with_files(shown["text"], roles)
 
 

@@ -46,7 +46,7 @@ def apply(candidate: Candidate, agent: Agent, *, acting_user: Actor) -> PolicyVe
         )
     candidate.applied_as = version = set_policy(
         agent,
-        Policy.model_validate(agent.live_policy.model_dump() | candidate.result["policy"]),
+        Policy.model_validate(dict(agent.live_policy) | candidate.result["policy"]),
         acting_user=acting_user,
         note=f"Candidate {candidate.pk}: {candidate.comparison.headline}.",
         base=agent.policy.number if agent.policy else None,

@@ -60,7 +60,7 @@ async function refresh() {
 }
 
 function show(page) {
-  for (const part of ["#run", "#ending", "#facts"]) update($(part), $(part, page));
+  for (const part of ["#run", "#ungated", "#ending", "#facts"]) update($(part), $(part, page));
   updateTimeline($("#timeline", page));
   $("#follow-up")?.toggleAttribute("hidden", Boolean($("#run").dataset.active));
 }
