@@ -69,7 +69,9 @@ def test_a_server_that_ignores_screenshots_cannot_allow_but_can_block(drex):
 def test_a_screenshot_that_is_not_sent_counts_until_it_leaves_the_recent_messages(drex):
     assert outcome(ruled(drex, [ASK, screenshot()], supports_images=False)) == ("ask", "unsure")
     assert outcome(ruled(drex, [ASK, screenshot("https://shop.example/a.png")]))[1] == "unsure"
-    assert outcome(ruled(drex, [ASK, screenshot(), *outputs(20)], supports_images=False))[0] == "allow"
+    assert (
+        outcome(ruled(drex, [ASK, screenshot(), *outputs(20)], supports_images=False))[0] == "allow"
+    )
 
 
 @pytest.mark.parametrize("place", range(3))
