@@ -7,10 +7,19 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from gate.call import Call
-from gate.conditions import check_condition, holds
+from gate.condition_check import check_condition
+from gate.conditions import holds
 from gate.estimate.weights import Weights
 from gate.verdict import Action, Basis, Ruling, Verdict
 
@@ -18,6 +27,8 @@ Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 CORE_QUESTIONS = ("risk", "destructive", "matches_request")
+STRICTEST_FIRST = ("block", "ask", "judge", "allow")
+_STORED = "stored"
 
 
 class _Section(BaseModel):
@@ -32,8 +43,8 @@ class Rule(_Section):
 
     @field_validator("when")
     @classmethod
-    def _is_a_condition(cls, source: str) -> str:
-        if source:
+    def _is_a_condition(cls, source: str, info: ValidationInfo) -> str:
+        if source and info.context != _STORED:
             check_condition(source)
         return source
 
@@ -114,6 +125,11 @@ class Policy(_Section):
             raise ValueError(f"the question id {taken[0]!r} is already in use")
         return questions
 
+    @classmethod
+    def from_stored(cls, document: str) -> Self:
+        """A saved policy always opens. A condition of its that can't run fails closed."""
+        return cls.model_validate_json(document, context=_STORED)
+
     def is_read_only(self, call: Call) -> bool:
         return call.confirmed and (call.read_only or call.name in self.read_only)
 
@@ -134,7 +150,7 @@ class Policy(_Section):
     def by_rules(self, call: Call) -> Ruling | None:
         """None leaves the call to the judge. Block beats ask beats judge beats allow."""
         named = self.rules_for(call.name)
-        for action in ("block", "ask", "judge", "allow"):
+        for action in STRICTEST_FIRST:
             for rule in (rule for rule in named if rule.action == action):
                 met = holds(rule.when, call) if rule.when else True
                 if met is False or (action == "allow" and not (met and call.confirmed)):

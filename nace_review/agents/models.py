@@ -107,7 +107,7 @@ class PolicyVersion(models.Model):
 
 @lru_cache(maxsize=256)
 def read_policy(document: str | None) -> Policy:
-    return Policy.model_validate_json(document) if document else Policy()
+    return Policy.from_stored(document) if document else Policy()
 
 
 class FormerSecret(models.Model):

@@ -20,6 +20,7 @@ _NO_LOOSER: dict[str, Callable[[Any, Any], bool]] = {
     "max_refusals": le,
     "sample_allowed": ge,
     "read_only": lambda new, old: set(new) <= set(old),
+    "user_input": lambda new, old: set(new) <= set(old),
     "local": lambda new, old: new in (old, old.model_copy(update={"allow_at": None})),
 }
 

@@ -107,3 +107,51 @@ def test_a_tools_own_rule_changes_where_it_stands_and_others_stay():
     assert policy.with_rule("pay", "").rules_for("pay") == [wide]
     starred = policy.with_rule("a*", "allow")
     assert (len(starred.rules_for("a*")), starred.rules_for("ab")) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        'args.to.lowerAscii().split("@")[1] == "example.com"',
+        'args.to.upperAscii().trim().replace("Z", "z").substring(0, 3) == "zOë"',
+        'args.to.indexOf("@") == 3 && args.to.lastIndexOf("m") == 14 && args.to.charAt(2) == "ë"',
+        '"%s!".format([["a", "b"].join("-").reverse()]) == "b-a!" && strings.quote("") != ""',
+        'size(args.to) == 15 && args.to.size() < 15.5 && matches(args.to, r"^\\pL+@")',
+        "[1, 2].existsOne(n, n > 1) && double(args.amount) * 2.0 > 9",
+    ],
+)
+def test_standard_functions_work_whatever_the_other_arguments_hold(when):
+    args = {"to": "Zoë@Example.com", "amount": 5, "blob": "\0\ud800"}
+    assert ruled([("allow", "pay", when)], args) == "allow"
+
+
+@pytest.mark.parametrize("when", ['args.path == "a"', 'args["path"] == "a"'])
+def test_text_is_never_read_only_up_to_a_nul(when):
+    assert ruled([("allow", "pay", when)], {"path": "a\0/../b"}) is None
+
+
+@pytest.mark.parametrize(
+    "when, fault",
+    [
+        ('args.to.endswith("x")', "did you mean endsWith()?"),
+        ("args.to.any(x, x > 1)", "did you mean exists()?"),
+        ("args.to.endsWith()", "write text.endsWith(text)"),
+        ("args.to.contains(1)", "can't take (any, int)"),
+        ('has(args.a) && args.a.matches("(")', "invalid regular expression"),
+        ('matches(args.a, r"(?=a)")', "invalid regular expression"),
+        ('args.a.matches("\\d")', "double it"),
+        ('duration(args.a) > duration("5 days")', 'duration() can\'t take "5 days"'),
+        ("size(args.a)", "must give true or false"),
+        ("args.a + args.b", "must give true or false"),
+        ("args.a == True", "did you mean true?"),
+        ("args.a > 1 and args.b", "write && instead of and"),
+        ("args.a = 1", "write == instead of ="),
+        ("tool == 1", "can't be used on (string, int)"),
+        ("1 / 0 == 1", "divide by zero"),
+    ],
+)
+def test_a_condition_that_cannot_run_is_refused_in_one_line(when, fault):
+    with pytest.raises(ValidationError) as raised:
+        Rule(tool="pay", action="block", when=when)
+    message = raised.value.errors()[0]["msg"]
+    assert fault in message and "\n" not in message

@@ -118,7 +118,7 @@ class PolicyForm(forms.Form):
             if row.read_only.name in self.changed_data:
                 read_only = [name for name in read_only if name != row.tool.name]
                 read_only += [row.tool.name] if given[row.read_only.name] else []
-        rules = [rule.model_dump() for rule in policy.rules]
+        rules: list[Any] = list(policy.rules)
         if given["other_tool"]:
             rules.append({"tool": given["other_tool"], "action": given["other_rule"]})
         thresholds = {name: given[name] for name in Thresholds.model_fields}

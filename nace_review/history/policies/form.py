@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+from itertools import chain, repeat
 from typing import Any
 
 from django.http import QueryDict
 
-from gate.policy import Question, Rule, Thresholds
+from gate.policy import Policy, Question, Rule, Thresholds
 
 _SINGLE = ("on_judge_error", "deadline_seconds", "max_refusals", "sample_allowed")
 
 
-def settings_of(form: QueryDict) -> dict[str, Any]:
+def settings_of(form: QueryDict, live: Policy) -> dict[str, Any]:
     """Still as text, so that a form with a fault can be shown again as it was typed."""
-    rules = [row for row in _rows(form, "rule", Rule) if row["tool"] or row["when"] or row["note"]]
+    roles = chain(form.getlist("rule_role"), repeat(""))
+    rules = [
+        row | {"role": role}
+        for row, role in zip(_rows(form, "rule", Rule), roles, strict=False)
+        if row["tool"] or row["when"] or row["note"]
+    ]
     questions = [
         row | {name: row[name] or None for name in ("ask_at", "block_at")}
         for row in _rows(form, "question", Question)
@@ -23,6 +29,7 @@ def settings_of(form: QueryDict) -> dict[str, Any]:
         "thresholds": {name: form.get(name, "") for name in Thresholds.model_fields},
         **{name: form.get(name, "") for name in _SINGLE},
         **{name: _lines(form.get(name, "")) for name in ("read_only", "secret")},
+        "user_input": _lines(form.get("user_input", "\n".join(live.user_input))),
         "rules": rules,
         "questions": questions,
     }

@@ -19,7 +19,9 @@ MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000  # with each alias counted in full
 MAX_DEPTH = 10
 _STANDARD = "tag:yaml.org,2002:"
-_MAY_BE_EMPTY = {"thresholds", "rules", "questions", "read_only", "secret"}
+_EMPTY: dict[str, Any] = {"thresholds": {}} | dict.fromkeys(
+    ("rules", "questions", "read_only", "secret", "user_input"), ()
+)
 
 
 class BadFile(ReviewError):
@@ -47,12 +49,12 @@ def read(path: Path) -> list[Proposal]:
                 raise Faulty([Remark((), "this agent is in the file twice")])
             if not isinstance(section, dict):
                 raise Faulty([Remark((), "it should hold keys and values, or {} for the defaults")])
-            given = {k: v for k, v in section.items() if v is not None or k not in _MAY_BE_EMPTY}
+            given = {k: _EMPTY.get(k) if v is None else v for k, v in section.items()}
             policy = settings.policy_from(given, agent.live_policy)
         except Faulty as faulty:
             faults += [file.locate(at, remark) for remark in faulty.remarks]
         else:
-            doubts = settings.doubts(policy, list(agent.tools.all()))
+            doubts = settings.doubts(policy, agent)
             proposals.append(Proposal(agent, policy, [file.locate(at, each) for each in doubts]))
     if faults:
         raise BadFile("\n".join(faults))

@@ -24,6 +24,7 @@ from gate.text import counted
 from gate.verdict import Action, Basis, Verdict
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent, PolicyVersion
+from nace_review.agents.tightening import loosenings
 from nace_review.history.filters import Filters
 from nace_review.history.listing import LEDGERS_OWN
 from nace_review.history.search import Search
@@ -65,8 +66,29 @@ class Replay:
     without_verdict: int = 0
     untold: int = 0  # of those, the ones whose ruling would need a verdict or an estimate
     untold_refused: int = 0
+    untold_held: int = 0  # blocked or held at the time
     unasked: int = 0  # verdicts with no answer to one of the policy's questions
     purged: int = 0
+    lost: Counter[Action] = field(default_factory=Counter)  # by the ruling that they would lose
+    looser: bool = False  # the new policy may be, for some call
+    widens_input: bool = False
+
+    @property
+    def harmless(self) -> bool:
+        """Whether it shows that no recorded call would be let through more easily."""
+        return bool(self.calls) and not (self.now_allowed or self.losses())
+
+    def losses(self) -> list[str]:
+        found = [
+            f"{counted(self.lost[action], 'call')} would lose {what}."
+            for action, what in ((Action.BLOCK, "a block"), (Action.ASK, "a person's review"))
+            if self.lost[action]
+        ]
+        if self.widens_input:
+            found.append("More input would count as the user's words, which no replay can show.")
+        if not found and self.looser and (self.cut or self.purged or self.untold_held):
+            found.append("Calls that could not be replayed may lose a block or a review.")
+        return found
 
     @property
     def changed(self) -> int:
@@ -96,6 +118,8 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
     judged = drex_is_on() or _was_judged(calls.filter(id__in=next(search.batches(BATCH), [])))
     live, new = _Ruler(agent.live_policy, judged), _Ruler(proposed, judged)
     result, changes, refused = Replay(), dict[tuple[Action, Action], Change](), list[UUID]()
+    result.looser = bool(loosenings(live.policy, proposed))
+    result.widens_input = not set(proposed.user_input) <= set(live.policy.user_input)
     for row in _rows(calls, search, latest, result):
         if row.purged:
             result.purged += 1
@@ -109,11 +133,16 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
         if after is None:
             result.untold += 1
             result.untold_refused += row.status in _REFUSED
+            result.untold_held += row.ruling != Action.ALLOW
+            if before in (Action.BLOCK, Action.ASK):  # It was certain, and is now up to the judge.
+                result.lost[before] += 1
             continue
         if after is Action.ALLOW and row.status in _REFUSED:
             result.now_allowed += 1
             refused += [row.id] if len(refused) < REFUSALS_SHOWN else []
         if (before := before or Action(row.ruling)) is not after:
+            if before is Action.BLOCK or after is Action.ALLOW:
+                result.lost[before] += 1
             change = changes.get((before, after)) or Change(before, after)
             changes[before, after] = change
             change.tools[row.name] += 1

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from gate.policy import Policy, Question, Rule, Thresholds
 from gate.values import clip, digest
-from nace_review.agents.models import Tool
+from nace_review.agents.models import Agent, Tool
 
 Place = tuple[str | int, ...]
 _SECTIONS: dict[Any, type[BaseModel]] = {
@@ -25,6 +25,13 @@ _SHAPES = {
     "tuple_type": "it should be a list",
     "model_type": "it should be a set of keys and values",
 }
+_MISUSES = (
+    (r"\.(?:length|size)\b(?!\()", ("string", "array"), "write size({}) for its length"),
+    (r"\.contains\(", ("array",), "{0} is a list; write VALUE in {0}"),
+    (r"\s*[=!<>]=?\s*['\"]", ("boolean", "integer", "number"), "{} is no string; drop the quotes"),
+    (r"\s*[=!<>]=?\s*(?:\d|true\b|false\b)", ("string",), "{} is a string; quote the value"),
+    (r"\s*[-+*/]\s*\d", ("number",), "{0} may be whole or not; write double({0}), and 2.0 for 2"),
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,10 @@ def written(policy: Policy) -> dict[str, Any]:
 
 
 def fingerprint(policy: Policy) -> str:
-    return digest(written(policy))
+    settings = written(policy)
+    if policy.user_input == Policy().user_input:  # as in plans from before the key existed
+        del settings["user_input"]
+    return digest(settings)
 
 
 def policy_from(settings: Mapping[str, Any], live: Policy) -> Policy:
@@ -80,8 +90,9 @@ def hint(word: str, known: Collection[str]) -> str:
     return f"; did you mean {near[0]}?" if near else ""
 
 
-def doubts(policy: Policy, tools: Collection[Tool]) -> Iterator[Remark]:
+def doubts(policy: Policy, agent: Agent) -> Iterator[Remark]:
     """What is allowed but looks like a slip, since it names nothing that the agent has."""
+    tools = list(agent.tools.all())
     names = [tool.name for tool in tools]
     for at, rule in enumerate(policy.rules):
         matched = [tool for tool in tools if fnmatchcase(tool.name, rule.tool)]
@@ -94,6 +105,8 @@ def doubts(policy: Policy, tools: Collection[Tool]) -> Iterator[Remark]:
             if arguments:
                 text = f"{rule.tool} has no argument {name}{hint(name, arguments)}"
                 yield Remark(("rules", at, "when"), text)
+        yield from (Remark(("rules", at, "when"), text) for text in _misuses(rule.when, matched))
+    yield from _unknown_inputs(policy, agent)
     for at, name in enumerate(policy.read_only):
         if name not in names:
             yield Remark(("read_only", at), f"{name} is no known tool{hint(name, names)}")
@@ -103,6 +116,26 @@ def doubts(policy: Policy, tools: Collection[Tool]) -> Iterator[Remark]:
         if not any(fnmatchcase(path, pattern) or fnmatchcase(path, top) for path in paths):
             text = f"{pattern} matches no known tool.argument{hint(pattern, paths)}"
             yield Remark(("secret", at), text)
+
+
+def _misuses(condition: str, tools: list[Tool]) -> Iterator[str]:
+    """What CEL takes for an argument of unknown type, but the tool's schema rules out."""
+    for pattern, kinds, advice in _MISUSES:
+        for name in dict.fromkeys(re.findall(rf"\bargs\.(\w+){pattern}", condition)):
+            fields = ((tool.schema.get("properties") or {}).get(name) for tool in tools)
+            if any(isinstance(each, dict) and each.get("type") in kinds for each in fields):
+                yield advice.format(f"args.{name}")
+
+
+def _unknown_inputs(policy: Policy, agent: Agent) -> Iterator[Remark]:
+    fields = list((agent.input_schema or {}).get("properties") or ())
+    if not fields or policy.user_input == Policy().user_input:
+        return
+    fields += [f"context.{name}" for name in (agent.context_schema or {}).get("properties") or ()]
+    for at, name in enumerate(policy.user_input):
+        if name not in fields and (agent.context_schema or not name.startswith("context.")):
+            text = f"{name} is no field of this agent's input{hint(name, fields)}"
+            yield Remark(("user_input", at), text)
 
 
 def differences(old: Policy, new: Policy) -> list[tuple[str, str]]:
@@ -123,6 +156,7 @@ def described(policy: Policy) -> dict[str, None]:
     lines = [
         f"{key}: {value}" for key, value in single.items() if not isinstance(value, list | dict)
     ]
+    lines.append(f"user_input: {', '.join(policy.user_input) or '(none)'}")
     lines += [f"read_only: {name}" for name in policy.read_only]
     lines += [f"secret: {pattern}" for pattern in policy.secret]
     lines += [f"rule: {rule}" + (f" ({rule.note})" if rule.note else "") for rule in policy.rules]

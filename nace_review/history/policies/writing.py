@@ -49,6 +49,8 @@ def _section(agent: Agent) -> Iterator[str]:
     for key, value in policy.thresholds:
         yield f"    {key}: {value}  # {Thresholds.model_fields[key].description}"
     yield from (f"  {key}: {value}  # {_NOTES[key]}" for key, value in policy if key in _NOTES)
+    spoken = ", ".join(map(_scalar, policy.user_input))
+    yield f"  user_input: [{spoken}]  # the input fields that are a person's own words"
     yield "  read_only:  # more tools that change nothing"
     yield from (f"    - {_scalar(name)}" for name in policy.read_only)
     for tool in tools:

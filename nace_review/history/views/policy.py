@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any
+from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest
@@ -10,7 +12,6 @@ from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
-from pydantic import ValidationError
 
 from gate.policy import Policy, Thresholds
 from nace_review.accounts.access import ActorRequest, requires
@@ -18,8 +19,10 @@ from nace_review.accounts.roles import Role
 from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
-from nace_review.history.policies import form, settings
+from nace_review.history.policies import form, settings, trying
 from nace_review.history.policies.replay import LATEST, replay
+from nace_review.runs.masking import conceal
+from nace_review.runs.models import Call
 
 ACTIONS = ("allow", "ask", "block", "judge")
 SPANS = (5000, 25_000, LATEST)  # of calls to replay; the first keeps up with a slider
@@ -53,19 +56,23 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
     """A post replays the draft. It applies it only if that very draft was replayed before."""
     agent, posted = _agent(slug), request.method == "POST"
     base, status = _base(request) if posted else _number(agent), 200
-    draft = form.settings_of(request.POST) if posted else _first_draft(request, agent)
+    draft = (
+        form.settings_of(request.POST, agent.live_policy)
+        if posted
+        else _first_draft(request, agent)
+    )
     context: dict[str, Any] = {"agent": agent, "draft": draft, "spans": SPANS}
     try:
-        policy = settings.policy_from(draft, agent.live_policy)
+        policy = trying.resolved(draft, agent.live_policy)
     except settings.Faulty as faulty:
-        context["faults"], status = faulty.remarks, 422
+        context["faults"], status = faulty.remarks, 422 if posted else 200
     else:
         fingerprint = settings.fingerprint(policy)
         if request.POST.get("apply") == fingerprint:
             if _make_live(request, agent, policy, request.POST.get("note", "")[:MAX_NOTE], base):
                 return redirect("history:policy", slug)
             agent = context["agent"] = _agent(slug)
-            policy = settings.policy_from(draft, agent.live_policy)
+            policy = trying.resolved(draft, agent.live_policy)
             base, status = _number(agent), 409
         elif "apply" in request.POST:
             messages.warning(request, "Not applied yet: the draft had changed. Check this replay.")
@@ -88,21 +95,35 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
 def _first_draft(request: ActorRequest, agent: Agent) -> dict[str, Any]:
     """Other pages link here with a rule to start from."""
     policy, tool, action = agent.live_policy, request.GET.get("tool"), request.GET.get("action", "")
+    if not tool or action not in ACTIONS:
+        return settings.written(policy)
     try:
-        return settings.written(
-            policy.with_rule(tool, action) if tool and action in ACTIONS else policy
-        )
-    except ValidationError:
-        raise BadRequest("`tool` is not a name that a rule can hold.") from None
+        args, shown = None, {}
+        if "call" in request.GET:
+            call = get_object_or_404(Call, agent=agent, id=UUID(request.GET["call"]))
+            args = deepcopy(call.args)
+            conceal([call])
+            shown = call.args
+        return trying.first_draft(policy, tool, action, args, shown)
+    except ValueError:
+        raise BadRequest("`tool` or `call` is not one that a rule can start from.") from None
 
 
 def _what_if(agent: Agent, policy: Policy, span: int) -> dict[str, Any]:
     lines = settings.differences(agent.live_policy, policy)
     return {
         "lines": lines,
-        "doubts": list(settings.doubts(policy, list(agent.tools.all()))),
+        "doubts": list(settings.doubts(policy, agent)),
         "replay": replay(agent, policy, span) if lines else None,
     }
+
+
+def _restored(agent: Agent, old: Policy) -> Policy:
+    """What a rollback makes live. It unmasks nothing. Raises Faulty."""
+    secret = list(dict.fromkeys((*old.secret, *agent.live_policy.secret)))
+    if set(secret) == set(agent.live_policy.secret):
+        secret = list(agent.live_policy.secret)
+    return settings.policy_from(settings.written(old) | {"secret": secret}, old)
 
 
 def _make_live(request: ActorRequest, agent: Agent, policy: Policy, note: str, base: int) -> bool:
@@ -135,8 +156,11 @@ def version(request: ActorRequest, slug: str, number: int) -> HttpResponse:
         "version": found,
         "contents": settings.described(found.content),
         "made": settings.differences(earlier.content, found.content) if earlier else [],
-        **_what_if(agent, found.content, SPANS[0]),
     }
+    try:
+        context |= _what_if(agent, _restored(agent, found.content), SPANS[0])
+    except settings.Faulty as faulty:
+        context["faults"] = faulty.remarks
     return render(request, "policy/version.html", context)
 
 
@@ -144,7 +168,11 @@ def version(request: ActorRequest, slug: str, number: int) -> HttpResponse:
 @requires(Role.OPERATOR)
 def roll_back(request: ActorRequest, slug: str, number: int) -> HttpResponse:
     agent = _agent(slug)
-    policy = get_object_or_404(agent.versions, number=number).content
+    try:
+        policy = _restored(agent, get_object_or_404(agent.versions, number=number).content)
+    except settings.Faulty:
+        messages.error(request, "Nothing was applied.")
+        return redirect("history:version", slug, number)
     if _make_live(request, agent, policy, f"Rolled back to version {number}.", _base(request)):
         return redirect("history:versions", slug)
     return redirect("history:version", slug, number)

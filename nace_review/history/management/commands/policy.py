@@ -102,8 +102,11 @@ class Command(BaseCommand):
     def _report(self, found: replay.Replay) -> None:
         scope = " (the latest, and every older one that a person refused)" if found.cut else ""
         self._say(f"  Replayed {counted(found.calls, 'call')}{scope}.")
-        refused = f"{counted(found.now_allowed, 'call')} that a person rejected or edited"
-        self._say(f"  {refused} would now be allowed{':' if found.now_allowed else '.'}")
+        for loss in found.losses():
+            self._say(f"  Warning: {loss}")
+        if found.now_allowed or not found.losses():
+            refused = f"{counted(found.now_allowed, 'call')} that a person rejected or edited"
+            self._say(f"  {refused} would now be allowed{':' if found.now_allowed else '.'}")
         for call in found.now_allowed_shown:
             said = f": {clip(call.message, 100)}" if call.message else ""
             self._say(f"    {call.id}  {call.name} {clip(as_text(call.args), 120)}")

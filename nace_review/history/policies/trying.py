@@ -1,0 +1,105 @@
+"""“Try a rule”: a draft with one new rule, to which stricter rules give way without being lost.
+
+The stricter rule wins, so an exception works only if that rule's own condition leaves it out.
+The draft keeps both as they were typed, and `resolved` joins them each time it is read.
+"""
+
+from __future__ import annotations
+
+import glob
+import json
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+from gate.call import Call
+from gate.conditions import holds
+from gate.policy import STRICTEST_FIRST, Policy, Rule
+from nace_review.history.policies import settings
+from nace_review.history.policies.settings import Faulty, Remark
+
+TRIED, GIVES_WAY = "tried", "gives_way"  # a row's `role`
+_MAX_TEST, _MAX_CONDITION = 200, 600
+
+
+def first_draft(
+    policy: Policy, tool: str, action: str, args: dict[str, Any] | None, shown: dict[str, Any]
+) -> dict[str, Any]:
+    """`args` are those of the call to start from, if any; `shown` is the same, masked."""
+    draft = settings.written(policy)
+    tried = Rule.model_validate({"tool": glob.escape(tool), "action": action}).model_dump()
+    for rule, row in zip(policy.rules, draft["rules"], strict=True):
+        if fnmatchcase(tool, rule.tool) and _stricter(rule.action, action):
+            met = args is None or not rule.when or holds(rule.when, Call(tool, args)) is not False
+            if met:
+                row["role"] = GIVES_WAY
+                tried["when"] = _only_these(args or {}, shown)
+    draft["rules"].append(tried | {"role": TRIED})
+    return draft
+
+
+def resolved(draft: dict[str, Any], live: Policy) -> Policy:
+    """Raises Faulty."""
+    roles = [row.get("role") for row in draft["rules"]]
+    rows = [{key: value for key, value in row.items() if key != "role"} for row in draft["rules"]]
+    policy = settings.policy_from(draft | {"rules": rows}, live)
+    if TRIED not in roles:
+        return policy
+    place = roles.index(TRIED)
+    tried, rows = policy.rules[place], []
+    for at, (rule, role) in enumerate(zip(policy.rules, roles, strict=True)):
+        whole = at != place and not tried.when and rule.tool == tried.tool
+        gives_way = role == GIVES_WAY and _stricter(rule.action, tried.action)
+        if whole and gives_way and (rule.action == "block" or rule.when):
+            text = (
+                f"say which calls are the exception to “{rule}”, such as "
+                'args.customer.startsWith("TEST-"). To lift that rule for all, remove it.'
+            )
+            raise Faulty([Remark(("rules", place, "when"), text)])
+        if whole and not rule.when and (gives_way or not _stricter(rule.action, tried.action)):
+            if rule.action == tried.action:
+                return policy.model_copy(update={"rules": _without(policy.rules, place)})
+            continue  # The new rule decides every call that this one did.
+        rows.append(rule.model_dump() | ({"when": _narrowed(rule, tried)} if gives_way else {}))
+    return settings.policy_from(draft | {"rules": rows}, live)
+
+
+def _without(rules: tuple[Rule, ...], place: int) -> tuple[Rule, ...]:
+    return rules[:place] + rules[place + 1 :]
+
+
+def _stricter(action: str, other: str) -> bool:
+    return STRICTEST_FIRST.index(action) < STRICTEST_FIRST.index(other)
+
+
+def _narrowed(rule: Rule, exception: Rule) -> str:
+    """If the exception fails to run, so does this, and the rule then counts as a match."""
+    tests = [exception.when] if exception.when else []
+    if rule.tool != exception.tool:
+        name = re.sub(r"\[([*?[])\]", r"\1", exception.tool)
+        if glob.escape(name) != exception.tool or not fnmatchcase(name, rule.tool):
+            return rule.when
+        tests = [f"tool == {_literal(name)}", *map(_bracketed, tests)]
+    left_out = "!" + _bracketed(" && ".join(tests))
+    return f"{_bracketed(rule.when)} && {left_out}" if rule.when else left_out
+
+
+def _bracketed(source: str) -> str:
+    ends_in_comment = "//" in source.rpartition("\n")[2]
+    return f"({source}\n)" if ends_in_comment else f"({source})"
+
+
+def _only_these(args: dict[str, Any], shown: dict[str, Any]) -> str:
+    """A condition for calls like this one. It holds no secret, and no long value."""
+    tests: list[str] = []
+    for name, value in shown.items():
+        plain = re.fullmatch(r"(?!(in|true|false|null)$)[A-Za-z_]\w*", name, re.ASCII)
+        test = (f"args.{name}" if plain else f"args[{_literal(name)}]") + f" == {_literal(value)}"
+        fits = len(test) <= _MAX_TEST and len(" && ".join([*tests, test])) <= _MAX_CONDITION
+        if fits and holds(test, Call("", args)):
+            tests.append(test)
+    return " && ".join(tests)
+
+
+def _literal(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
