@@ -14,7 +14,7 @@ import jsonschema_rs
 from referencing import Registry
 from referencing.jsonschema import DRAFT4, DRAFT7, DRAFT202012, specification_with
 
-PATTERN_LIMITS = jsonschema_rs.FancyRegexOptions(backtrack_limit=20_000)
+PATTERN_LIMITS = jsonschema_rs.FancyRegexOptions(backtrack_limit=2000)
 
 _MAX_DEPTH = 100
 _PLAIN = {

@@ -67,12 +67,14 @@ def faults(schema: Any, value: Any, root: str = "args", *, formats: bool = False
     validator = _validator(json.dumps(schema, default=str), formats)
     found: dict[str, str] = {}
     try:
+        # The validator takes no lone surrogate, which JSON allows.
+        value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
         for path, message in _explain(validator.iter_errors(value)):
             steps = (clip(str(step), 100) for step in path)
             found.setdefault(".".join([root, *steps]), clip(message, 300))
             if len(found) >= MAX_FAULTS:
                 break
-    except ValueError as error:
+    except (TypeError, ValueError, RecursionError) as error:
         return {root: f"This is not JSON: {clip(str(error), 200)}"}
     return found
 

@@ -17,6 +17,7 @@ BAD_PATTERN = {"type": "string", "pattern": "(("}
     ("field", "good", "bad"),
     [
         ({"type": "boolean"}, True, "true"),
+        ({"type": "string", "maxLength": 1}, "\ud800", "ab"),
         ({"type": "integer"}, 10**30, "1"),
         ({"minimum": 0, "exclusiveMinimum": True}, 0.5, 0),
         ({"maximum": 9, "exclusiveMaximum": False}, 9, 10),
