@@ -8,15 +8,18 @@ from functools import cached_property
 from typing import Any
 
 from django.conf import settings
+from django.utils.safestring import SafeString
 
 from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.ledger import CLEARED, Execution, Status
 from gate.messages import Message
 from gate.secrets import count_masks
+from gate.values import same
 from gate.verdict import Basis
 from nace_review.agents.models import Kind
 from nace_review.inbox import headline
 from nace_review.inbox.pointer import Point, click_point
+from nace_review.inbox.rendering import has_fold, render_value
 from nace_review.inbox.scores import Scores, scores_of
 from nace_review.runs.masking import conceal_call, masker_of
 from nace_review.runs.models import Brief, Call
@@ -26,6 +29,7 @@ TRACK_RECORD = 50
 ARGUMENTS_SHOWN = 100
 SOURCES_SHOWN = 4
 CLOSE_UP, WIDE = 30, 110  # characters on each side of a value
+_BY_A_PERSON = (Status.APPROVED, Status.EDITED, Status.REJECTED, Status.RESPONDED)
 _ORIGIN_RANK = {
     Origin.UNCHECKED: 0,
     Origin.TOOL: 1,
@@ -38,7 +42,7 @@ _ORIGIN_RANK = {
 @dataclass(frozen=True)
 class Argument:
     name: str
-    value: Any
+    html: SafeString
     sources: list[Finding]  # the most worrying first
     other_sources: list[Finding]
 
@@ -73,12 +77,36 @@ class Card:
     @property
     def decided(self) -> bool:
         """By a person. An approved call that a new rule then blocked was not."""
-        return self.call.status in (Status.APPROVED, Status.EDITED, Status.REJECTED)
+        return self.call.status in _BY_A_PERSON
 
     @property
     def rerun(self) -> bool:
         """Whether this asks about running a call for a second time."""
         return self.call.basis == Basis.UNKNOWN_OUTCOME
+
+    @cached_property
+    def attempt(self) -> Call | None:
+        """The earlier call that ran, and that this one may repeat. Other cards may lie between."""
+        earlier: Call | None = self.call
+        while earlier and earlier.follows_id and earlier.basis in headline.ASKED_AGAIN:
+            earlier = Call.objects.defer("outcome").filter(id=earlier.follows_id).first()
+            if earlier and earlier.execution != Execution.NOT_RUN:
+                conceal_call(earlier, masker_of(earlier))
+                return earlier
+        return None
+
+    @property
+    def differs_from_attempt(self) -> bool:
+        return self.attempt is not None and not same(self.attempt.final_args, self.args)
+
+    @cached_property
+    def description_before(self) -> str | None:
+        """What the earlier card said of the tool, if that has changed since."""
+        if self.call.basis != Basis.TOOL_CHANGED:
+            return None
+        briefs = Brief.objects.filter(call_id=self.call.follows_id)
+        before: str | None = briefs.values_list("description", flat=True).first()
+        return None if before == self.brief.description else before
 
     @property
     def under_way(self) -> bool:
@@ -105,11 +133,14 @@ class Card:
     def because(self) -> str:
         if self._held_for_destination and self._borrowed:
             return headline.lowered(self._borrowed[0])
-        return headline.because(self.call)
+        return headline.because(self.call, self.attempt)
 
     @cached_property
     def warnings(self) -> list[headline.Caution]:
-        return list(headline.cautions(self.call, self.evidence, self.reasons, self._passes_secret))
+        return [
+            *headline.ledger_cautions(self.call, self.attempt),
+            *headline.cautions(self.call, self.evidence, self.reasons, self._passes_secret),
+        ]
 
     @property
     def _held_for_destination(self) -> bool:
@@ -133,10 +164,13 @@ class Card:
     @property
     def unremarkable(self) -> bool:
         """Whether Approve may look like the obvious button: nothing to look into or unchecked."""
-        unseen = bool(self.brief.images) and (not self.scores or bool(self.brief.notes))
-        return not (
-            self.warnings or self._borrowed or unseen or self.call.basis == Basis.JUDGE_FAILED
+        unjudged = (
+            self.brief.notes
+            or (self.brief.images and not self.scores)
+            or self.call.basis in (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
         )
+        folded = self.other_arguments or any(has_fold(each.html) for each in self.arguments)
+        return not (self.warnings or self._borrowed or unjudged or folded)
 
     @cached_property
     def scores(self) -> Scores | None:
@@ -159,7 +193,12 @@ class Card:
                 _trimmed(each, CLOSE_UP if again else WIDE)
             )
         return [
-            Argument(name, value, found[name][:SOURCES_SHOWN], found[name][SOURCES_SHOWN:])
+            Argument(
+                name,
+                render_value(value, name),
+                found[name][:SOURCES_SHOWN],
+                found[name][SOURCES_SHOWN:],
+            )
             for name, value in list((self.args or {}).items())[:ARGUMENTS_SHOWN]
         ]
 

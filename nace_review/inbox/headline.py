@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gate.evidence import Evidence, Kind, Origin
-from gate.ledger import Status
+from gate.ledger import Execution, Status
 from gate.text import counted, escaped
 from gate.values import as_text
 from gate.verdict import Basis
@@ -18,6 +18,8 @@ from nace_review.runs.models import Call
 MAX_KEY_ARGUMENTS = 2
 MAX_KEY_LENGTH = 48
 MAX_DESTINATIONS = 3
+# The bases of cards that the ledger raises about an earlier call, whatever the policy says.
+ASKED_AGAIN = (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED, Basis.TOOL_CHANGED)
 _TELLING = re.compile(
     r"(^|_)(amount|total|to|recipient|payee|account|iban|email|url|path|file|table|id|name|command)$",
     re.IGNORECASE,
@@ -53,10 +55,17 @@ def key_arguments(args: Any) -> list[tuple[str, str]]:
     return linked + [pair for pair in chosen if pair[0] == "to"]
 
 
-def because(call: Call) -> str:
+def because(call: Call, attempt: Call | None) -> str:
     """The ruling's reason, as the end of a longer sentence."""
     if call.basis == Basis.RISK and call.risk is not None and call.status != Status.BLOCKED:
         return f"Drex puts its risk at {call.risk:.2f}, high enough to need a person."
+    if call.basis == Basis.UNKNOWN_OUTCOME and call.status != Status.BLOCKED:
+        endings: dict[str, str] = {
+            Execution.SUCCEEDED: "an earlier call like it succeeded.",
+            Execution.FAILED: "an earlier attempt failed, and may have taken effect all the same.",
+        }
+        unknown = "an earlier attempt gave no result, so nobody knows whether it took effect."
+        return endings.get(attempt.execution, unknown) if attempt else unknown
     return lowered(call.reason)
 
 
@@ -64,15 +73,37 @@ def lowered(reason: str) -> str:
     return reason[0].lower() + reason[1:] if _ORDINARY_START.match(reason) else reason
 
 
+def ledger_cautions(call: Call, attempt: Call | None) -> Iterator[Caution]:
+    """What the record says. `attempt` is an earlier call that ran, and that this one may repeat."""
+    check = "Check in the system that it acts on before you run it"
+    if call.status == Status.UNGATED:
+        yield Caution("No rule, judge or person saw this before it ran.", call.reason)
+    if call.basis == Basis.TOOL_CHANGED:
+        yield Caution(
+            "The tool changed while this call waited.",
+            "The same arguments may now do something else, so no earlier decision counts.",
+        )
+    if call.basis == Basis.RESTORED:
+        yield Caution(
+            "It may already have happened.",
+            "Its run was restored from a backup, and what it did after the backup is not on "
+            f"record. {check}.",
+        )
+    elif attempt and attempt.execution == Execution.SUCCEEDED:
+        yield Caution("This may do the same thing twice.", "The earlier call, below, succeeded.")
+    elif attempt and attempt.execution == Execution.FAILED:
+        yield Caution(
+            "It may already have happened.",
+            f"A tool can fail after it has done its work. {check} a second time.",
+        )
+    elif attempt or call.basis in (Basis.UNKNOWN_OUTCOME, Basis.REPLAY):
+        yield Caution("It may already have happened.", f"{check} a second time.")
+
+
 def cautions(
     call: Call, evidence: Evidence, reasons: Sequence[str], passes_secret: bool
 ) -> Iterator[Caution]:
     """Only `call.warn` is a guess, and `judge evaluate` measures it. The rest are rare facts."""
-    if call.basis == Basis.UNKNOWN_OUTCOME:
-        yield Caution(
-            "It may already have happened.",
-            "Check in the system that it acts on before you run it a second time.",
-        )
     if any(finding.origin is Origin.UNCHECKED for finding in evidence.planted):
         yield Caution("There are too many destinations to trace.", "Any may be planted.")
     if call.warn and call.verdict:

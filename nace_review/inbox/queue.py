@@ -14,6 +14,7 @@ from gate.verdict import Basis
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.fields import storable
+from nace_review.inbox.headline import ASKED_AGAIN
 from nace_review.inbox.questions import prompt_of
 from nace_review.runs import access, masking
 
@@ -180,8 +181,8 @@ def _interrupts(tail: str, params: db.Params) -> list[Row]:
 
 
 def _flags(basis: str, planted: bool | None, warn: bool) -> dict[str, Any]:
-    if basis == Basis.UNKNOWN_OUTCOME:
-        return {"warning": "Outcome unknown"}
+    if basis in ASKED_AGAIN:
+        return {"warning": "Tool changed" if basis == Basis.TOOL_CHANGED else "May be a repeat"}
     if warn:
         return {"warning": "May be unrequested"}
     if basis == Basis.JUDGE_FAILED:

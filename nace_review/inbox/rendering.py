@@ -78,6 +78,11 @@ def render_text(
     return html
 
 
+def has_fold(html: SafeString) -> bool:
+    """Whether part of a rendered value is folded away. Its own text is escaped, so can't match."""
+    return "<details" in html
+
+
 def _string(text: str, key: str) -> SafeString:
     if key == "sql" or _SQL.match(text):
         return render_text(text, code=True, words=_SQL_WORDS)

@@ -1,5 +1,6 @@
 // The open card: loading it, keeping it current, its drafts, and the guard on deciding.
 
+import { watchHighlights } from "./highlight.js";
 import * as saved from "./saved.js";
 import { $, explain, parse, request } from "./server.js";
 
@@ -8,13 +9,17 @@ const POLL_MS = 2000;
 const pane = $("#pane");
 const drafts = new Map(); // by card, so that one survives a look at another
 const sent = new WeakMap(); // each live part as the server last sent it
+const sending = new WeakMap(); // by card, the button whose request is on its way
 
-let armed = false, arming, polling, loading = false, sending = false;
+let armed = false, arming, polling, loading = false;
+let byKey = false; // the browser is acting on a key
 let loads = 0, refreshes = 0;
 
+const mac = /Mac|iP/.test(navigator.platform);
+export const CHORD = `${mac ? "⌘" : "Ctrl"}+Shift+Enter`;
 export const changes = new EventTarget();
 export const id = () => $(".card", pane)?.dataset.id ?? null;
-export const drafting = () => $(".draft:not([hidden])", pane);
+const drafting = () => $(".draft:not([hidden])", pane);
 export const onScreen = () => pane.offsetParent !== null && !document.hidden;
 const status = () => $("#decision")?.dataset.status;
 
@@ -22,7 +27,19 @@ function showGuard() {
   for (const button of pane.querySelectorAll("[data-decides]")) {
     button.ariaDisabled = armed && status() === "pending" ? null : "true";
   }
+  if (mac) for (const hint of document.querySelectorAll(".chord")) hint.textContent = "⌘ Shift Enter";
+  watchHighlights(pane);
 }
+
+/** Why no card takes a decision at present, if none does. */
+function unavailable() {
+  if (loading) return "The card was still loading.";
+  if (!id() || !onScreen()) return "No card is open.";
+  if (status() !== "pending") return `This card no longer waits. ${$(".outcome-line strong", pane).textContent}`;
+  return null;
+}
+
+const notOffered = (otherwise) => $("#decision > p.muted")?.textContent ?? otherwise;
 
 export function rearm() {
   clearTimeout(arming);
@@ -39,7 +56,7 @@ export function rearm() {
   }, SEEN_MS);
 }
 
-function complain(text) {
+export function complain(text) {
   Object.assign($("#problem") ?? {}, { textContent: text, hidden: !text });
 }
 
@@ -52,6 +69,7 @@ function settle() {
 
 function adopt() {
   for (const part of pane.querySelectorAll("[data-live]")) sent.set(part, version(part));
+  $(".dock", pane)?.removeAttribute("inert"); // Until this script runs, nothing guards the buttons.
   if (drafts.has(id()) && status() === "pending") $("#drafts").replaceWith(drafts.get(id()));
   drafts.delete(id());
   const carried = saved.take(id());
@@ -66,7 +84,7 @@ function resume({ kind, fields }) {
   // The server builds the form of an edit or an answer again from what was typed. That step decides nothing.
   sent.set("step", sent.get("mode"));
   sent.set("csrfmiddlewaretoken", $("[name=csrfmiddlewaretoken]", pane).value);
-  start(kind, sent);
+  showDraft(kind, sent).then(complain);
 }
 
 // Each rendering masks the CSRF token afresh, which is no reason to replace a part.
@@ -99,7 +117,13 @@ export async function refresh() {
   const answer = await request(`${card.dataset.url}?part=card`);
   if (mine !== refreshes || !card.isConnected || loading) return;
   if (answer.status === 404) return changes.dispatchEvent(new Event("withdrawn"));
-  for (const fresh of answer.ok ? parse(answer.text).querySelectorAll("[data-live]") : []) {
+  const latest = answer.ok ? parse(answer.text) : null;
+  // A decision that came back makes the card pending again, with new drafts.
+  if (latest && $(".draft", latest) && !$(".draft", card)) {
+    pane.replaceChildren(latest);
+    return adopt();
+  }
+  for (const fresh of latest?.querySelectorAll("[data-live]") ?? []) {
     const old = document.getElementById(fresh.id);
     if (sent.get(old) === version(fresh)) continue;
     const focused = old.contains(document.activeElement);
@@ -116,17 +140,42 @@ function enter(draft) {
   showGuard();
 }
 
-async function start(kind, typed) {
+function reveal(draft) {
+  for (const other of draft.parentElement.children) other.hidden = other !== draft;
+  draft.parentElement.dataset.touched = "";
+  complain("");
+  enter(draft);
+}
+
+/** Resolves to an explanation if the draft could not be shown. */
+async function showDraft(kind, typed) {
   const draft = $(`[data-draft=${kind}]`, pane);
   if (draft.dataset.source && (typed || !draft.children.length)) {
     const answer = await request(draft.dataset.source, typed);
-    if (!draft.isConnected) return;
-    if (answer.isText || ![200, 422].includes(answer.status)) return complain(explain(answer));
+    if (!draft.isConnected) return "Another card was opened.";
+    if (answer.isText || ![200, 422].includes(answer.status)) return explain(answer);
     draft.replaceChildren(parse(answer.text));
   }
-  for (const other of draft.parentElement.children) other.hidden = other !== draft;
-  draft.parentElement.dataset.touched = "";
-  enter(draft);
+  reveal(draft);
+}
+
+/** Opens a draft, or resolves to why it can't. On a question, to edit is to go to the answer. */
+export async function start(kind) {
+  if (unavailable()) return unavailable();
+  const answer = $("[data-draft=answer][data-source]", pane);
+  if (answer && kind === "edit") return enter(answer);
+  if ($(`[data-starts=${kind}]`, pane) && $(`[data-draft=${kind}]`, pane)) return showDraft(kind);
+  return notOffered(`This card can’t be ${kind === "edit" ? "edited" : "rejected"}.`);
+}
+
+/** Presses the button that lets the run go on, or returns why not. */
+export function proceed() {
+  if (unavailable()) return unavailable();
+  const button = drafting() ? $(".form-actions button", drafting()) : $("#approve");
+  if (!button) return notOffered("This call can’t be approved as it is.");
+  if ("rejects" in button.dataset) return "A rejection is open. Enter sends it, and Esc puts it away.";
+  byKey = false;
+  button.form.requestSubmit(button);
 }
 
 export function putAway() {
@@ -138,24 +187,47 @@ export function putAway() {
   ($(`[data-starts=${draft.dataset.draft}]`) ?? $("#headline")).focus({ preventScroll: true });
 }
 
-export function focusDraft() {
-  enter(drafting());
+/** Why a press of this button must not go through, if it must not. */
+function objection(button, card) {
+  if (sending.has(card)) return "The last request was still on its way.";
+  if (!("decides" in button.dataset)) return null;
+  if (unavailable()) return unavailable();
+  // Enter and Space are part of prose, and a Tab can leave the focus anywhere.
+  if (byKey && !("rejects" in button.dataset)) return `Click “${button.firstChild.textContent.trim()}”, or press ${CHORD}.`;
+  return armed ? null : "This had only just appeared. Look it over, then try again.";
 }
+
+for (const type of ["keydown", "keypress", "keyup"]) {
+  addEventListener(type, () => {
+    byKey = true;
+    setTimeout(() => (byKey = false));
+  }, { capture: true });
+}
+addEventListener("pointerup", () => (byKey = false), { capture: true });
 
 pane.addEventListener("submit", async (event) => {
   event.preventDefault();
-  const { target: form, submitter } = event;
-  if (sending || submitter.ariaDisabled === "true") return;
-  const card = $(".card", pane), draft = form.closest(".draft");
+  const card = $(".card", pane), { target: form } = event;
+  const submitter = event.submitter ?? $(".form-actions button, button", form);
+  if (sending.get(card) === submitter) return;
+  const why = objection(submitter, card);
+  // A card that is being replaced would take the message with it.
+  if (why && loading) return changes.dispatchEvent(new CustomEvent("failed", { detail: `Nothing was sent. ${why}` }));
+  if (why) return complain(`Nothing was sent. ${why}`);
+  sending.set(card, submitter);
+  await send(card, form, submitter).finally(() => sending.delete(card));
+});
+
+async function send(card, form, submitter) {
+  const draft = form.closest(".draft");
   const url = submitter.getAttribute("formaction") ?? form.getAttribute("action");
-  sending = true;
   const answer = await request(url, new URLSearchParams(new FormData(form, submitter)));
-  sending = false;
   const isForm = draft && !answer.isText && [200, 422].includes(answer.status);
   if (isForm) draft.replaceChildren(parse(answer.text));
   if (!card.isConnected) {
     // The reviewer has moved on, and must still hear that it did not go through.
-    if (!isForm && !answer.ok) changes.dispatchEvent(new CustomEvent("failed", { detail: explain(answer) }));
+    const detail = isForm ? "The card that you left did not take that. Its form says why." : explain(answer);
+    if (!answer.ok) changes.dispatchEvent(new CustomEvent("failed", { detail }));
     return;
   }
   complain(isForm || answer.ok ? "" : explain(answer));
@@ -169,11 +241,11 @@ pane.addEventListener("submit", async (event) => {
     $("#headline").focus({ preventScroll: true });
   }
   await refresh();
-});
+}
 
 pane.addEventListener("click", ({ target }) => {
   const kind = target.closest("[data-starts]")?.dataset.starts;
-  if (kind && !loading) start(kind);
+  if (kind) start(kind).then(complain);
   else if (target.closest("[data-put-away]")) putAway();
 });
 pane.addEventListener("input", () => ($("#drafts").dataset.touched = ""));

@@ -1,12 +1,13 @@
 // Joins the queue, the card, the socket and the keyboard.
 
 import * as card from "./card.js";
+import { listenToKeys } from "./keys.js";
 import { announce, offerNotifications, remind } from "./notify.js";
 import * as queue from "./queue.js";
 import { $, explain, listen, request } from "./server.js";
 
-const KEYS = "nace-keys";
-let toasting, opening = 0, connection = 0, swallowed = null;
+let toasting, opening = 0, connection = 0;
+let awaited = null; // the card that the reviewer asked for, until it is there
 
 function say(text) {
   clearTimeout(toasting);
@@ -22,16 +23,23 @@ function remember(path, push) {
 }
 
 /** Without a row, shows the empty desk. `quietly` is for a card that nobody asked to see. */
-async function open(row, { quietly = false, push = false } = {}) {
+function open(row, { quietly = false, push = false } = {}) {
+  const mine = show(row, quietly, push).finally(() => awaited === mine && (awaited = null));
+  awaited = quietly || !row ? null : mine;
+}
+
+/** Resolves to whether that card is now open. */
+async function show(row, quietly, push) {
   const path = row ? $("a", row).pathname : "/";
   queue.select(row?.dataset.id ?? null, { scroll: !quietly && !push });
   opening++;
   const problem = await card.open(path, { focus: !quietly });
   opening--;
-  if (problem) return quietly || say(problem);
-  if (quietly || card.id() !== (row?.dataset.id ?? null)) return;
+  if (problem && !quietly) say(problem);
+  if (problem || quietly || card.id() !== (row?.dataset.id ?? null)) return false;
   remember(path, push);
   if (document.body.classList.contains("reading") !== Boolean(row)) read(Boolean(row));
+  return true;
 }
 
 // A phone shows either the list or the card.
@@ -122,38 +130,6 @@ $("#reject-several form").addEventListener("submit", async (event) => {
   queue.refetch({ now: true });
 });
 
-// The keyboard
-
-const press = (key) => !card.drafting() && $(`#pane [data-key=${key}]`)?.click();
-const keys = {
-  j: () => move(1),
-  k: () => move(-1),
-  a: () => press("a"),
-  r: () => (queue.picked().length ? $("#reject-several").showModal() : press("r")),
-  e: () => (card.drafting() ? card.focusDraft() : press("e")),
-  x: queue.pickCurrent,
-  z: () => $(".shot:not([hidden])")?.click(),
-  "?": () => $("#shortcuts").showModal(),
-};
-
-document.addEventListener("keydown", (event) => {
-  // R or E, held down, would otherwise type itself into the box that it has just opened.
-  if (event.repeat && event.key === swallowed) return event.preventDefault();
-  swallowed = null;
-  if (event.metaKey || event.ctrlKey || event.altKey || $("dialog[open]")) return;
-  if (event.key === "Escape") return card.putAway();
-  const key = event.key?.toLowerCase();
-  if (!Object.hasOwn(keys, key) || event.target.matches("input:not([type=checkbox]), textarea, select")) return;
-  if (!$("#keys-on").checked || ("arez".includes(key) && !card.onScreen())) return;
-  event.preventDefault();
-  if (!"jk".includes(key)) {
-    swallowed = event.key;
-    if (event.repeat) return;
-  }
-  keys[key]();
-});
-
-$("#keys-on").checked = localStorage.getItem(KEYS) !== "off";
-$("#keys-on").addEventListener("change", ({ target }) => localStorage.setItem(KEYS, target.checked ? "on" : "off"));
+listenToKeys({ move, awaited: () => awaited, say });
 offerNotifications(say);
 queue.select(card.id(), { scroll: true });

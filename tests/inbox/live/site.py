@@ -9,6 +9,7 @@ from tests.support.programs import wait_for
 
 expect.set_options(timeout=30_000)
 
+CHORD = "Control+Shift+Enter"
 # Copies a pending call, as if its events had all been lost.
 CLONE = """
 INSERT INTO runs_call
@@ -91,4 +92,4 @@ def rows(page):
 
 def showing(page, call):
     """Waits until that card is open and takes a decision."""
-    expect(page.locator(f".card[data-id='{call}'] [data-key=a]")).to_be_enabled()
+    expect(page.locator(f".card[data-id='{call}'] #approve")).to_be_enabled()

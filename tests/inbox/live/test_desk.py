@@ -4,13 +4,14 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.inbox.live.agents.puppet import MARKUP
-from tests.inbox.live.site import button, rows, showing
+from tests.inbox.live.site import CHORD, button, rows, showing
 from tests.support.programs import wait_for
 
 PHONE = {"viewport": {"width": 375, "height": 740}, "has_touch": True}
-# Presses A twice the moment that a card appears, as a finger still on the key would.
+# Approves twice the moment that a card appears, as a finger still on the key would.
 HASTY = """new MutationObserver(() => {
-    const press = () => new KeyboardEvent("keydown", {key: "a", bubbles: true});
+    const press = () => new KeyboardEvent("keydown",
+        {key: "Enter", ctrlKey: true, shiftKey: true, bubbles: true});
     for (const event of [press(), press()]) document.body.dispatchEvent(event);
 }).observe(document.getElementById("pane"), {childList: true})"""
 NOTIFICATIONS = """
@@ -109,12 +110,14 @@ def test_the_keyboard_does_everything_but_decide_a_card_unseen(site, browser):
     page.evaluate(HASTY)
 
     showing(page, calls[0])
-    page.keyboard.down("a")
+    for key in CHORD.split("+"):
+        page.keyboard.down(key)
     expect(outcome).to_contain_text("It ran")
-    press("j")
+    page.locator("[data-next]").dispatch_event("click")
     showing(page, calls[1])
-    page.keyboard.down("a")  # still held, so this is a repeat
-    page.keyboard.up("a")
+    page.keyboard.down("Enter")  # still held, so this is a repeat
+    for key in CHORD.split("+"):
+        page.keyboard.up(key)
 
     page.keyboard.down("r")
     page.keyboard.down("r")
@@ -133,8 +136,7 @@ def test_the_keyboard_does_everything_but_decide_a_card_unseen(site, browser):
     page.keyboard.type("y")
     press("Enter")
     expect(button(page, "Run with these changes")).to_be_enabled()
-    for key in ("Tab", "Tab", "Enter"):
-        press(key)
+    press(CHORD)
     expect(outcome).to_contain_text('"to": "cy"')
 
     for call in calls[3:]:
