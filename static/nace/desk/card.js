@@ -60,6 +60,12 @@ export function complain(text) {
   Object.assign($("#problem") ?? {}, { textContent: text, hidden: !text });
 }
 
+/** On the card, unless it is about to be replaced and would take the words with it. */
+function report(text) {
+  if (text && loading) changes.dispatchEvent(new CustomEvent("failed", { detail: text }));
+  else complain(text);
+}
+
 function settle() {
   clearTimeout(polling);
   if ($("[data-under-way]", pane)) polling = setTimeout(refresh, POLL_MS);
@@ -211,9 +217,7 @@ pane.addEventListener("submit", async (event) => {
   const submitter = event.submitter ?? $(".form-actions button, button", form);
   if (sending.get(card) === submitter) return;
   const why = objection(submitter, card);
-  // A card that is being replaced would take the message with it.
-  if (why && loading) return changes.dispatchEvent(new CustomEvent("failed", { detail: `Nothing was sent. ${why}` }));
-  if (why) return complain(`Nothing was sent. ${why}`);
+  if (why) return report(`Nothing was sent. ${why}`);
   sending.set(card, submitter);
   await send(card, form, submitter).finally(() => sending.delete(card));
 });
@@ -245,7 +249,7 @@ async function send(card, form, submitter) {
 
 pane.addEventListener("click", ({ target }) => {
   const kind = target.closest("[data-starts]")?.dataset.starts;
-  if (kind) start(kind).then(complain);
+  if (kind) start(kind).then(report);
   else if (target.closest("[data-put-away]")) putAway();
 });
 pane.addEventListener("input", () => ($("#drafts").dataset.touched = ""));

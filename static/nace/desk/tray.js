@@ -23,6 +23,7 @@ export function open(why) {
 
 function close() {
   opened++;
+  box.blur(); // Hidden, it would still get keys until the next frame.
   tray.hidden = true;
 }
 
