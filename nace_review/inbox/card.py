@@ -100,13 +100,14 @@ class Card:
         return self.attempt is not None and not same(self.attempt.final_args, self.args)
 
     @cached_property
-    def description_before(self) -> str | None:
-        """What the earlier card said of the tool, if that has changed since."""
+    def descriptions(self) -> list[dict[str, str]]:
+        """The tool's description on the earlier card and on this one, if they differ."""
         if self.call.basis != Basis.TOOL_CHANGED:
-            return None
-        briefs = Brief.objects.filter(call_id=self.call.follows_id)
-        before: str | None = briefs.values_list("description", flat=True).first()
-        return None if before == self.brief.description else before
+            return []
+        now = self.brief.description
+        changed = Brief.objects.filter(call_id=self.call.follows_id).exclude(description=now)
+        before = changed.values("description").first()
+        return [{**before}, {"description": now}] if before else []
 
     @property
     def under_way(self) -> bool:

@@ -73,6 +73,7 @@ class Feed:
     def _reset(self) -> None:
         self._wake = asyncio.Event()
         self._dirty: dict[str, str] = {}  # types by id
+        self._decided: set[str] = set()  # of those, the ones that were not pending all along
         self._waiting: dict[str, Waiting] = {}
         self._counts: Counter[int] = Counter()
         self._sum = 0
@@ -80,6 +81,8 @@ class Feed:
     def _hear(self, event: events.Event) -> None:
         if event["type"] == "interrupt" or (event["type"] == "call" and event["held"]):
             self._dirty[event["id"]] = event["type"]
+            if event["status"] != "pending":
+                self._decided.add(event["id"])
             self._wake.set()
 
     async def _run(self) -> None:
@@ -118,6 +121,8 @@ class Feed:
 
     async def _deliver(self, beat: bool) -> None:
         batch = {key: self._dirty.pop(key) for key in list(self._dirty)[:MAX_BATCH]}
+        decided = self._decided & batch.keys()
+        self._decided -= decided
         if self._dirty:
             self._wake.set()
         subscribers = list(self._subscribers)
@@ -135,6 +140,8 @@ class Feed:
             audiences[scope].append(subscriber)
         for key in batch:
             if key in rows:
+                if key in decided:  # a refused edit or answer is pending again, and that is news
+                    self._note(key, None)
                 self._announce(*rows[key], audiences)
             elif gone := self._waiting.get(key):  # its run was deleted
                 self._note(key, None)

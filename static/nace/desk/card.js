@@ -86,7 +86,7 @@ function adopt() {
 
 function resume({ kind, fields }) {
   const sent = new URLSearchParams(fields);
-  if (kind === "reject") $("#reject-message").value = sent.get("message");
+  if (kind === "reject" || kind === "respond") $(`#${kind}-message`).value = sent.get("message");
   // The server builds the form of an edit or an answer again from what was typed. That step decides nothing.
   sent.set("step", sent.get("mode"));
   sent.set("csrfmiddlewaretoken", $("[name=csrfmiddlewaretoken]", pane).value);
@@ -116,6 +116,14 @@ export async function open(url, { focus = false } = {}) {
   return null;
 }
 
+/** Whether an edit or an answer was refused, so that the card waits again, with new drafts. */
+function cameBack(card, latest) {
+  if (!$(".draft", latest)) return false;
+  if (!$(".draft", card)) return true;
+  if ($("#drafts[data-touched]", card)) return false;
+  return status() !== "pending" || Boolean($("[data-returned]", latest) && !$("[data-returned]", card));
+}
+
 /** Updates the parts that can change, and leaves the evidence, the scroll and any draft alone. */
 export async function refresh() {
   const card = $(".card", pane), mine = ++refreshes;
@@ -124,10 +132,10 @@ export async function refresh() {
   if (mine !== refreshes || !card.isConnected || loading) return;
   if (answer.status === 404) return changes.dispatchEvent(new Event("withdrawn"));
   const latest = answer.ok ? parse(answer.text) : null;
-  // A decision that came back makes the card pending again, with new drafts.
-  if (latest && $(".draft", latest) && !$(".draft", card)) {
+  if (latest && cameBack(card, latest)) {
     pane.replaceChildren(latest);
-    return adopt();
+    adopt();
+    return drafting() && enter(drafting());
   }
   for (const fresh of latest?.querySelectorAll("[data-live]") ?? []) {
     const old = document.getElementById(fresh.id);
@@ -171,6 +179,7 @@ export async function start(kind) {
   const answer = $("[data-draft=answer][data-source]", pane);
   if (answer && kind === "edit") return enter(answer);
   if ($(`[data-starts=${kind}]`, pane) && $(`[data-draft=${kind}]`, pane)) return showDraft(kind);
+  if (kind === "reject" && $("[data-draft=respond]", pane)) return showDraft("respond");
   return notOffered(`This card can’t be ${kind === "edit" ? "edited" : "rejected"}.`);
 }
 

@@ -60,7 +60,7 @@ export function listenToKeys({ move, awaited, say }) {
     const key = event.key.toLowerCase();
     if (!enabled.checked) return event.target.matches("select") || tray.open("Shortcuts are off, and no field had the focus.");
     if (!Object.hasOwn(shortcuts, key) || event.ctrlKey || event.altKey) {
-      return tray.open(`No field had the focus. To reject, start with R. To approve, press ${card.CHORD}.`);
+      return tray.open(`No field had the focus. Press Esc, then R to reject or ${card.CHORD} to approve.`);
     }
     event.preventDefault();
     if (!"jk".includes(key)) {

@@ -124,6 +124,7 @@ def no_card(site, page):
 
 STATES = [a_call, a_repeat, a_card_that_a_colleague_decided, a_card_that_is_loading, a_question]
 STATES += [a_breakpoint, the_diff_of_an_edit, a_dialog, keys_turned_off, no_card]
+FOCUS = "(found, n) => found[n % found.length]?.focus()"
 PLACES = ["[data-decides]", "#drafts :is(input, textarea)", ".eyebrow a", "#headline", ".btn"]
 
 
@@ -135,8 +136,7 @@ def test_no_sentence_lets_a_run_go_on(site, browser, state):
     for place in PLACES * 2:
         if page.locator("#tray").is_visible():
             page.keyboard.press("Escape")
-        if found := page.locator(place).filter(visible=True).element_handles():
-            rng.choice(found).focus()
+        page.locator(place).filter(visible=True).evaluate_all(FOCUS, rng.randrange(100))
         type_prose(page, rng)
     assert page.evaluate("sent") == []
 
