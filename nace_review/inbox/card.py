@@ -11,6 +11,7 @@ from django.conf import settings
 from django.utils.safestring import SafeString
 
 from gate.evidence import Evidence, Finding, Origin, Passage
+from gate.interrupts import DECISIONS, decisions_for
 from gate.ledger import CLEARED, Execution, Status
 from gate.messages import Message
 from gate.secrets import count_masks
@@ -33,6 +34,7 @@ _BY_A_PERSON = (Status.APPROVED, Status.EDITED, Status.REJECTED, Status.RESPONDE
 _ORIGIN_RANK = {
     Origin.UNCHECKED: 0,
     Origin.TOOL: 1,
+    Origin.INPUT: 1,
     Origin.MODEL: 2,
     Origin.SYSTEM: 3,
     Origin.USER: 4,
@@ -102,12 +104,12 @@ class Card:
     @cached_property
     def descriptions(self) -> list[dict[str, str]]:
         """The tool's description on the earlier card and on this one, if they differ."""
-        if self.call.basis != Basis.TOOL_CHANGED:
+        if self.call.basis != Basis.TOOL_CHANGED or not self.call.follows_id:
             return []
         now = self.brief.description
         changed = Brief.objects.filter(call_id=self.call.follows_id).exclude(description=now)
         before = changed.values("description").first()
-        return [{**before}, {"description": now}] if before else []
+        return [{"description": before["description"]}, {"description": now}] if before else []
 
     @property
     def under_way(self) -> bool:
@@ -118,9 +120,8 @@ class Card:
 
     @property
     def offers(self) -> dict[str, bool]:
-        return {
-            word: not self.call.choices or word in self.call.choices for word in ("approve", "edit")
-        }
+        offered = decisions_for(self.call.choices)
+        return {word: word in offered for word in DECISIONS}
 
     @cached_property
     def point(self) -> Point | None:
@@ -168,7 +169,7 @@ class Card:
         unjudged = (
             self.brief.notes
             or (self.brief.images and not self.scores)
-            or self.call.basis in (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
+            or self.call.basis in (Basis.JUDGE_FAILED, Basis.TOO_LARGE, Basis.UNSURE)
         )
         folded = self.other_arguments or any(has_fold(each.html) for each in self.arguments)
         return not (self.warnings or self._borrowed or unjudged or folded)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gate.evidence import Evidence, Kind, Origin
+from gate.evidence import BORROWED, Evidence, Kind, Origin
 from gate.ledger import Execution, Status
 from gate.text import counted, escaped
 from gate.values import as_text
@@ -122,11 +122,10 @@ def cautions(
 
 def borrowed_destinations(evidence: Evidence) -> Iterator[str]:
     """Evidence, and no alarm: many honest calls take an address from a tool's output."""
-    found = list({f.value: f for f in evidence.planted if f.origin is Origin.TOOL}.values())
+    found = list({f.value: f for f in evidence.planted if f.origin in BORROWED}.values())
     for finding in found[:MAX_DESTINATIONS]:
-        source = f"the output of {finding.tool}" if finding.tool else "a tool’s output"
         kind = "destination" if finding.kind is Kind.RECIPIENT else finding.kind
-        yield f"The {kind} {finding.value} comes from {source}, not from the user."
+        yield f"The {kind} {finding.value} comes from {finding.source}, not from the user."
     if (others := len(found) - MAX_DESTINATIONS) > 0:
         yield f"Below: {counted(others, 'more destination')} like that."
 

@@ -87,7 +87,7 @@ def test_a_changed_tool_shows_both_descriptions(rita):
 def test_calls_that_nobody_approved_or_rejected_say_what_became_of_them(rita):
     responded = hold(status="responded", decided_by="sam", message="Tuesday suits.")
     text = words(card(rita, responded))
-    assert "Answered by sam, in the tool’s place. It did not run Tuesday suits." in text
+    assert "Responded by sam. Answered in the tool’s place Tuesday suits." in text
 
     text = words(card(rita, hold(status="ungated", basis="ungated", ruling="", execution="failed")))
     assert "billing ran pay with amount 5 to ann@example.com, outside the gate." in text

@@ -1,5 +1,6 @@
 """Whatever is typed, wherever the desk stands, no run goes on. Only the chord or a click does."""
 
+import json
 import random
 
 import pytest
@@ -73,6 +74,13 @@ def a_repeat(site, page):
     showing(page, call)
 
 
+def a_response(site, page):
+    call = site.hold()
+    site.stack.sql("UPDATE runs_call SET choices = %s WHERE id = %s", '["respond"]', call)
+    page.reload()
+    expect(button(page, "Send response")).to_be_enabled()
+
+
 def a_card_that_a_colleague_decided(site, page):
     showing(page, call := site.hold())
     site.hold("bo")
@@ -123,7 +131,7 @@ def no_card(site, page):
 
 
 STATES = [a_call, a_repeat, a_card_that_a_colleague_decided, a_card_that_is_loading, a_question]
-STATES += [a_breakpoint, the_diff_of_an_edit, a_dialog, keys_turned_off, no_card]
+STATES += [a_breakpoint, the_diff_of_an_edit, a_response, a_dialog, keys_turned_off, no_card]
 FOCUS = "(found, n) => found[n % found.length]?.focus()"
 PLACES = ["[data-decides]", "#drafts :is(input, textarea)", ".eyebrow a", "#headline", ".btn"]
 
@@ -205,6 +213,19 @@ def test_a_rejection_that_comes_too_late_says_so(site, browser):
     expect(page.locator("#outcome")).to_be_visible()
     page.keyboard.press("Enter")
     expect(page.locator("#problem")).to_contain_text("no longer waits. Approved by admin.")
+
+
+def test_an_edit_that_comes_back_reopens_on_the_card_and_in_the_list(site, browser):
+    page = site.desk(browser)
+    showing(page, call := site.hold())
+    change = "UPDATE runs_call SET status = %s, returned = %s WHERE id = %s"
+    site.stack.sql(change, "edited", None, call)
+    expect(page.locator("#outcome")).to_be_visible()
+    edit = {"by": "sam", "args": {"to": "bo", "amount": 7}, "message": ""}
+    site.stack.sql(change, "pending", json.dumps(edit | {"faults": {"args.amount": "No."}}), call)
+    expect(page.get_by_label("amount", exact=True)).to_be_focused()
+    expect(page.get_by_label("to", exact=True)).to_have_value("bo")
+    expect(page.locator(".queue-row")).to_have_count(1)
 
 
 def test_approve_is_highlighted_only_while_every_argument_is_in_sight(site, browser):
