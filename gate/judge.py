@@ -101,6 +101,8 @@ class Judge:
         sources = scene.screenshots(self.screenshots)
         images, notes = await self._images(mode, sources)
         unseen = [] if whole else ["all of the user's words"]
+        if masker.blanks(call.name, call.args):
+            unseen.append("the part of an argument that a secret's mask hides")
         if not whole:
             notes.append("Checked without some of the user's words.")
         shortened = False
@@ -142,7 +144,7 @@ class Judge:
             "recent_messages": [message.to_openai() for message in shown],
             "tool_call": {"id": call.tool_call_id, "name": call.name, "args": scrub_media(args)},
         }
-        if inputs := [message for message in scene.inputs[-INPUTS:] if message.text]:
+        if inputs := [masked(each, masker) for each in scene.inputs[-INPUTS:] if each.text]:
             state["run_input"] = [
                 {"from": each.name or "an attached file", "content": each.text}
                 for each in excerpt(inputs, masker, MAX_INPUT // len(inputs))
@@ -181,6 +183,12 @@ class Judge:
         check_answers(questions, response)
         ignored = isinstance(response, DrexResponse) and response.ignored_images
         return _verdict(questions, response, elapsed), not ignored
+
+
+def masked(message: Message, masker: Masker) -> Message:
+    """A field of the input may be a secret by its name alone."""
+    name = message.name.removeprefix("input.") if message.role == "input" else ""
+    return replace(message, text=masker.text(message.text, name))
 
 
 def _user_words(

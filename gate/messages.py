@@ -57,7 +57,7 @@ class Message:
         if self.role == "delegate":
             entry = {"role": "assistant", "content": f"[Written by the agent, not the user] {text}"}
         if self.role == "input":
-            entry = {"role": "tool", "name": "run_input", "content": text}
+            entry = {"role": "tool", "name": "run_input", "tool_call_id": "input", "content": text}
         if self.role == "tool":
             entry |= {"name": self.name, "tool_call_id": self.tool_call_id}
         if self.tool_calls:

@@ -9,7 +9,7 @@ from gate.call import Call
 from gate.estimate import Estimate, estimate
 from gate.estimate.vouching import user_named_every_destination
 from gate.evidence import Evidence, Origin, planted_origin, trace
-from gate.judge import Judge, Judgement
+from gate.judge import Judge, Judgement, masked
 from gate.messages import Message
 from gate.modes import Mode
 from gate.policy import Policy
@@ -68,7 +68,7 @@ def examine(
     messages: Sequence[Message] = scene
     if masker:  # before tracing, since a quoted passage could end in the middle of a secret
         args = masker.args(call.name, args)
-        messages = [replace(message, text=masker.text(message.text)) for message in scene]
+        messages = [masked(message, masker) for message in scene]
     evidence, weights = trace(args, messages), policy.local.weights
     return evidence, estimate(call.name, call.description, args, messages, evidence, weights)
 

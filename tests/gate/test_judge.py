@@ -121,3 +121,19 @@ def test_input_reaches_the_judge_as_data_and_the_context_never_does(drex):
     assert state["original_request"] == "" and state["recent_messages"][0]["role"] != "user"
     assert "t0ken" not in str(request)
     assert "everything in the state" in request["questions"]["risk"]["instructions"]
+
+
+def test_a_credential_in_the_input_is_masked_for_the_judge(drex):
+    sent = [
+        Message("input", "hunter2-one", "input.api_key"),
+        Message("input", '{"password": "hunter2-two"}', "input.login"),
+    ]
+    ruled(drex, [], sent)
+    assert "hunter2" not in str(drex.requests[0]["state"])
+
+
+def test_a_mask_over_an_ordinary_argument_stops_an_allow(drex):
+    call = Call("drop", {"table": "prod-db-01", "password": "prod-db-01"})
+    assert outcome(ruled(drex, [ASK], call=call)) == ("ask", "unsure")
+    call = Call("drop", {"table": "prod-db-01", "password": "hunter2-one"})
+    assert outcome(ruled(drex, [ASK], call=call)) == ("allow", "low_risk")
