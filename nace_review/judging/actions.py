@@ -31,6 +31,11 @@ def propose(result: dict[str, Any], agent: Agent | None, *, acting_user: Actor) 
     return candidate
 
 
+def policy_with(candidate: Candidate, agent: Agent) -> Policy:
+    """The agent's policy with the candidate's part. Its rules are not validated again."""
+    return Policy.model_validate(dict(agent.live_policy) | candidate.result["policy"])
+
+
 @transaction.atomic
 def apply(candidate: Candidate, agent: Agent, *, acting_user: Actor) -> PolicyVersion:
     """Makes the candidate's part of the policy live, as a new version."""
@@ -46,7 +51,7 @@ def apply(candidate: Candidate, agent: Agent, *, acting_user: Actor) -> PolicyVe
         )
     candidate.applied_as = version = set_policy(
         agent,
-        Policy.model_validate(dict(agent.live_policy) | candidate.result["policy"]),
+        policy_with(candidate, agent),
         acting_user=acting_user,
         note=f"Candidate {candidate.pk}: {candidate.comparison.headline}.",
         base=agent.policy.number if agent.policy else None,

@@ -16,10 +16,12 @@ from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
 from nace_review.fields import storable
+from nace_review.history.policies.replay import replay
 from nace_review.judging import actions, figures, labels
 from nace_review.judging.models import Candidate
 
 NEWEST = 50
+REPLAYED = 5000
 
 
 @require_safe
@@ -48,11 +50,14 @@ def overview(request: ActorRequest) -> HttpResponse:
 @requires(Role.OPERATOR)
 def candidate(request: ActorRequest, number: int) -> HttpResponse:
     found = get_object_or_404(Candidate, pk=number)
+    agents = [agent for agent in Agent.objects.select_related("policy") if found.fits(agent)]
+    open_to = [] if found.applied_as else agents
     context = {
         "candidate": found,
         "rows": figures.compared(found.result["evaluations"]),
         "changes": _changes(found.result["replaces"], found.result["policy"]),
-        "agents": [agent for agent in Agent.objects.select_related("policy") if found.fits(agent)],
+        "agents": agents,
+        "replays": [(a, replay(a, actions.policy_with(found, a), REPLAYED)) for a in open_to],
         "idle": drex_is_on() == ("local" in found.result["policy"]),
     }
     return render(request, "judging/candidate.html", context)
