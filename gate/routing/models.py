@@ -9,12 +9,12 @@ from langchain.agents.middleware import AgentMiddleware, AgentState, ModelChoice
 from langchain.chat_models import init_chat_model
 from langchain_core.decisions import BaseDecisionModel
 
+from gate.excerpts import text_excerpt
 from gate.judge import MAX_REQUEST
-from gate.media import scrub_media
 from gate.messages import read_message
 from gate.modes import Mode, finish
 from gate.routing.router import NaceRouter
-from gate.values import clip
+from gate.secrets import Masker
 
 
 class ModelRoute(TypedDict):
@@ -66,7 +66,7 @@ class NaceModelRouterMiddleware(AgentMiddleware[RoutedState, Any, Any]):
     async def choose(self, mode: Mode, request: str) -> ModelRoute:
         """The route for a user's words. A classifier's failure escalates, and is not raised."""
         try:
-            routed = await self.router.choose(mode, clip(scrub_media(request), MAX_REQUEST))
+            routed = await self.router.choose(mode, text_excerpt(request, Masker(()), MAX_REQUEST))
         except Exception:
             return ModelRoute(
                 route=self.escalate_to,

@@ -15,7 +15,7 @@ from nace_review.accounts.actor import Actor
 from nace_review.audit import actions as audit
 from nace_review.errors import Forbidden
 from nace_review.notifications import news, sending
-from nace_review.notifications.encryption import OTHER_KEY, decrypt
+from nace_review.notifications.encryption import OTHER_KEY, is_current
 from nace_review.notifications.models import Channel, Delivery, Event, Kind, State
 from nace_review.runs.models import Call, Interrupt
 
@@ -130,7 +130,7 @@ def renew_encryption() -> None:
     for channel in channels.select_for_update(no_key=True, skip_locked=True):
         if channel.unreadable:
             log.warning("Notification channel %d: %s", channel.id, OTHER_KEY)
-        elif not decrypt(channel.stored, fallbacks=False):
+        elif not is_current(channel.stored):
             channel.save(update_fields=["url", "secret"])
 
 

@@ -36,21 +36,25 @@ def encrypt(text: str) -> str:
     return text and PREFIX + _cipher(settings.SECRET_KEY).encrypt(text.encode()).decode()
 
 
-def decrypt(stored: str, *, fallbacks: bool = True) -> str:
+def decrypt(stored: str, *secret_keys: str) -> str:
     if not stored.startswith(PREFIX):  # empty, or in a database that is yet to be migrated
         return stored
-    cipher = _cipher(settings.SECRET_KEY, *(settings.SECRET_KEY_FALLBACKS if fallbacks else ()))
     try:
-        return cipher.decrypt(stored.removeprefix(PREFIX)).decode()
+        return _cipher(*secret_keys).decrypt(stored.removeprefix(PREFIX)).decode()
     except InvalidToken:
         unreadable = Unreadable()
         unreadable.stored = stored
         return unreadable
 
 
+def is_current(stored: str) -> bool:
+    """Whether it is encrypted, and needs no fallback key."""
+    return stored.startswith(PREFIX) and bool(decrypt(stored, settings.SECRET_KEY))
+
+
 class EncryptedText(models.TextField):
     def from_db_value(self, value: str, *context: Any) -> str:
-        return decrypt(value)
+        return decrypt(value, settings.SECRET_KEY, *settings.SECRET_KEY_FALLBACKS)
 
     def get_prep_value(self, value: Any) -> str:
         return value.stored if isinstance(value, Unreadable) else encrypt(value)

@@ -22,6 +22,7 @@ from gate.values import as_text
 from nace_review import db
 from nace_review.agents.models import INPUT, read_policy
 from nace_review.runs.models import Brief, Call, Interrupt
+from nace_review.runs.returned import masked_return
 
 RECENT = 1000  # calls of a run that are read for the usual names; a process may make millions
 
@@ -164,6 +165,8 @@ def conceal(calls: Sequence[Call]) -> set[Any]:
 def conceal_call(call: Call, masker: Masker) -> None:
     for args in (call.args, call.edited_args):
         masker.marked(call.name, args)
+    if vars(call).get("returned"):
+        call.returned = masked_return(call, masker)
     if brief := call._state.fields_cache.get("brief"):
         _conceal_brief(brief, call, masker)
     call.args = masker.args(call.name, call.args)

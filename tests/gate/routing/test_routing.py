@@ -4,7 +4,9 @@ from langchain.agents.middleware import ModelChoice
 from langgraph.graph import START, MessagesState, StateGraph
 
 from gate import DrexError, NaceModelRouterMiddleware, NaceRouter, nace_conditional_edge
+from gate.modes import Mode, finish
 from gate.routing.router import Unsure
+from gate.secrets import MASK
 from gate.testing import Reply, ScriptedChatModel, tool_call
 
 ROUTES = {"billing": "Money", "tech": "Bugs"}
@@ -79,3 +81,10 @@ def test_a_model_is_chosen_once_a_run(drex, agent, invoke, answers, model, reaso
 def test_without_a_user_message_the_agents_own_model_answers(drex, agent):
     assert agent.invoke({"messages": [("system", "Go")]})["messages"][-1].content == "own"
     assert not drex.requests
+
+
+def test_the_classifier_that_picks_a_model_is_sent_no_key(drex, classifier):
+    choices = {name: ModelChoice(ScriptedChatModel(script=["Hi"]), name) for name in ROUTES}
+    router = NaceModelRouterMiddleware(choices, classifier=classifier)
+    finish(router.choose(Mode.BLOCKING, f"Use sk-{'a1' * 20} today"))
+    assert drex.requests[-1]["state"] == f"Use {MASK} today"
