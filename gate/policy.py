@@ -192,7 +192,7 @@ class Policy(_Section):
             return ruling
         if unasked and planted:
             return _PLANTED
-        return Ruling(Action.ALLOW, Basis.LOW_RISK, "It is below every threshold.")
+        return verdict.limit(Ruling(Action.ALLOW, Basis.LOW_RISK, "It is below every threshold."))
 
     def without_judge(self, call: Call, planted: bool, p_requested: float | None) -> Ruling:
         """The keyless gate. `p_requested` is the local estimate, where there is one."""

@@ -71,7 +71,7 @@ def test_from_why_was_this_blocked_to_a_replayed_and_applied_rule(stack, browser
     expect(what_if).to_contain_text("matches no known tool")
     page.get_by_label("Remove this rule").last.click()
     expect(what_if).not_to_contain_text("delete_costumer")
-    expect(what_if).to_contain_text("No call that a person rejected would now be allowed")
+    expect(what_if).to_contain_text("1 call would lose a block.")
     page.get_by_role("button", name="Apply").click()
     expect(page.get_by_text("Version 2 is live.")).to_be_visible()
 

@@ -139,3 +139,12 @@ def test_a_condition_that_the_tools_schema_rules_out_is_warned_of(shop):
     shop.tools.update_or_create(name="go", schema={"properties": {"force": {"type": "boolean"}}})
     policy = Policy(rules=[{"tool": "go", "action": "block", "when": 'args.force == "true"'}])
     assert "drop the quotes" in str(*settings.doubts(policy, shop))
+
+
+def test_an_exception_that_a_stricter_rule_hides_is_warned_of(shop):
+    rules = [
+        {"tool": "pay", "action": "block"},
+        {"tool": "pay", "action": "allow", "when": TESTERS},
+    ]
+    said = [str(each) for each in settings.doubts(Policy(rules=rules), shop)]
+    assert "rules #2: this never applies, since “block pay” is stricter" in said

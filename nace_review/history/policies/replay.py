@@ -36,7 +36,6 @@ BATCH = 1000
 REFUSALS_SHOWN = 50
 EXAMPLES = 3
 _UNANSWERED = (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
-_NOT_BY_POLICY = {*LEDGERS_OWN, Basis.INVALID, Basis.TOOL_CHANGED, Basis.RESTORED, Basis.UNGATED}
 _REFUSED = (Status.REJECTED, Status.EDITED)
 _FIELDS = ("id", "name", "read_only", "ruling", "basis", "status", "verdict", "planted")
 
@@ -114,7 +113,7 @@ class Replay:
 
 def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
     """Compares with what the live policy makes of the same calls, not with older versions."""
-    calls = models.Call.objects.filter(agent=agent).exclude(basis__in=_NOT_BY_POLICY)
+    calls = models.Call.objects.filter(agent=agent).exclude(basis__in=LEDGERS_OWN)
     search = Search(SYSTEM, Filters(agent=agent.slug))
     judged = drex_is_on() or _was_judged(calls.filter(id__in=next(search.batches(BATCH), [])))
     live, new = _Ruler(agent.live_policy, judged), _Ruler(proposed, judged)

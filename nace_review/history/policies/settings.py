@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
+from itertools import product
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from gate.policy import Policy, Question, Rule, Thresholds
+from gate.policy import STRICTEST_FIRST, Policy, Question, Rule, Thresholds
 from gate.values import clip, digest
 from nace_review.agents.models import Agent, Tool
 
@@ -94,7 +95,11 @@ def doubts(policy: Policy, agent: Agent) -> Iterator[Remark]:
     """What is allowed but looks like a slip, since it names nothing that the agent has."""
     tools = list(agent.tools.all())
     names = [tool.name for tool in tools]
+    always = {(rule.tool, rule.action): rule for rule in policy.rules if not rule.when}
     for at, rule in enumerate(policy.rules):
+        stricter = STRICTEST_FIRST[: STRICTEST_FIRST.index(rule.action)]
+        if over := [always[key] for key in product((rule.tool, "*"), stricter) if key in always]:
+            yield Remark(("rules", at), f"this never applies, since “{over[0]}” is stricter")
         matched = [tool for tool in tools if fnmatchcase(tool.name, rule.tool)]
         if not matched:
             yield Remark(
