@@ -1,17 +1,17 @@
 import random
 from itertools import product
-from types import SimpleNamespace
 
 import pytest
 
 from gate.call import Call
 from gate.policy import Policy
+from gate.verdict import Verdict
 from nace_review.agents.tightening import loosenings
 
 STRICTNESS = {"allow": 0, "ask": 1, "block": 2}
 CALLS = [Call(name, {"n": n}) for name in ("pay", "put") for n in (1, 9, "odd")]
 VERDICTS = [
-    SimpleNamespace(risk=risk, p_destructive=harm, p_matches_request=asked, extra={})
+    Verdict(risk=risk, p_destructive=harm, p_matches_request=asked)
     for risk, harm, asked in product((0.1, 0.35, 0.6, 0.9), (0.1, 0.45, 0.9), (0.1, 0.55, 0.9))
 ]
 
