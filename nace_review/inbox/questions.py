@@ -12,6 +12,7 @@ from gate.messages import Message
 from gate.refusals import from_lines
 from gate.secrets import Masker
 from gate.values import clip
+from nace_review.agents.inputs import read_input
 from nace_review.inbox.diff import ABSENT
 from nace_review.inbox.schema_fields import Slot
 from nace_review.inbox.schema_form import SchemaForm
@@ -30,7 +31,10 @@ class Question:
         self._masker: Masker = masking.thread_masker(interrupt.run.thread_id)
         masking.conceal_interrupt(interrupt, self._masker)
         self.prompt = prompt_of(interrupt.kind, interrupt.value)
-        self.request = self._masker.text(interrupt.run.said[-1] if interrupt.run.said else "")
+        run, policy = interrupt.run, interrupt.agent.live_policy
+        given = read_input(run.input, policy.user_input, run.said)
+        words = [message.text for message in given if message.role == "user"]
+        self.request = self._masker.text(words[-1] if words else "")
 
     @property
     def details(self) -> Any:

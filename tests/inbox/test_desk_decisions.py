@@ -76,7 +76,7 @@ def test_an_edit_goes_by_form_json_and_diff_and_changes_nothing_else(rita):
 @pytest.mark.parametrize(
     ("change", "fault"),
     [
-        ({"arg-amount": "5000"}, r'id="id_arg-amount_error"><li>5000 is greater'),
+        ({"arg-amount": "5000"}, r'id="id_arg-amount_error"><li>This must be at most 1000'),
         ({"arg-amount": "lots"}, r'id="id_arg-amount_error"><li>Enter a number'),
         ({"arg-amount": "600"}, "These arguments are blocked"),
         ({}, "Nothing is changed yet"),

@@ -119,7 +119,7 @@ def test_a_list_of_objects_has_a_control_for_each_member():
 def test_errors_appear_at_their_fields():
     form = submit(SCHEMA, ARGS, amount="500", tags="a\nb\nc\nd", **{"to.zip": "1234567"})
     assert set(form.errors) == {"arg-amount", "arg-tags", "arg-to.zip"}
-    assert "maximum of 100" in form.errors["arg-amount"][0]
+    assert "at most 100" in form.errors["arg-amount"][0]
 
 
 @pytest.mark.parametrize("bad", ["NaN", "1e999", '{"a": 1, "a": 2}', "[" * 100_000, "{", ""])
@@ -143,10 +143,16 @@ def test_a_schema_that_refers_to_itself_or_to_nothing_still_gives_a_form():
     tree = {"type": "object", "properties": {"kid": {"$ref": "#"}}, "required": ["kid"]}
     assert len(SchemaForm(tree).fields) == 1
     broken = {"properties": {"a": {"$ref": "#/$defs/Gone"}}}
-    assert "be used" in str(submit(broken, {"a": 1}).errors)
+    assert submit(broken, {"a": 1}).is_valid()
 
 
 def test_markup_in_a_schema_stays_text():
     schema = {"properties": {"<i>": {"description": "<b>x</b>", "enum": ["<u>"]}}}
     html = SchemaForm(schema, {"<i>": "<u>"}).as_div()
     assert not any(tag in html for tag in ("<i>", "<b>", "<u>"))
+
+
+def test_a_javascript_pattern_or_an_old_keyword_costs_a_form_none_of_its_controls():
+    name = {"type": "string", "pattern": r"^\p{L}+$", "required": True}
+    form = SchemaForm({"properties": {"name": name, "age": {"enum": 3, "type": "integer"}}}, {})
+    assert list(form.fields) == ["arg-name", "arg-age"]

@@ -11,6 +11,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from gate import schemas
 from gate.interrupts import decisions_for
 from gate.ledger import Status
 from gate.policy import Policy
@@ -28,7 +29,7 @@ from nace_review.runs.masking import conceal_interrupt, fingerprint, masker_of, 
 from nace_review.runs.models import Call, Interrupt, RunStatus
 from nace_review.runs.returned import masked_return
 from nace_review.runs.wake import wake
-from nace_review.schemas import require_json, require_valid
+from nace_review.schemas import require_json
 
 MAX_MESSAGE = 10_000
 _STATUS = {
@@ -192,7 +193,7 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
             raise Invalid({f"args.{name}": fault})
     # A default may break its own schema. Only what the reviewer changed is theirs to fix.
     kept = tuple(f"args.{k}." for k in args if k in call.args and same(args[k], call.args[k]))
-    misfits = _misfits(schema, args, "args")
+    misfits = schemas.faults(schema, args, "args", formats=True)
     faults = {path: fault for path, fault in misfits.items() if not f"{path}.".startswith(kept)}
     if faults := faults | stray_keys(schema, args, "args", call.args):
         raise Invalid(masker.text(faults))
@@ -208,17 +209,10 @@ def _checked_answer(interrupt: Interrupt, value: Any) -> Any:
         conceal_interrupt(shown, thread_masker(interrupt.run.thread_id))
         value = unmask(value, shown.answer, interrupt.answer)
     schema = interrupt.response_schema or {}
-    if faults := _misfits(schema, value, "value") | stray_keys(schema, value, "value"):
+    misfits = schemas.faults(schema, value, "value", formats=True)
+    if faults := misfits | stray_keys(schema, value, "value"):
         raise Invalid(faults)
     return value
-
-
-def _misfits(schema: Any, value: Any, root: str) -> dict[str, str]:
-    try:
-        require_valid(schema, value, root)
-    except Invalid as invalid:
-        return invalid.fields
-    return {}
 
 
 def _settle(
