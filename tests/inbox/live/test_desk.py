@@ -226,7 +226,7 @@ def test_a_graphs_own_question_gets_a_form(site, browser):
     expect(page.locator(".prompt")).to_have_text(MARKUP)
     page.get_by_label("seats").fill("0")
     button(page, "Send answer").click()
-    expect(page.locator(".errorlist")).to_contain_text("minimum of 1")
+    expect(page.locator(".errorlist")).to_contain_text("at least 1")
     page.get_by_label("seats").fill("2")
     button(page, "Send answer").click()
     expect(page.locator("#outcome")).to_contain_text("Answered by rita.")
