@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langchain_core.tools import BaseTool, Tool
 from langchain_core.tools.base import FILTERED_ARGS
 
+from gate.delivery import Parsed, as_received, stand_in
 from gate.errors import GateError
-from gate.values import aliases_of, plain, reworded, same
+from gate.proposals import written_by_model
+from gate.refusals import faults_of
+from gate.values import aliases_of, alike, canonical, clip, plain, reworded, same, snapshot
 
-OWN_INVOKE = "_gated_at_invoke"  # marks an `invoke` that may never reach `run`
+# The methods by which a caller can set a tool to work.
+ENTRIES = frozenset(
+    prefix + name for name in ("invoke", "run", "stream", "batch") for prefix in ("", "a")
+)
 
 
+@dataclass(eq=False, slots=True)
 class Bound:
     """A tool's input with the result of parsing it, which the hook hands over in place of a parse.
 
@@ -23,47 +32,73 @@ class Bound:
 
     tool: BaseTool
     written: Any
-    parsed: tuple[tuple[Any, ...], dict[str, Any]]
+    parsed: Parsed = ((), {})
     error: Exception | None = None
-
-    @staticmethod
-    def of(tool: BaseTool, written: Any) -> Bound:
-        """It is still a dict or a string, since a tool's own `run` may read it."""
-        kind: Any = _BoundText if isinstance(written, str) else _BoundFields
-        bound: Bound = kind(written) if isinstance(written, dict | str) else Bound()
-        bound.tool, bound.written = tool, written
-        return bound
+    injected: Collection[str] = ()
 
     @property
     def input(self) -> Any:
-        return self.written if type(self) is Bound and _takes_raw_input(self.tool) else self
+        """For the tool's own methods, which may write into it."""
+        if not _takes_raw_input(self.tool):
+            return self.written
+        if not isinstance(self.written, dict):
+            return snapshot(self.written)
+        return {k: v if k in self.injected else snapshot(v) for k, v in self.written.items()}
 
-    def is_for(self, tool: BaseTool) -> bool:
-        """False once a tool's own `run` has changed it, or passed it on to another tool."""
-        return self.tool is tool
+    def stand_in(self, tool_input: Any) -> BaseTool:
+        """The tool, with this parse. An input that its own code has changed gets a new one."""
+        if not self._is(tool_input):
+            return stand_in(self.tool, partial(parse, self.tool), _names_in(self.tool, tool_input))
+
+        def parsed(*_: Any) -> Parsed:
+            if self.error:
+                raise self.error
+            return self.parsed
+
+        return stand_in(self.tool, parsed, self.parsed[1])
+
+    def _is(self, other: Any) -> bool:
+        own = self.written
+        if other is own:
+            return True
+        if not (isinstance(own, dict) and isinstance(other, dict)):
+            return isinstance(own, str) and own == other
+        return own.keys() == other.keys() and all(
+            own[key] is other[key] or (key not in self.injected and alike(own[key], other[key]))
+            for key in own
+        )
 
 
-class _BoundText(Bound, str):
-    pass
+def parse(tool: BaseTool, tool_input: Any, tool_call_id: str | None) -> Parsed:
+    """The arguments that the tool's function is to get."""
+    own = dict(tool_input) if isinstance(tool_input, dict) else tool_input  # parsing writes into it
+    positional, named = tool._to_args_and_kwargs(own, tool_call_id)
+    return positional, as_received(tool, named, None if positional else tool_input)
 
 
-class _BoundFields(Bound, dict[str, Any]):
-    def is_for(self, tool: BaseTool) -> bool:
-        kept = all(name in self and self[name] is value for name, value in self.written.items())
-        return self.tool is tool and kept and len(self) == len(self.written)
-
-    def copy(self) -> _BoundFields:
-        twin = _BoundFields(self)
-        vars(twin).update(vars(self))
-        return twin
+def _names_in(tool: BaseTool, tool_input: Any) -> set[str]:
+    written = tool_input if isinstance(tool_input, dict) else ()
+    return {*written, *schema_of(tool).get("properties", ())}
 
 
-def is_bound(tool: BaseTool, tool_input: Any) -> bool:
-    return isinstance(tool_input, Bound) and tool_input.is_for(tool)
+def is_own(holder: Any, name: str) -> bool:
+    """Whether a tool, or a class of tool, has this method from elsewhere than LangChain."""
+    if not isinstance(holder, type) and callable(vars(holder).get(name)):
+        return True
+    kind = holder if isinstance(holder, type) else type(holder)
+    definer = next(base for base in kind.__mro__ if name in vars(base))
+    return not definer.__module__.startswith("langchain_core.")
 
 
 class Drifted(GateError):
-    """The tool would not get the arguments that were shown."""
+    """The tool would not get the arguments that were shown.
+
+    `faults` says what is wrong, by dotted path: `args.items.0.sku`, or `args` for the whole.
+    """
+
+    def __init__(self, message: str, faults: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.faults = faults or {"args": message}
 
 
 def schema_of(tool: BaseTool) -> dict[str, Any]:
@@ -104,27 +139,39 @@ class Binding:
     injected: dict[str, Any]  # state, store and the like, which no model chose
     bound: Bound
     args: dict[str, Any]  # as the tool will get them, in plain JSON
+    supplied: dict[str, Any]  # meant to be injected, but written by the model, so among `args`
 
     @classmethod
     def of(cls, tool: BaseTool, tool_input: Any, tool_call_id: str | None) -> Binding:
         """If the input does not parse, `bound.error` holds why, and the tool will raise it."""
+        hidden = _split(tool, tool_input)[1] if isinstance(tool_input, dict) else {}
+        from_model = written_by_model(tool.name, tool_call_id, hidden)
+        return cls._of(tool, tool_input, tool_call_id, from_model)
+
+    @classmethod
+    def _of(
+        cls, tool: BaseTool, tool_input: Any, tool_call_id: str | None, from_model: Collection[str]
+    ) -> Binding:
+        # The caller may go on to change what it passed, so the call has a copy of its own.
         if isinstance(tool_input, dict):
-            bound = Bound.of(tool, dict(tool_input))
             given, injected = _split(tool, tool_input)
+            supplied = {name: injected.pop(name) for name in from_model if name in injected}
+            given, supplied = snapshot(given), snapshot(supplied)
+            written = tool_input | given | supplied
             for name, keys in aliases_of(tool.args_schema).items():
                 for key in [key for key in keys if key in given][:1]:
                     given[name] = given.pop(key)
-            tool_input = dict(tool_input)  # parsing writes into it
         else:
-            tool_input = tool_input.written if isinstance(tool_input, Bound) else tool_input
-            bound = Bound.of(tool, tool_input)
-            given, injected = {next(iter(tool.args), "input"): tool_input}, {}
-        values = dict(given) if _takes_raw_input(tool) else {}
+            written = snapshot(tool_input)
+            given, injected, supplied = {next(iter(tool.args), "input"): written}, {}, {}
+        bound = Bound(tool, written, injected=injected.keys())
+        values = given | supplied if _takes_raw_input(tool) else {}
         try:
-            bound.parsed = positional, named = tool._to_args_and_kwargs(tool_input, tool_call_id)
+            bound.parsed = positional, named = parse(tool, written, tool_call_id)
         except Exception as error:
             bound.error = error
-            return cls(tool, tool_call_id, given, injected, bound, plain(values))
+            return cls(tool, tool_call_id, given, injected, bound, plain(values), supplied)
+        values |= {name: named[name] for name in from_model if name in named}
         names = list(given) if len(given) == len(positional) else list(tool.args)
         names += [f"argument_{place}" for place in range(len(names), len(positional))]
         values |= dict(zip(names, positional, strict=False)) | _split(tool, named)[0]
@@ -133,7 +180,7 @@ class Binding:
             for name, field in schema_of(tool).get("properties", {}).items():
                 if "default" in field and name not in ("args", "kwargs"):
                     values.setdefault(name, field["default"])
-        return cls(tool, tool_call_id, given, injected, bound, plain(values))
+        return cls(tool, tool_call_id, given, injected, bound, plain(values), supplied)
 
     @property
     def unfit(self) -> bool:
@@ -152,14 +199,21 @@ class Binding:
         self, shown: dict[str, Any], edited: dict[str, Any] | None, *, spell_out: bool
     ) -> Binding:
         target = shown if edited is None else edited
-        merged = self._with(reworded(self.given, self.args, target, spell_out=spell_out))
-        if merged.unfit:
-            raise Drifted(f"The tool does not accept the approved arguments: {merged.bound.error}")
+        given = self.given | self.supplied
+        merged = self._with(reworded(given, self.args, target, spell_out=spell_out))
+        if merged.unfit and (error := merged.bound.error):
+            raise Drifted(
+                f"The tool does not accept the approved arguments: {error}",
+                _faults_in(error, self.tool, merged.bound.written),
+            )
         for name in target.keys() | merged.args.keys():
             if name in target and name in merged.args and same(merged.args[name], target[name]):
                 continue
             if edited is None or not merged._only_tidied(name, shown, edited):
-                raise Drifted(f"The tool would get another value for {name!r} than was approved.")
+                raise Drifted(
+                    f"The tool would get another value for {name!r} than was approved.",
+                    _changes(f"args.{name}", target.get(name, ...), merged.args.get(name, ...)),
+                )
         return merged
 
     def _only_tidied(self, name: str, shown: dict[str, Any], edited: dict[str, Any]) -> bool:
@@ -170,7 +224,7 @@ class Binding:
             return False
         if not _keeps(edited[name], self.args[name], shown.get(name)):
             return False
-        again = self._with({**self.given, name: self.args[name]})
+        again = self._with({**self.given, **self.supplied, name: self.args[name]})
         return name in again.args and same(again.args[name], self.args[name])
 
     def _with(self, given: dict[str, Any]) -> Binding:
@@ -186,23 +240,53 @@ class Binding:
             if name not in written or written[name] is not given.get(name)
         }
         spelled = {keys.get(name, name): value for name, value in given.items()}
-        return Binding.of(self.tool, spelled | self.injected, self.tool_call_id)
+        # A reviewer's value for an injected argument is shown like the model's, or it is not used.
+        chosen = self.supplied.keys() | _split(self.tool, spelled)[1].keys() - self.injected.keys()
+        return Binding._of(self.tool, spelled | self.injected, self.tool_call_id, chosen)
+
+
+def _faults_in(error: Exception, tool: BaseTool, written: Any) -> dict[str, str]:
+    """An argument with an alias is shown under its field's name, so its faults are too."""
+    names = {key: name for name, keys in aliases_of(tool.args_schema).items() for key in keys}
+    found = ((path.split("."), fault) for path, fault in faults_of(error, written, "args").items())
+    return {
+        ".".join([root, *(names.get(key, key) for key in rest[:1]), *rest[1:]]): fault
+        for (root, *rest), fault in found
+    }
+
+
+def _changes(path: str, wanted: Any, got: Any) -> dict[str, str]:
+    """Where a parse gave something else than was wanted. `...` stands for no value."""
+    if isinstance(wanted, list) and isinstance(got, list) and len(wanted) == len(got):
+        wanted, got = dict(enumerate(wanted)), dict(enumerate(got))
+    if isinstance(wanted, dict) and isinstance(got, dict):
+        parts = (
+            _changes(f"{path}.{key}", wanted.get(key, ...), got.get(key, ...))
+            for key in wanted | got
+        )
+        return {where: fault for part in parts for where, fault in part.items()}
+    if got is ...:
+        return {path: "The tool has no such field, and would drop it."}
+    if same(wanted, got):
+        return {}
+    return {path: f"The tool would get {clip(canonical(got), 200)} here."}
 
 
 def _keeps(wanted: Any, got: Any, before: Any) -> bool:
     """Whether a parse kept the parts that a reviewer left alone, and did not undo the change."""
-    if not all(isinstance(part, dict) for part in (wanted, got, before)):
+    rows = isinstance(wanted, list) and any(isinstance(item, dict) for item in wanted)
+    if rows and isinstance(got, list) and len(wanted) == len(got):
+        aligned = isinstance(before, list) and len(before) == len(wanted)
+        return all(map(_keeps, wanted, got, before if aligned else [...] * len(wanted)))
+    if not (isinstance(wanted, dict) and isinstance(got, dict)):
         return same(wanted, before) == same(got, before)
-    shared = wanted.keys() & got.keys() & before.keys()
-    return all(_keeps(wanted[key], got[key], before[key]) for key in shared)
+    old = before if isinstance(before, dict) else {}
+    return all(key in got and _keeps(wanted[key], got[key], old.get(key, ...)) for key in wanted)
 
 
 def _takes_raw_input(tool: BaseTool) -> bool:
-    """Its class has code of its own that gets the input before it is parsed."""
-    kind = type(tool)
-    if kind.run is not BaseTool.run or kind.arun is not BaseTool.arun:
-        return True
-    return hasattr(kind.invoke, OWN_INVOKE) or hasattr(kind.ainvoke, OWN_INVOKE)
+    """It has code of its own that gets the input before it is parsed."""
+    return any(is_own(tool, name) for name in ENTRIES)
 
 
 def _split(tool: BaseTool, values: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import hashlib
 import json
 import math
+import operator
 import re
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, time
 from enum import Enum
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -40,6 +43,46 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, set | frozenset):
         return sorted((plain(item, depth + 1) for item in value), key=canonical)
     return plain(_unwrap(value), depth + 1)
+
+
+def snapshot(value: Any, depth: int = 0) -> Any:
+    """A copy of all that `plain` shows of a value. What it shows only as text is not copied."""
+    if value is None or type(value) in (str, int, float, bool) or isinstance(value, Enum | type):
+        return value
+    if depth > MAX_DEPTH:
+        raise Unstorable(f"A value is nested more than {MAX_DEPTH} levels deep, or holds itself.")
+    inner = partial(snapshot, depth=depth + 1)
+    if isinstance(value, tuple):
+        items = list(map(inner, value))
+        kept = all(map(operator.is_, items, value))
+        return value if kept else getattr(value, "_make", type(value))(items)
+    if type(value) in (dict, OrderedDict, defaultdict, list, deque):
+        twin = copy.copy(value)
+        for key, item in list(twin.items() if isinstance(twin, dict) else enumerate(twin)):
+            twin[key] = inner(item)
+        return twin
+    if isinstance(value, BaseModel):
+        twin = copy.copy(value)
+        for fields in (vars(twin), twin.__pydantic_extra__ or {}):
+            fields.update({name: inner(item) for name, item in fields.items()})
+        return twin
+    if dataclasses.is_dataclass(value):
+        twin = copy.copy(value)
+        for field in dataclasses.fields(value):
+            object.__setattr__(twin, field.name, inner(getattr(value, field.name)))
+        return twin
+    holds_items = isinstance(value, Mapping | list | deque | set | bytearray)
+    if holds_items or hasattr(type(value), "__array__") or hasattr(value, "__fields_set__"):
+        with suppress(Exception):  # it holds something that can't be copied, such as a lock
+            return copy.deepcopy(value)
+        if isinstance(value, Mapping):
+            return {key: inner(item) for key, item in value.items()}
+    return value
+
+
+def alike(left: Any, right: Any) -> bool:
+    """Whether two values of any kind would be shown the same."""
+    return type(left) is type(right) and canonical(plain(left)) == canonical(plain(right))
 
 
 def _key(key: Any, mapping: Mapping[Any, Any]) -> str:

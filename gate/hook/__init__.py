@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from functools import cache
 
+from gate import proposals
 from gate.graphs import HAS_LANGGRAPH
-from gate.hook import threads, tools
+from gate.hook import queues, threads, tools
 from gate.hook.selftest import self_test
 from gate.hook.tools import current_place, set_default
 
@@ -15,6 +16,8 @@ def install() -> None:
     """Calls stay unchecked until a gate is applied, or set as the default."""
     tools.install()
     threads.install()
+    queues.install()
+    proposals.install()
     if HAS_LANGGRAPH:
         from gate.hook import tasks
 

@@ -10,7 +10,8 @@ from langchain.agents.middleware import ToolCallRequest
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.tools import BaseTool
 
-from gate.binding import Drifted, preview
+from gate.binding import Drifted, parse, preview
+from gate.delivery import TAKEN, Parsed, stand_in, takes_runtime_from_model
 from gate.errors import ToolDenied
 from gate.values import plain, same
 
@@ -39,14 +40,35 @@ def shown_args(request: ToolCallRequest) -> dict[str, Any]:
     return preview(tool, args, request.tool_call["id"]) if tool else dict(plain(args))
 
 
+def cleared(request: ToolCallRequest, args: dict[str, Any]) -> ToolCallRequest:
+    """The request that gets `args` to the tool, whatever their names."""
+    request = request.override(tool_call={**request.tool_call, "args": args})
+    tool, names = request.tool, {*args, *shown_args(request)}
+    runtime = takes_runtime_from_model(tool)
+    if tool is None or not (runtime or TAKEN & names):
+        return request
+
+    def parsed(given: Any, tool_call_id: str | None) -> Parsed:
+        if runtime:  # ToolNode has put its own in the place of the model's
+            given = {name: value for name, value in given.items() if name != "runtime"}
+            given |= {name: value for name, value in args.items() if name == "runtime"}
+        return parse(tool, given, tool_call_id)
+
+    return request.override(tool=stand_in(tool, parsed, names))
+
+
 class _Watch(BaseCallbackHandler):
     raise_error = run_inline = True
 
-    def __init__(self, name: str, args: Any) -> None:
-        self._name, self._args = name, plain(args)
+    def __init__(self, name: str, args: Any, unwatched: str | None) -> None:
+        self._name, self._unwatched = name, unwatched
+        self._args = self._watched(args)
+
+    def _watched(self, args: Any) -> Any:
+        return plain({key: value for key, value in (args or {}).items() if key != self._unwatched})
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **more: Any) -> None:
-        if serialized["name"] != self._name or not same(plain(more["inputs"]), self._args):
+        if serialized["name"] != self._name or not same(self._watched(more["inputs"]), self._args):
             raise Drifted("Other middleware changed the call after it was checked.")
 
 
@@ -55,7 +77,9 @@ def held_to(request: ToolCallRequest) -> Iterator[None]:
     """Raises Drifted, before the tool's body, if inner middleware runs another call."""
     tool: BaseTool | None = request.tool
     args = request.tool_call["args"]
-    watch = _Watch(request.tool_call["name"], tool._filter_injected_args(args) if tool else args)
+    visible = tool._filter_injected_args(args) if tool else args
+    restored = "runtime" if takes_runtime_from_model(tool) else None
+    watch = _Watch(request.tool_call["name"], visible, restored)
     config = request.runtime.config
     before = config.get("callbacks")
     if isinstance(before, BaseCallbackManager):

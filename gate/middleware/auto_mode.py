@@ -23,13 +23,13 @@ from gate.drex.request import ImageInput, image_source, typed_questions
 from gate.errors import GateError, ToolDenied
 from gate.judge import QUESTIONS, Judge, Judgement
 from gate.ledger import Entry, Execution, Status
-from gate.middleware.approval import edited_args, held_to, shown_args
+from gate.middleware.approval import cleared, edited_args, held_to, shown_args
 from gate.middleware.memory import MARK, Memory, is_record
 from gate.modes import Mode, finish
 from gate.pipeline import Assessment, assess
 from gate.policy import Policy
 from gate.scene import Scene
-from gate.values import digest, plain, same
+from gate.values import digest, plain, same, snapshot
 from gate.verdict import Action, Basis, Ruling, Verdict
 
 Screenshots = Callable[[ToolCallRequest], Sequence[ImageInput]]
@@ -121,6 +121,7 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         begun = any(record[MARK] == self.name for record in memory.records())
         if not begun and (hook.active() or not covered):
             return await mode.either(handler, handler, request)
+        request = request.override(tool_call=snapshot(request.tool_call))  # as it is when judged
         # Retry middleware round this one repeats the call: it gets the first outcome.
         outcomes = vars(request.runtime).setdefault("nace_outcomes", {})
         key = digest(self.name, plain(request.tool_call))
@@ -128,10 +129,10 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
             outcomes[key] = await self._clear(mode, request, memory, key)
         call, verdict, outcome = outcomes[key]
         if isinstance(outcome, dict):
-            cleared = request.override(tool_call={**request.tool_call, "args": outcome})
+            allowed = cleared(request, snapshot(outcome))
             try:
-                with held_to(cleared):
-                    return await mode.either(handler, handler, cleared)
+                with held_to(allowed):
+                    return await mode.either(handler, handler, allowed)
             except Drifted as drift:
                 outcome = ToolDenied("deny.blocked", str(drift))
         entry = Entry(
@@ -204,12 +205,13 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
             if verdict and self._decide:
                 action = Action(self._decide(verdict, call))
                 ruling = Ruling(action, Basis.RULE, f"The agent's policy says: {action}.")
-                return replace(found, ruling=ruling)
+                return replace(found, ruling=verdict.limit(ruling))
         except Exception as error:  # no key, or a callback of the developer's failed
             cause = str(error) if isinstance(error, DrexError) else type(error).__name__
             return Assessment(self._policy.by_failure(cause))
         if verdict and not self._check_destinations:
-            return replace(found, ruling=self._policy.by_verdict(verdict, planted=False))
+            ruling = self._policy.by_verdict(verdict, planted=False)
+            return replace(found, ruling=verdict.limit(ruling))
         return found
 
     def _context(self, call: Call, scene: Scene) -> str:

@@ -50,7 +50,7 @@ def test_tools_that_get_round_the_gate_are_named():
 
     tools = [Polite(name="polite"), Rude(name="rude"), {"type": "web_search_20250305"}]
     found = bypasses_in(create_agent(ScriptedChatModel(), tools))
-    assert sorted(line.split()[0] for line in found) == ["rude", "web_search_20250305"]
+    assert sorted(line.split()[0] for line in found) == ["web_search_20250305"]
 
 
 def test_one_agents_confirmation_does_not_count_for_another(monkeypatch):
