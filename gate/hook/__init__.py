@@ -19,9 +19,10 @@ def install() -> None:
     queues.install()
     proposals.install()
     if HAS_LANGGRAPH:
-        from gate.hook import tasks
+        from gate.hook import saves, tasks
 
         tasks.install()
+        saves.install()
 
 
 def active() -> bool:
