@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import pytest
 from fastmcp import Client, FastMCP
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
@@ -57,6 +58,17 @@ def test_for_any_schema_and_names_the_function_gets_what_the_row_shows(world):
     rows = {call.name: call.args for call in run.calls}
     for made, args, got in cases:
         assert got == [rows[made.name]] == [args], made
+
+
+def test_so_it_does_for_cards_of_the_graphs_own_step(world):
+    cases = [generated(seed) for seed in range(30)]
+    hitl = HumanInTheLoopMiddleware({made.name: True for made, _, _ in cases})
+    run = world.start(one_turn(cases, middleware=[hitl]))
+    cards = {card.name: run.approve(card).args for card in run.cards()}
+    run.ends()
+    assert len(run.calls) == len(cases)
+    for made, args, got in cases:
+        assert got == [cards[made.name]] == [args], made
 
 
 def test_so_it_does_under_the_librarys_middleware(drex, monkeypatch):

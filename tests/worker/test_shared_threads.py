@@ -224,6 +224,26 @@ def test_a_token_that_runs_take_turns_with_moves_no_call_between_them(world, pay
         assert len(run.calls) == 1
 
 
+def test_a_consumer_task_that_awaits_the_tool_asks_on_the_senders_run(world, pay, paid):
+    async def consume():
+        for _ in range(2):
+            done, args = await jobs.get()
+            done.set_result(await pay.ainvoke(args))
+
+    async def work(state):
+        consumer()
+        await jobs.put((done := asyncio.Future(), {"amount": next(amounts)}))
+        await done
+
+    jobs, amounts = asyncio.Queue(), count(1)
+    consumer = cache(lambda: asyncio.create_task(consume()))
+    world.start(node_graph(work), rules=allow("pay")).ends()
+    second = world.start(node_graph(work))
+    assert (second.approve().args["amount"], paid[0]) == (2, 1)
+    second.until(lambda: not second.row.active)
+    assert paid == [1, 2]
+
+
 def test_a_batch_of_several_runs_work_is_refused(world, pay, paid):
     def consume():
         for job in [jobs.get(), jobs.get(timeout=30)]:
