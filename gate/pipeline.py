@@ -56,7 +56,7 @@ async def assess(
 
 def weigh(judgement: Judgement, policy: Policy, planted: bool) -> Ruling:
     if judgement.verdict:
-        return judgement.verdict.limit(policy.by_verdict(judgement.verdict, planted))
+        return policy.by_verdict(judgement.verdict, planted)
     return _TOO_LARGE if judgement.too_large else policy.by_failure(judgement.error)
 
 
