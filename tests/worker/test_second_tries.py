@@ -9,7 +9,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
-from pydantic import BaseModel, field_validator
+from pydantic import BaseModel, field_validator, model_validator
 
 from gate.testing import tool_calls
 from nace_review.errors import Invalid
@@ -88,6 +88,38 @@ def test_an_edit_that_the_tool_refuses_comes_back_before_the_graph_gets_it(
     run.ends()
     assert paid == [(9, None)]
     assert [(call.status, call.returned) for call in run.calls] == [("edited", None)]
+
+
+@pytest.mark.parametrize("mode", [None, "batched", "per_call"])
+def test_a_check_of_all_the_arguments_together_comes_back_too(world, paid, mode):
+    class Span(BaseModel, arbitrary_types_allowed=True):
+        start: int
+        end: int
+        runtime: ToolRuntime  # so that it can't be checked until the call is made
+
+        @model_validator(mode="after")
+        def in_order(self):
+            if self.start > self.end:
+                raise ValueError("It ends before it starts.")
+            return self
+
+    @tool(args_schema=Span)
+    def book(start: int, end: int, runtime: ToolRuntime) -> str:
+        """Books."""
+        paid.append((start, end))
+        return "booked"
+
+    hitl = [HumanInTheLoopMiddleware({"book": True}, interrupt_mode=mode)] if mode else []
+    turn = tool_calls(("book", {"start": 1, "end": 2}))
+    run = world.start(agent_graph([turn], [book], middleware=hitl))
+    first = run.card()
+    run.edit({"start": 3, "end": 2})
+    again = run.card()
+    assert again.id == first.id
+    assert "It ends before it starts." in again.returned["faults"]["args"]
+    run.edit({"start": 3, "end": 4})
+    run.ends()
+    assert paid == [(3, 4)]
 
 
 @MODES
