@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeGuard
 
 from langchain_core.tools import BaseTool
 from langgraph import types
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 
 from gate.binding import Binding, declares_read_only, preview, schema_of
 from gate.call import Call
@@ -180,14 +180,23 @@ def _faults(tool: BaseTool, args: dict[str, Any]) -> dict[str, str]:
     binding = Binding.of(tool, args, "card")
     if not (binding.unfit and binding.bound.error):
         return {}
-    # State and store are injected later, so their absence is nobody's fault.
-    known = {*args, *schema_of(tool).get("properties", ())}
-    faults = faults_of(binding.bound.error, args, "args")
-    return {path: fault for path, fault in faults.items() if _is_about(path, known)}
+    model, chosen = tool.args_schema, tool.tool_call_schema
+    if not (_is_model(model) and _is_model(chosen)):
+        return faults_of(binding.bound.error, args, "args")
+    # State and store are injected later. A validator that needs them fails with another error.
+    later: dict[str, Any] = dict.fromkeys(
+        model.model_fields.keys() - chosen.model_fields.keys(), (Any, object())
+    )
+    try:
+        create_model(model.__name__, __base__=model, **later).model_validate(dict(args))
+    except Exception as error:
+        if isinstance(error, ValidationError) or not later:
+            return faults_of(error, args, "args")
+    return {}
 
 
-def _is_about(path: str, names: set[str]) -> bool:
-    return path == "args" or any(f"{path}.".startswith(f"args.{name}.") for name in names)
+def _is_model(schema: Any) -> TypeGuard[type[BaseModel]]:
+    return isinstance(schema, type) and issubclass(schema, BaseModel)
 
 
 def _refuses(error: BaseException, question: Interrupt) -> bool:
