@@ -13,7 +13,7 @@ from langchain_core.tools.base import FILTERED_ARGS
 
 from gate.delivery import Parsed, as_received, stand_in
 from gate.errors import GateError
-from gate.proposals import written_by_model
+from gate.places import here
 from gate.refusals import faults_of
 from gate.values import aliases_of, alike, canonical, clip, plain, reworded, same, snapshot
 
@@ -145,7 +145,8 @@ class Binding:
     def of(cls, tool: BaseTool, tool_input: Any, tool_call_id: str | None) -> Binding:
         """If the input does not parse, `bound.error` holds why, and the tool will raise it."""
         hidden = _split(tool, tool_input)[1] if isinstance(tool_input, dict) else {}
-        from_model = written_by_model(tool.name, tool_call_id, hidden)
+        place = here.get()
+        from_model = place.written_by_model(tool.name, tool_call_id, hidden) if place else ()
         return cls._of(tool, tool_input, tool_call_id, from_model)
 
     @classmethod

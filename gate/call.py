@@ -18,14 +18,24 @@ class Call:
     read_only: bool = False  # by the tool's own metadata; a policy can declare it too
     confirmed: bool = True  # False while a changed tool waits for an operator to look at it
     given: dict[str, Any] | None = None  # the arguments as the model wrote them
+    answers: str | None = None  # the id of the model's call, if code makes it directly
+    version: str = ""  # changes with the tool's code, description or schema
+    checked: bool = True  # False if nothing has checked `args` against `schema`
+    fault: str = ""  # why it can't be run at all, such as arguments that its tool refuses
+    ungated: bool = False  # it has already run, outside the gate
 
     # Where it was made. The same call has the same key on every replay.
     key: str = ""
     step: str = ""  # the checkpointed graph task that a replay would start again
     in_place: bool = False  # made where a pause can't work
     counted: bool = False  # it has no id that a replay would use again, so its turn stands in
+    retried: bool = False  # its node's retry policy has started the node over
     via: str = ""  # the subagent or subgraph that made it
     parent: str = ""  # the key of the call whose tool made it
+
+    @property
+    def model_call_id(self) -> str | None:
+        return self.tool_call_id or self.answers
 
     @property
     def likeness(self) -> str:
@@ -38,3 +48,9 @@ class Call:
             return not usual and (self.given is None or name in self.given or field is None)
 
         return digest(self.name, {name: self.args[name] for name in self.args if chosen(name)})
+
+
+def misfit(faults: dict[str, str]) -> str:
+    """The `fault` of a call whose arguments have these faults, by path."""
+    listed = "; ".join(f"{path}: {fault.rstrip('.')}" for path, fault in faults.items())
+    return f"Its arguments do not fit the tool's schema. {listed}." if faults else ""

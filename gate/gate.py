@@ -8,20 +8,24 @@ from dataclasses import replace
 from typing import Any, cast
 
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, Tool
 
 from gate import replies
+from gate.attempts import Attempts, labels_of
 from gate.binding import Binding, Bound, Drifted, declares_read_only, schema_of
-from gate.call import Call
+from gate.call import Call, misfit
 from gate.errors import Halted, ToolDenied, Unstorable
 from gate.graphs import GraphBubbleUp, GraphInterrupt, Interrupt, ParentCommand, is_invalid_resume
 from gate.ledger import CLEARED, Entry, Execution, Ledger, Outcome, Status
 from gate.messages import Message, read_content, read_messages
+from gate.model_calls import ModelCalls
 from gate.modes import Mode
+from gate.past import Past, PastCall
 from gate.places import Pause, Place, Step, at, paused_by
+from gate.refusals import faults_of
 from gate.scene import Memo, Scene
 from gate.scopes import Scope
-from gate.values import plain
+from gate.values import is_json, plain
 
 Body = Callable[[Bound], Awaitable[Any]]
 UNCONFIRMED = "nace_unconfirmed"  # in a tool's metadata: its allow rules have lapsed
@@ -32,6 +36,7 @@ class Gate:
 
     `resumable(thread_id, namespace)` says whether a graph is checkpointed so that it can be
     resumed; where it is not, a held call waits in place. `said` and `outputs` go to each `Scene`.
+    `version_of` gives a text that changes when a tool does.
     """
 
     def __init__(
@@ -39,13 +44,20 @@ class Gate:
         ledger: Ledger,
         *,
         resumable: Callable[[str, str], bool] = lambda thread_id, namespace: False,
-        said: Sequence[str] | None = None,
+        said: Sequence[str | Message] | None = None,
         outputs: Sequence[Message] = (),
+        past: Sequence[PastCall] = (),
+        version_of: Callable[[BaseTool], str] = lambda tool: "",
     ) -> None:
         self.ledger = ledger
         self.resumable = resumable
         self.said = said
         self.outputs: MutableSequence[Message] = list(outputs)
+        self.version_of = version_of
+        self.past, self.attempts = Past(past), Attempts()
+        for call in past:
+            if call.wrote:
+                self.attempts.wrote(call.entry_id, labels_of(call.step))
         self.root = Place(self, Step(""))
         self.held: dict[str, Entry] = {}  # the calls that paused their graph, by key
         self.askers: dict[str, str] = {}  # the subagent that raised each interrupt, by its id
@@ -95,7 +107,11 @@ class Gate:
             call = self._call(place, binding)
         except Unstorable as error:
             raise Halted(f"The call to {tool.name} can't be stored. {error}") from error
+        await self.report(mode, place, ())
         if binding.unfit:
+            entry = await self.ledger.open(mode, call, self._scene(place))
+            if call.model_call_id and not (tool.handle_validation_error or place.in_tool_node):
+                return replies.refusal(call, entry)
             return await body(binding.bound)  # which fails as the tool's author chose
         try:
             result = await self._in_turn(mode, place, call, binding, body)
@@ -107,6 +123,19 @@ class Gate:
         if tool_call_id and tool_call_id not in place.call_ids:
             place.tally.answered(tool_call_id)
         return result
+
+    async def report(
+        self, mode: Mode, place: Place, missed: Sequence[tuple[Call, ToolMessage | None]]
+    ) -> None:
+        """Tells the ledger of abandoned writes, and of calls that never came through the gate."""
+        if self.closed:
+            return
+        if abandoned := self.attempts.take_abandoned():
+            await self.ledger.abandon(mode, abandoned)
+        for call, result in missed:
+            entry = await self.ledger.open(mode, call, self._scene(place))
+            if entry.execution is Execution.STARTED:
+                await self._finish(mode, call, entry, result)
 
     async def _in_turn(
         self, mode: Mode, place: Place, call: Call, binding: Binding, body: Body
@@ -123,20 +152,26 @@ class Gate:
             del self._active[call.key]
 
     def _call(self, place: Place, binding: Binding) -> Call:
-        tool, given = binding.tool, plain(binding.given)
+        tool, given, error = binding.tool, plain(binding.given), binding.bound.error
+        asked = place.model_calls.take(tool.name, given, binding.tool_call_id)
         return Call(
             name=tool.name,
-            args=binding.args,
+            args=given if binding.unfit else binding.args,
             description=tool.description,
             schema=schema_of(tool),
             tool_call_id=binding.tool_call_id,
             read_only=declares_read_only(tool),
             confirmed=not (tool.metadata or {}).get(UNCONFIRMED),
             given=given,
+            answers=asked.id if asked and not binding.tool_call_id else None,
+            version=self.version_of(tool),
+            checked=_is_checked(binding),
+            fault=misfit(faults_of(error, given, "args")) if error and binding.unfit else "",
             key=place.key(tool.name, given, binding.tool_call_id),
             step=place.step.namespace,
-            in_place=not place.pausable,
+            in_place=not (place.pausable and place.step.replayable),
             counted=place.counts(binding.tool_call_id),
+            retried=not self.attempts.retrying.isdisjoint(place.attempts),
             via=place.via,
             parent=place.parent.key if place.parent else "",
         )
@@ -145,27 +180,34 @@ class Gate:
         said = self.said
         if said is None:
             own = [] if place.parent and len(place.tasks) < 2 else place.own_history()
-            said = [message.text for message in read_messages(own) if message.role == "user"]
+            said = [message for message in read_messages(own) if message.role == "user"]
         return Scene(place.history(), said, tuple(self.outputs), self._memo)
 
     async def _decide_and_run(
         self, mode: Mode, place: Place, call: Call, binding: Binding, body: Body
     ) -> Any:
         entry = await self.ledger.open(mode, call, self._scene(place))
-        if entry.status is Status.PENDING:
-            if place.pausable and (not entry.in_place or mode.stalls_a_loop):
-                raise self._hold(place.step, call, entry)
-            entry = await self.ledger.wait(mode, entry)
-        if entry.status not in CLEARED:
-            return replies.refusal(call, entry)
-        if entry.execution in (Execution.SUCCEEDED, Execution.FAILED):
-            outcome = await self.ledger.outcome(mode, entry)
-            if outcome.execution is not Execution.NOT_RUN:
-                return replies.repeat(call, outcome)
-        try:
-            binding = binding.as_decided(entry.args, entry.edited_args)
-        except Drifted as drift:
-            return replies.refusal(call, await self.ledger.refuse(mode, entry, str(drift)))
+        while True:  # again only if an edit goes back to its card
+            if entry.status is Status.PENDING:
+                if place.pausable and (not entry.in_place or mode.stalls_a_loop):
+                    raise self._hold(place.step, call, entry)
+                entry = await self.ledger.wait(mode, entry)
+            if entry.status not in CLEARED:
+                return replies.refusal(call, entry)
+            if not call.read_only:
+                self.attempts.wrote(entry.id, place.attempts)
+            if entry.execution in (Execution.SUCCEEDED, Execution.FAILED):
+                outcome = await self.ledger.outcome(mode, entry)
+                if outcome.execution is not Execution.NOT_RUN:
+                    return replies.repeat(call, outcome)
+            try:
+                binding = binding.as_decided(entry.args, entry.edited_args)
+                break
+            except Drifted as drift:
+                if entry.status is Status.EDITED and entry.execution is Execution.NOT_RUN:
+                    entry = await self.ledger.return_edit(mode, entry, drift.faults)
+                else:
+                    entry = await self.ledger.refuse(mode, entry, str(drift))
         scope = await self._scope(mode, place, call, entry)
         if entry.execution is not Execution.STARTED:
             entry = await self.ledger.start(mode, entry, binding.args)
@@ -192,12 +234,20 @@ class Gate:
         self, mode: Mode, place: Place, call: Call, entry: Entry, bound: Bound, body: Body
     ) -> Any:
         # Pausing for a call that this tool makes would restart its body, and repeat what it did.
-        inside = replace(place, parent=call, pausable=place.pausable and call.read_only)
+        inside = replace(
+            place,
+            parent=call,
+            pausable=place.pausable and call.read_only,
+            model_calls=ModelCalls(),
+            attempts=(*place.attempts, entry.id),
+        )
         try:
             with at(inside):
                 result = await body(bound)
         except BaseException as error:
-            if isinstance(error, ToolDenied) and call.tool_call_id:
+            if _execution_of(error) in (Execution.FAILED, Execution.UNKNOWN):
+                self.attempts.failed(entry.id)
+            if isinstance(error, ToolDenied) and call.model_call_id:
                 return await self._finish(mode, call, entry, replies.stopped_by(call, error))
             scope = place.scope
             answers = scope and (scope.earlier if is_invalid_resume(error) else scope.answers)
@@ -213,12 +263,16 @@ class Gate:
 
     async def _finish(self, mode: Mode, call: Call, entry: Entry, result: Any) -> Any:
         failed = isinstance(result, ToolMessage) and result.status == "error"
-        if entry.message:
+        if failed:
+            self.attempts.failed(entry.id)
+        if entry.message and entry.status in CLEARED:
             result = replies.with_note(result, call, entry.message)
         outcome = Outcome(Execution.FAILED if failed else Execution.SUCCEEDED, result)
         await self.ledger.finish(mode, entry, outcome)
-        if not call.tool_call_id:
-            self.outputs.append(output_of(call.name, result))
+        output = output_of(call.name, result)
+        if call.tool_call_id:  # its message may be summarised away, but shows any image till then
+            output = replace(output, tool_call_id=call.tool_call_id, images=())
+        self.outputs.append(output)
         return result
 
 
@@ -230,6 +284,13 @@ def output_of(name: str, result: Any) -> Message:
     except Unstorable as error:
         text, images = str(error), ()
     return Message("tool", text, name=name, images=images)
+
+
+def _is_checked(binding: Binding) -> bool:
+    """Only a pydantic schema checks anything. Values that JSON lacks are no model's."""
+    if isinstance(binding.tool, Tool) or isinstance(binding.tool.args_schema, type):
+        return True
+    return not (isinstance(binding.bound.written, dict) and is_json(binding.given))
 
 
 def _execution_of(error: BaseException) -> Execution:

@@ -10,6 +10,8 @@ HAS_LANGGRAPH = find_spec("langgraph") is not None
 
 if TYPE_CHECKING or HAS_LANGGRAPH:
     from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
+    from langgraph.pregel import Pregel
+    from langgraph.pregel._read import PregelNode
     from langgraph.types import Command, Interrupt
 else:
 
@@ -17,6 +19,7 @@ else:
         pass
 
     Command = GraphBubbleUp = GraphInterrupt = Interrupt = ParentCommand = _Never
+    Pregel = PregelNode = _Never
 
     def is_invalid_resume(error):
         return False
@@ -29,5 +32,7 @@ __all__ = [
     "GraphInterrupt",
     "Interrupt",
     "ParentCommand",
+    "Pregel",
+    "PregelNode",
     "is_invalid_resume",
 ]

@@ -75,6 +75,12 @@ class Ledger(Protocol):
     async def refuse(self, mode: Mode, entry: Entry, reason: str) -> Entry:
         """Blocks a cleared call, because the tool would not get what was shown."""
 
+    async def return_edit(self, mode: Mode, entry: Entry, faults: dict[str, str]) -> Entry:
+        """Makes an edited call pending again, because its tool does not take the edit."""
+
+    async def abandon(self, mode: Mode, entry_ids: list[str]) -> None:
+        """Notes that the work which made these calls failed afterwards, and may make them again."""
+
     async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None: ...
 
     async def outcome(self, mode: Mode, entry: Entry) -> Outcome:

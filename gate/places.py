@@ -16,8 +16,9 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from gate.call import Call
 from gate.graphs import GraphInterrupt, Interrupt
 from gate.ledger import Entry
+from gate.model_calls import ModelCalls, calls_in
 from gate.scopes import Scope
-from gate.values import digest
+from gate.values import digest, is_json, same
 
 if TYPE_CHECKING:
     from gate.gate import Gate
@@ -46,15 +47,22 @@ def paused_by(error: BaseException) -> list[Interrupt] | None:
 class Step:
     """One execution of a checkpointed graph task: the unit that LangGraph replays."""
 
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, outer: Step | None = None) -> None:
         self.namespace = namespace
+        self.outer = outer
         self.interrupts: dict[str, Interrupt] = {}
         self.held: list[Entry] = []
         self.in_flight: set[object] = set()
         self.writing: set[str] = set()  # the keys of calls under way that are not read-only
         self.stranded: set[str] = set()  # interrupts of inner graphs that keep no checkpoints
+        self.diverged = False  # it went on after a failure, which a replay may not meet
         self.paused = False
         self.completed = False
+
+    @property
+    def replayable(self) -> bool:
+        """Whether a replay can be expected to come back to this point."""
+        return not self.diverged and (self.outer is None or self.outer.replayable)
 
     @contextmanager
     def flight(self) -> Iterator[None]:
@@ -119,10 +127,18 @@ class Place:
     call_ids: tuple[str, ...] = ()  # of the calls that the task was given to make
     scope: Scope | None = None  # of the running tool, if it shares its task with other work
     tally: Tally = field(default_factory=Tally)
+    model_calls: ModelCalls = field(default_factory=ModelCalls)
+    attempts: tuple[str, ...] = ()  # the labels of the graphs, tasks and tools around this place
 
     @property
     def via(self) -> str:
         return " › ".join(self.agents)
+
+    @property
+    def in_tool_node(self) -> bool:
+        """Whether LangGraph's `ToolNode` makes the call, and so answers a model's mistake."""
+        by_task = bool(self.tasks) and self.attempts[-1] == self.namespace  # and not by a tool
+        return by_task and hasattr(node_of(self.tasks[-1]), "tools_by_name")
 
     def counts(self, tool_call_id: str | None) -> bool:
         """Whether a call has no id, or one that a model would make up anew on a replay."""
@@ -135,6 +151,19 @@ class Place:
             shared = self.call_ids.count(tool_call_id or "") > 1  # so it tells no call from another
             return digest(likeness, self.tally.number(likeness, None if shared else tool_call_id))
         return digest(likeness, tool_call_id)
+
+    def written_by_model(self, name: str, call_id: str | None, values: dict[str, Any]) -> set[str]:
+        """The names of those `values` that a model gave, in its call of the tool `name`."""
+        values = {key: value for key, value in values.items() if is_json(value)}
+        if not values:
+            return set()
+        earlier = (call for message in self.history() for call in calls_in(message))
+        # The task's own were copied before its code could add to them, so they take precedence.
+        own = [call for call in self.model_calls.all() if call.name == name]
+        others = {call.id: call for call in earlier if call.name == name}
+        calls = [call for key, call in others.items() if all(key != c.id for c in own)] + own
+        calls = [call for call in calls if call.id == call_id] or calls
+        return {k for k in values if any(k in c.args and same(c.args[k], values[k]) for c in calls)}
 
     def history(self) -> list[Any]:
         """The messages of every enclosing graph, outermost first."""
@@ -162,6 +191,11 @@ def at(place: Place | None) -> Iterator[None]:
         here.reset(token)
 
 
+def node_of(task: Any) -> Any:
+    """The runnable that was added to the graph, without the writers that follow it."""
+    return getattr(task.proc, "steps", [task.proc])[0]
+
+
 def call_ids_in(state: Any, depth: int = 1) -> tuple[str, ...]:
     """The ids of the tool calls in a task's input: a model's last turn, or calls sent to it."""
     found: list[Any] = []
@@ -183,9 +217,10 @@ def call_ids_in(state: Any, depth: int = 1) -> tuple[str, ...]:
 
 
 def _messages_of(task: Any) -> list[Any]:
+    read = task.config["configurable"]["__pregel_read"]
     try:
-        found = task.config["configurable"]["__pregel_read"]("messages")
-    except KeyError:
+        found = read("messages")
+    except KeyError:  # the graph has no such channel
         found = None
     if isinstance(found, list) and found and _is_message(found[-1]):
         return found if isinstance(found[0], BaseMessage) else list(filter(_is_message, found))

@@ -27,11 +27,13 @@ def approval_request(call: Call, verdict: Verdict | None) -> dict[str, Any]:
     }
 
 
-def refusal(call: Call, entry: Entry) -> ToolMessage:
-    """An error message for a model's call. A direct call has none to get, so it raises."""
+def refusal(call: Call, entry: Entry) -> ToolMessage | str:
+    """What the model reads. A call that no model asked for raises instead."""
     denied = ToolDenied(entry.code, entry.message)
     if call.tool_call_id is None:
-        raise denied
+        if call.answers is None:
+            raise denied
+        return str(denied)  # the caller puts a tool's result in a message
     return ToolMessage(
         str(denied),
         name=call.name,
@@ -41,9 +43,11 @@ def refusal(call: Call, entry: Entry) -> ToolMessage:
     )
 
 
-def stopped_by(call: Call, denied: ToolDenied) -> ToolMessage:
+def stopped_by(call: Call, denied: ToolDenied) -> ToolMessage | str:
     """For a model's call whose tool made a call that was refused. The run goes on."""
     text = f"{denied.code}: This tool stopped part-way, at a call of its own. {denied.reason}"
+    if call.tool_call_id is None:
+        return text
     return ToolMessage(text, name=call.name, tool_call_id=call.tool_call_id, status="error")
 
 
@@ -51,7 +55,7 @@ def repeat(call: Call, outcome: Outcome) -> Any:
     """Ends as the call did when it really ran."""
     if outcome.error:
         raise outcome.error
-    messages = messages_in(outcome.result) if call.counted and call.tool_call_id else []
+    messages = messages_in(outcome.result) if call.tool_call_id else []
     if messages and all(message.tool_call_id != call.tool_call_id for message in messages):
         messages[-1].tool_call_id = str(call.tool_call_id)  # a replayed model makes up new ids
     return outcome.result

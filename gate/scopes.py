@@ -41,7 +41,7 @@ class Scope:
         """The config in which the body's `interrupt()` finds its own answers, and no others."""
         config = ensure_config(config)
         settings = config["configurable"]
-        if PAD not in settings or SEND not in settings:
+        if PAD not in settings:  # a config of the caller's own
             return config
         send: Callable[[Any], None] = settings[SEND]
         own = {

@@ -141,6 +141,14 @@ def aliases_of(model: Any) -> dict[str, list[str]]:
     return found
 
 
+def is_json(value: Any, depth: int = 0) -> bool:
+    """Whether a model could have written it."""
+    if type(value) in (dict, list):
+        items = value.values() if isinstance(value, dict) else value
+        return depth < MAX_DEPTH and all(is_json(item, depth + 1) for item in items)
+    return value is None or type(value) in (str, int, float, bool)
+
+
 def canonical(value: Any) -> str:
     """One spelling for plain JSON, in which 1, 1.0, true and "1" all differ."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"))

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from functools import cache
 
-from gate import proposals
 from gate.graphs import HAS_LANGGRAPH
-from gate.hook import queues, threads, tools
+from gate.hook import models, queues, threads, tools
 from gate.hook.selftest import self_test
 from gate.hook.tools import current_place, set_default
 
@@ -17,7 +16,7 @@ def install() -> None:
     tools.install()
     threads.install()
     queues.install()
-    proposals.install()
+    models.install()
     if HAS_LANGGRAPH:
         from gate.hook import saves, tasks
 

@@ -36,7 +36,7 @@ class _Ledger:
 
     async def open(self, mode: Mode, call: Call, scene: Scene) -> Entry:
         if call.key not in self.entries:
-            self.seen.append((call.args["amount"], len(scene)))
+            self.seen.append((call.args["amount"], sum(m.role != "tool" for m in scene)))
             held = Entry(call.key, call.key, Status.PENDING, Execution.NOT_RUN, call.args)
             self.entries[call.key] = held
         return self.entries[call.key]

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.tools import BaseTool
 from langchain_core.tools.base import _is_tool_call
 
-from gate import proposals
 from gate.binding import ENTRIES, Bound, is_own
 from gate.delivery import takes_runtime_from_model
 from gate.errors import Halted, ToolDenied
@@ -36,7 +35,6 @@ def set_default(gate: Gate | None) -> None:
     """The gate for calls made where none was applied."""
     global _default
     _default = gate
-    proposals.set_default(gate.root if gate else None)
 
 
 def current_place() -> Place | None:
@@ -44,6 +42,11 @@ def current_place() -> Place | None:
     if _default and (place is None or (place.gate is _default and here.get() is None)):
         return _default.root  # a queue may lead from a node to the program's own thread
     return place
+
+
+def nearest_place() -> Place | None:
+    """For noting things down. Only `current_place` can say who answers for a call."""
+    return here.get() or (_default.root if _default else None)
 
 
 def install() -> None:

@@ -13,7 +13,7 @@ const randomUUID = () => require("node:crypto").randomUUID();
 const TOOLS = /@langchain\/core\/dist\/tools\/index\.c?js$/;
 const PATCH = Symbol.for("nace-review");
 const PATIENCE = 10; // seconds for which a call that is not held waits out a server's restart
-const MAX_OUTPUTS = 200;
+const MAX_OUTPUTS = 20; // for the judge to read; the server traces against them all
 const MAX_CHARACTERS = 4_000_000; // of all the outputs together
 const env = { ...process.env };
 const timeout = Number(env.NACE_REVIEW_TIMEOUT);
@@ -125,6 +125,7 @@ function conversation(config) {
     .filter((message) => message?.content !== undefined)
     .map((message) => {
       const { content, name, tool_calls, tool_call_id, status } = message;
+      if (message.additional_kwargs?.lc_source === "summarization") return { role: "delegate", name: "summarization", content };
       const role = (message.role ?? message.type).replace(/^(human|user)$/, human);
       return { role, content, name, tool_calls, tool_call_id, status };
     });
@@ -161,13 +162,21 @@ function schemaOf({ schema }) {
 
 const asArgs = (value) => plain(isObject(value) ? value : { input: value });
 
-// What the tool gets for a reviewer's edit, or undefined if its schema would make something else of it.
+// What the tool gets for a reviewer's edit, or the faults that its schema finds in it, by path.
 async function parseEdit(tool, given, parsed, { args, edited_args: edited }) {
   const kept = (key) => isObject(given) && key in given && same(args[key], edited[key]);
   const input = Object.fromEntries(Object.keys(edited).map((key) => [key, kept(key) ? given[key] : edited[key]]));
-  if (typeof parsed === "string") return typeof edited.input === "string" ? edited.input : undefined;
-  const value = tool.schema.parseAsync ? await tool.schema.parseAsync(input).catch(() => {}) : input;
-  return value && Object.keys(edited).every((key) => same(asArgs(value)[key], edited[key])) ? value : undefined;
+  if (typeof parsed === "string") {
+    return typeof edited.input === "string" ? { value: edited.input } : { faults: { "args.input": "This must be text." } };
+  }
+  try {
+    const value = tool.schema.parseAsync ? await tool.schema.parseAsync(input) : input;
+    const changed = Object.keys(edited).find((key) => !same(asArgs(value)[key], edited[key]));
+    return changed ? { faults: { [`args.${changed}`]: "The tool would get another value." } } : { value };
+  } catch (error) {
+    const issues = error.issues ?? [{ path: [], message: String(error) }];
+    return { faults: Object.fromEntries(issues.map(({ path, message }) => [["args", ...path].join("."), message])) };
+  }
 }
 
 async function guard(tool, { id, given, parsed, config }, body) {
@@ -182,21 +191,24 @@ async function guard(tool, { id, given, parsed, config }, body) {
     schema: schemaOf(tool),
     read_only: (tool.metadata?.readOnlyHint ?? tool.metadata?.annotations?.readOnlyHint) === true,
     messages: withoutOldImages([...scene.messages, ...outputs.map((each) => each.message)]),
+    checked: true,
     timeout,
   });
   const path = `${runPath}/calls/${call.id}`;
   const deadline = Date.now() + timeout * 1000;
   if (call.notice) say(call.notice);
+  if (call.status === "edited") call.status = "pending"; // decided during a resend, and yet to be parsed
   try {
     while (call.status === "pending") {
       call = await ask(`${path}/wait`, undefined, (deadline - Date.now()) / 1000, config?.signal);
+      if (call.status !== "edited") continue;
+      const { value, faults } = await parseEdit(tool, given, parsed, call);
+      if (faults) call = await ask(`${path}/return`, { faults });
+      else parsed = value;
     }
   } catch (error) {
     await ask(`${path}/withdraw`, {}, 0).catch(() => {});
     throw error;
-  }
-  if (call.status === "edited" && (parsed = await parseEdit(tool, given, parsed, call)) === undefined) {
-    call = await ask(`${path}/refuse`, { reason: "The tool would not get the arguments that were approved." });
   }
   if (!call.code && call.execution !== "started") call = await ask(`${path}/start`, {}, timeout);
   if (call.code || call.execution !== "started") throw new ToolDenied(call);

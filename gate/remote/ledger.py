@@ -32,7 +32,7 @@ POLL_SECONDS = 20
 SUBMIT = "calls/wait"
 SCREENSHOTS = 2
 KEPT_OUTCOMES = 256
-MAX_RESULT = 100_000  # characters that the server is told
+MAX_RESULT = 1_000_000  # characters that the server is told
 Ask = Callable[[str, Any, float, float], Any]
 
 
@@ -51,11 +51,15 @@ class RemoteLedger:
             "key": key,
             "name": call.name,
             "args": call.args,
-            "tool_call_id": call.tool_call_id,
+            "tool_call_id": call.model_call_id,
             "description": call.description,
             "schema": call.schema,
             "read_only": call.read_only,
             "via": call.via,
+            "checked": call.checked,
+            "fault": call.fault,
+            "ungated": call.ungated,
+            "retried": call.retried,
             "messages": [_wire(message, shown) for message in scene],
             "timeout": self._timeout,
         }
@@ -89,6 +93,15 @@ class RemoteLedger:
     async def refuse(self, mode: Mode, entry: Entry, reason: str) -> Entry:
         path = f"calls/{entry.id}/refuse"
         return await self._change(mode, entry, path, {"reason": reason}, self._patience)
+
+    async def return_edit(self, mode: Mode, entry: Entry, faults: dict[str, str]) -> Entry:
+        path = f"calls/{entry.id}/return"
+        return await self._change(mode, entry, path, {"faults": faults}, self._patience)
+
+    async def abandon(self, mode: Mode, entry_ids: list[str]) -> None:
+        for entry_id in filter(None, entry_ids):
+            with suppress(GateError):  # then the call that might repeat it is refused too
+                await self._send(mode, f"calls/{entry_id}/abandon", {}, self._patience)
 
     async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None:
         self._outcomes[entry.id] = outcome
@@ -156,6 +169,8 @@ def _wire(message: Message, shown: set[str]) -> dict[str, Any]:
         "role": message.role,
         "content": [{"type": "text", "text": message.text}, *images] if images else message.text,
     }
+    if message.role in ("delegate", "input"):
+        wire["name"] = message.name
     if message.role == "tool":
         status = "error" if message.failed else "success"
         wire |= {"name": message.name, "tool_call_id": message.tool_call_id, "status": status}

@@ -1,4 +1,4 @@
-"""What a process remembers of its direct calls' results, which go to the server with each call."""
+"""The latest results of direct calls, for the judge to read. The server traces against them all."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gate.messages import Message
 from gate.values import clip
 
 # As in hook.mjs. At twelve bytes for an escaped character, they still fit a request.
-MAX_OUTPUTS = 200
+MAX_OUTPUTS = 20
 MAX_CHARACTERS = 4_000_000
 _lock = threading.Lock()
 os.register_at_fork(
@@ -26,6 +26,8 @@ class RecentOutputs(deque[Message]):
         super().__init__(maxlen=MAX_OUTPUTS)
 
     def append(self, output: Message) -> None:
+        if output.tool_call_id:  # it is in the conversation
+            return
         with _lock:  # or two threads could each make room, and drop the newest
             super().append(replace(output, text=clip(output.text, MAX_CHARACTERS // 2)))
             while sum(len(each.text) for each in self) > MAX_CHARACTERS:

@@ -28,6 +28,7 @@ from nace_review.agents.middleware import bridge_sync_middleware
 from nace_review.agents.models import Agent, Kind
 from nace_review.agents.probe import probe
 from nace_review.agents.project import EXAMPLE, LoadError, agents_project, read_project
+from nace_review.agents.versions import remember_sources
 
 LOAD_SECONDS = 60
 CLASH_RETRIES = 5
@@ -86,6 +87,7 @@ def _import(agent: Agent) -> _Source:
         return _Source(factory=build)
     project = read_project(EXAMPLE) if agent.kind == Kind.EXAMPLE else agents_project()
     found = import_entry(project, agent.graph)
+    remember_sources()
     graph = as_graph(found.value)
     if graph is None:
         if not callable(found.value) or isinstance(found.value, Runnable):

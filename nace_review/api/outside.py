@@ -50,7 +50,7 @@ def _renewed(actor: Actor, run: UUID) -> outside.ProcessLease:
 
 
 def _answer(entry: Entry, notice: str = "") -> HttpResponse:
-    refused = entry.status not in (*CLEARED, Status.PENDING)
+    refused = entry.status not in (*CLEARED, Status.PENDING, Status.UNGATED)
     return reply(
         {
             "id": entry.id,
@@ -138,9 +138,13 @@ def _submit(request: ApiRequest, lease: outside.ProcessLease) -> HttpResponse:
         key=body.key,
         in_place=True,
         via=body.via,
+        checked=body.checked,
+        fault=body.fault,
+        ungated=body.ungated,
+        retried=body.retried,
     )
     lease.wait_at_most(body.timeout)
-    entry = _ledgers().submit(lease, call, _ledgers().read_scene(body.messages))
+    entry = _ledgers().submit(lease, call, _ledgers().read_conversation(body.messages))
     if entry.status is not Status.PENDING:
         return _answer(entry)
     return _answer(entry, _notice(request, call.name, entry.id, lease.policy.deadline_seconds))
@@ -192,6 +196,19 @@ def finish_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
 def refuse_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
     """Blocks an approved call whose tool would not take the approved arguments."""
     return _answer(_line(request, run, call).refuse(read_body(request, shapes.Refusal).reason))
+
+
+@router.post(_CALL + "/return", response=_ANSWER, openapi_extra=takes(shapes.ReturnedEdit))
+def return_edit(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
+    """Puts an edit that the tool does not take back on its card. The call is pending again."""
+    faults = read_body(request, shapes.ReturnedEdit).faults
+    return _answer(_line(request, run, call).return_edit(faults))
+
+
+@router.post(_CALL + "/abandon", response=_ANSWER)
+def abandon_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
+    """The work that made this call has failed since, so the tool's next call needs a person."""
+    return _answer(_line(request, run, call).abandon())
 
 
 @router.post(_CALL + "/withdraw", response=_ANSWER)

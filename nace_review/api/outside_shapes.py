@@ -25,6 +25,10 @@ class NewCall(Request):
     description: str = ""
     args_schema: Any = Field(_OBJECT, alias="schema", json_schema_extra=_OBJECT)
     read_only: bool = False
+    checked: bool = Field(False, description="`args` were parsed, and need not fit `schema`.")
+    fault: str = Field("", description="Why it can't be run at all. It is only recorded.")
+    ungated: bool = Field(False, description="It has already run. It is only recorded.")
+    retried: bool = Field(False, description="Its work is starting over after a failure.")
     via: str = Field("", description="The subagent that made the call.")
     messages: list[dict[str, Any]] = Field([], description="In OpenAI's or LangChain's style.")
     timeout: float = Field(120, gt=0, allow_inf_nan=False, description="Seconds that it will wait.")
@@ -41,6 +45,10 @@ class Finished(Request):
 
 class Refusal(Request):
     reason: str = Field(max_length=100_000)
+
+
+class ReturnedEdit(Request):
+    faults: dict[str, str] = Field(max_length=1000, description="By path, such as `args.amount`.")
 
 
 class Ending(Request):

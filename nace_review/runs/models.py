@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from django.conf import settings
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 from uuid_utils.compat import uuid7
 
 from gate.ledger import CLEARED, Execution, Status
+from gate.values import same
 from gate.verdict import Action, Basis
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.fields import ExactJSON, UntrustedText
@@ -60,7 +63,6 @@ class Run(models.Model):
     status = models.TextField(choices=RunStatus, default=RunStatus.QUEUED)
     outside = models.BooleanField(default=False)  # a process of its own runs it, not a worker
     lapsed = models.BooleanField(default=False)  # it failed only because that process fell silent
-    restored = models.BooleanField(default=False)  # from a backup, unfinished
     input = ExactJSON(null=True)
     context = ExactJSON(null=True)  # the graph's runtime context
     said = ExactJSON(default=list)  # the person's own words in the input
@@ -73,6 +75,8 @@ class Run(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     queued_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
+    retried_at = models.DateTimeField(null=True)
+    restored_at = models.DateTimeField(null=True)  # from a backup in which it was unfinished
 
     # A thread has one active run, so the run's lease is the thread's.
     lease = models.UUIDField(null=True)
@@ -211,6 +215,7 @@ class Call(models.Model):
     finished_at = models.DateTimeField(null=True)
     result = ExactJSON(null=True)  # {"text", "images"}: the result or the error, for people
     outcome = models.BinaryField(null=True)  # the same, for a replay
+    abandoned = models.BooleanField(default=False)  # the work that made it failed afterwards
 
     marked = models.TextField(choices=Mark, blank=True)
 
@@ -248,6 +253,10 @@ class Call(models.Model):
             ),
             # An outside process's run may have millions of calls, and each new one asks for these.
             models.Index(fields=["run", "likeness"], condition=PRECEDENT, name="call_precedent"),
+            models.Index(fields=["run", "likeness", "id"], name="call_alike"),
+            models.Index(
+                fields=["run", "name"], condition=Q(abandoned=True), name="call_abandoned"
+            ),
             models.Index(fields=["run", "id"], condition=~Q(secret=[]), name="call_with_secrets"),
         ]
 
@@ -256,6 +265,12 @@ class Call(models.Model):
         """What the tool gets: a reviewer's edit, if there is one."""
         args: dict[str, Any] = self.args if self.edited_args is None else self.edited_args
         return args
+
+    @property
+    def changed_args(self) -> dict[str, Any]:
+        """Those that a reviewer's edit gave another value."""
+        edited = self.edited_args or {}
+        return {name: v for name, v in edited.items() if not same(v, self.args.get(name, ...))}
 
 
 class Brief(models.Model):
@@ -273,6 +288,16 @@ class Brief(models.Model):
     notes = ExactJSON(default=list)  # what the judge did not get to see
     evidence = ExactJSON(null=True)  # a gate.evidence.Evidence, for held and blocked calls
     reasons = ExactJSON(default=list)  # of the local estimate
+
+
+class ResultIndex(models.Model):
+    """Finds the results that may hold a destination, among an outside process's millions."""
+
+    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="+")
+    terms = ArrayField(models.IntegerField())  # see gate.evidence.terms
+
+    class Meta:
+        indexes = [GinIndex(fields=["terms"], name="result_terms")]
 
 
 class Line(models.Model):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -28,12 +27,11 @@ CUT_OFF = Ruling(
     "It was cut off while running, so nobody knows whether it took effect. "
     "Approve to run it again, or reject to go on without it.",
 )
-# Every client library has its own classes for these, and a tool may hand on only their text.
-_NO_ANSWER = re.compile(
-    r"time(d|d-|d |-)?out|deadline.?exceeded|disconnected|broken.?pipe|broken.?resource"
-    r"|^(Connection|Read|RemoteProtocol|APIConnection)Error"
-    r"|connection.{0,12}(closed|reset|lost|aborted|broken)",
-    re.IGNORECASE,
+RETRIED = Ruling(
+    Action.ASK,
+    Basis.UNKNOWN_OUTCOME,
+    "It failed, and its run is being retried. It may have taken effect all the same. "
+    "Approve to run it again, or reject to go on without it.",
 )
 
 
@@ -58,6 +56,7 @@ class Book:
         self._alike: defaultdict[str, list[UUID]] = defaultdict(list)  # by likeness, in order
         self._refused: defaultdict[str, set[UUID]] = defaultdict(set)  # by likeness
         self._edited: set[UUID] = set()
+        self._abandoned: defaultdict[str, set[UUID]] = defaultdict(set)  # by name
         self._cards: set[UUID] = set()  # for the graph's own approval step
         for row in rows:
             self.note(row)
@@ -66,7 +65,7 @@ class Book:
         self._held_before: defaultdict[str, list[Row]] = defaultdict(list)
         for row in self.rows.values():
             if row.execution not in (Execution.NOT_RUN, Execution.SUSPENDED):
-                self._ran_before[row.step][row.id] = row
+                self._ran_before[_replayed_with(row)][row.id] = row
             elif row.deadline and row.step and row.status != Status.CANCELLED:
                 self._held_before[row.step].append(row)
 
@@ -80,6 +79,8 @@ class Book:
             self._refused[row.likeness].add(row.id)
         if row.edited_args is not None:
             self._edited.add(row.id)
+        if row.abandoned:
+            self._abandoned[row.name].add(row.id)
         if row.interrupt_id:
             self._cards.add(row.id)
         return row
@@ -94,7 +95,7 @@ class Book:
             row, key = self.rows[self._keys[key]], next_key(key)
             self._met.add(row.id)
             if not (row.in_place and self._crashed):  # then it says nothing more about new calls
-                self._ran_before.get(row.step, {}).pop(row.id, None)
+                self._ran_before.get(_replayed_with(row), {}).pop(row.id, None)
         return row
 
     def where(self, **fields: Any) -> list[Row]:
@@ -113,11 +114,17 @@ class Book:
 
     def strays(self, call: Call) -> bool:
         """Whether this new call comes in place of one that its step ran, or had a decision on."""
-        ran = list(self._ran_before.get(call.step, {}).values()) if call.step else ()
+        ran = [row for row in self._earlier_in_step(call) if row.step == call.step]
         return any(row.decided_at for row in self.passed_over(call)) or any(
             row.name == call.name and row.id not in self._met and _may_replace(call, row)
             for row in ran
         )
+
+    def _earlier_in_step(self, call: Call) -> list[Row]:
+        """What its step ran before it started over, and has not come back to."""
+        steps = {call.step, call.step.partition("|")[0]} if call.step else ()
+        rows = (row for step in steps for row in list(self._ran_before.get(step, {}).values()))
+        return [row for row in rows if row.step == call.step or row.in_place]
 
     def card_for(self, call: Call) -> Row | None:
         """An unused approval that the graph's own approval step got for this very call."""
@@ -125,7 +132,7 @@ class Book:
             if (
                 (row.step, row.execution, row.name) == ("", Execution.NOT_RUN, call.name)
                 and row.status in CLEARED
-                and row.tool_call_id in (None, call.tool_call_id)
+                and row.tool_call_id in (None, call.model_call_id)
                 and _agrees(row.final_args, call)
             ):
                 return row
@@ -169,25 +176,37 @@ class Book:
         last = next((row for row in newest_first if row.execution != Execution.NOT_RUN), None)
         if last is None or last.id in self.ending:
             return None
-        error = last.result["text"] if last.execution == Execution.FAILED and last.result else ""
-        if last.execution == Execution.UNKNOWN or _NO_ANSWER.search(error[:500]):
-            reason = "The same call got no answer earlier in this run, and may have taken effect."
-            return Precedent(Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, reason), last)
-        return None
+        if last.execution not in (Execution.FAILED, Execution.UNKNOWN):
+            return None
+        how = "failed" if last.execution == Execution.FAILED else "got no answer"
+        reason = f"The same call {how} earlier in this run, and may have taken effect."
+        return Precedent(Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, reason), last)
 
-    def replaying_past_a_write(self, call: Call, policy: Policy) -> Ruling | None:
-        """A step that starts over may make its old call with new values, and so as a new call."""
-        for row in list(self._ran_before.get(call.step, {}).values()):
-            if reads_only(row, policy) or not call.step:
+    def abandoned_like(self, call: Call) -> list[Row]:
+        """This tool's writes in work that failed afterwards, those with equal arguments first."""
+        rows = self._in_order(self._abandoned.get(call.name, ()))
+        rows = [row for row in rows if row.abandoned]
+        return sorted(rows, key=lambda row: row.likeness != call.likeness)
+
+    def replaying_past_a_write(self, call: Call, policy: Policy) -> Precedent | None:
+        """Work that starts over may make its old call with new values, and so as a new call."""
+        for row in self.abandoned_like(call):
+            reason = (
+                f"It may repeat an earlier call of {row.name} (outcome: {row.execution}), "
+                "made by work that then failed."
+            )
+            return Precedent(Ruling(Action.ASK, Basis.REPLAY, reason), row)
+        for row in self._earlier_in_step(call):
+            if reads_only(row, policy):
                 continue
-            alike = row.name == call.name and _may_replace(call, row)
+            alike = row.name == call.name and (row.step != call.step or _may_replace(call, row))
             unsure = alike or row.execution == Execution.UNKNOWN or (row.in_place and call.in_place)
             if (row.in_place and self._crashed) or (unsure and row.id not in self._met):
                 reason = (
                     f"Its step is starting over, and had already called {row.name} "
                     f"(outcome: {row.execution}). This may repeat that."
                 )
-                return Ruling(Action.ASK, Basis.REPLAY, reason)
+                return Precedent(Ruling(Action.ASK, Basis.REPLAY, reason), row)
         return None
 
     def entry(self, row: Row, policy: Policy, masker: Masker, *, confirmed: bool = True) -> Entry:
@@ -219,6 +238,11 @@ def next_key(key: str) -> str:
     return digest(key, "again")
 
 
+def _replayed_with(row: Row) -> str:
+    """A call that could not pause may be made again from anywhere in its outermost step."""
+    return row.step.partition("|")[0] if row.in_place else row.step
+
+
 def reads_only(row: Row, policy: Policy) -> bool:
     return row.read_only or row.name in policy.read_only
 
@@ -245,15 +269,21 @@ def _code(row: Row) -> str:
 def _message(row: Row, earlier: Row | None, masker: Masker) -> str:
     """What the model is told."""
     said = f" They said: {row.message}" if row.message else ""
-    cut_off = row.basis == Basis.UNKNOWN_OUTCOME
+    again = row.basis in (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED, Basis.TOOL_CHANGED)
     if row.status in CLEARED:
-        inherits = cut_off and earlier and earlier.edited_args and row.key == next_key(earlier.key)
+        inherits = again and earlier and earlier.edited_args and row.key == next_key(earlier.key)
         if row.status != Status.EDITED and not inherits:
             return ""
         ran = clip(as_text(masker.args(row.name, row.final_args)), 20_000)
         return f"[A reviewer edited this call. It ran with the arguments they chose: {ran}{said}]"
-    if cut_off:
-        return f"This call was cut off and may have taken effect. It was not run again.{said}"
+    if row.basis == Basis.INVALID:
+        return f"This call did not run. {row.reason}"
+    if row.basis == Basis.UNKNOWN_OUTCOME:
+        how = "failed" if earlier and earlier.execution == Execution.FAILED else "was cut off"
+        return f"This call {how} before, and may have taken effect. It was not run again.{said}"
+    if row.basis == Basis.REPLAY and earlier and earlier.result and earlier.name == row.name:
+        gave = clip(earlier.result["text"], 2000)
+        return f"This call was not run. It may repeat an earlier one, which gave: {gave}{said}"
     why = {
         "rejected": f"A reviewer rejected this call, so it did not run.{said}",
         "expired": "Nobody approved this call before its deadline, so it did not run.",

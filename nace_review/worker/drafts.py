@@ -48,11 +48,12 @@ def draft(
         key=call.key,
         created_at=now,
         name=call.name,
-        tool_call_id=call.tool_call_id,
+        tool_call_id=call.model_call_id,
         args=call.args,
         likeness=call.likeness,
-        secret=list(masker.patterns),
         search=as_text(masker.args(call.name, call.args))[:SEARCHED],
+        secret=list(masker.patterns),  # after masking, which adds a mark if it met a usual name
+        tool_version=call.version,
         read_only=call.read_only and call.confirmed,
         via=call.via,
         step=call.step,
@@ -67,9 +68,11 @@ def draft(
         status=STATUS[ruling.action],
         **fields,
     )
-    if ruling.action is Action.ASK:
+    if call.ungated:
+        row.status, row.ruling = Status.UNGATED, ""
+    elif ruling.action is Action.ASK:
         row.deadline = now + timedelta(seconds=policy.deadline_seconds)
-    if allowed and random.random() < policy.sample_allowed:
+    elif allowed and random.random() < policy.sample_allowed:
         row.marked = models.Mark.SAMPLED
 
     count, length, screenshots = ALLOWED_EXCERPT if allowed else HELD_EXCERPT
@@ -93,6 +96,6 @@ def draft(
         row.planted = bool(evidence.planted) if row.planted is None else row.planted
         row.p_requested, row.warn = estimate.p_requested, warns(verdict, estimate, policy)
         row.concern = verdict.risk if verdict else 1 - estimate.p_requested
-        if ruling.basis is Basis.UNKNOWN_OUTCOME:
+        if ruling.basis in (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED):
             row.concern = 1  # however harmless it was to run once
     return row, brief

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -39,6 +40,7 @@ class Keeper:
         self.lease = lease
         self.stop: Stop | None = None
         self.checkpointing: set[object] = set()
+        self._inner_steps: Counter[str] = Counter()
         self._background: set[asyncio.Task[None]] = set()
 
     def halt(self, fate: Fate, reason: str) -> Halted:
@@ -49,16 +51,16 @@ class Keeper:
         if self.stop:
             raise Halted(self.stop.reason)
 
-    def count_step(self) -> None:
-        """LangGraph's own limit starts again at every pause."""
+    def count_step(self, namespace: str, own_limit: int | None) -> None:
+        """`own_limit` is the graph's `recursion_limit`, which LangGraph starts anew at a pause."""
         run = self.lease.run
-        run.steps += 1
-        if run.steps > run.agent.max_steps + 1:  # the first only takes in the input
-            raise self.out_of_steps()
-
-    def out_of_steps(self) -> Halted:
-        limit = self.lease.run.agent.max_steps
-        return self.halt(Fate.FAIL, f"The run reached its limit of {limit} steps.")
+        self._inner_steps[namespace] += 1
+        run.steps += not namespace
+        steps = self._inner_steps[namespace] if namespace else run.steps
+        if own_limit and not namespace and steps > own_limit:
+            raise self.halt(Fate.FAIL, f"The graph reached its recursion_limit of {own_limit}.")
+        if steps > run.agent.max_steps + 1:  # the first only takes in the input
+            raise self.halt(Fate.FAIL, f"The run reached its limit of {run.agent.max_steps} steps.")
 
     async def do(self, mode: Mode, work: Callable[..., T], *args: Any) -> T:
         self.require_going()

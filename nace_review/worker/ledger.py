@@ -7,29 +7,33 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.utils import timezone
 
-from gate.call import Call
+from gate import schemas
+from gate.call import Call, misfit
 from gate.errors import Halted
 from gate.gate import output_of
 from gate.judge import Judge, Judgement
 from gate.ledger import CLEARED, Entry, Execution, Outcome, Status
-from gate.messages import Message
 from gate.modes import Mode
+from gate.past import PastCall
 from gate.pipeline import Assessment, assess, weigh
 from gate.scene import Scene
 from gate.secrets import Masker
-from gate.values import canonical, clip, same
+from gate.values import canonical, clip
 from gate.verdict import Action, Basis, Ruling, Verdict
+from nace_review.agents.versions import changes
 from nace_review.runs.actions import calls, leases
+from nace_review.runs.actions.runs import RESTORED
 from nace_review.runs.models import Interrupt
 from nace_review.worker import outcomes
 from nace_review.worker.blobs import Blobs
-from nace_review.worker.book import CUT_OFF, Book, Row, next_key, reads_only
+from nace_review.worker.book import CUT_OFF, RETRIED, Book, Row, next_key, reads_only
 from nace_review.worker.drafts import draft
 from nace_review.worker.keeper import Fate, Keeper
 from nace_review.worker.serde import Serde
@@ -38,6 +42,7 @@ from nace_review.worker.toolbox import toolbox_of
 MAX_ARGS = 32 * 2**20  # characters of JSON
 MAX_SHOWN_RESULT = 1_000_000
 _AGENT_ASKS = Ruling(Action.ASK, Basis.AGENT_ASKS, "The agent's own approval step asks about it.")
+_UNGATED = Ruling(Action.ALLOW, Basis.UNGATED, "It ran outside the gate, so nothing ruled on it.")
 _places_to_wait = threading.Semaphore(settings.MAX_WAITING_IN_PLACE)
 
 
@@ -50,6 +55,7 @@ class RunLedger:
         self.book = Book(rows, crashed=bool(self.lease.run.crashes))
         self.blobs = Blobs(self.lease)
         self.waiting: set[str] = set()  # the calls that wait in place
+        self.answered_at: list[datetime | None] = []  # when the run's open questions were
         self._judge = judge
         self._serde = Serde(self.blobs, tuples=True)
         self._errors: dict[str, Outcome] = {}  # so that a retry meets the very same exception
@@ -60,12 +66,17 @@ class RunLedger:
             self.masker.marked(row.name, row.args)
             self.masker.marked(row.name, row.edited_args)
 
-    def outputs(self) -> list[Message]:
-        """What the run's tools gave in earlier legs."""
+    def past(self) -> list[PastCall]:
         return [
-            Message("tool", row.result["text"], row.name, row.tool_call_id or "")
+            PastCall(
+                str(row.id),
+                row.step,
+                row.name,
+                row.args,
+                row.tool_call_id,
+                wrote=row.execution != Execution.NOT_RUN and not row.read_only,
+            )
             for row in self.book.rows.values()
-            if row.result
         ]
 
     def entry(self, row: Row) -> Entry:
@@ -75,18 +86,44 @@ class RunLedger:
         self.keeper.require_going()
         # The call's key names its checkpoint, which must therefore outlast a crash too.
         await mode.until(lambda: not self.keeper.checkpointing)
-        if row := self.book.find(call.key):
-            if row.execution == Execution.UNKNOWN and row.status in CLEARED:
-                if not (call.confirmed and reads_only(row, self.lease.policy)):
-                    row = await self._ask_again(mode, row, call, scene, CUT_OFF)
-            elif row.status == Status.CANCELLED:
-                ruling = Ruling(Action.ASK, Basis(row.basis), row.reason)
-                row = await self._ask_again(mode, row, call, scene, ruling)
-        elif row := self.book.card_for(call):
+        row = self.book.find(call.key)
+        if row is None and (row := self.book.card_for(call)):
             await self._adopt(mode, row, call)
-        else:
+        if row is None and call.retried:
+            abandoned = self.book.abandoned_like(call)
+            row = next((each for each in abandoned if each.likeness == call.likeness), None)
+        if row is None:
             row = await self._new(mode, call, scene)
+        elif why := self._reason_to_ask_again(row, call):
+            row = await self._ask_again(mode, row, call, scene, why)
+        elif row.abandoned:  # its result is used after all
+            await self.keeper.do(mode, calls.mark_abandoned, self.lease, [row], False)
         return self.book.entry(row, self.lease.policy, self.masker, confirmed=call.confirmed)
+
+    def _reason_to_ask_again(self, row: Row, call: Call) -> Ruling | None:
+        """Why a call that the ledger already has needs a new card."""
+        run, reads = self.lease.run, call.confirmed and reads_only(row, self.lease.policy)
+        if row.status == Status.CANCELLED:
+            return Ruling(Action.ASK, Basis(row.basis), row.reason)
+        waits = row.execution == Execution.NOT_RUN and row.status in (*CLEARED, Status.PENDING)
+        if waits and (changed := changes(row.tool_version, call.version)):
+            reason = f"Its tool's {' and '.join(changed)} changed while the call waited."
+            return Ruling(Action.ASK, Basis.TOOL_CHANGED, reason)
+        if row.status not in CLEARED or (reads and row.status == Status.ALLOWED):
+            return None
+        if row.execution == Execution.FAILED and _before(row.finished_at, run.retried_at):
+            return RETRIED
+        if reads:
+            return None
+        if row.execution == Execution.UNKNOWN:
+            return CUT_OFF
+        if run.restored_at and row.execution in (Execution.NOT_RUN, Execution.SUSPENDED):
+            moments: list[datetime | None] = [row.decided_at or row.created_at]
+            if row.execution == Execution.SUSPENDED:  # it goes on from an answer or an inner card
+                moments += [*self.answered_at, *(r.decided_at for r in self.book.rows.values())]
+            if not any(_before(run.restored_at, moment) for moment in moments):
+                return RESTORED
+        return None
 
     async def card(
         self, mode: Mode, call: Call, scene: Scene, interrupt: Interrupt, choices: Iterable[str]
@@ -127,6 +164,9 @@ class RunLedger:
         row = self._row(entry)
         while not (reason := self.lease.policy.blocking_rule(row.name, args)):
             if await self.keeper.do(mode, calls.start, self.lease, row, args):
+                earlier = self.book.rows.get(row.follows_id) if row.follows_id else None
+                if earlier and earlier.abandoned:  # a person has now looked at it
+                    await self.keeper.do(mode, calls.mark_abandoned, self.lease, [earlier], False)
                 return self.entry(row)
         return await self.refuse(mode, entry, reason)
 
@@ -134,6 +174,19 @@ class RunLedger:
         reason = self.masker.text(reason)
         row = await self.keeper.do(mode, calls.block, self.lease, self._row(entry), reason)
         return self.entry(self.book.note(row))
+
+    async def return_edit(self, mode: Mode, entry: Entry, faults: dict[str, str]) -> Entry:
+        row, masked = self._row(entry), self.masker.text(faults)
+        row = await self.keeper.do(mode, calls.return_edit, self.lease, row, masked)
+        return self.entry(self.book.note(row))
+
+    async def abandon(self, mode: Mode, entry_ids: list[str]) -> None:
+        rows = [self.book.rows[UUID(each)] for each in entry_ids]
+        ran = [row for row in rows if row.execution != Execution.NOT_RUN]
+        if writes := [row for row in ran if not reads_only(row, self.lease.policy)]:
+            await self.keeper.do(mode, calls.mark_abandoned, self.lease, writes, True)
+        for row in writes:
+            self.book.note(row)
 
     async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None:
         if outcome.error:
@@ -195,6 +248,11 @@ class RunLedger:
         self, mode: Mode, call: Call, scene: Scene, before: Assessment | None, agent_asks: bool
     ) -> tuple[Assessment, Row | None]:
         policy = self.lease.policy
+        if call.ungated:
+            return Assessment(_UNGATED), None
+        found = {} if call.checked else schemas.faults(call.schema, call.args)
+        if fault := call.fault or misfit(found):
+            return Assessment(Ruling(Action.BLOCK, Basis.INVALID, self.masker.text(fault))), None
         precedent = self.book.refused_before(call, self.lease.policy_id)
         if not precedent and (precedent := self.book.covering(call)):
             precedent = None if policy.blocking_rule(call.name, call.args) else precedent
@@ -205,39 +263,44 @@ class RunLedger:
             assessment = replace(before, ruling=ruling)
         else:
             assessment = await assess(mode, call, scene, policy, self._judge, self.masker)
-        ruling, writes = assessment.ruling, not policy.is_read_only(call)
-        # The book of an outside process holds only a few of its calls.
-        may_repeat = writes and ruling.action is not Action.BLOCK and not self.lease.run.outside
-        if may_repeat and (twin := self.book.unanswered_twin(call)):
-            also = f" {ruling.reason}" if ruling.action is Action.ASK else ""
-            ruling = replace(twin.ruling, reason=twin.ruling.reason + also)
-            return replace(assessment, ruling=ruling), twin.row
+        ruling = assessment.ruling
+        if ruling.action is not Action.BLOCK and not policy.is_read_only(call):
+            book = self.book
+            twin = book.unanswered_twin(call) or book.replaying_past_a_write(call, policy)
+            if doubt := twin.ruling if twin else self.lease.run.restored_at and RESTORED:
+                also = f" {ruling.reason}" if ruling.action is Action.ASK else ""
+                ruling = replace(doubt, reason=doubt.reason + also)
+                return replace(assessment, ruling=ruling), twin.row if twin else None
         if ruling.action is Action.ALLOW and agent_asks:
             ruling = _AGENT_ASKS
-        elif ruling.action is Action.ALLOW and writes:
-            ruling = self.book.replaying_past_a_write(call, policy) or ruling
         return replace(assessment, ruling=ruling), None
 
     async def _ask_again(self, mode: Mode, last: Row, call: Call, scene: Scene, why: Ruling) -> Row:
         """A new line, so that no decision meant for the last one can apply to it."""
         again = replace(call, key=next_key(last.key), args=last.final_args)
+        if why.basis is Basis.TOOL_CHANGED:
+            # A tool that differs on every load, as with a time in its description, can't pause.
+            in_place = call.in_place or last.basis == Basis.TOOL_CHANGED
+            args = call.args if last.edited_args is None else last.edited_args
+            again = replace(again, args=args, in_place=in_place)
         judgement = Judgement(last.verdict and Verdict.from_json(last.verdict))
         assessment, row = Assessment(why, judgement, last.planted), None
         while row is None:
             fields = {"follows_id": last.id, "policy_id": self.lease.policy_id}
             row = await self.keeper.do(mode, self._record, again, scene, assessment, fields)
+        if last.execution == Execution.NOT_RUN and last.status != Status.CANCELLED:
+            reason = f"{why.reason} A new card asks about it again."
+            self.book.note(await self.keeper.do(mode, calls.supersede, self.lease, last, reason))
         return row
 
     async def _adopt(self, mode: Mode, card: Row, call: Call) -> None:
-        card.key, card.step, card.tool_call_id = call.key, call.step, call.tool_call_id
+        card.key, card.step, card.tool_call_id = call.key, call.step, call.model_call_id
         card.in_place, card.read_only = call.in_place, call.read_only and call.confirmed
         if card.edited_args is None:
             card.args = call.args
         else:  # the gate then checks that the tool gets each change as the reviewer made it
             card.edited_args = call.args | {
-                name: value
-                for name, value in card.edited_args.items()
-                if name in call.args and not same(value, card.args.get(name, ...))
+                name: value for name, value in card.changed_args.items() if name in call.args
             }
         await self.keeper.do(mode, calls.adopt, self.lease, self.book.note(card))
 
@@ -268,3 +331,7 @@ class RunLedger:
         if outcomes.is_lost(packed) and reads_only(self._row(entry), self.lease.policy):
             return Outcome(Execution.NOT_RUN)
         return outcomes.unpack(packed, entry.execution, self._serde)
+
+
+def _before(moment: datetime | None, other: datetime | None) -> bool:
+    return moment is not None and other is not None and moment < other

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack, aclosing, contextmanager, suppress
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphRecursionError, is_invalid_resume
+from langgraph.errors import is_invalid_resume
 from langgraph.types import Command, Interrupt
 
 from gate.errors import GateError, Halted, ToolDenied
@@ -22,10 +22,12 @@ from gate.places import Place, Step, at
 from gate.scene import Scene
 from gate.secrets import schema_secrets
 from gate.values import clip
-from nace_review.agents.contents import tools_of
+from nace_review.agents.contents import every_tool
 from nace_review.agents.contexts import configurable_of, context_for
 from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import open_graph
+from nace_review.agents.models import INPUT
+from nace_review.agents.versions import version_of
 from nace_review.runs import models
 from nace_review.runs.actions import leases
 from nace_review.runs.actions.leases import Claim, Write
@@ -59,8 +61,10 @@ class Leg:
         self.lease, self.run = claim.lease, claim.lease.run
         self.keeper = Keeper(self.lease)
         self.ledger = RunLedger(self.keeper, claim.calls, judge)
-        if self.ledger.masker or _may_inherit_secrets(claim):
+        self.ledger.answered_at = [each.answered_at for each in claim.interrupts]
+        if self.ledger.masker.patterns or _may_inherit_secrets(claim):
             self.ledger.masker = thread_masker(self.run.thread_id)
+        self.ledger.masker.marked(INPUT, [self.run.input, self.run.context])
         self.saver = Saver(
             self.keeper,
             Serde(self.ledger.blobs),
@@ -71,7 +75,9 @@ class Leg:
             self.ledger,
             resumable=self.saver.resumable,
             said=claim.said,
-            outputs=self.ledger.outputs(),
+            outputs=claim.outputs,
+            past=self.ledger.past(),
+            version_of=version_of,
         )
         self.pauses = Pauses(self.ledger, claim.interrupts)
         self.transcript = Transcript(self.ledger, self._new_messages())
@@ -91,8 +97,6 @@ class Leg:
             return await self._advance()
         except BaseException as error:
             self.gate.closed = True
-            if isinstance(error, GraphRecursionError):
-                self.keeper.out_of_steps()
             self.keeper.halt(Fate.FAIL, _explain(error))
             with suppress(Halted):
                 await self.keeper.do_anyway(Mode.ASYNC, self._save)
@@ -129,7 +133,6 @@ class Leg:
         config: RunnableConfig = {
             "configurable": {**configurable_of(run.context), "thread_id": run.thread_id},
             "metadata": {RUN_MARK: str(run.id)},
-            "recursion_limit": run.agent.max_steps + 1,
         }
         occasion = Occasion(config, Store(self.keeper), run.context)
         with self.gate.applied():
@@ -184,6 +187,7 @@ class Leg:
         return [breakpoint_at(await graph.aget_state(config))] if paused and not raised else raised
 
     async def _input(self, graph: Any, config: RunnableConfig) -> Any:
+        await self.pauses.check_edits(graph)
         if answers := self.pauses.answers():
             return Command(resume=answers)
         if self.run.legs > 1:
@@ -212,7 +216,7 @@ class Leg:
         if asks or self.claim.interrupts:
             # A question is saved before it is shown, and an answer before it counts as used.
             await self.keeper.do(Mode.ASYNC, self._save)
-        tools = tools_of(graph) if asks else {}
+        tools = every_tool(graph) if asks else []
         scene = Scene(self.transcript.messages, self.claim.said, self.gate.outputs)
         again = await self.pauses.settle(raised, self.gate, scene, tools)
         return await self.keeper.do(Mode.ASYNC, self._put_down, again)

@@ -8,3 +8,9 @@ class Worker(models.Model):
     name = models.TextField()
     seen_at = models.DateTimeField()
     runs = models.IntegerField(default=0)
+
+
+class Database(models.Model):
+    """The one row that says which database this was when a worker last started on it."""
+
+    identity = models.TextField()

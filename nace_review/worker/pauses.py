@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, TypeGuard
 
@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langgraph import types
 from pydantic import BaseModel, ValidationError, create_model
 
-from gate.binding import Binding, declares_read_only, preview, schema_of
+from gate.binding import Binding, Drifted, declares_read_only, preview, schema_of
 from gate.call import Call
 from gate.gate import Gate
 from gate.interrupts import Kind, Reply, Request, answer_schema, recognise, resume_value
@@ -20,6 +20,7 @@ from gate.refusals import as_lines, faults_of
 from gate.scene import Scene
 from gate.values import digest, plain, reworded, same
 from nace_review.agents.contents import tools_of
+from nace_review.agents.versions import version_of
 from nace_review.runs.actions import pauses
 from nace_review.runs.models import Interrupt, InterruptStatus
 from nace_review.worker.book import Row
@@ -44,7 +45,7 @@ class Pauses:
         edits = [edit for row in self._open.values() for edit in self._edits(row)]
         tools = tools_of(graph) if edits else {}
         for card, args in edits:
-            if (tool := tools.get(card.name)) and (faults := _faults(tool, args)):
+            if (tool := tools.get(card.name)) and (faults := _faults(tool, card, args)):
                 await self._ledger.return_edit(Mode.ASYNC, self._ledger.entry(card), faults)
 
     def answers(self) -> dict[str, Any]:
@@ -73,7 +74,7 @@ class Pauses:
         raised: Sequence[types.Interrupt],
         gate: Gate,
         scene: Scene,
-        tools: Mapping[str, BaseTool],
+        tools: Sequence[BaseTool],
     ) -> bool:
         """Leaves people with exactly what the graph now waits for. True if it needs nobody."""
         own = {each.id: each for each in raised if each.id not in gate.held}
@@ -176,9 +177,13 @@ def _answer(question: Interrupt) -> dict[str, Any]:
     return {question.key: resume_value(kind, question.value, requests, replies)}
 
 
-def _faults(tool: BaseTool, args: dict[str, Any]) -> dict[str, str]:
+def _faults(tool: BaseTool, card: Row, args: dict[str, Any]) -> dict[str, str]:
     binding = Binding.of(tool, args, "card")
     if not (binding.unfit and binding.bound.error):
+        try:
+            binding.as_decided(card.args, binding.args | card.changed_args)
+        except Drifted as drift:
+            return drift.faults
         return {}
     model, chosen = tool.args_schema, tool.tool_call_schema
     if not (_is_model(model) and _is_model(chosen)):
@@ -222,11 +227,13 @@ def _decision(row: Row) -> dict[str, Any]:
     )
 
 
-def _call(key: str, request: Request, tools: Mapping[str, BaseTool]) -> Call:
+def _call(key: str, request: Request, tools: Sequence[BaseTool]) -> Call:
     facts: dict[str, Any] = {"args": request.args, "description": request.description}
-    if tool := tools.get(request.name):
+    named = [tool for tool in tools if tool.name == request.name]
+    for tool in named[:1]:  # the outermost
         facts |= {"description": tool.description, "schema": schema_of(tool)}
         facts["read_only"] = declares_read_only(tool)
+        facts["version"] = "" if named[1:] else version_of(tool)
         first, second = (preview(tool, request.args, "card") for _ in range(2))
         # A default that is made afresh for each call can't be shown before the call is made.
         fresh = {name for name in first if not same(first[name], second.get(name))}

@@ -55,6 +55,7 @@ class Runner:
         except GateError as error:
             log.critical("Check NACE_API_KEY and NACE_BASE_URL. %s", error)
             raise SystemExit(os.EX_CONFIG) from error
+        db.call(actions.notice_restore)
         bridge_sync_middleware()
         hook.set_default(Gate.refusing())
         self.engine = Engine()

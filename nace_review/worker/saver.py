@@ -10,7 +10,6 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_RESUMING
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.constants import START
-from langgraph.pregel._loop import PregelLoop
 
 from gate.modes import Mode, finish
 from nace_review.worker.checkpoints import Put, Tables, Writes
@@ -20,19 +19,6 @@ from nace_review.worker.serde import Serde
 
 T = TypeVar("T")
 LINGER = 0.02  # seconds that a task's writes wait for a checkpoint to go with
-
-
-class _Saved:
-    """Under `durability="sync"`, a subgraph with no checkpointer waits for a save that it never
-    began, and LangGraph fails for want of the attribute. This is what it finds instead."""
-
-    def result(self) -> None: ...
-
-    def __await__(self) -> Iterator[None]:
-        return iter(())
-
-
-PregelLoop._put_checkpoint_fut = _Saved()  # type: ignore[assignment]
 
 
 class Saver(BaseCheckpointSaver[str]):
@@ -55,6 +41,7 @@ class Saver(BaseCheckpointSaver[str]):
         self._empty, self._mends = empty, mends
         self._opened: set[str] = set()
         self._plain_start = False
+        self._own_limit: int | None = None
 
     def resumable(self, thread_id: str, namespace: str) -> bool:
         """A graph that keeps its checkpoints here reads them before it runs any task."""
@@ -81,6 +68,7 @@ class Saver(BaseCheckpointSaver[str]):
 
     def serve(self, graph: Any) -> None:
         """If the graph's first step only takes in the input, one statement saves both."""
+        self._own_limit = (graph.config or {}).get("recursion_limit")
         builder = getattr(graph, "builder", None)
         self._plain_start = builder is not None and not builder.branches.get(START)
 
@@ -94,8 +82,8 @@ class Saver(BaseCheckpointSaver[str]):
             self.tables.unsaved_input, self._plain_start = put, False
         else:
             await self._save(mode, put)
-        if not ns and metadata["source"] == "loop":
-            self._keeper.count_step()
+        if metadata["source"] == "loop":
+            self._keeper.count_step(ns, self._own_limit)
         where = {"thread_id": self._thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
         return {"configurable": where}
 

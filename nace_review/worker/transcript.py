@@ -102,8 +102,11 @@ class Transcript:
         if self.over:
             return
         for message_id, parts in text.items():
-            shown = storable(self._ledger.masker.text("".join(parts)))
-            events.publish("text", run.id, run.agent_id, id=message_id, text=shown)
+            shown, held = self._ledger.masker.finished("".join(parts))
+            if held:  # it may be the start of a secret
+                self._text[message_id] = [held]
+            if shown:
+                events.publish("text", run.id, run.agent_id, id=message_id, text=storable(shown))
         if self._unsaved:
             self._ledger.keeper.do_later(self.save)
 

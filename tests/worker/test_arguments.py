@@ -217,8 +217,11 @@ def test_an_edit_at_the_graphs_own_step_is_not_parsed_into_another_amount(world,
     run = world.start(agent_graph([tool_call("send", amount=5)], [send], middleware=[hitl]))
     assert run.card().args["amount"] == 500
     run.edit(run.card().args | change)
+    if not ran:
+        assert (list(run.card().returned["faults"]), got) == (["args.amount"], [])
+        run.approve()
     run.ends()
-    assert (got, len(run.calls)) == (ran, 1)
+    assert (got, len(run.calls)) == (ran or [{"amount": 500, "note": ""}], 1)
 
 
 def test_the_graphs_own_step_shows_defaults_beside_injected_and_fresh_values(world):

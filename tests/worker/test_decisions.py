@@ -157,7 +157,7 @@ def test_rules_and_reviewers_see_arguments_after_coercion_and_defaults(world, pa
 def test_arguments_that_the_schema_refuses_go_back_to_the_model(world, pay, paid):
     run = world.start(agent_graph([tool_call("pay", amount="lots")], [pay]))
     assert "valid integer" in run.tool_messages[0]["content"]
-    assert (run.calls, paid) == ([], [])
+    assert (run.lines(), paid) == ([("pay", {"amount": "lots"}, "blocked", "not_run")], [])
 
 
 class Item(BaseModel):
@@ -225,11 +225,14 @@ def test_an_edit_changes_only_what_the_reviewer_changed_and_the_model_is_told(or
     assert (call.args, call.edited_args["email"]) == (shown, "ana@example.com")
 
 
-def test_an_edit_that_a_validator_would_turn_into_another_amount_does_not_run(ordering):
+def test_an_edit_that_a_validator_would_turn_into_another_amount_comes_back(ordering):
     run, got = ordering
     run.edit({**run.card().args, "euros": 200})
-    assert "another value for 'euros'" in run.tool_messages[0]["content"]
-    assert (got, run.calls[0].status) == ([], "blocked")
+    returned = run.card().returned
+    assert (got, returned["args"]["euros"], list(returned["faults"])) == ([], 200, ["args.euros"])
+    run.approve()
+    run.ends()
+    assert (len(got), len(run.calls)) == (1, 1)
 
 
 @one_way
@@ -347,11 +350,9 @@ def test_a_paused_run_whose_code_has_changed_runs_what_was_shown_or_nothing(worl
     run.approve(card)
     if change == "node":
         assert "no longer has the step" in run.ends("failed").error
-    elif change == "type":
-        assert "another value for 'express'" in run.tool_messages[0]["content"]
     else:
-        run.ends()
-    assert got == ([{"amount": 5, "currency": "EUR"}] if change == "default" else [])
+        assert (run.card().basis, run.card().args != card.args) == ("tool_changed", True)
+    assert got == []
 
 
 @pytest.mark.parametrize("pay", ["async"], indirect=True)

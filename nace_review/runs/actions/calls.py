@@ -11,7 +11,7 @@ from gate.ledger import Execution
 from nace_review import db
 from nace_review.fields import exact_json, storable
 from nace_review.runs import events
-from nace_review.runs.actions.leases import CALL_COLUMNS, HELD, Lease, LeaseLost, Write
+from nace_review.runs.actions.leases import CALL_COLUMNS, HELD, Lease, LeaseLost, Write, holding
 from nace_review.runs.masking import fingerprint
 from nace_review.runs.models import Brief, Call, Line
 
@@ -123,6 +123,13 @@ def block(lease: Lease, call: Call, reason: str) -> Call:
     return stopped[0] if stopped else reread(lease, call.id)
 
 
+def supersede(lease: Lease, call: Call, reason: str) -> Call:
+    """Withdraws a call that has not run, whatever was decided, since a new card takes its place."""
+    before = ["pending", "allowed", "approved", "edited"]
+    stopped = _stop(lease, [call.id], before, "cancelled", storable(reason))
+    return stopped[0] if stopped else reread(lease, call.id)
+
+
 def withdraw(lease: Lease, call_ids: Collection[UUID]) -> list[Call]:
     """Takes back those of the cards that are still pending."""
     return _stop(lease, call_ids, ["pending"], "cancelled", None)
@@ -136,6 +143,39 @@ def _stop(
     for call in stopped:
         events.publish_call(call)
     return stopped
+
+
+_RETURN = f"""
+WITH {HELD}, returned AS (
+    UPDATE runs_call c SET status = 'pending', returned = %(returned)s, decided_by = '',
+        decided_at = NULL, message = '', edited_args = NULL,
+        interrupt_id = CASE WHEN step = '' THEN interrupt_id END
+    WHERE id = %(call)s AND run_id IN (SELECT id FROM held) AND status = 'edited'
+        AND execution = 'not_run'
+    RETURNING {CALL_COLUMNS}
+), logged AS (
+    INSERT INTO audit_entry (kind, actor, subject, data)
+    SELECT 'call.returned', 'gate', id, '{{}}' FROM returned
+)
+SELECT * FROM returned
+"""
+
+
+def return_edit(lease: Lease, call: Call, faults: dict[str, str]) -> Call:
+    """Puts an edit that the tool refuses back on its card, as a draft."""
+    draft = {"by": call.decided_by, "args": call.edited_args, "message": call.message}
+    change = {"call": call.id, "returned": exact_json({**draft, "faults": faults})}
+    for row in db.query(_RETURN, {**lease.params, **change}):
+        events.publish_call(returned := db.instance(Call, row))
+        return returned
+    return reread(lease, call.id)
+
+
+def mark_abandoned(lease: Lease, calls: Collection[Call], abandoned: bool) -> None:
+    with holding(lease):
+        Call.objects.filter(id__in=[call.id for call in calls]).update(abandoned=abandoned)
+    for call in calls:
+        call.abandoned = abandoned
 
 
 def reread(lease: Lease, call_id: UUID) -> Call:

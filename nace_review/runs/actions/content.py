@@ -13,7 +13,17 @@ from nace_review.accounts.actor import SYSTEM
 from nace_review.audit import actions as audit
 from nace_review.fields import storable
 from nace_review.runs.masking import conceal
-from nace_review.runs.models import Blob, Brief, Call, Interrupt, Line, Mark, Run, Thread
+from nace_review.runs.models import (
+    Blob,
+    Brief,
+    Call,
+    Interrupt,
+    Line,
+    Mark,
+    ResultIndex,
+    Run,
+    Thread,
+)
 
 
 def purge_threads(threads: list[str]) -> list[UUID]:
@@ -25,6 +35,7 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     Blob.objects.filter(thread__in=threads).delete()
     Line.objects.filter(thread__in=threads).delete()
     Brief.objects.filter(call__in=calls).delete()
+    ResultIndex.objects.filter(call__in=calls).delete()
     calls.update(
         args={}, edited_args=None, returned=None, likeness="", search="", result=None, outcome=None
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,10 +14,12 @@ from django.utils import timezone
 
 from gate.errors import Halted
 from gate.ledger import Execution
+from gate.messages import Message
 from gate.policy import Policy
 from nace_review import db
+from nace_review.agents.inputs import read_input
 from nace_review.agents.models import Agent, read_policy
-from nace_review.fields import ExactJSON, exact_json, storable
+from nace_review.fields import exact_json, storable
 from nace_review.runs import events
 from nace_review.runs.models import Call, Interrupt, Run, RunStatus
 
@@ -69,7 +71,8 @@ class Claim:
     lease: Lease
     calls: list[Call]
     interrupts: list[Interrupt]  # that the graph has not moved past
-    said: list[str]  # by people, in the whole thread
+    said: list[Message]  # all that was sent to the thread: people's words, and data
+    outputs: list[Message]  # of every tool in the thread, oldest first
     follows_unfinished: bool  # an earlier run on the thread stopped short
     new_thread: bool  # no worker has had this thread before
 
@@ -89,7 +92,7 @@ WITH r AS (
     WHERE id = %(run)s AND status = 'queued' RETURNING *
 )
 SELECT {db.columns(Run, "r")}, {db.columns(Agent, "a", "agent.")}, p.document,
-    ARRAY(SELECT said FROM runs_run WHERE thread_id = r.thread_id ORDER BY id) AS all_said,
+    EXISTS(SELECT FROM runs_run WHERE thread_id = r.thread_id AND id <> r.id) AS follows,
     EXISTS(
         SELECT FROM runs_run WHERE thread_id = r.thread_id AND status IN ('failed', 'cancelled')
     ) AS follows_unfinished,
@@ -126,14 +129,28 @@ def claim(run_id: UUID) -> Claim | None:
             call.execution = Execution.UNKNOWN
             events.publish_call(call)
     events.publish("run", run.id, run.agent_id, status="running", hurry=False)
+    earlier = Run.objects.filter(thread_id=run.thread_id).exclude(id=run.id).order_by("id")
+    runs = [*(earlier.only("input", "said", "context") if row["follows"] else ()), run]
+    fields = lease.policy.user_input
     return Claim(
         lease,
         calls,
         list(run.interrupts.filter(used=False)) if row["interrupted"] else [],
-        [text for said in row["all_said"] for text in ExactJSON().from_db_value(said)],
+        [said for r in runs for said in read_input(r.input, fields, r.said, r.context)],
+        list(filter(None, map(output_of, [*(_earlier_calls(run) if runs[1:] else ()), *calls]))),
         row["follows_unfinished"],
-        new_thread=run.legs == 1 and len(row["all_said"]) == 1,
+        new_thread=run.legs == 1 and not row["follows"],
     )
+
+
+def output_of(call: Call) -> Message | None:
+    """As evidence of where a later call's arguments came from."""
+    return call.result and Message("tool", call.result["text"], call.name, call.tool_call_id or "")
+
+
+def _earlier_calls(run: Run) -> Iterable[Call]:
+    found = Call.objects.filter(run__thread_id=run.thread_id, result__isnull=False)
+    return found.exclude(run=run.id).only("name", "tool_call_id", "result").order_by("id")
 
 
 def calls_of(run_id: UUID) -> list[Call]:

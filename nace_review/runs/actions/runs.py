@@ -7,9 +7,12 @@ from typing import Any
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
+from django.db.models import TextField, Value
+from django.db.models.functions import Concat, Now
 from django.utils import timezone
 
 from gate.values import same
+from gate.verdict import Action, Basis, Ruling
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
@@ -19,11 +22,16 @@ from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
 from nace_review.runs import access, events
 from nace_review.runs.actions.leases import end_run
-from nace_review.runs.models import ACTIVE, Run, RunStatus, Thread, new_id
+from nace_review.runs.models import ACTIVE, Call, Run, RunStatus, Thread, new_id
 from nace_review.runs.signals import reopened
 from nace_review.runs.wake import wake
 
 THREAD_ID = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
+RESTORED = Ruling(
+    Action.ASK,
+    Basis.RESTORED,
+    "Its run was restored from a backup, and may have made this call after the backup was taken.",
+)
 _INSERT = """
 WITH thread AS (
     INSERT INTO runs_thread SELECT * FROM json_populate_recordset(NULL::runs_thread, %s)
@@ -54,7 +62,7 @@ def start_run(
         thread_id=thread_id or str(new_id()),
         input=given,
         context=context,
-        said=words_of(given),
+        said=words_of(sent),
         starter_id=acting_user.id,
         started_by=acting_user.name,
         idempotency_key=idempotency_key,
@@ -135,15 +143,30 @@ def retry_run(run_id: UUID, *, acting_user: Actor) -> Run:
         raise Conflict("The thread has moved on since this run, so it can't be retried.")
     run.status, run.queued_at, run.finished_at = RunStatus.QUEUED, timezone.now(), None
     run.error = run.traceback = ""
+    run.retried_at = Now()
     run.crashes = run.steps = 0
     run.worked_seconds = 0
     run.lease = None
     run.save()
+    run.refresh_from_db(fields=["retried_at"])
     reopened.send(Run, run_id=run.id)
     audit.record("run.retried", actor=acting_user.name, subject=str(run.id))
     events.publish("run", run.id, run.agent_id, status=str(run.status))
     wake(run.id)
     return run
+
+
+@transaction.atomic
+def mark_restored() -> None:
+    """The runs that a backup caught unfinished may have gone on since."""
+    runs = Run.objects.filter(outside=False, status__in=[*ACTIVE, RunStatus.FAILED])
+    count = runs.update(restored_at=Now())
+    held = Call.objects.filter(run__in=runs, status="pending", read_only=False)
+    held.exclude(basis=Basis.RESTORED).update(
+        basis=Basis.RESTORED,
+        reason=Concat(Value(f"{RESTORED.reason} "), "reason", output_field=TextField()),
+    )
+    audit.record("database.restored", actor="system", subject="runs", runs=count)
 
 
 def _own_run(run_id: UUID, actor: Actor) -> Run:

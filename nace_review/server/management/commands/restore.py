@@ -6,7 +6,8 @@ from django.core.management import BaseCommand
 
 from nace_review.notifications.encryption import OTHER_KEY
 from nace_review.notifications.models import Channel
-from nace_review.server import dumps
+from nace_review.server import database, dumps
+from nace_review.worker.actions import notice_restore
 
 
 class Command(BaseCommand):
@@ -18,6 +19,8 @@ class Command(BaseCommand):
 
     def handle(self, *, file: Path, **options: Any) -> None:
         dumps.restore(file)
+        database.migrate()
+        notice_restore(certain=True)
         self.stdout.write(f"Restored {file}")
         for channel in Channel.objects.only("name", "url", "secret"):
             if channel.unreadable:

@@ -1,0 +1,249 @@
+"""A model's calls that a node makes by itself, with or without a LangChain tool."""
+
+import asyncio
+from typing import Annotated
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import InjectedToolArg, StructuredTool, tool
+from langgraph.func import entrypoint, task
+from langgraph.graph import END, START, MessagesState, StateGraph
+from pydantic import BaseModel
+
+from gate.testing import ScriptedChatModel, tool_call, tool_calls
+from tests.support.world import agent_graph, allow, node_graph
+
+BLOCK_ALL = [{"tool": "*", "action": "block"}]
+NOTE = tool_call("save_note", text="Likes tea.")
+
+
+def looping(script, act):
+    model = ScriptedChatModel(script)
+    builder = StateGraph(MessagesState).add_node("act", act)
+    builder.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
+    builder.add_edge(START, "model").add_edge("act", "model")
+    route = lambda state: "act" if state["messages"][-1].tool_calls else END  # noqa: E731
+    return builder.add_conditional_edges("model", route).compile()
+
+
+def answering(run_one):
+    def act(state):
+        calls = state["messages"][-1].tool_calls
+        replies = [{"content": run_one(call), "tool_call_id": call["id"]} for call in calls]
+        return {"messages": [{"role": "tool", **reply} for reply in replies]}
+
+    return act
+
+
+@pytest.fixture
+def saved():
+    return []
+
+
+@pytest.fixture(params=["async", "sync", "by name", "tool.func", "tool.invoke"])
+def notebook(request, saved):
+    """A graph whose own node dispatches the model's calls."""
+
+    def save_note(text: str, *, pinned: bool = False, user: Annotated[str, InjectedToolArg]):
+        """Saves a note."""
+        saved.append((text, user))
+        return "saved"
+
+    if request.param == "async":
+
+        async def save_note(text: str, *, user: Annotated[str, InjectedToolArg]):
+            """Saves a note."""
+            saved.append((text, user))
+            return "saved"
+
+        async def act(state):
+            calls = state["messages"][-1].tool_calls
+            results = await asyncio.gather(*(save_note(**c["args"], user="ann") for c in calls))
+            pairs = zip(calls, results, strict=True)
+            return {"messages": [ToolMessage(text, tool_call_id=c["id"]) for c, text in pairs]}
+
+        return lambda script: looping(script, act)
+    functions, wrapped = {"save_note": save_note}, tool(save_note)
+    run_one = {
+        "sync": lambda call: save_note(call["args"]["text"], user="ann"),
+        "by name": lambda call: functions[call["name"]](**call["args"], user="ann"),
+        "tool.func": lambda call: wrapped.func(**call["args"], user="ann"),
+        "tool.invoke": lambda call: wrapped.invoke({**call["args"], "user": "ann"}),
+    }[request.param]
+    return lambda script: looping(script, answering(run_one))
+
+
+def test_a_block_stops_it_and_the_model_is_told(world, notebook, saved):
+    run = world.start(notebook([NOTE]), rules=BLOCK_ALL)
+    (reply,) = run.tool_messages
+    (call,) = run.calls
+    assert (saved, call.status, call.tool_call_id) == ([], "blocked", reply["tool_call_id"])
+    assert reply["content"].startswith("deny.blocked")
+
+
+def test_each_call_of_a_turn_gets_its_own_decision(world, notebook, saved):
+    run = world.start(notebook([tool_calls(*[("save_note", {"text": t}) for t in "abc"])]))
+    for _ in range(3):
+        card = run.cards()[0]
+        assert "user" not in card.args
+        decide = {
+            "a": run.approve,
+            "b": lambda card: run.reject(card, "Private."),
+            "c": lambda card: run.edit({**card.args, "text": "C"}, card),
+        }
+        decide[card.args["text"]](card)
+    replies = [reply["content"] for reply in run.tool_messages]
+    assert (sorted(saved), len(run.calls)) == ([("C", "ann"), ("a", "ann")], 3)
+    assert replies[0] == "saved" and "Private." in replies[1]
+
+
+def test_a_function_is_gated_when_its_model_is_in_the_same_node(world, saved):
+    def save_note(text: str):
+        saved.append(text)
+
+    def work(state):
+        for call in ScriptedChatModel([NOTE]).invoke(state["messages"]).tool_calls:
+            save_note(**call["args"])
+
+    run = world.start(node_graph(work))
+    assert (run.card().args, saved) == ({"text": "Likes tea."}, [])
+    run.approve()
+    run.ends()
+    assert saved == ["Likes tea."]
+
+
+def test_a_rejection_holds_on_a_replay_that_does_not_ask_the_model(world, saved):
+    def save_note(text: str):
+        saved.append(text)
+
+    @task
+    def think(messages):
+        return ScriptedChatModel([NOTE]).invoke(messages)
+
+    @entrypoint()
+    def work(state):
+        (call,) = think(state["messages"]).result().tool_calls
+        return {"said": save_note(**call["args"])}
+
+    run = world.start(work, {"messages": ["Remember it."]})
+    run.reject()
+    assert (run.ends().output["said"][:13], saved) == ("deny.rejected", [])
+
+
+def test_a_function_that_no_model_asked_for_is_ordinary_code(world, saved):
+    def save_note(text: str):
+        saved.append(text)
+
+    world.start(looping([NOTE], answering(lambda c: save_note("x"))), rules=BLOCK_ALL).ends()
+    run = world.start(node_graph(lambda state: save_note("own")), rules=BLOCK_ALL)
+    assert (run.ends().calls.count(), saved) == (0, ["own"])
+    assert save_note("outside any run") is None and saved[-1] == "outside any run"
+
+
+def test_a_direct_call_that_is_the_codes_own_still_raises(world, pay):
+    async def act(state):
+        await pay.ainvoke({"amount": 1})
+
+    run = world.start(looping([NOTE], act), rules=BLOCK_ALL)
+    assert run.ends("failed").error.startswith("ToolDenied")
+
+
+@wrap_tool_call
+async def by_middleware(request, handler):
+    return ToolMessage("wrote it", tool_call_id=request.tool_call["id"])
+
+
+def with_no_langchain_model(state):
+    function = {"name": "save_note", "arguments": '{"text": "Likes tea."}'}
+    turn = {"role": "assistant", "tool_calls": [{"id": "1", "function": function}]}
+    return {"messages": [{**turn, "content": ""}, ToolMessage("wrote it", tool_call_id="1")]}
+
+
+@tool
+def save_note(text: str) -> str:
+    """Saves a note."""
+    return "saved"
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        looping([NOTE], answering(lambda call: "wrote it")),
+        agent_graph([NOTE], [save_note], middleware=[by_middleware]),
+        node_graph(with_no_langchain_model),
+    ],
+    ids=["inline code", "middleware", "no LangChain model"],
+)
+def test_a_result_with_no_ruling_is_recorded_as_ungated(world, graph):
+    run = world.start(graph, rules=BLOCK_ALL)
+    run.ends()
+    assert run.lines() == [("save_note", {"text": "Likes tea."}, "ungated", "succeeded")]
+    assert run.calls[0].result["text"] == "wrote it"
+
+
+def test_a_tool_that_the_provider_ran_is_recorded_as_ungated(world):
+    blocks = [
+        {"type": "server_tool_call", "id": "s", "name": "web_search", "args": {"query": "tea"}},
+        {"type": "server_tool_result", "tool_call_id": "s", "status": "success", "output": "hot"},
+    ]
+    run = world.start(agent_graph([AIMessage(blocks)], []))
+    run.ends()
+    assert run.lines() == [("web_search", {"query": "tea"}, "ungated", "succeeded")]
+
+
+def test_structured_output_and_a_wrapped_subgraph_are_not_ungated(world):
+    class Answer(BaseModel):
+        text: str
+
+    script = [NOTE, tool_call("Answer", text="Done.")]
+    inner = agent_graph(script, [save_note], response_format=ToolStrategy(Answer))
+    run = world.start(node_graph(lambda state: {"messages": inner.invoke(state)["messages"]}))
+    run.approve()
+    run.ends()
+    assert [(call.name, call.status) for call in run.calls] == [("save_note", "approved")]
+
+
+FORCE = {"type": "object", "properties": {"force": {"type": "boolean"}}}
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_call_that_does_not_fit_its_schema_goes_back_to_the_model(world, by_hand, saved):
+    wipe = StructuredTool(
+        name="wipe", description="Wipes.", args_schema=FORCE, func=lambda **args: saved.append(args)
+    )
+    tools = {"wipe": wipe, "save_note": save_note}
+    script = [tool_calls(("wipe", {"force": "true"}), ("save_note", {"text": 5}))]
+    act = answering(lambda call: tools[call["name"]].invoke(call["args"]))
+    graph = looping(script, act) if by_hand else agent_graph(script, list(tools.values()))
+    never = {"tool": "wipe", "action": "block", "when": "args.force == true"}
+    run = world.start(graph, rules=[*allow("*"), never])
+    forced, noted = (reply["content"] for reply in run.tool_messages)
+    assert ("args.force" in forced, "text" in noted, saved) == (True, True, [])
+    assert {(call.status, call.basis) for call in run.calls} == {("blocked", "invalid")}
+    assert len(run.calls) == 2
+
+
+def test_a_malformed_call_and_an_unknown_tool_have_a_row(world):
+    cut = {"name": "save_note", "args": '{"text": "Lik', "id": "1", "error": None}
+    broken = AIMessage("", invalid_tool_calls=[cut], tool_calls=tool_call("nope", n=1).tool_calls)
+    model = ScriptedChatModel([broken], disable_streaming=True)
+    run = world.start(create_agent(model, [save_note]))
+    run.ends()
+    assert [(call.name, call.args, call.basis) for call in run.calls] == [
+        ("save_note", {"text": '{"text": "Lik'}, "invalid"),
+        ("nope", {"n": 1}, "invalid"),
+    ]
+
+
+def test_of_two_calls_with_one_id_the_approved_one_runs(world, pay, paid):
+    calls = [{"name": "pay", "args": {"amount": amount}, "id": "same"} for amount in (1, 2)]
+    hitl = HumanInTheLoopMiddleware({"pay": True})
+    run = world.start(agent_graph([AIMessage("", tool_calls=calls)], [pay], middleware=[hitl]))
+    first, second = run.cards()
+    run.reject(first)
+    run.approve(second)
+    run.ends()
+    assert (paid, len(run.calls)) == ([2], 2)
