@@ -16,7 +16,7 @@ from gate.evidence.needles import needles_for
 from gate.evidence.spelling import fold, unescape, unmask
 from gate.evidence.tracing import MAX_DESTINATIONS
 
-_WORD = re.compile("[a-z]+")
+_WORD = re.compile("[a-z0-9]+")
 _NOT_DIGITS = re.compile("[^0-9]+")
 
 
