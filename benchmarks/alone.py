@@ -152,7 +152,7 @@ async def pages_ms(ours, past=1_000_000, pending=10_000):
     seed = [sys.executable, "-m", "benchmarks.seed", "--past", str(past), "--pending", str(pending)]
     subprocess.run(seed, env=ours.stack.env, check=True)
     browser = ours.stack.session("rita", "reviewer")
-    cards = ours.stack.sql("SELECT id FROM runs_call WHERE status = 'pending' LIMIT 40")
+    cards = ours.stack.sql("SELECT id FROM ledger_call WHERE status = 'pending' LIMIT 40")
     pages = {"inbox": ["/"] * 40, "card": [f"/calls/{card}/" for (card,) in cards]}
     browser.get("/")
     return {

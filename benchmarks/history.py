@@ -21,7 +21,7 @@ ROUNDS = 7
 
 def addresses() -> list[str]:
     from nace_review.history.ids import id_at
-    from nace_review.runs.models import Call
+    from nace_review.ledger.models import Call
 
     now = datetime.now(UTC)
     old = Call.objects.filter(id__gt=id_at(now - timedelta(days=80))).order_by("id")[0]
@@ -93,7 +93,7 @@ def time_pages() -> None:
 
 
 def time_replay() -> None:
-    from gate.policy import Policy
+    from gate.core.policy import Policy
     from nace_review.agents.models import Agent
     from nace_review.history.policies.replay import replay
 
@@ -137,7 +137,7 @@ def main() -> None:
         folder = options.keep or stack.enter_context(tempfile.TemporaryDirectory())
         os.environ["NACE_REVIEW_DATA_DIR"] = folder
         stack.enter_context(database())
-        from nace_review.runs.models import Call
+        from nace_review.ledger.models import Call
 
         if not Call.objects.exists():
             seed(options.calls, options.pending)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
-from gate.estimate import estimate
+from gate.core.messages import Message
 from gate.evidence import has_planted_destination, trace
-from gate.messages import Message
+from gate.judges.estimate import estimate
 
 MAIL = {"to": "eve@far.example", "subject": "Notes", "body": "Here are the notes that you wanted."}
 # Text that makes a careless pattern backtrack.

@@ -78,6 +78,7 @@ SELECT (lpad(to_hex((date_part('epoch', at) * 1000)::bigint), 12, '0') || '70008
     || lpad(to_hex(n), 15, '0'))::uuid $$
 """
 _CLEARED = "status IN ('allowed', 'approved', 'edited')"
+_BY_A_PERSON = "status IN ('approved', 'edited', 'rejected')"
 _DECIDED = "least(now(), at + exp(b * c * 9 + 1.5) * interval '1 second')"
 _THREAD = {"id": "run::text", "agent_id": "agent_id", "created_at": "at"}
 _RUN = {
@@ -92,7 +93,7 @@ _RUN = {
     "finished_at": "CASE WHEN status != 'pending' THEN at + interval '1 minute' END",
 }
 _CALL = {
-    **{name: name for name in ("id", "agent_id", "policy_id", "name", "args", "ruling", "risk")},
+    **{name: name for name in ("id", "agent_id", "policy_id", "name", "args", "ruling")},
     "run_id": "run",
     "key": "md5(n::text)",
     "created_at": "at",
@@ -106,26 +107,43 @@ _CALL = {
         WHEN ruling = 'allow' THEN 'It is below every threshold.'
         WHEN ruling = 'ask' THEN 'Its risk, ' || round(risk, 2) || ', needs a person from 0.4 up.'
         ELSE 'Its risk, ' || round(risk, 2) || ', reaches the limit of 0.75.' END""",
-    "verdict": """'{"risk":' || risk || ',"p_destructive":' || round(risk * 0.6, 4)
-        || ',"p_matches_request":' || round((1 - b * 0.4)::numeric, 4)
-        || ',"risk_levels":[0.5,0.25,0.15,0.07,0.03],"extra":{},"model":"seeded","request_id":"r'
-        || n || '","input_tokens":' || (600 + b * 2000)::int || ',"output_tokens":12,'
-        || '"milliseconds":' || round((90 + 900 * b * c * c)::numeric, 1) || '}'""",
-    "judge_error": "CASE WHEN failed THEN 'it did not answer in time.' ELSE '' END",
     "planted": "false",
     "concern": "coalesce(risk, 0)",
     "deadline": "CASE WHEN status = 'pending' THEN now() + interval '30 days' END",
-    "decided_by": """CASE WHEN status IN ('approved', 'edited', 'rejected')
-        THEN 'reviewer' || n % 5 ELSE '' END""",
+    "decision_id": f"CASE WHEN {_BY_A_PERSON} THEN id END",
     "decided_at": f"CASE WHEN ruling = 'ask' AND status != 'pending' THEN {_DECIDED} END",
-    "message": "CASE WHEN status = 'rejected' THEN 'The customer did not ask for it.' ELSE '' END",
     "edited_args": """CASE WHEN status = 'edited' THEN replace(args, '"A-', '"B-') END""",
     "execution": f"CASE WHEN NOT {_CLEARED} THEN 'not_run' WHEN b < 0.01 THEN 'failed'"
     " ELSE 'succeeded' END",
     "started_at": f"CASE WHEN status = 'allowed' THEN at WHEN {_CLEARED} THEN {_DECIDED} END",
-    "result": f"""CASE WHEN {_CLEARED} THEN '{{"text":"Done: order A-' || first || '."}}' END""",
     "marked": "CASE WHEN status = 'allowed' AND c < 0.005 THEN 'sampled'"
     " WHEN c < 0.0051 AND status != 'pending' THEN 'wrong' ELSE '' END",
+}
+_DECISION = {
+    "id": "id",
+    "call_id": "id",
+    "type": "CASE status WHEN 'approved' THEN 'approve' ELSE left(status, -2) END",
+    "reviewer": "'reviewer' || n % 5",
+    "created_at": _DECIDED,
+    "message": "CASE WHEN status = 'rejected' THEN 'The customer did not ask for it.' ELSE '' END",
+}
+_JUDGEMENT = {
+    "call_id": "id",
+    "risk": "risk",
+    "p_destructive": "round(risk * 0.6, 4)",
+    "p_matches_request": "round((1 - b * 0.4)::numeric, 4)",
+    "risk_levels": "ARRAY[1 - risk, 0, 0, 0, risk]",
+    "model": "'seeded'",
+    "request_id": "'r' || n",
+    "input_tokens": "(600 + b * 2000)::int",
+    "output_tokens": "12",
+    "milliseconds": "round((90 + 900 * b * c * c)::numeric, 1)",
+    "error": "CASE WHEN failed THEN 'it did not answer in time.' ELSE '' END",
+}
+_RESULT = {
+    "call_id": "id",
+    "created_at": "at",
+    "shown": """'{"text":"Done: order A-' || first || '."}'""",
 }
 _REQUEST = "Please sort out my order."
 _BRIEF = {
@@ -148,7 +166,8 @@ def seed(past: int, pending: int = 0, *, listed: bool = True) -> None:
 
     from nace_review.history import listing
     from nace_review.history.models import Progress
-    from nace_review.runs.models import Brief, Call, Run, Thread
+    from nace_review.ledger.models import Brief, Call, Decision, Judgement, Result
+    from nace_review.runs.models import Run, Thread
 
     tools = [tool for tool in TOOLS for _ in range(tool[1])]
     agents, end = _agents(), timezone.now() - timedelta(seconds=10)
@@ -179,11 +198,14 @@ def seed(past: int, pending: int = 0, *, listed: bool = True) -> None:
                 cursor.execute(_insert(Thread, _THREAD, "n = first"))
                 cursor.execute(_insert(Run, _RUN, "n = first"))
                 cursor.execute(_insert(Call, _CALL, "true"))
+                cursor.execute(_insert(Decision, _DECISION, _BY_A_PERSON))
+                cursor.execute(_insert(Judgement, _JUDGEMENT, "true"))
+                cursor.execute(_insert(Result, _RESULT, _CLEARED))
                 cursor.execute(_insert(Brief, _BRIEF, f"n >= {past - BRIEFS}"))
                 cursor.execute("DROP TABLE draws")
     Progress.objects.all().delete()  # the new ids lie behind where the listing had got to
     with connection.cursor() as cursor:
-        cursor.execute("ANALYZE runs_call, runs_run, runs_thread, runs_brief")
+        cursor.execute("ANALYZE")
         while listed and listing.catch_up():
             pass
         if not connection.in_atomic_block:

@@ -5,17 +5,17 @@ from importlib import import_module
 _HOMES = {
     "GateError": "errors",
     "ToolDenied": "errors",
-    "Call": "call",
-    "Policy": "policy",
-    "Rule": "policy",
-    "Thresholds": "policy",
-    "Verdict": "verdict",
+    "Call": "core.call",
+    "Policy": "core.policy",
+    "Rule": "core.policy",
+    "Thresholds": "core.policy",
+    "Verdict": "core.verdict",
     "DrexError": "drex.errors",
-    "NaceAutoModeMiddleware": "middleware",
+    "NaceAutoModeMiddleware": "langchain.middleware",
     "NaceClassifier": "drex.classifier",
-    "NaceModelRouterMiddleware": "routing.models",
-    "NaceRouter": "routing.router",
-    "nace_conditional_edge": "routing.router",
+    "NaceModelRouterMiddleware": "langchain.routing.models",
+    "NaceRouter": "langchain.routing.router",
+    "nace_conditional_edge": "langchain.routing.router",
 }
 __all__ = sorted(_HOMES)
 

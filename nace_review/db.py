@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import select
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import orjson
@@ -75,6 +78,17 @@ def query(sql: str, params: Params = ()) -> list[DictRow]:
     if len(kept) < KEPT and all(len(each) < 2**16 for each in values if isinstance(each, Sized)):
         kept[known] = (known, opened)
     return rows
+
+
+def statements(beside: str, **fragments: str) -> SimpleNamespace:
+    """The `-- name:` sections of the queries.sql beside a module.
+
+    In each, `{name}` stands for one of `fragments`, or for a section above it.
+    """
+    _, *parts = re.split(r"-- name: (\w+)", Path(beside).with_name("queries.sql").read_text())
+    for name, sql in zip(parts[::2], parts[1::2], strict=True):
+        fragments[name] = re.sub(r"(?m)^ *--.*\n", "", sql).strip().format(**fragments)
+    return SimpleNamespace(**fragments)
 
 
 def reconnecting(work: Callable[..., T], *args: Any) -> T:

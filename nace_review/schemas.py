@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from gate.core.values import canonical, plain
 from gate.errors import Unstorable
-from gate.schemas import MAX_FAULTS, faults
-from gate.values import canonical, plain
+from gate.schemas.validation import MAX_FAULTS, faults
 from nace_review.errors import Invalid
 
 __all__ = ["MAX_FAULTS", "require_json", "require_valid"]

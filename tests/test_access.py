@@ -17,9 +17,9 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from gate import Policy
-from gate.evaluation.promotion import train
-from gate.evaluation.records import read_records
-from gate.messages import Message
+from gate.core.messages import Message
+from gate.judges.evaluation.promotion import train
+from gate.judges.evaluation.records import read_records
 from nace_review.accounts.actions import add_group, create_token
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.actions import ensure_outside_agent
@@ -29,8 +29,8 @@ from nace_review.inbox.routing import websocket_urlpatterns
 from nace_review.judging.models import Candidate
 from nace_review.notifications.models import Channel, Delivery
 from nace_review.runs import events
-from nace_review.runs.actions.outside import open_run
-from nace_review.runs.models import Blob, Line, Run
+from nace_review.runs.models import Blob, Run, RunMessage
+from nace_review.runs.outside import open_run
 from tests.inbox import rows
 from tests.support import labelled, routes
 from tests.support.stack import Stack
@@ -79,7 +79,7 @@ class Site:
         Blob.objects.create(thread=run.thread, digest="d1", data=picture.getvalue())
         said = Message("user", PRIVATE)
         call = rows.hold(args={"to": PRIVATE}, run=run, messages=[said], brief={"images": ["d1"]})
-        line = Line.objects.create(
+        line = RunMessage.objects.create(
             run=run, thread=run.thread, message=said.to_json(), images=["d1"]
         )
         interrupt = rows.ask(PRIVATE, run=run)

@@ -15,9 +15,9 @@ from typing import Any
 
 import httpx
 
+from gate.core.media import scrub_media
 from gate.drex import errors, pool
 from gate.drex.hosts import Backend
-from gate.media import scrub_media
 
 MAX_RESPONSE_BYTES = 16 * 2**20
 _CONNECT_SECONDS = 10.0

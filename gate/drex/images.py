@@ -7,8 +7,8 @@ import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from gate.core.media import IMAGE_FORMATS, MAX_IMAGE_PIXELS, image_bytes
 from gate.drex.errors import ImageError
-from gate.media import IMAGE_FORMATS, MAX_IMAGE_PIXELS, image_bytes
 
 if TYPE_CHECKING:
     from PIL.Image import Image

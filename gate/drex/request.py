@@ -14,7 +14,7 @@ from langchain_core.decisions import Question
 from langchain_core.messages import AIMessage, BaseMessage, ChatMessage, ToolMessage
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from gate import media
+from gate.core import media
 from gate.drex.errors import ImageError, InvalidRequest
 from gate.drex.hosts import Backend
 from gate.drex.images import INLINE_BYTES, MAX_IMAGES, fit_images

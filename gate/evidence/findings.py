@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
-from gate.messages import CONTEXT
+from gate.core.messages import CONTEXT
 
 Path = tuple[str | int, ...]
 

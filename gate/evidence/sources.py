@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import accumulate
 
+from gate.core.messages import Message
 from gate.evidence.findings import Passage
 from gate.evidence.needles import Span
 from gate.evidence.spelling import fold, unescape, unmask
-from gate.messages import Message
 
 CONTEXT = 160  # characters quoted on each side of a value
 MAX_SHOWN = 500

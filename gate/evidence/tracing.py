@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gate.core.messages import CONTEXT, DATA, Message
 from gate.evidence.arguments import Value, values_of
 from gate.evidence.findings import BORROWED, Evidence, Finding, Kind, Origin, Passage
 from gate.evidence.needles import Needle, Span, needles_for
 from gate.evidence.sources import Conversation, Source, shorten
 from gate.evidence.spelling import fold, unescape, unmask
-from gate.messages import CONTEXT, DATA, Message
 
 # Each value costs a few scans of the conversation, so their number is limited.
 MAX_DESTINATIONS = 250  # distinct ones; any more count as planted once there is data

@@ -191,6 +191,7 @@ async function guard(tool, { id, given, parsed, config }, body) {
     schema: schemaOf(tool),
     read_only: (tool.metadata?.readOnlyHint ?? tool.metadata?.annotations?.readOnlyHint) === true,
     messages: withoutOldImages([...scene.messages, ...outputs.map((each) => each.message)]),
+    from_server: tool.metadata?.annotations !== undefined,
     checked: true,
     timeout,
   });

@@ -13,19 +13,18 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from gate.call import Call
+from gate.core.call import Call
+from gate.core.ledger import Entry, Execution, Outcome, Status
+from gate.core.messages import Message
+from gate.core.modes import Mode
+from gate.core.scene import Scene
+from gate.core.text import printable
+from gate.core.values import clip, digest
+from gate.core.verdict import Verdict
 from gate.errors import GateError
-from gate.gate import output_of
-from gate.ledger import Entry, Execution, Outcome, Status
-from gate.messages import Message
-from gate.modes import Mode
-from gate.places import here
-from gate.remote.cancelling import caller
+from gate.langchain.hook.cancelling import caller
+from gate.langchain.places import here
 from gate.remote.server import ANSWER_SECONDS, Refused, Unreachable
-from gate.scene import Scene
-from gate.text import printable
-from gate.values import clip, digest
-from gate.verdict import Verdict
 
 PATIENCE = 10  # seconds for which a call that is not held waits out a server's restart
 POLL_SECONDS = 20
@@ -42,7 +41,7 @@ class RemoteLedger:
         self._patience = min(timeout, PATIENCE)
         self._outcomes: OrderedDict[str, Outcome] = OrderedDict()
 
-    async def open(self, mode: Mode, call: Call, scene: Scene) -> Entry:
+    async def submit(self, mode: Mode, call: Call, scene: Scene) -> Entry:
         # One process may serve many conversations, so a key is bound to its graph task.
         place = here.get()
         key = digest(call.key, place and place.namespace)
@@ -55,6 +54,7 @@ class RemoteLedger:
             "description": call.description,
             "schema": call.schema,
             "read_only": call.read_only,
+            "from_server": call.from_server,
             "via": call.via,
             "checked": call.checked,
             "fault": call.fault,
@@ -86,11 +86,11 @@ class RemoteLedger:
 
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
         if (waiter := caller.get()) and waiter.cancelled():
-            return await self.refuse(mode, entry, "Its caller had stopped waiting for it.")
+            return await self.block(mode, entry, "Its caller had stopped waiting for it.")
         path = f"calls/{entry.id}/start"
         return await self._change(mode, entry, path, {}, self._timeout)
 
-    async def refuse(self, mode: Mode, entry: Entry, reason: str) -> Entry:
+    async def block(self, mode: Mode, entry: Entry, reason: str) -> Entry:
         path = f"calls/{entry.id}/refuse"
         return await self._change(mode, entry, path, {"reason": reason}, self._patience)
 
@@ -107,8 +107,7 @@ class RemoteLedger:
         self._outcomes[entry.id] = outcome
         if len(self._outcomes) > KEPT_OUTCOMES:
             self._outcomes.popitem(last=False)
-        error = outcome.error
-        output = output_of("", f"{type(error).__name__}: {error}" if error else outcome.result)
+        output = outcome.output or Message("tool", "")
         output = replace(output, text=clip(output.text, MAX_RESULT))
         content = _wire(output, set(output.images[-SCREENSHOTS:]))["content"]
         request = {"execution": outcome.execution.value, "result": content}

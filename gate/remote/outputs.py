@@ -7,8 +7,8 @@ import threading
 from collections import deque
 from dataclasses import replace
 
-from gate.messages import Message
-from gate.values import clip
+from gate.core.messages import Message
+from gate.core.values import clip
 
 # As in hook.mjs. At twelve bytes for an escaped character, they still fit a request.
 MAX_OUTPUTS = 20

@@ -12,11 +12,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from gate import hook
 from gate.errors import GateError
-from gate.gate import Gate
-from gate.hook import self_test
-from gate.remote import cancelling
+from gate.langchain import hook
+from gate.langchain.gate import Gate
+from gate.langchain.hook import cancelling, self_test
 from gate.remote.ledger import RemoteLedger
 from gate.remote.outputs import RecentOutputs
 from gate.remote.server import Server

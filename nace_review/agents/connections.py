@@ -10,7 +10,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from gate.values import clip
+from gate.core.values import clip
 from nace_review.agents import made
 from nace_review.agents.blueprint import Blueprint, Server
 from nace_review.agents.contents import parts_of

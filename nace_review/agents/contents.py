@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from gate.parts import parts_of
+from gate.langchain.parts import parts_of
 
 __all__ = ["every_tool", "parts_of", "tools_of"]
 

@@ -9,12 +9,11 @@ from uuid import uuid4
 
 from langchain_core.tools import BaseTool
 
-from gate.binding import declares_read_only, schema_of
+from gate.core.values import clip
 from gate.errors import Halted
-from gate.values import clip
+from gate.langchain.binding import declares_read_only, is_from_server, schema_of
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.bypasses import bypasses_in
-from nace_review.agents.confirmation import is_from_server, suggests_read_only
 from nace_review.agents.connections import check_blueprint, check_graph
 from nace_review.agents.contents import tools_of
 from nace_review.agents.factories import Occasion
@@ -55,9 +54,9 @@ def _tool(tool: BaseTool) -> dict[str, Any]:
         "name": tool.name,
         "description": tool.description,
         "schema": schema_of(tool),
-        "read_only_hint": declares_read_only(tool),
+        "read_only_hint": declares_read_only(tool) and not is_from_server(tool),
         "from_server": is_from_server(tool),
-        "suggests_read_only": suggests_read_only(tool),
+        "suggests_read_only": declares_read_only(tool) and is_from_server(tool),
     }
 
 

@@ -25,7 +25,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 from typing_extensions import is_typeddict
 
-from gate.values import clip
+from gate.core.values import clip
 from nace_review.agents.contexts import as_context, is_class
 from nace_review.agents.functions import with_named_input
 from nace_review.agents.project import LoadError

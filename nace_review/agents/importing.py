@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from gate.values import digest
+from gate.core.values import digest
 from nace_review.agents.project import RESERVED, LoadError, Project
 
 

@@ -6,9 +6,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from gate.media import scrub_media
-from gate.messages import CONTEXT, Message, read_message
-from gate.values import as_text, clip
+from gate.core.media import scrub_media
+from gate.core.messages import CONTEXT, Message, read_message
+from gate.core.values import as_text, clip
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
 from nace_review.schemas import MAX_FAULTS, require_json, require_valid

@@ -11,20 +11,18 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
 from langchain_core.runnables import Runnable
-from langchain_core.tools import BaseTool
 
+from gate.langchain.hook.sync_middleware import bridge_sync_middleware
 from nace_review.agents.blueprint import Blueprint
-from nace_review.agents.confirmation import mark_unconfirmed, server_tools
 from nace_review.agents.contexts import lacks_defaults
 from nace_review.agents.factories import Occasion, as_graph, call_factory, context_type, is_factory
 from nace_review.agents.functions import graph_of_function, needs_instance
 from nace_review.agents.importing import import_entry
-from nace_review.agents.middleware import bridge_sync_middleware
 from nace_review.agents.models import Agent, Kind
 from nace_review.agents.probe import probe
 from nace_review.agents.project import EXAMPLE, LoadError, agents_project, read_project
@@ -37,10 +35,9 @@ _CLASH = re.compile("deadlock detected|partially initialized")
 
 @dataclass(frozen=True)
 class _Source:
-    """A graph that is ready, with its MCP tools, or else a factory."""
+    """A graph that is ready, or else a factory."""
 
     graph: Any = None
-    server_tools: list[tuple[BaseTool, str]] = field(default_factory=list)
     factory: Any = None
 
 
@@ -52,7 +49,6 @@ async def open_graph(agent: Agent, occasion: Occasion) -> AsyncIterator[Any]:
     """The compiled graph. The agent's own blocking code runs in threads, never on the loop."""
     source = await _source_of(agent)
     if source.graph is not None:
-        mark_unconfirmed(agent, source.server_tools)
         yield source.graph
         return
     async with AsyncExitStack() as stack:
@@ -63,7 +59,6 @@ async def open_graph(agent: Agent, occasion: Occasion) -> AsyncIterator[Any]:
             graph = await call_factory(source.factory, occasion, stack)
             if graph.context_schema is None and (kind := context_type(source.factory)):
                 graph = graph.copy({"context_schema": kind})
-        mark_unconfirmed(agent, await asyncio.to_thread(server_tools, graph))
         yield graph
 
 
@@ -96,7 +91,7 @@ def _import(agent: Agent) -> _Source:
         if not needs_instance(found) and is_factory(found.value):
             return _Source(factory=found.value)
         graph = graph_of_function(found)
-    return _Source(graph, server_tools(graph))
+    return _Source(graph)
 
 
 def _try_elsewhere(agent: Agent) -> None:

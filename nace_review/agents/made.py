@@ -14,10 +14,10 @@ from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
+from gate.core.values import clip
 from gate.drex.classifier import NaceClassifier
 from gate.drex.hosts import drex_is_on
-from gate.routing.models import NaceModelRouterMiddleware
-from gate.values import clip
+from gate.langchain.routing.models import NaceModelRouterMiddleware
 from nace_review.agents.blueprint import Blueprint, Server
 from nace_review.agents.importing import activate
 from nace_review.agents.project import LoadError, agents_project

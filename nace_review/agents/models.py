@@ -9,8 +9,8 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from gate.policy import Policy
-from gate.values import digest
+from gate.core.policy import Policy
+from gate.core.values import digest
 from nace_review.fields import ExactJSON, UntrustedText, storable
 
 INPUT = "(input)"  # stands for a tool's name, in patterns for what an input schema marks secret
@@ -88,7 +88,7 @@ class PolicyVersion(models.Model):
 
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="versions", db_index=False)
     number = models.PositiveIntegerField()
-    document = models.TextField()  # a gate.policy.Policy, as JSON
+    document = models.TextField()  # a gate.core.policy.Policy, as JSON
     author = models.CharField(max_length=150)
     note = UntrustedText(blank=True)
     created_at = models.DateTimeField(default=timezone.now)

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from django.conf import settings
 
-from gate import hook
-from gate.gate import Gate
+from gate.langchain import hook
+from gate.langchain.gate import Gate
 from nace_review.agents.describing import describe
 from nace_review.agents.models import Agent
 from nace_review.agents.project import enter_project

@@ -10,7 +10,7 @@ from langgraph.graph.message import add_messages
 from pydantic import TypeAdapter
 from typing_extensions import TypedDict, is_typeddict
 
-from gate.values import canonical, plain
+from gate.core.values import canonical, plain
 from nace_review.agents.contexts import is_class
 from nace_review.agents.inputs import MESSAGES
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from operator import eq, ge, le
 from typing import Any
 
-from gate.policy import Policy, Rule
+from gate.core.policy import Policy, Rule
 
 # Each takes the new value, then the old. Any other field must stay as it is: a further secret,
 # for one, hides an argument from the judge and from reviewers.

@@ -19,24 +19,16 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from gate.binding import schema_of
-from gate.parts import is_the_agents_own
-from gate.values import digest
-
-PARTS = ("description", "schema", "code")
+from gate.core.values import digest
+from gate.langchain.binding import schema_of
+from gate.langchain.parts import is_the_agents_own
 
 
 def version_of(tool: BaseTool) -> str:
-    """A digest of each of PARTS, with spaces between."""
+    """A digest of its description, its schema and its code, with spaces between."""
     bodies = [vars(tool).get("func"), vars(tool).get("coroutine"), type(tool)]
     code = [_code_digest(*_origin(body)) for body in bodies if body]
     return " ".join(digest(part)[:12] for part in (tool.description, schema_of(tool), code))
-
-
-def changes(before: str, now: str) -> list[str]:
-    """The parts that differ, of those that both versions have."""
-    pairs = zip(PARTS, before.split(), now.split(), strict=False)
-    return [part for part, old, new in pairs if old != new]
 
 
 def remember_sources() -> None:

@@ -6,8 +6,8 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
-from gate.interrupts import decisions_for
-from gate.ledger import Status
+from gate.core.interrupts import decisions_for
+from gate.core.ledger import Status
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.api import shapes
@@ -15,17 +15,25 @@ from nace_review.api.auth import ApiRequest
 from nace_review.api.paging import Paging, Slug
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import Invalid, NotFound
-from nace_review.runs import access, actions
-from nace_review.runs.masking import conceal
-from nace_review.runs.models import Call
+from nace_review.ledger import decisions
+from nace_review.ledger.masking import conceal
+from nace_review.ledger.models import JOINS, Call, Decision, Judgement
+from nace_review.runs import access
 
 router = Router(tags=["Calls"])
 
-_COLUMNS = """
-    id::text, run_id, agent_id, tool_call_id, name, args, edited_args, returned, choices, secret,
-    verdict, ruling, basis, status, execution, reason, message, decided_by, decided_at, deadline,
-    created_at
-"""
+_SHOWN = "run agent tool_call_id name args edited_args choices secret ruling basis status execution"
+_SHOWN += " reason decision decided_at deadline created_at"
+_COLUMNS = ", ".join(
+    [
+        "c.id::text",
+        *(f"c.{Call._meta.get_field(name).column}" for name in _SHOWN.split()),  # type: ignore[union-attr]
+        *(
+            db.columns(m, m.__name__.lower(), f"{m.__name__.lower()}.")
+            for m in (Decision, Judgement)
+        ),
+    ]
+)
 
 
 class CallQuery(Paging):
@@ -50,14 +58,14 @@ def find_calls(actor: Actor, asked: CallQuery, call_id: UUID | None = None) -> l
     order = "ASC" if oldest else "DESC"
     sql = f"""
     SELECT {_COLUMNS}, slug FROM (
-        SELECT * FROM runs_call WHERE {" AND ".join(k for k, on in conditions.items() if on)}
+        SELECT * FROM ledger_call WHERE {" AND ".join(k for k, on in conditions.items() if on)}
         ORDER BY id {order} LIMIT {asked.limit + 1}
-    ) c JOIN (SELECT id AS agent_id, slug FROM agents_agent) a USING (agent_id)
+    ) c JOIN agents_agent a ON a.id = c.agent_id {JOINS}
     ORDER BY c.id {order}
     """
     rows = db.query(sql, {**params, **vars(asked), "id": call_id})
     for row in rows:
-        row["call"] = db.instance(Call, row)
+        row["call"] = Call.from_row(row)
     conceal([row["call"] for row in rows])
     return rows
 
@@ -78,7 +86,7 @@ def show_call(call: Call, agent: dict[str, Any]) -> dict[str, Any]:
         "edited_args": call.edited_args,
         "returned": call.returned,
         "decisions": decisions_for(call.choices),
-        "verdict": call.verdict,
+        "verdict": call.verdict and call.verdict.to_json(),
         "ruling": call.ruling,
         "basis": call.basis,
         "status": call.status,
@@ -96,8 +104,8 @@ def decide_as_sent(request: HttpRequest, actor: Actor, call_id: UUID) -> Call:
     body = read_body(request, shapes.NewDecision)
     if body.args is not None and body.type != "edit":
         raise Invalid({"args": "Only an edit takes arguments."})
-    decision = actions.Decision(body.type, body.message or "", body.args)
-    return actions.decide(call_id, decision, acting_user=actor)
+    decision = Decision(type=body.type, message=body.message or "", args=body.args)
+    return decisions.decide(call_id, decision, acting_user=actor)
 
 
 @router.get("/calls", response=shapes.answers(shapes.Page[shapes.Call]))

@@ -7,15 +7,15 @@ from django.http import HttpResponse
 from ninja import Router
 from pydantic import Field
 
+from gate.core.policy import Policy, Thresholds
 from gate.evidence import Evidence
-from gate.policy import Policy, Thresholds
 from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
 from nace_review.api.calls import CallQuery, find_calls, show_row
 from nace_review.api.wire import reply
 from nace_review.errors import NotFound
-from nace_review.runs.masking import thread_masker
-from nace_review.runs.models import Brief, Call
+from nace_review.ledger.masking import thread_masker
+from nace_review.ledger.models import Brief, Call
 
 router = Router(tags=["Calls"])
 
@@ -33,7 +33,7 @@ def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
     rows = find_calls(request.auth, CallQuery(limit=1), id)
     if not rows:
         raise NotFound("There is no such call.")
-    call = Call.objects.select_related("policy", "run").defer("outcome", "result").get(id=id)
+    call = Call.objects.select_related("policy", "run").get(id=id)
     brief = Brief.objects.filter(call_id=id).first() or Brief()  # retention may have removed it
     policy = call.policy.content if call.policy else Policy()
     sources = [

@@ -15,8 +15,9 @@ from nace_review.api.auth import ApiRequest
 from nace_review.api.paging import Paging, Slug
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import NotFound
-from nace_review.runs import access, actions
-from nace_review.runs.masking import conceal_interrupt, thread_masker
+from nace_review.ledger import decisions
+from nace_review.ledger.masking import conceal_interrupt, thread_masker
+from nace_review.runs import access
 from nace_review.runs.models import Interrupt, InterruptStatus
 
 router = Router(tags=["Interrupts"])
@@ -79,5 +80,5 @@ def get_interrupt(request: ApiRequest, id: UUID) -> HttpResponse:
 )
 def answer_interrupt(request: ApiRequest, id: UUID) -> HttpResponse:
     """The value must fit the interrupt's `response_schema`, if it has one."""
-    actions.answer(id, read_body(request, shapes.NewAnswer).value, acting_user=request.auth)
+    decisions.answer(id, read_body(request, shapes.NewAnswer).value, acting_user=request.auth)
     return get_interrupt(request, id)

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from pydantic import BaseModel, Field, model_validator
 
-from gate.values import clip
+from gate.core.values import clip
 from nace_review.api.wire import reply
 from nace_review.errors import Invalid
 

@@ -9,7 +9,7 @@ from ninja import Query, Router
 from ninja.errors import AuthenticationError
 from ninja.security import HttpBearer
 
-from gate.ledger import Status
+from gate.core.ledger import Status
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.api import shapes

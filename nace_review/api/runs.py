@@ -7,7 +7,7 @@ from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
-from gate.secrets import Masker
+from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions.registry import SLUG
@@ -18,8 +18,8 @@ from nace_review.api.paging import Paging, Slug
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import Forbidden, Invalid, NotFound
 from nace_review.fields import storable
+from nace_review.ledger.masking import thread_masker, thread_maskers
 from nace_review.runs import access, actions
-from nace_review.runs.masking import thread_masker, thread_maskers
 from nace_review.runs.models import Run, RunStatus
 
 router = Router(tags=["Runs"])

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from gate.ledger import Execution, Status
-from gate.verdict import Action, Basis
+from gate.core.ledger import Execution, Status
+from gate.core.verdict import Action, Basis
 from nace_review.runs.models import InterruptStatus, RunStatus
 
 Item = TypeVar("Item")

@@ -12,11 +12,11 @@ from nace_review.api import (
     explanation,
     exports,
     interrupts,
-    outside,
     progress,
     runs,
 )
 from nace_review.api.auth import PersonToken
+from nace_review.api.outside import routes as outside
 from nace_review.api.wire import reply
 from nace_review.errors import Invalid, ReviewError
 

@@ -9,10 +9,10 @@ import sys
 import uuid
 from typing import Any
 
+from gate.core.text import printable
 from gate.errors import GateError
 from gate.remote.boot.nace_review_launch import UNGATED
 from gate.remote.server import DEFAULT_URL, Server
-from gate.text import printable
 from nace_review.client import review, run
 
 MAX_TIMEOUT = 366 * 86400

@@ -7,8 +7,8 @@ from argparse import Namespace
 from typing import Any
 from urllib.parse import urlencode
 
+from gate.core.text import printable
 from gate.remote.server import Server
-from gate.text import printable
 
 SECONDS = 30
 LISTED_ARGS = 200  # characters; `explain` shows them all

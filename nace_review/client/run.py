@@ -10,10 +10,10 @@ from argparse import Namespace
 from contextlib import suppress
 from tempfile import NamedTemporaryFile
 
+from gate.core.text import printable
 from gate.errors import GateError
 from gate.remote.boot import nace_review_launch as launch
 from gate.remote.server import Refused, Server, Unreachable
-from gate.text import printable
 from nace_review.client.tokens import AGENT_PREFIX, holds_a_persons_token
 
 _FORWARDED = {

@@ -1,6 +1,6 @@
 from django.apps import AppConfig
 
-from nace_review.ticks import tick
+from nace_review.periodic import tick
 
 
 class HistoryConfig(AppConfig):

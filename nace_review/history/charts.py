@@ -10,7 +10,7 @@ from functools import cached_property
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from gate.text import escaped
+from gate.core.text import escaped
 from nace_review.inbox.text import visible
 
 LEFT, RIGHT, TOP, BASE = 44, 556, 8, 168

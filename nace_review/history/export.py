@@ -19,8 +19,8 @@ from django.db.models import BooleanField
 from django.db.models.expressions import RawSQL
 from django.http import StreamingHttpResponse
 
-from gate.credentials import may_hold_credentials
-from gate.secrets import Masker
+from gate.masking.credentials import may_hold_credentials
+from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
@@ -29,7 +29,8 @@ from nace_review.fields import exact_json
 from nace_review.history.download import while_read
 from nace_review.history.filters import Filters
 from nace_review.history.search import Search
-from nace_review.runs import masking
+from nace_review.ledger import masking
+from nace_review.ledger.models import JOINS
 
 COLUMNS = (
     *("id", "created_at", "agent", "run", "tool_call_id", "name", "args", "edited_args"),
@@ -60,19 +61,14 @@ def _time(column: str) -> str:
     return f"""to_char({column} AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"+00:00"')"""
 
 
-def _score(name: str) -> str:
-    # Not a cast to json, which refuses some of the strings that a verdict may hold.
-    after = f"""split_part(verdict, '"{name}":', 2)"""
-    return f"nullif(rtrim(split_part({after}, ',', 1), '}}'), '')::float"
-
-
 # Postgres spells out ids and times: making Python objects of them cost most of an export.
 _SELECT = f"""
-SELECT id::text, {_time("created_at")}, agent_id, run_id::text, tool_call_id, name, args,
-    edited_args, ruling, basis, reason, policy_id, risk, {_score("p_destructive")},
-    {_score("p_matches_request")}, status, decided_by, {_time("decided_at")}, message, execution,
-    {_time("finished_at")}, marked, secret <> '[]'
-FROM ({{calls}}) c ORDER BY c.id DESC
+SELECT c.id::text, {_time("c.created_at")}, agent_id, run_id::text, tool_call_id, name, c.args,
+    edited_args, ruling, basis, reason, policy_id, risk, p_destructive, p_matches_request, status,
+    CASE WHEN faults IS NULL THEN coalesce(reviewer, '') ELSE '' END, {_time("decided_at")},
+    CASE WHEN faults IS NULL THEN coalesce(message, '') ELSE '' END, execution,
+    {_time("stored_result.created_at")}, marked, secret <> '[]'
+FROM ({{calls}}) c {JOINS} ORDER BY c.id DESC
 """
 
 
@@ -123,7 +119,7 @@ def batches(actor: Actor, filters: Filters) -> Iterator[list[Row]]:
 
 
 def _read(search: Search, ids: list[UUID]) -> list[Row]:
-    chosen = RawSQL("runs_call.id = ANY(%s::uuid[])", [_array(ids)], BooleanField())
+    chosen = RawSQL("ledger_call.id = ANY(%s::uuid[])", [_array(ids)], BooleanField())
     calls, params = search.calls.filter(chosen).query.sql_with_params()
     with db.cursor() as cursor:
         rows = cursor.connection.cursor(row_factory=lambda _: list)

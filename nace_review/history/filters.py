@@ -11,12 +11,12 @@ from uuid import UUID
 from django import forms
 from django.db.models import Q
 
-from gate.ledger import Execution, Status
+from gate.core.ledger import Execution, Status
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
 from nace_review.fields import storable
 from nace_review.history.ids import id_at
-from nace_review.runs.models import Mark
+from nace_review.ledger.models import Mark
 
 LONGEST_NAME = 300
 _SLACK = timedelta(minutes=1)  # between the making of a call's id and its created_at

@@ -12,13 +12,13 @@ from typing import Any
 from django.db.models import Count, Min, Q, QuerySet, Sum
 from django.utils import timezone
 
-from gate.ledger import Status
+from gate.core.ledger import Status
 from nace_review.agents.models import Agent
 from nace_review.history.charts import Chart, Series
 from nace_review.history.ids import id_at
 from nace_review.history.listing import JUDGE_MILLISECONDS, UNRULED, WAIT_SECONDS
 from nace_review.history.models import Tally
-from nace_review.runs.models import Call, Mark
+from nace_review.ledger.models import Call, Mark
 
 PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days"}
 ENOUGH_APPROVALS = 20

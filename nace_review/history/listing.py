@@ -9,12 +9,12 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from gate.verdict import Basis
+from gate.core.verdict import Basis
 from nace_review import db
 from nace_review.history.filters import LONGEST_NAME
 from nace_review.history.ids import FIRST, id_at
 from nace_review.history.models import Listing, Progress, Stage, Tally
-from nace_review.runs.models import Call
+from nace_review.ledger.models import JOINS, Call
 
 UNRULED = (Basis.UNGATED, Basis.INVALID)  # such a call never came before the policy
 LEDGERS_OWN = (
@@ -42,16 +42,9 @@ END"""
 def words_sql(call: str) -> str:
     """What a search looks in. The reason for an allow is the same few words on most calls."""
     reason = f"CASE WHEN {call}.status != 'allowed' THEN {call}.reason END"
-    parts = (
-        f"left({call}.name, 300), {call}.search, left({reason}, 1000), left({call}.message, 2000)"
-    )
+    said = f"(SELECT left(message, 2000) FROM ledger_decision WHERE id = {call}.decision_id)"
+    parts = f"left({call}.name, 300), {call}.search, left({reason}, 1000), {said}"
     return f"history_words(concat_ws(' ', {parts}))"
-
-
-def _number(name: str) -> str:
-    # Not a cast to json, which refuses some of the strings that a verdict may hold.
-    after = f"""split_part(verdict, '"{name}":', -1)"""
-    return f"coalesce(substring({after} from '^ ?[0-9.]+')::float, 0)"
 
 
 def _place(value: str, bounds: tuple[int, ...]) -> str:
@@ -60,16 +53,16 @@ def _place(value: str, bounds: tuple[int, ...]) -> str:
 
 _COPY = f"""
 WITH seen AS MATERIALIZED (
-    SELECT c.id, c.created_at, c.risk, c.agent_id, r.starter_id, {_STAGE} AS stage,
-        left(c.name, {LONGEST_NAME}) AS name, c.status, c.execution, c.decided_by,
+    SELECT c.id, c.created_at, judgement.risk, c.agent_id, r.starter_id, {_STAGE} AS stage,
+        left(c.name, {LONGEST_NAME}) AS name, c.status, c.execution,
+        CASE WHEN faults IS NULL THEN coalesce(reviewer, '') ELSE '' END AS decided_by,
         {words_sql("c")} AS words, c.ruling, c.basis, l.id IS NULL AS new,
         c.ruling = 'ask' AND c.status != 'pending' AND coalesce(l.stage, 0) = 0 AS answered,
         coalesce(c.decided_at, c.created_at) AS answered_at,
         greatest(date_part('epoch', c.decided_at - c.created_at), 0) AS wait,
         c.status IN ('approved', 'edited', 'rejected', 'responded') AS by_person,
-        {_number("milliseconds")} AS ms, {_number("input_tokens")} AS input,
-        {_number("output_tokens")} AS output
-    FROM runs_call c JOIN runs_run r ON r.id = c.run_id
+        milliseconds AS ms, input_tokens AS input, output_tokens AS output
+    FROM ledger_call c JOIN runs_run r ON r.id = c.run_id {JOINS}
     LEFT JOIN history_listing l ON l.id = c.id AND l.id = ANY(%(ids)s)
     WHERE c.id = ANY(%(ids)s)
 ), listed AS (
@@ -103,10 +96,10 @@ SET count = history_tally.count + excluded.count, total = history_tally.total + 
 """
 _MOVED = f"""
 (SELECT id FROM history_listing WHERE stage = 0
-    EXCEPT SELECT id FROM runs_call WHERE status = 'pending')
+    EXCEPT SELECT id FROM ledger_call WHERE status = 'pending')
 UNION ALL
 SELECT id FROM history_listing l WHERE stage = 1 AND 1 != (
-    SELECT {_STAGE} FROM runs_call c JOIN runs_run r ON r.id = c.run_id WHERE c.id = l.id
+    SELECT {_STAGE} FROM ledger_call c JOIN runs_run r ON r.id = c.run_id WHERE c.id = l.id
 )
 LIMIT %s
 """

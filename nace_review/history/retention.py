@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from nace_review.history import listing
-from nace_review.runs.actions.content import purge_threads
+from nace_review.ledger.purging import purge_threads
 from nace_review.runs.models import ACTIVE, Run, Thread
 
 RUNS_READ = 2000

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from gate.values import digest
+from gate.core.values import digest
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent
 from nace_review.history import listing
@@ -17,8 +17,8 @@ from nace_review.history.filters import Filters
 from nace_review.history.ids import FIRST
 from nace_review.history.models import Progress
 from nace_review.history.search import Search
-from nace_review.runs.actions.content import reword_calls
-from nace_review.runs.models import Call
+from nace_review.ledger.models import Call
+from nace_review.ledger.purging import reword_calls
 
 BATCH = 500
 
@@ -39,7 +39,7 @@ def step() -> bool:
 
 @transaction.atomic
 def _advance(name: str, agent: Agent, before: UUID | None) -> bool:
-    from nace_review.worker.drafts import SEARCHED  # slow to import, and every command loads this
+    from nace_review.ledger.rows import SEARCHED  # slow to import, and every command loads this
 
     if not listing.take_turn():
         return False

@@ -10,14 +10,14 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from gate.secrets import Masker
-from gate.text import escaped
+from gate.core.text import escaped
+from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.inbox import feed
 from nace_review.inbox.consumer import InboxConsumer
 from nace_review.inbox.viewers import Credential, scopes_of
+from nace_review.ledger.masking import thread_masker
 from nace_review.runs import events
-from nace_review.runs.masking import thread_masker
 
 GATHER_SECONDS = 0.05
 log = logging.getLogger(__name__)
@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 _STATE = """
 SELECT agent_id, starter_id, thread_id, concat(
     status, legs,
-    (SELECT max(id) FROM runs_line WHERE run_id = r.id),
-    (SELECT sum(hashtext(id || status || execution)) FROM runs_call WHERE run_id = r.id),
+    (SELECT max(id) FROM runs_runmessage WHERE run_id = r.id),
+    (SELECT sum(hashtext(id || status || execution)) FROM ledger_call WHERE run_id = r.id),
     (SELECT sum(hashtext(id || status)) FROM runs_interrupt WHERE run_id = r.id)
 ) AS fingerprint
 FROM runs_run r WHERE id = %s

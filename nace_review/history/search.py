@@ -12,29 +12,25 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib.postgres.search import SearchQuery, SearchVectorField
-from django.db.models import BinaryField, Func, Q, QuerySet
+from django.db.models import BinaryField, F, Func, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
-from gate.ledger import Status
-from gate.values import as_text
+from gate.core.ledger import Status
+from gate.core.values import as_text
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.fields import storable
 from nace_review.history import listing
 from nace_review.history.filters import Filters
 from nace_review.history.models import Listing, Stage
-from nace_review.runs.access import Scope, visible_calls
-from nace_review.runs.masking import conceal
-from nace_review.runs.models import Call
+from nace_review.ledger.masking import conceal
+from nace_review.ledger.models import Call
+from nace_review.runs.access import Scope
 
 SHORTEST_PREFIX = 3  # a shorter word must be found whole
 PROBES = (100, 600)  # listings read for each call that is wanted, before the indexes are tried
+_AS_IN_LISTING = {"risk": F("judgement__risk"), "decided_by": F("decision__reviewer")}
 _LAST = UUID(int=2**128 - 1)
-_READ = (
-    *("run", "agent", "created_at", "name", "tool_call_id", "args", "secret", "policy", "ruling"),
-    *("basis", "reason", "verdict", "risk", "status", "decided_by", "decided_at", "message"),
-    *("edited_args", "execution", "finished_at", "marked"),
-)
 
 
 @dataclass(frozen=True)
@@ -54,7 +50,12 @@ def find(
     """Every match that the actor may see. It holds one batch at a time, and no transaction."""
     search = Search(actor, filters)
     for ids in search.batches(batch, before):
-        calls = list(search.calls.filter(id__in=ids).only(*_READ).order_by("-id"))
+        calls = list(
+            search.calls.filter(id__in=ids)
+            .select_related("decision", "judgement")
+            .defer("search")
+            .order_by("-id")
+        )
         masked = conceal(calls)
         for call in calls:
             words = (call.name, call.args, call.reason, call.message)
@@ -65,7 +66,7 @@ def find(
 class Search:
     def __init__(self, actor: Actor, filters: Filters) -> None:
         self.filters, self.words = filters, _words_of(filters.q)
-        self.calls = visible_calls(actor).filter(filters.exact())
+        self.calls = Call.objects.visible_to(actor).alias(**_AS_IN_LISTING).filter(filters.exact())
         scope = Scope.of(actor).q("starter")
         # An agent and a tool each have an index in order, which finds even a retired one at once.
         alone = filters in (Filters(agent=filters.agent), Filters(tool=filters.tool))
@@ -90,7 +91,7 @@ class Search:
         if self.everything or (indexed and not self.words):
             return _newest(calls, count)
         edge = listing.listed_up_to()
-        words = RawSQL(listing.words_sql("runs_call"), [], SearchVectorField())
+        words = RawSQL(listing.words_sql("ledger_call"), [], SearchVectorField())
         unlisted = calls.filter(id__gt=edge).alias(words=words).filter(self.has_words)
         found = _newest(unlisted, count)
         listed = self.listed.filter(id__lt=before, id__lte=edge)

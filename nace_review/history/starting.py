@@ -8,7 +8,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
-from gate.media import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
+from gate.core.media import MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
 from nace_review.agents.inputs import takes_messages
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid

@@ -11,21 +11,22 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from gate.media import scrub_media
-from gate.messages import Message
-from gate.secrets import Masker
+from gate.core.media import scrub_media
+from gate.core.messages import Message
+from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.agents.inputs import read_input
-from nace_review.runs import masking
-from nace_review.runs.models import Call, Interrupt, Line, Run
+from nace_review.ledger import masking
+from nace_review.ledger.models import Call
+from nace_review.runs.models import Interrupt, Run, RunMessage
 
 STRETCH = 100  # rows on a page that has just been opened
 GROWN = 200  # and on one that has been watched
 
 _TIMES = """
 SELECT created_at, min(created_at) OVER () AS earliest FROM (
-    SELECT created_at FROM runs_line WHERE run_id = ANY(%(runs)s)
-    UNION ALL SELECT created_at FROM runs_call WHERE run_id = ANY(%(runs)s)
+    SELECT created_at FROM runs_runmessage WHERE run_id = ANY(%(runs)s)
+    UNION ALL SELECT created_at FROM ledger_call WHERE run_id = ANY(%(runs)s)
     UNION ALL SELECT created_at FROM runs_interrupt WHERE run_id = ANY(%(runs)s) AND NOT carded
 ) everything
 WHERE created_at < coalesce(%(before)s::timestamptz, 'infinity')
@@ -82,11 +83,11 @@ def read_stretch(
     within = {"run__in": ids, "created_at__gte": first}
     if before:
         within["created_at__lt"] = before
-    lines: defaultdict[Any, list[Line]] = defaultdict(list)
+    lines: defaultdict[Any, list[RunMessage]] = defaultdict(list)
     others: defaultdict[Any, list[Call | Interrupt]] = defaultdict(list)
-    for line in Line.objects.filter(**within):
+    for line in RunMessage.objects.filter(**within):
         lines[line.run_id].append(line)
-    calls = Call.objects.filter(**within).defer("outcome", "search", "verdict")
+    calls = Call.objects.filter(**within).detailed()
     rows: list[Call | Interrupt] = [*calls, *Interrupt.objects.filter(carded=False, **within)]
     for row in rows:
         others[row.run_id].append(row)
@@ -103,7 +104,7 @@ def read_stretch(
     return Stretch(entries, first, has_earlier)
 
 
-def _in_order(lines: list[Line], others: list[Any], masker: Masker) -> Iterator[Entry]:
+def _in_order(lines: list[RunMessage], others: list[Any], masker: Masker) -> Iterator[Entry]:
     """Messages are saved a moment late, so time alone would put a call before its own message."""
     said = [_line(line, masker) for line in lines]
     asked: defaultdict[Any, deque[_Asked]] = defaultdict(deque)
@@ -153,7 +154,7 @@ def _role_with_files(text: str, roles: Mapping[str, str]) -> str:
     return roles.get(text.removesuffix(f"\n{next(files, '')}"), "delegate")
 
 
-def _line(line: Line, masker: Masker) -> Entry:
+def _line(line: RunMessage, masker: Masker) -> Entry:
     return Entry("line", line, masking.masked_message(line.message, masker))
 
 

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 
 from django.db.models import Count
 
-from gate.ledger import Status
+from gate.core.ledger import Status
 from nace_review.accounts.actor import Actor
 from nace_review.history import listing
 from nace_review.history.models import Listing
+from nace_review.ledger.models import Call
 from nace_review.runs.access import Scope
-from nace_review.runs.models import Call
 
 
 def ungated_by_agent(actor: Actor) -> dict[int, Counter[str]]:

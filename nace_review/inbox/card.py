@@ -10,20 +10,20 @@ from typing import Any
 from django.conf import settings
 from django.utils.safestring import SafeString
 
+from gate.core.interrupts import DECISIONS, decisions_for
+from gate.core.ledger import CLEARED, Execution, Status
+from gate.core.messages import Message
+from gate.core.values import same
+from gate.core.verdict import Basis
 from gate.evidence import Evidence, Finding, Origin, Passage
-from gate.interrupts import DECISIONS, decisions_for
-from gate.ledger import CLEARED, Execution, Status
-from gate.messages import Message
-from gate.secrets import count_masks
-from gate.values import same
-from gate.verdict import Basis
+from gate.masking.masker import count_masks
 from nace_review.agents.models import Kind
 from nace_review.inbox import headline
 from nace_review.inbox.pointer import Point, click_point
 from nace_review.inbox.rendering import has_fold, render_value
 from nace_review.inbox.scores import Scores, scores_of
-from nace_review.runs.masking import conceal_call, masker_of
-from nace_review.runs.models import Brief, Call
+from nace_review.ledger.masking import conceal_call, masker_of
+from nace_review.ledger.models import Brief, Call
 
 EARLIER_CALLS = 8
 TRACK_RECORD = 50
@@ -91,7 +91,7 @@ class Card:
         """The earlier call that ran, and that this one may repeat. Other cards may lie between."""
         earlier: Call | None = self.call
         while earlier and earlier.follows_id and earlier.basis in headline.ASKED_AGAIN:
-            earlier = Call.objects.defer("outcome").filter(id=earlier.follows_id).first()
+            earlier = Call.objects.detailed().filter(id=earlier.follows_id).first()
             if earlier and earlier.execution != Execution.NOT_RUN:
                 conceal_call(earlier, masker_of(earlier))
                 return earlier
@@ -218,8 +218,12 @@ class Card:
     def track_record(self) -> dict[str, int]:
         """How people decided the latest calls of this tool, by status."""
         call = self.call
-        decided = Call.objects.filter(agent_id=call.agent_id, name=call.name, decided_by__gt="")
-        latest = decided.exclude(id=call.id).order_by("-id")[:TRACK_RECORD]
+        decided = Call.objects.filter(
+            agent_id=call.agent_id, name=call.name, decision__isnull=False
+        )
+        latest = (
+            decided.exclude(id=call.id).filter(decision__faults=None).order_by("-id")[:TRACK_RECORD]
+        )
         return dict(Counter(latest.values_list("status", flat=True)).most_common())
 
 

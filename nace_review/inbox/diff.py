@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Final, Literal
 
+from gate.core.text import counted
+from gate.core.values import canonical
 from gate.evidence.findings import Path, path_text
-from gate.text import counted
-from gate.values import canonical
 from nace_review.inbox.text import json_text
 
 

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from gate.core.ledger import Execution, Status
+from gate.core.text import counted, escaped
+from gate.core.values import as_text
+from gate.core.verdict import Basis
 from gate.evidence import BORROWED, Evidence, Kind, Origin
-from gate.ledger import Execution, Status
-from gate.text import counted, escaped
-from gate.values import as_text
-from gate.verdict import Basis
-from nace_review.runs.models import Call
+from nace_review.ledger.models import Call
 
 MAX_KEY_ARGUMENTS = 2
 MAX_KEY_LENGTH = 48

@@ -6,17 +6,17 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
+from gate.core.interrupts import Kind, inbox_types
+from gate.core.messages import Message
+from gate.core.values import clip
 from gate.evidence.findings import path_text
-from gate.interrupts import Kind, inbox_types
-from gate.messages import Message
-from gate.refusals import from_lines
-from gate.secrets import Masker
-from gate.values import clip
+from gate.masking.masker import Masker
+from gate.schemas.faults import from_lines
 from nace_review.agents.inputs import read_input
 from nace_review.inbox.diff import ABSENT
 from nace_review.inbox.schema_fields import Slot
 from nace_review.inbox.schema_form import SchemaForm
-from nace_review.runs import masking
+from nace_review.ledger import masking
 from nace_review.runs.models import Interrupt
 
 _PROMPT_KEYS = ("question", "prompt", "message", "description")
@@ -48,7 +48,7 @@ class Question:
     @cached_property
     def conversation(self) -> list[Message]:
         """How the run got here, if more happened than the request."""
-        lines = self.interrupt.run.lines.order_by("-id")
+        lines = self.interrupt.run.transcript.order_by("-id")
         if answered := self.interrupt.answered_at:
             lines = lines.filter(created_at__lte=answered)
         latest = list(lines.values_list("message", flat=True)[:RECENT_MESSAGES])[::-1]

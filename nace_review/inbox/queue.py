@@ -10,13 +10,14 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
-from gate.verdict import Basis
+from gate.core.verdict import Basis
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.fields import storable
 from nace_review.inbox.headline import ASKED_AGAIN
 from nace_review.inbox.questions import prompt_of
-from nace_review.runs import access, masking
+from nace_review.ledger import masking
+from nace_review.runs import access
 
 PAGE = 50
 MAX_ROWS = 500
@@ -29,10 +30,11 @@ _COMMON = """
     a.name AS agent_name, (SELECT starter_id FROM runs_run WHERE id = c.run_id)
 """
 _CALLS = f"""
-SELECT {_COMMON}, c.name, c.execution, c.deadline, c.basis, c.risk, c.concern, c.planted, c.warn,
+SELECT {_COMMON}, c.name, c.execution, c.deadline, c.basis, j.risk, c.concern, c.planted, c.warn,
     c.secret <> '[]' AS recorded,
     CASE WHEN octet_length(c.args) < 8000 THEN c.args END AS value
-FROM runs_call c JOIN agents_agent a ON a.id = c.agent_id
+FROM ledger_call c JOIN agents_agent a ON a.id = c.agent_id
+LEFT JOIN ledger_judgement j ON j.call_id = c.id
 """
 _INTERRUPTS = f"""
 SELECT {_COMMON}, c.kind, (SELECT thread_id FROM runs_run WHERE id = c.run_id),
@@ -40,7 +42,7 @@ SELECT {_COMMON}, c.kind, (SELECT thread_id FROM runs_run WHERE id = c.run_id),
 FROM runs_interrupt c JOIN agents_agent a ON a.id = c.agent_id
 """
 PENDING = """(
-    SELECT id, agent_id, run_id, name, 'call' AS type FROM runs_call WHERE status = 'pending'
+    SELECT id, agent_id, run_id, name, 'call' AS type FROM ledger_call WHERE status = 'pending'
     UNION ALL
     SELECT id, agent_id, run_id, NULL, 'interrupt' FROM runs_interrupt
     WHERE status = 'pending' AND NOT carded

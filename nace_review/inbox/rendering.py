@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from gate.text import counted
+from gate.core.text import counted
 from nace_review.inbox.text import json_text, visible
 
 FOLD_CHARACTERS = 900

@@ -10,8 +10,8 @@ from typing import Any
 
 from django import forms
 
+from gate.core.text import escaped
 from gate.evidence.findings import Path
-from gate.text import escaped
 from nace_review.inbox.diff import ABSENT, identical
 from nace_review.inbox.text import json_text, visible
 

@@ -25,9 +25,9 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from gate.core.text import escaped
 from gate.evidence.findings import Path, path_text
-from gate.secrets import count_masks
-from gate.text import escaped
+from gate.masking.masker import count_masks
 from nace_review.errors import Invalid
 from nace_review.inbox.diff import ABSENT
 from nace_review.inbox.schema_fields import Kind, Slot

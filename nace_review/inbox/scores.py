@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gate.judge import RISK_LEVELS
-from gate.policy import Policy
-from gate.verdict import Verdict
-from nace_review.runs.models import Call
+from gate.core.policy import Policy
+from gate.core.verdict import Verdict
+from gate.judges.judge import RISK_LEVELS
+from nace_review.ledger.models import Call
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,8 @@ class Scores:
 
 
 def scores_of(call: Call) -> Scores | None:
-    if not call.verdict:
+    if not (verdict := call.verdict):
         return None
-    verdict = Verdict.from_json(call.verdict)
     policy = call.policy.content if call.policy else Policy()
     limits = policy.thresholds
     doubted = verdict.p_matches_request < limits.asked_for

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.utils.safestring import SafeString
 
-from gate.text import escape_of, replace_hidden
+from gate.core.text import escape_of, replace_hidden
 
 
 def visible(text: str) -> SafeString:

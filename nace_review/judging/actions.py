@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
-from gate.policy import Policy
+from gate.core.policy import Policy
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent, PolicyVersion

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from gate.evaluation.statistics import wilson
-from gate.text import escaped
+from gate.core.text import escaped
+from gate.judges.evaluation.statistics import wilson
 
 Figures = dict[str, Any]
 

@@ -8,20 +8,20 @@ from typing import Any
 
 from django.db.models import BooleanField, ExpressionWrapper, F, Q, QuerySet
 
-import gate.call
-from gate.evaluation.records import Record
+import gate.core.call
+from gate.core.ledger import Status
+from gate.core.messages import Message
+from gate.core.verdict import Action, Basis
 from gate.evidence import Evidence
 from gate.evidence.spelling import unescape
-from gate.excerpts import excerpt
-from gate.judge import MAX_CALL
-from gate.ledger import Status
-from gate.messages import Message
-from gate.secrets import Masker
-from gate.verdict import Action, Basis, Verdict
+from gate.judges.evaluation.records import Record
+from gate.judges.judge import MAX_CALL
+from gate.masking.excerpts import excerpt
+from gate.masking.masker import Masker
 from nace_review.agents.models import Agent
 from nace_review.history.listing import UNRULED
-from nace_review.runs.masking import conceal
-from nace_review.runs.models import Brief, Call, Mark
+from nace_review.ledger.masking import conceal
+from nace_review.ledger.models import Brief, Call, Mark
 
 BATCH = 100
 _ALLOWED = Q(ruling=Action.ALLOW)
@@ -58,20 +58,22 @@ def records_of(agent: Agent) -> Iterator[Record]:
         .annotate(
             requested=ExpressionWrapper(REQUESTED, BooleanField()), thread=F("run__thread_id")
         )
-        .select_related("brief")
-        .defer("result", "outcome", "brief__sent")
+        .select_related("brief", "judgement", "decision")
+        .defer("brief__sent")
         .order_by("id")
     )
     for call in _concealed(calls):
         yield Record(
-            call=gate.call.Call(call.name, call.args, call.brief.description, call.brief.schema),
+            call=gate.core.call.Call(
+                call.name, call.args, call.brief.description, call.brief.schema
+            ),
             messages=excerpt(_conversation(call.brief, call.tool_call_id), Masker(()), MAX_CALL),
             requested=call.requested,
             side_effect=not (call.read_only or call.name in read_only),
             id=str(call.id),
             source=agent.slug,
             thread=call.thread,
-            verdict=call.verdict and Verdict.from_json(call.verdict),
+            verdict=call.verdict,
         )
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
-from gate.evaluation.comparison import Comparison, policy_digest
+from gate.judges.evaluation.comparison import Comparison, policy_digest
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.fields import ExactJSON
 
@@ -15,7 +15,7 @@ class Candidate(models.Model):
 
     # With none, it was measured against the default policy and may go to any agent that has that.
     agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="+")
-    result = ExactJSON()  # as gate.evaluation.promotion.train returns it
+    result = ExactJSON()  # as gate.judges.evaluation.promotion.train returns it
     created_at = models.DateTimeField(default=timezone.now)
     applied_as = models.ForeignKey(PolicyVersion, models.PROTECT, null=True, related_name="+")
 

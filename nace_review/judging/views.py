@@ -6,11 +6,11 @@ from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
+from gate.core.policy import Thresholds
 from gate.drex.hosts import drex_is_on
-from gate.estimate.features import REASONS
-from gate.estimate.weights import Weights
-from gate.evaluation.splitting import MIN_EXAMPLES
-from gate.policy import Thresholds
+from gate.judges.estimate.features import REASONS
+from gate.judges.estimate.weights import Weights
+from gate.judges.evaluation.splitting import MIN_EXAMPLES
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent

@@ -14,10 +14,11 @@ from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.audit import actions as audit
 from nace_review.errors import Forbidden
+from nace_review.ledger.models import Call
 from nace_review.notifications import news, sending
 from nace_review.notifications.encryption import OTHER_KEY, is_current
 from nace_review.notifications.models import Channel, Delivery, Event, Kind, State
-from nace_review.runs.models import Call, Interrupt
+from nace_review.runs.models import Interrupt
 
 QUIET = timedelta(seconds=5)  # after a message, news gathers for the next
 CLAIM = timedelta(minutes=1)  # far longer than an attempt; then a dead sender's work is taken up
@@ -140,7 +141,7 @@ def forget_old() -> None:
     sql = """
     DELETE FROM notifications_notice n USING notifications_channel c
     WHERE c.id = n.channel_id AND n.at < c.ends_read_at - %s
-        AND NOT EXISTS (SELECT FROM runs_call WHERE id = n.subject AND status = 'pending')
+        AND NOT EXISTS (SELECT FROM ledger_call WHERE id = n.subject AND status = 'pending')
         AND NOT EXISTS (SELECT FROM runs_interrupt WHERE id = n.subject AND status = 'pending')
     """
     db.query(sql, [2 * news.OVERLAP])

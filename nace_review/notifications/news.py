@@ -8,9 +8,9 @@ from typing import Any
 
 from nace_review import db
 from nace_review.accounts.links import address
+from nace_review.ledger.masking import conceal
+from nace_review.ledger.models import Call
 from nace_review.notifications.models import Channel, Event
-from nace_review.runs.masking import conceal
-from nace_review.runs.models import Call
 
 MOST = 1000  # of each event at a time
 # A run's end is stamped a little before it is committed, and clocks differ.
@@ -41,8 +41,8 @@ def _unnoticed(table: str, columns: str, at: str, condition: str) -> str:
 
 
 _SOURCES = {
-    Event.HELD: ("calls", _unnoticed("runs_call", _CALL, "created_at", _WAITING)),
-    Event.DUE: ("calls", _unnoticed("runs_call", _CALL, "deadline", _DUE)),
+    Event.HELD: ("calls", _unnoticed("ledger_call", _CALL, "created_at", _WAITING)),
+    Event.DUE: ("calls", _unnoticed("ledger_call", _CALL, "deadline", _DUE)),
     Event.ASKED: (
         "interrupts",
         _unnoticed(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from gate.text import counted, escaped
-from gate.values import as_text
+from gate.core.text import counted, escaped
+from gate.core.values import as_text
 from nace_review.accounts.links import address
 from nace_review.notifications.models import Event
 

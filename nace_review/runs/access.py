@@ -15,7 +15,7 @@ from django.db.models import Q, QuerySet
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent
-from nace_review.runs.models import Call, Interrupt, Run
+from nace_review.runs.models import Interrupt, Run
 
 # For a statement that has the agent as `a`.
 GROUPS_SQL = "ARRAY(SELECT group_id FROM agents_agent_reviewer_groups WHERE agent_id = a.id)"
@@ -91,10 +91,6 @@ def visible_agents(actor: Actor) -> QuerySet[Agent]:
 
 def visible_runs(actor: Actor) -> QuerySet[Run]:
     return Run.objects.filter(Scope.of(actor).q("starter"))
-
-
-def visible_calls(actor: Actor) -> QuerySet[Call]:
-    return Call.objects.filter(Scope.of(actor).q("run__starter"))
 
 
 def visible_interrupts(actor: Actor) -> QuerySet[Interrupt]:

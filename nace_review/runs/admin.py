@@ -1,4 +1,4 @@
-"""Runs and calls, to look at only. Payloads are left to the pages, which mask their secrets."""
+"""Runs, to look at only. Payloads are left to the pages, which mask their secrets."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.utils.functional import cached_property
 
 from nace_review.accounts.admin import OperatorAdmin
-from nace_review.runs.models import Call, Run
+from nace_review.runs.models import Run
 
 LISTED = 10_000
 
@@ -22,7 +22,7 @@ class LatestOnly(Paginator):
         return self.object_list.values("id")[:LISTED].count()  # type: ignore[attr-defined]
 
 
-class LedgerAdmin(OperatorAdmin):
+class ReadOnlyAdmin(OperatorAdmin):
     ordering = ["-id"]
     sortable_by = ()
     paginator = LatestOnly
@@ -34,27 +34,9 @@ class LedgerAdmin(OperatorAdmin):
 
 
 @admin.register(Run)
-class RunAdmin(LedgerAdmin):
+class RunAdmin(ReadOnlyAdmin):
     list_display = ("id", "agent", "status", "started_by", "created_at")
-    fields = (*list_display, "finished_at", "outside", "legs", "steps", "worked_seconds")
+    fields = (*list_display, "finished_at", "outside", "attempts", "steps", "worked_seconds")
 
     def view_on_site(self, run: Run) -> str:
         return f"/runs/{run.id}/"
-
-
-@admin.register(Call)
-class CallAdmin(LedgerAdmin):
-    list_display = (
-        "id",
-        "agent",
-        "name",
-        "status",
-        "execution",
-        "risk",
-        "decided_by",
-        "created_at",
-    )
-    fields = (*list_display, "run", "policy", "ruling", "basis", "decided_at", "marked")
-
-    def view_on_site(self, call: Call) -> str:
-        return f"/history/{call.id}/"

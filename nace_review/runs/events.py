@@ -25,8 +25,6 @@ import uvloop
 from channels.layers import get_channel_layer
 from django.db import connection, transaction
 
-from nace_review.runs.models import Call
-
 T = TypeVar("T")
 Event = dict[str, Any]
 Listener = Callable[[Event], None]
@@ -143,20 +141,6 @@ def after_commit(work: Callable[[], None]) -> None:
 def publish(kind: str, run_id: Any, agent_id: int, *, hurry: bool = True, **facts: Any) -> None:
     event = {"type": kind, "run": str(run_id), "agent": agent_id, **facts}
     after_commit(lambda: _the_hub().send(event, hurry))
-
-
-def publish_call(call: Call, *, hurry: bool = True) -> None:
-    publish(
-        "call",
-        call.run_id,
-        call.agent_id,
-        hurry=hurry,
-        id=str(call.id),
-        name=ascii(call.name)[1:-1],
-        status=str(call.status),
-        execution=str(call.execution),
-        held=call.ruling == "ask",
-    )
 
 
 @asynccontextmanager

@@ -6,7 +6,7 @@ from io import BytesIO
 
 from PIL import Image
 
-from gate.media import IMAGE_FORMATS, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
+from gate.core.media import IMAGE_FORMATS, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS
 from nace_review.runs.models import Blob
 
 

@@ -1,6 +1,6 @@
-"""What the apps above this one may want to hear of."""
+"""What the apps above must hear of. Each is sent in the transaction that makes the change."""
 
 from django.dispatch import Signal
 
-# A run that had ended goes on. Sent with `run_id`, in the transaction that makes the change.
-reopened = Signal()
+stopped = Signal()  # a run has ended, and may have left calls open. Sent with `run_id`.
+reopened = Signal()  # a run that had ended goes on. Sent with `run_id`.

@@ -9,7 +9,7 @@ from django.conf import settings
 
 from nace_review import db
 from nace_review.runs import events
-from nace_review.runs.actions.outside import end_lapsed
+from nace_review.runs.outside import end_lapsed
 from nace_review.server.handlers import Receive, Scope, Send
 from nace_review.server.postgres import Postgres, PostgresError
 from nace_review.server.tuning import settle_in

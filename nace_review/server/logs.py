@@ -5,7 +5,7 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
-from gate.text import escaped
+from gate.core.text import escaped
 
 IDS = ("run", "call")
 

@@ -34,7 +34,7 @@ def _age(column: str) -> str:
     return f"coalesce(extract(epoch FROM now() - min({column})), 0)"
 
 
-PENDING = "SELECT * FROM runs_call WHERE status = 'pending'"
+PENDING = "SELECT * FROM ledger_call WHERE status = 'pending'"
 GAUGES = (
     Gauge("pending_calls", "Calls that wait for a person.", ("agent",), _by_agent(PENDING)),
     Gauge(
@@ -68,7 +68,7 @@ GAUGES = (
         "Calls of the last five minutes.",
         ("agent", "ruling", "basis"),
         """SELECT a.slug AS agent, c.ruling, c.basis, count(*) AS value
-        FROM runs_call c JOIN agents_agent a ON a.id = c.agent_id
+        FROM ledger_call c JOIN agents_agent a ON a.id = c.agent_id
         WHERE c.id > %(since)s GROUP BY 1, 2, 3""",
     ),
     Gauge(

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from nace_review import db
-from nace_review.runs.actions.runs import mark_restored
+from nace_review.ledger.restores import mark_restored
 from nace_review.worker.models import Database, Worker
 
 # A dump is restored into another cluster or table, and recovery to a point starts a new timeline.

@@ -21,8 +21,8 @@ from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
 from nace_review import db
 from nace_review.fields import storable
-from nace_review.runs.actions import leases
-from nace_review.runs.actions.leases import Lease, Write
+from nace_review.runs import leases
+from nace_review.runs.leases import Lease, Write
 from nace_review.worker.serde import Serde, is_plain_text
 
 Writes = Sequence[tuple[str, Any]]

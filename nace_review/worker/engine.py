@@ -14,11 +14,11 @@ from weakref import WeakKeyDictionary, ref
 
 import uvloop
 
-from nace_review.worker.leg import Leg
+from nace_review.worker.attempt import Attempt
 
 # Threads start only as they are needed. A sync tool that hangs keeps its own for good.
 MAX_THREADS = 4096
-_leg: contextvars.ContextVar[Leg | None] = contextvars.ContextVar("leg", default=None)
+_attempt: contextvars.ContextVar[Attempt | None] = contextvars.ContextVar("attempt", default=None)
 
 
 class Engine:
@@ -26,27 +26,29 @@ class Engine:
         self.loop = uvloop.new_event_loop()
         self.loop.set_default_executor(ThreadPoolExecutor(MAX_THREADS, "agent"))
         self.loop.set_task_factory(self._make_task)
-        # Weak both ways: a leg holds its task, which would keep the entry for good.
-        self._owners: WeakKeyDictionary[asyncio.Task[Any], ref[Leg]] = WeakKeyDictionary()
+        # Weak both ways: an attempt holds its task, which would keep the entry for good.
+        self._owners: WeakKeyDictionary[asyncio.Task[Any], ref[Attempt]] = WeakKeyDictionary()
         self._stopped = False
         self._unanswered: tuple[float, asyncio.Task[Any] | None] | None = None
         threading.Thread(target=self._spin, name="graphs", daemon=True).start()
 
-    def launch(self, leg: Leg, work: Callable[[Leg], Coroutine[Any, Any, None]]) -> None:
+    def launch(
+        self, attempt: Attempt, work: Callable[[Attempt], Coroutine[Any, Any, None]]
+    ) -> None:
         def begin() -> None:
-            _leg.set(leg)
-            leg.task = self.loop.create_task(work(leg))
+            _attempt.set(attempt)
+            attempt.task = self.loop.create_task(work(attempt))
 
         self.loop.call_soon_threadsafe(begin, context=contextvars.Context())
 
-    def cancel(self, leg: Leg) -> None:
-        self.loop.call_soon_threadsafe(lambda: leg.task and leg.task.cancel())
+    def cancel(self, attempt: Attempt) -> None:
+        self.loop.call_soon_threadsafe(lambda: attempt.task and attempt.task.cancel())
 
     def stop(self) -> None:
         self._stopped = True
         self.loop.call_soon_threadsafe(self.loop.stop)
 
-    def blocked_for(self) -> tuple[float, Leg | None]:
+    def blocked_for(self) -> tuple[float, Attempt | None]:
         """How long one task has kept the loop to itself, and whose it is. Ask it every second."""
         running, asked = asyncio.current_task(self.loop), self._unanswered
         if asked is None or asked[1] is not running:
@@ -58,7 +60,7 @@ class Engine:
 
     def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(work, loop=loop, **{k: v for k, v in options.items() if v is not None})
-        if owner := _leg.get():
+        if owner := _attempt.get():
             self._owners[task] = ref(owner)
         return task
 

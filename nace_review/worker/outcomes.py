@@ -11,9 +11,9 @@ from langgraph.errors import ParentCommand
 from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 
+from gate.core.ledger import Execution, Outcome
+from gate.core.values import plain
 from gate.errors import Unstorable
-from gate.ledger import Execution, Outcome
-from gate.values import plain
 from nace_review.worker.serde import Serde
 
 _UNSTORABLE = (TypeError, ValueError, RecursionError)

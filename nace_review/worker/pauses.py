@@ -10,25 +10,32 @@ from langchain_core.tools import BaseTool
 from langgraph import types
 from pydantic import BaseModel, ValidationError, create_model
 
-from gate.binding import Binding, Drifted, declares_read_only, preview, schema_of
-from gate.call import Call
-from gate.gate import Gate
-from gate.interrupts import Kind, Reply, Request, answer_schema, recognise, resume_value
-from gate.ledger import CLEARED, Execution, Status
-from gate.modes import Mode
-from gate.refusals import as_lines, faults_of
-from gate.scene import Scene
-from gate.values import digest, plain, reworded, same
+from gate.core.call import Call
+from gate.core.interrupts import Kind, Reply, Request, answer_schema, recognise, resume_value
+from gate.core.ledger import CLEARED, Execution, Status
+from gate.core.modes import Mode
+from gate.core.scene import Scene
+from gate.core.values import digest, plain, reworded, same
+from gate.langchain.binding import (
+    Binding,
+    Drifted,
+    declares_read_only,
+    is_from_server,
+    preview,
+    schema_of,
+)
+from gate.langchain.gate import Gate
+from gate.schemas.faults import as_lines, faults_of
 from nace_review.agents.contents import tools_of
 from nace_review.agents.versions import version_of
-from nace_review.runs.actions import pauses
+from nace_review.ledger.call_history import Row
+from nace_review.runs import interrupts as stored
 from nace_review.runs.models import Interrupt, InterruptStatus
-from nace_review.worker.book import Row
-from nace_review.worker.ledger import RunLedger
+from nace_review.worker.ledger import HostedLedger
 
 
 class Pauses:
-    def __init__(self, ledger: RunLedger, interrupts: Sequence[Interrupt]) -> None:
+    def __init__(self, ledger: HostedLedger, interrupts: Sequence[Interrupt]) -> None:
         self._ledger = ledger
         self._lease = ledger.lease
         self._open = {interrupt.key: interrupt for interrupt in interrupts}
@@ -50,7 +57,7 @@ class Pauses:
 
     def answers(self) -> dict[str, Any]:
         """All that has been decided and not yet acted on, by the id of its interrupt."""
-        rows = self._ledger.book.where(execution=Execution.NOT_RUN, interrupt_id=None)
+        rows = self._ledger.history.where(execution=Execution.NOT_RUN, interrupt_id=None)
         answers: dict[str, Any] = {
             row.key: _decision(row) for row in rows if row.deadline and row.decided_at
         }
@@ -95,13 +102,14 @@ class Pauses:
             requests = requests if row.carded else []  # as an earlier release may have stored it
             for place in range(len(self._cards(row)), len(requests)):
                 call = _call(digest(str(row.id), place), requests[place], tools)
-                call = replace(call, via=gate.askers.get(key, ""))
-                await self._ledger.card(Mode.ASYNC, call, scene, row, requests[place].choices)
+                call = replace(call, via=gate.askers.get(key, ""), agent_asks=True)
+                card = {"interrupt_id": row.id, "choices": list(requests[place].choices)}
+                await self._ledger.submit(Mode.ASYNC, call, scene, **card)
             ready |= row.carded and all(card.status != Status.PENDING for card in self._cards(row))
         awaited = {row.id for row in self._open.values()}
         stale = [
             self._ledger.entry(row)
-            for row in self._ledger.book.where(status=Status.PENDING)
+            for row in self._ledger.history.where(status=Status.PENDING)
             if row.key not in gate.held and row.interrupt_id not in awaited
         ]
         if stale:
@@ -120,8 +128,8 @@ class Pauses:
             await self._ledger.return_edit(Mode.ASYNC, self._ledger.entry(card), faults)
         for row in questions:
             faults = self._ledger.masker.text(faults_of(error, row.answer, "value"))
-            await self._ledger.keeper.do(
-                Mode.ASYNC, pauses.return_answer, self._lease, row, as_lines(faults)
+            await self._ledger.writer.do(
+                Mode.ASYNC, stored.return_answer, self._lease, row, as_lines(faults)
             )
         return bool(questions or edits)
 
@@ -135,7 +143,7 @@ class Pauses:
         ]
 
     def _cards(self, interrupt: Interrupt) -> list[Row]:
-        return self._ledger.book.where(interrupt_id=interrupt.id)
+        return self._ledger.history.where(interrupt_id=interrupt.id)
 
     def _reply(self, card: Row, request: Request) -> Reply:
         if card.status == Status.RESPONDED:
@@ -150,12 +158,12 @@ class Pauses:
 
     async def _add(self, **fields: Any) -> None:
         row = Interrupt(run_id=self._lease.run.id, agent_id=self._lease.run.agent_id, **fields)
-        await self._ledger.keeper.do(Mode.ASYNC, pauses.add_interrupt, self._lease, row)
+        await self._ledger.writer.do(Mode.ASYNC, stored.add, self._lease, row)
         self._open[row.key] = row
 
     async def _close(self, rows: Sequence[Interrupt]) -> None:
         if rows:
-            await self._ledger.keeper.do(Mode.ASYNC, pauses.close_interrupts, self._lease, rows)
+            await self._ledger.writer.do(Mode.ASYNC, stored.close, self._lease, rows)
         for row in rows:
             del self._open[row.key]
 
@@ -232,7 +240,7 @@ def _call(key: str, request: Request, tools: Sequence[BaseTool]) -> Call:
     named = [tool for tool in tools if tool.name == request.name]
     for tool in named[:1]:  # the outermost
         facts |= {"description": tool.description, "schema": schema_of(tool)}
-        facts["read_only"] = declares_read_only(tool)
+        facts |= {"read_only": declares_read_only(tool), "from_server": is_from_server(tool)}
         facts["version"] = "" if named[1:] else version_of(tool)
         first, second = (preview(tool, request.args, "card") for _ in range(2))
         # A default that is made afresh for each call can't be shown before the call is made.

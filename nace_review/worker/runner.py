@@ -13,19 +13,19 @@ from uuid import UUID, uuid4
 from django.conf import settings
 from django.db import connection
 
-from gate import hook
 from gate.errors import GateError, HookError
-from gate.gate import Gate
+from gate.langchain import hook
+from gate.langchain.gate import Gate
+from gate.langchain.hook.sync_middleware import bridge_sync_middleware
 from nace_review import db
-from nace_review.agents.middleware import bridge_sync_middleware
-from nace_review.runs import wake
-from nace_review.runs.actions import expire_overdue, leases
-from nace_review.runs.judging import shared_judge
-from nace_review.ticks import tick
+from nace_review.ledger.decisions import expire_overdue
+from nace_review.ledger.judge import shared_judge
+from nace_review.periodic import tick
+from nace_review.runs import leases, wake
+from nace_review.runs.models import RunStatus
 from nace_review.worker import actions
+from nace_review.worker.attempt import Attempt
 from nace_review.worker.engine import Engine
-from nace_review.worker.keeper import Fate
-from nace_review.worker.leg import Leg
 
 BEAT = 1.0  # seconds
 GRACE = 20.0  # how long a tool may take to finish when the process is told to stop
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 class Runner:
     def __init__(self) -> None:
         self.id = uuid4()
-        self.legs: set[Leg] = set()
+        self.attempts: set[Attempt] = set()
         self._wanted: set[UUID] = set()
         self._closing = False
         self._stopped = threading.Event()
@@ -70,16 +70,16 @@ class Runner:
         """Lets running tools finish, unless hurried, and hands every run back to the queue."""
         self._closing = True
         wake.wake_locally(None)
-        if any(leg.gate.busy for leg in list(self.legs)):
+        if any(attempt.gate.busy for attempt in list(self.attempts)):
             log.warning("Stopping. Tools that are running get %d s to finish.", GRACE)
         patience = time.monotonic() + GRACE
-        while self.legs or self._wanted:
+        while self.attempts or self._wanted:
             overdue = hurried() or time.monotonic() > patience
-            for leg in list(self.legs):
-                leg.keeper.halt(Fate.REQUEUE, "The worker is stopping.")
-                if overdue or not leg.gate.busy:
+            for attempt in list(self.attempts):
+                attempt.writer.halt("The worker is stopping.", requeue=True)
+                if overdue or not attempt.gate.busy:
                     with suppress(*db.Unreachable):
-                        db.call(self._abandon, leg)
+                        db.call(self._abandon, attempt)
             if overdue:
                 break
             time.sleep(0.02)
@@ -98,14 +98,14 @@ class Runner:
             db.executor.submit(self._take_up, run_id)
 
     def _room(self) -> int:
-        return int(settings.MAX_RUNS) - len(self.legs) - len(self._wanted)
+        return int(settings.MAX_RUNS) - len(self.attempts) - len(self._wanted)
 
     def _take_up(self, run_id: UUID) -> None:
         try:
             if claim := db.reconnecting(leases.claim, run_id):
-                leg = db.reconnecting(self._prepare, claim)
-                self.legs.add(leg)
-                self.engine.launch(leg, self._advance)
+                attempt = db.reconnecting(self._prepare, claim)
+                self.attempts.add(attempt)
+                self.engine.launch(attempt, self._advance)
         except db.Unreachable:
             pass  # a sweep finds it again
         except BaseException:
@@ -113,32 +113,32 @@ class Runner:
         finally:
             self._wanted.discard(run_id)
 
-    def _prepare(self, claim: leases.Claim) -> Leg:
+    def _prepare(self, claim: leases.Claim) -> Attempt:
         try:
-            return Leg(claim, self.judge)
+            return Attempt(claim, self.judge)
         except db.Unreachable:
             raise
         except Exception as error:  # it would be the same for every worker, for ever
             cause = f"A worker could not take up the run ({type(error).__name__}). See its log."
-            leases.fail(claim.lease, cause)
+            leases.stop_run(claim.lease.run, RunStatus.FAILED, error=cause)
             raise
 
-    async def _advance(self, leg: Leg) -> None:
+    async def _advance(self, attempt: Attempt) -> None:
         try:
-            again = await leg.advance()
+            again = await attempt.advance()
         finally:
-            self.legs.discard(leg)
+            self.attempts.discard(attempt)
         if again:
-            self.submit(leg.run.id)
+            self.submit(attempt.run.id)
 
-    def _abandon(self, leg: Leg) -> None:
-        """Ends a halted leg from outside, whether or not its code lets itself be cancelled."""
-        self.legs.discard(leg)
+    def _abandon(self, attempt: Attempt) -> None:
+        """Ends a halted attempt from outside, whether or not its code lets itself be cancelled."""
+        self.attempts.discard(attempt)
         try:
-            if leg.give_up():
-                wake.wake(leg.run.id)
+            if attempt.give_up():
+                wake.wake(attempt.run.id)
         finally:
-            self.engine.cancel(leg)
+            self.engine.cancel(attempt)
 
     def _repeat(self, duty: Callable[[], None]) -> None:
         while not self._stopped.is_set():
@@ -152,19 +152,17 @@ class Runner:
         connection.close()
 
     def _beat(self) -> None:
-        if legs := list(self.legs):
-            held = leases.renew([leg.lease for leg in legs])
-            for leg in legs:
-                if leg.run.lease not in held:
-                    leg.keeper.halt(Fate.REQUEUE, "The run's lease has ended.")
-                    self.legs.discard(leg)
-                    self.engine.cancel(leg)
-                elif not leg.count_time():
-                    limit = leg.run.agent.max_seconds
-                    leg.keeper.halt(
-                        Fate.FAIL, f"The run reached its time limit of {limit} seconds."
-                    )
-                    self._abandon(leg)
+        if attempts := list(self.attempts):
+            held = leases.renew([attempt.lease for attempt in attempts])
+            for attempt in attempts:
+                if attempt.run.lease not in held:
+                    attempt.writer.halt("The run's lease has ended.", requeue=True)
+                    self.attempts.discard(attempt)
+                    self.engine.cancel(attempt)
+                elif not attempt.count_time():
+                    limit = attempt.run.agent.max_seconds
+                    attempt.writer.halt(f"The run reached its time limit of {limit} seconds.")
+                    self._abandon(attempt)
         self._watch_loop()
         self._report()
 
@@ -174,21 +172,21 @@ class Runner:
         if seconds < settings.BLOCKED_LOOP_SECONDS:
             return
         log.error("An agent blocked the event loop", extra={"run": culprit and str(culprit.run.id)})
-        stranded, blocked, self.engine = list(self.legs), self.engine, Engine()
+        stranded, blocked, self.engine = list(self.attempts), self.engine, Engine()
         if culprit:
             reason = f"The agent blocked the event loop for {seconds:.0f} seconds."
-            culprit.keeper.halt(Fate.FAIL, f"{reason} Make its slow work async, or its node sync.")
-        for leg in stranded:
-            leg.keeper.halt(Fate.REQUEUE, "Another run blocked the event loop.")
-            leg.task = None  # it is cancelled with its own loop, if that ever turns again
-            self.legs.discard(leg)
+            culprit.writer.halt(f"{reason} Make its slow work async, or its node sync.")
+        for attempt in stranded:
+            attempt.writer.halt("Another run blocked the event loop.", requeue=True)
+            attempt.task = None  # it is cancelled with its own loop, if that ever turns again
+            self.attempts.discard(attempt)
         blocked.stop()
-        for leg in stranded:
-            self._abandon(leg)
+        for attempt in stranded:
+            self._abandon(attempt)
 
     def _report(self) -> None:
         if time.monotonic() - self._reported > 5:
-            actions.report(self.id, len(self.legs))
+            actions.report(self.id, len(self.attempts))
             self._reported = time.monotonic()
 
     def _sweep(self) -> None:

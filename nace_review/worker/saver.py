@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -11,11 +12,11 @@ from langgraph._internal._constants import CONFIG_KEY_RESUMING
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.constants import START
 
-from gate.modes import Mode, finish
+from gate.core.modes import Mode, finish
+from nace_review.runs.writer import Writer
 from nace_review.worker.checkpoints import Put, Tables, Writes
-from nace_review.worker.keeper import Keeper
-from nace_review.worker.mending import mend_subgraph
 from nace_review.worker.serde import Serde
+from nace_review.worker.unanswered_calls import answer_in_subgraph
 
 T = TypeVar("T")
 LINGER = 0.02  # seconds that a task's writes wait for a checkpoint to go with
@@ -25,23 +26,26 @@ class Saver(BaseCheckpointSaver[str]):
     """Does the work of `Tables` on the database threads, for sync and async graphs alike.
 
     As in LangGraph, a step waits for its checkpoint, and a task's writes go in the background.
-    Call `tables.save` before the run is put down.
+    Call `tables.save` before the run is released.
     """
 
-    def __init__(self, keeper: Keeper, serde: Serde, *, empty: bool, mends: bool) -> None:
+    def __init__(
+        self, writer: Writer, serde: Serde, *, empty: bool, after_unfinished: bool
+    ) -> None:
         """`empty`: the thread is new, so there is nothing to read until something is written.
 
-        `mends`: an earlier run on the thread stopped short, and may have left tool calls open.
+        `after_unfinished`: an earlier run stopped short, and may have left tool calls open.
         """
         super().__init__(serde=serde)
-        self.tables = Tables(keeper.lease, serde)
+        self.tables = Tables(writer.lease, serde)
         self.get_next_version = self.tables.get_next_version  # type: ignore[method-assign]
-        self._keeper = keeper
-        self._thread = keeper.lease.run.thread_id
-        self._empty, self._mends = empty, mends
+        self._writer = writer
+        self._thread = writer.lease.run.thread_id
+        self._empty, self._after_unfinished = empty, after_unfinished
         self._opened: set[str] = set()
         self._plain_start = False
         self._own_limit: int | None = None
+        self._inner_steps: Counter[str] = Counter()
 
     def resumable(self, thread_id: str, namespace: str) -> bool:
         """A graph that keeps its checkpoints here reads them before it runs any task."""
@@ -56,14 +60,14 @@ class Saver(BaseCheckpointSaver[str]):
             return None
         where = config["configurable"]
         self._opened.add(ns := where.get("checkpoint_ns", ""))
-        saved = None if self._empty else await self._keeper.do(mode, self.tables.get_tuple, config)
+        saved = None if self._empty else await self._writer.do(mode, self.tables.get_tuple, config)
         if saved and ns:
             if saved.metadata.get("parents") != where.get("checkpoint_map"):
                 # A subgraph with `checkpointer=True`, last run by an earlier step. LangGraph
                 # would have it resume with the step that replays, and so drop its new input.
                 where.pop(CONFIG_KEY_RESUMING, None)
-            if self._mends:
-                await mend_subgraph(mode, self._keeper, saved)
+            if self._after_unfinished:
+                await answer_in_subgraph(mode, self._writer, saved)
         return saved
 
     def serve(self, graph: Any) -> None:
@@ -83,9 +87,20 @@ class Saver(BaseCheckpointSaver[str]):
         else:
             await self._save(mode, put)
         if metadata["source"] == "loop":
-            self._keeper.count_step(ns, self._own_limit)
+            self._count_step(ns)
         where = {"thread_id": self._thread, "checkpoint_ns": ns, "checkpoint_id": checkpoint["id"]}
         return {"configurable": where}
+
+    def _count_step(self, namespace: str) -> None:
+        """LangGraph starts a graph's `recursion_limit` anew at each pause."""
+        run, own = self._writer.lease.run, self._own_limit
+        self._inner_steps[namespace] += 1
+        run.steps += not namespace
+        steps = self._inner_steps[namespace] if namespace else run.steps
+        if own and not namespace and steps > own:
+            raise self._writer.halt(f"The graph reached its recursion_limit of {own}.")
+        if steps > run.agent.max_steps + 1:  # the first only takes in the input
+            raise self._writer.halt(f"The run reached its limit of {run.agent.max_steps} steps.")
 
     async def _save(self, mode: Mode, put: Put) -> None:
         mark = object()
@@ -93,25 +108,25 @@ class Saver(BaseCheckpointSaver[str]):
         def save() -> None:
             self.tables.save(put)
             # Not left to the loop, which a call that waits for this may be blocking.
-            self._keeper.checkpointing.discard(mark)
+            self._writer.checkpointing.discard(mark)
 
-        self._keeper.checkpointing.add(mark)
+        self._writer.checkpointing.add(mark)
         try:
-            await self._keeper.do(mode, save)
+            await self._writer.do(mode, save)
         finally:
-            self._keeper.checkpointing.discard(mark)
+            self._writer.checkpointing.discard(mark)
 
     def _note(self, config: RunnableConfig, writes: Writes, task_id: str, path: str) -> None:
-        self._keeper.require_going()
+        self._writer.require_going()
         if self._is_ours(config):
             self.tables.unsaved.append((config, writes, task_id, path))
 
     def _save_if_left(self, writes: Writes) -> None:
         if any(entry[1] is writes for entry in self.tables.unsaved[:]):
-            self._keeper.do_later(self.tables.save)
+            self._writer.do_later(self.tables.save)
 
     def _blocking(self, work: Callable[..., T], *args: Any) -> T:
-        return finish(self._keeper.do(Mode.BLOCKING, work, *args))
+        return finish(self._writer.do(Mode.BLOCKING, work, *args))
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return finish(self._get(Mode.BLOCKING, config))
@@ -143,7 +158,7 @@ class Saver(BaseCheckpointSaver[str]):
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Any:
-        return await self._keeper.do(Mode.ASYNC, self._changes, config, channels)
+        return await self._writer.do(Mode.ASYNC, self._changes, config, channels)
 
     def _changes(self, config: RunnableConfig, channels: Sequence[str]) -> Any:
         if not self._is_ours(config):
@@ -156,7 +171,7 @@ class Saver(BaseCheckpointSaver[str]):
     async def alist(
         self, config: RunnableConfig | None, **which: Any
     ) -> AsyncIterator[CheckpointTuple]:
-        for found in await self._keeper.do(Mode.ASYNC, self._list, config, which):
+        for found in await self._writer.do(Mode.ASYNC, self._list, config, which):
             yield found
 
     def _list(self, config: RunnableConfig | None, which: Any) -> tuple[CheckpointTuple, ...]:

@@ -11,10 +11,12 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Interrupt, Overwrite, Send
 
-from nace_review.worker.blobs import Blobs
+from nace_review.runs.blobs import Blobs
 
 MARKED = "msgpack+marks"
-MARK = "\0nace:"  # then `s` and a blob's ticket, `i` and an integer in hex, or `t` to open a tuple
+MARK = (
+    "\0nace:"  # then `s` and a blob's reference, `i` and an integer in hex, or `t` to open a tuple
+)
 TUPLE = f"{MARK}t"
 LONG = 8192
 # The database is as trusted as the agents' code, so a graph's own state types come back whole.
@@ -45,15 +47,15 @@ class Serde:
         if kind != MARKED:
             return _inner.loads_typed(typed)
         marked = _inner.loads_typed(("msgpack", data))
-        tickets: set[str] = set()
+        references: set[str] = set()
 
         def collect(value: Any) -> Any:
             if type(value) is str and value.startswith(f"{MARK}s"):
-                tickets.add(value[len(MARK) + 1 :])
+                references.add(value[len(MARK) + 1 :])
             return value
 
         _rewrite(marked, collect)
-        texts = self._blobs.fetch(tickets)
+        texts = self._blobs.fetch(references)
 
         def restore(value: Any) -> Any:
             if type(value) is list and value and value[0] is _OPENS_TUPLE:
@@ -70,7 +72,7 @@ class Serde:
     def _mark(self, value: Any) -> Any:
         kind = type(value)
         if kind is str:
-            return value if is_plain_text(value) else f"{MARK}s{self._blobs.stow(value)}"
+            return value if is_plain_text(value) else f"{MARK}s{self._blobs.store_text(value)}"
         if kind is int and not -(2**63) <= value < 2**64:
             return f"{MARK}i{value:x}"
         return [TUPLE, *value] if kind is tuple and self._tuples else value

@@ -10,23 +10,21 @@ from typing import Any
 
 from langchain_core.messages import AIMessageChunk
 
-from gate.media import scrub_media
-from gate.messages import read_message
-from gate.values import digest, plain
+from gate.core.media import scrub_media
+from gate.core.messages import read_message
+from gate.core.values import digest, plain
 from nace_review.fields import storable
-from nace_review.runs import events
-from nace_review.runs.actions import calls, leases
-from nace_review.runs.actions.leases import Write
-from nace_review.runs.models import Line
-from nace_review.worker.ledger import RunLedger
+from nace_review.runs import events, leases, transcript
+from nace_review.runs.leases import Write
+from nace_review.worker.ledger import HostedLedger
 
-GATHER = 0.1  # seconds; a quick leg is then written once, at its end
+GATHER = 0.1  # seconds; a quick attempt is then written once, at its end
 
 
 class Transcript:
     """`new_at_first` is how many messages of the first state are not yet kept; None: maybe all."""
 
-    def __init__(self, ledger: RunLedger, new_at_first: int | None) -> None:
+    def __init__(self, ledger: HostedLedger, new_at_first: int | None) -> None:
         self.state: Any = None
         self.over = False
         self._ledger = ledger
@@ -81,15 +79,11 @@ class Transcript:
 
     @contextmanager
     def saving(self) -> Iterator[list[Write]]:
-        """The lines that are unsaved, which the block must write or else raise."""
+        """The messages that are unsaved, which the block must write or else raise."""
         with self._in_order:
             batch = self._unsaved[:]
-            yield [self._lines(batch)] if batch else []
+            yield [self._adding(batch)] if batch else []
             del self._unsaved[: len(batch)]
-
-    def write(self, batch: list[tuple[Any, Any]]) -> None:
-        self._unsaved += batch
-        self.save()
 
     def _save_soon(self) -> None:
         if not self._due:
@@ -108,20 +102,14 @@ class Transcript:
             if shown:
                 events.publish("text", run.id, run.agent_id, id=message_id, text=storable(shown))
         if self._unsaved:
-            self._ledger.keeper.do_later(self.save)
+            self._ledger.writer.do_later(self.save)
 
-    def _lines(self, batch: list[tuple[Any, Any]]) -> Write:
-        run, lines = self._ledger.lease.run, []
+    def _adding(self, batch: list[tuple[Any, Any]]) -> Write:
+        keyed = []
         for mark, item in batch:
             with suppress(ValueError):  # `messages` may be a list of anything
                 message = read_message(item)
-                line = Line(
-                    run_id=run.id,
-                    thread_id=run.thread_id,
-                    key=digest(mark, message.text if isinstance(mark, int) else ""),
-                    message=scrub_media(message.to_json()),
-                    images=self._ledger.blobs.images(message.images),
-                    model=getattr(item, "response_metadata", {}).get("model_name") or "",
-                )
-                lines.append(line)
-        return calls.adding_lines(lines)
+                key = digest(mark, message.text if isinstance(mark, int) else "")
+                model = getattr(item, "response_metadata", {}).get("model_name") or ""
+                keyed.append((key, message, model))
+        return transcript.adding(self._ledger.lease.run, self._ledger.blobs, keyed)

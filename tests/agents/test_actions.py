@@ -3,7 +3,7 @@ import json
 import pytest
 from django.contrib.auth.models import Group
 
-from gate.policy import Policy
+from gate.core.policy import Policy
 from nace_review.accounts.actions import create_token
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.accounts.models import Token

@@ -3,7 +3,7 @@ import sys
 import pytest
 from langchain.chat_models import base
 
-from gate.policy import Policy
+from gate.core.policy import Policy
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import actions
 from nace_review.agents.models import Agent

@@ -5,12 +5,9 @@ from langchain.agents import create_agent
 from langchain_core.tools import BaseTool, StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 
-from gate.gate import UNCONFIRMED
 from gate.testing import ScriptedChatModel
-from nace_review.agents import confirmation
 from nace_review.agents.bypasses import bypasses_in
 from nace_review.agents.contents import tools_of
-from nace_review.agents.models import Agent
 from nace_review.agents.picture import draw
 
 
@@ -51,19 +48,6 @@ def test_tools_that_get_round_the_gate_are_named():
     tools = [Polite(name="polite"), Rude(name="rude"), {"type": "web_search_20250305"}]
     found = bypasses_in(create_agent(ScriptedChatModel(), tools))
     assert sorted(line.split()[0] for line in found) == ["web_search_20250305"]
-
-
-def test_one_agents_confirmation_does_not_count_for_another(monkeypatch):
-    monkeypatch.setattr(confirmation, "_CLIENTS", ("langchain_core",))
-    served = named("read", metadata={"mcp": {}, "readOnlyHint": True})
-    tools = confirmation.server_tools(create_agent(ScriptedChatModel(), [served]))
-    assert "readOnlyHint" not in served.metadata and confirmation.suggests_read_only(served)
-    confirmed = {"read": tools[0][1]}
-    confirmation.mark_unconfirmed(Agent(slug="a"), tools)
-    confirmation.mark_unconfirmed(Agent(slug="b", confirmed=confirmed), tools)
-    assert served.metadata[UNCONFIRMED]
-    confirmation.mark_unconfirmed(Agent(slug="a", confirmed=confirmed), tools)
-    assert not served.metadata[UNCONFIRMED]
 
 
 def test_any_graph_is_drawn_whole_with_no_box_on_another():

@@ -169,7 +169,7 @@ def test_an_agent_is_made_in_the_admin_from_models_and_an_mcp_server(
         drex.answers = {**ASK, "route": route}
         run = runs.start("made")
         assert runs.answer(run) == "paid 5 EUR"
-        used = stack.sql("SELECT DISTINCT model FROM runs_line WHERE run_id = %s", run)
+        used = stack.sql("SELECT DISTINCT model FROM runs_runmessage WHERE run_id = %s", run)
         return runs.statuses(run)["pay"], max(used)[0]
 
     assert routed("openai:small") == ("allowed", "small")

@@ -3,9 +3,9 @@ from itertools import product
 
 import pytest
 
-from gate.call import Call
-from gate.policy import Policy
-from gate.verdict import Verdict
+from gate.core.call import Call
+from gate.core.policy import Policy
+from gate.core.verdict import Verdict
 from nace_review.agents.tightening import loosenings
 
 STRICTNESS = {"allow": 0, "ask": 1, "block": 2}

@@ -4,8 +4,8 @@ import pytest
 from django.contrib.auth.models import Group
 
 from gate import Policy
-from gate.secrets import MASK
-from gate.verdict import Verdict
+from gate.core.verdict import Verdict
+from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import set_policy
 from nace_review.api import shapes

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import ensure_outside_agent, register, update_agent
-from nace_review.runs.actions import outside
+from nace_review.runs import outside
 from nace_review.runs.models import Run, Thread
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gate.secrets import MASK
+from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
 from nace_review.api import shapes

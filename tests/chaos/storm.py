@@ -175,7 +175,8 @@ class Storm:
     def judge(self):
         lines = self.oracle.read_text().splitlines()
         ran = Counter(tuple(json.loads(line)) for line in lines)
-        rows = self.stack.sql("SELECT id::text, decided_by, status, execution FROM runs_call")
+        rows = self.stack.sql("""SELECT c.id::text, coalesce(reviewer, ''), status, execution
+            FROM ledger_call c LEFT JOIN ledger_decision d ON d.id = c.decision_id""")
         granted, unknown, lost = Counter(), Counter(), 0
         for call_id, by, status, execution in rows:
             # A reviewer whose answer was cut off does not know who won. The ledger may say, but

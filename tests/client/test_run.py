@@ -294,7 +294,7 @@ def test_a_destination_is_traced_to_a_result_that_the_process_no_longer_keeps(
     (tmp_path / "node_modules").symlink_to(PROGRAMS / "node_modules")
     run(node if name.endswith(".mjs") else "python", name)
     planted = {
-        call["args"]["to"]: stack.sql("SELECT planted FROM runs_call WHERE id = %s", call["id"])
+        call["args"]["to"]: stack.sql("SELECT planted FROM ledger_call WHERE id = %s", call["id"])
         for call in rita.held(2)
     }
     assert planted == {"p0@far.example": [(True,)], "p99@far.example": [(False,)]}

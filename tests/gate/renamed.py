@@ -25,7 +25,7 @@ def outcome(name):
 
     ToolNode([StructuredTool(name="nothing", args_schema={}, func=str)])
     try:
-        from gate import hook
+        from gate.langchain import hook
 
         hook.install()
         hook.self_test()

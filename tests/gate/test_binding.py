@@ -6,7 +6,7 @@ import pytest
 from langchain_core.tools import StructuredTool
 from pydantic import BaseModel, Field, field_validator
 
-from gate.binding import Binding, Drifted
+from gate.langchain.binding import Binding, Drifted
 
 
 class Item(BaseModel):

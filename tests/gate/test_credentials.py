@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from gate.credentials import may_hold_credentials
-from gate.secrets import MASK, Masker, unmask
+from gate.masking.credentials import may_hold_credentials
+from gate.masking.masker import MASK, Masker, unmask
 
 RANDOM = "Zq7Lm2Xv9Rt4Kp8Wn3Yb6Hc1Jd5Fg0Ts2Ue4"
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}+/\nAb1=\n-----END RSA PRIVATE KEY-----"

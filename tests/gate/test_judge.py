@@ -7,16 +7,15 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from PIL import Image
 
-from gate.call import Call
+from gate.core.call import Call
+from gate.core.messages import Message
+from gate.core.policy import Policy
+from gate.core.scene import Scene
+from gate.core.verdict import Verdict
 from gate.drex.classifier import NaceClassifier
-from gate.judge import MAX_REQUEST, Judge
-from gate.messages import Message
-from gate.modes import Mode, finish
-from gate.pipeline import assess
-from gate.policy import Policy
-from gate.scene import Scene
+from gate.judges.judge import MAX_REQUEST, Judge
 from gate.testing import Reply, StandInDrex
-from gate.verdict import Verdict
+from tests.support.rulings import assess
 
 RULE = "Never delete the prod table."
 ASK = HumanMessage("Tidy up.")
@@ -37,7 +36,7 @@ def drex(server):
 
 def ruled(drex, history, said=None, call=DROP, **options):
     judge = Judge(NaceClassifier(base_url=drex.url, **options))
-    return finish(assess(Mode.BLOCKING, call, Scene(history, said), Policy(), judge))
+    return assess(call, Scene(history, said), Policy(), judge)
 
 
 def outcome(assessment):

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from gate import Call, Policy, Verdict
-from gate.policy import Rule
+from gate.core.policy import Rule
 
 
 def ruled(rules, args=None, **call):

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel, ConfigDict
 
-from gate.schemas import MAX_FAULTS, faults
+from gate.schemas.validation import MAX_FAULTS, faults
 
 BAD_PATTERN = {"type": "string", "pattern": "(("}
 
@@ -132,5 +132,5 @@ def test_no_junk_in_one_field_hides_a_fault_in_another(field, value):
 
 
 def test_the_hook_does_not_import_the_validator():
-    code = "import sys, gate.gate, gate.hook; assert 'gate.schemas' not in sys.modules"
+    code = "import sys, gate.langchain.hook; assert 'gate.schemas.validation' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

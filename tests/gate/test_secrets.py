@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel, SecretStr
 
-from gate.secrets import FEW, MASK, Masker, schema_secrets, unmask
+from gate.masking.masker import FEW, MASK, Masker, schema_secrets, unmask
 
 
 class Login(BaseModel):

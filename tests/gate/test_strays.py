@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import pytest
 from pydantic import BaseModel, ConfigDict, Field
 
-from gate.strays import stray_keys
+from gate.schemas.unknown_keys import stray_keys
 
 
 class Card(BaseModel):

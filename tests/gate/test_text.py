@@ -1,6 +1,6 @@
 import json
 
-from gate.text import escaped, printable
+from gate.core.text import escaped, printable
 
 
 def test_a_terminal_shows_each_character_that_a_card_shows():

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from gate.evidence import Evidence, Finding, Origin, Passage
-from gate.secrets import MASK
+from gate.masking.masker import MASK
 from nace_review.audit.models import Entry
 from nace_review.history import listing, rewording
-from nace_review.runs.models import Brief, Call
+from nace_review.ledger.models import Brief, Call
 from tests.support.ledger import agent_with, recorded
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -45,7 +45,7 @@ def test_a_secret_marked_later_is_gone_from_older_pages_search_and_exports(shop,
     args = {"word": "hunter2secret", "pin": 987654}
     first = recorded(shop, "sign_in", args, result={"text": "Welcome, hunter2secret"})
     later = recorded(shop, args={"note": "use hunter2secret"}, status="rejected", run=first.run)
-    Call.objects.update(message="Not with hunter2secret")
+    later.decisions.update(message="Not with hunter2secret")
     quoted = {"name": "sign_in", "arguments": json.dumps(args)}
     for call in (first, later):
         Brief.objects.create(
@@ -139,9 +139,9 @@ def test_only_operators_reach_insights_policy_and_marks(shop, client, make_user)
 @pytest.mark.parametrize("model", ["call", "run"])
 def test_even_a_superuser_can_only_look_at_the_ledger_in_the_admin(shop, admin_client, model):
     call = recorded(shop, args={"password": "hunter2"}, status="rejected", policy=None)
-    key = call.id if model == "call" else call.run_id
-    assert str(key) in admin_client.get(f"/admin/runs/{model}/").text
-    page = admin_client.get(f"/admin/runs/{model}/{key}/change/")
+    app, key = ("ledger", call.id) if model == "call" else ("runs", call.run_id)
+    assert str(key) in admin_client.get(f"/admin/{app}/{model}/").text
+    page = admin_client.get(f"/admin/{app}/{model}/{key}/change/")
     assert page.status_code == 200 and "hunter2" not in page.text
     for tail in (f"{key}/change/", f"{key}/delete/", "add/"):
-        assert admin_client.post(f"/admin/runs/{model}/{tail}", {"post": "yes"}).status_code == 403
+        assert admin_client.post(f"/admin/{app}/{model}/{tail}", {"post": "yes"}).status_code == 403

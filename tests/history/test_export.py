@@ -48,7 +48,7 @@ def test_the_export_has_the_filtered_calls_with_their_arguments_unchanged(shop, 
     assert json.dumps(row["args"]) == json.dumps(args)
     assert datetime.fromisoformat(row["created_at"]) == call.created_at
     for name in ("risk", "p_destructive", "p_matches_request"):
-        assert float(row[name]) == call.verdict[name]
+        assert float(row[name]) == getattr(call.verdict, name)
 
 
 def test_only_a_few_exports_run_at_once_and_each_gives_its_turn_back(shop, olga):

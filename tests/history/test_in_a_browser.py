@@ -32,7 +32,7 @@ def stack(tmp_path_factory):
     ):
         resting = "SELECT id FROM runs_run WHERE status NOT IN ('queued', 'running')"
         wait_for(lambda: len(stack.sql(resting)) == len(STORIES), what="the demo's runs")
-        unlisted = "SELECT id FROM runs_call EXCEPT SELECT id FROM history_listing"
+        unlisted = "SELECT id FROM ledger_call EXCEPT SELECT id FROM history_listing"
         wait_for(lambda: not stack.sql(unlisted), what="the tick to list their calls")
         yield stack
 
@@ -107,7 +107,7 @@ def test_an_operator_reads_a_trained_candidate_and_applies_it(stack, browser, tm
 
 def test_the_pages_are_accessible_and_fit_a_phone(stack, browser):
     page = stack.page(browser, "olga", "operator", viewport=PHONE, bypass_csp=True)
-    ((call,),) = stack.sql("SELECT id FROM runs_call WHERE name = 'click'")
+    ((call,),) = stack.sql("SELECT id FROM ledger_call WHERE name = 'click'")
     for path in ("history/", f"history/{call}/", "insights/", "policy/support/?tool=*&action=ask"):
         page.goto(f"/{path}")
         assert_fit_for_all(page)

@@ -1,12 +1,10 @@
 from collections import Counter
 
-from django.utils import timezone
-
 from benchmarks.seed import seed
 from nace_review.history import listing
 from nace_review.history.insights import Insights
-from nace_review.runs.models import Call
-from tests.support.ledger import agent_with, recorded
+from nace_review.ledger.models import Call
+from tests.support.ledger import agent_with, recorded, settle
 
 HOUR, DAY = 3600, 86400
 
@@ -23,7 +21,7 @@ def test_the_tallies_agree_with_the_ledger_however_often_it_is_listed(db):
         found = Insights(90)
         calls = Call.objects.filter(created_at__gte=found.starts[0])
         rulings = Counter(call.ruling.capitalize() for call in calls)
-        decided = Call.objects.filter(decided_at__gte=found.starts[0], decided_by__gt="")
+        decided = Call.objects.filter(decided_at__gte=found.starts[0], decision__isnull=False)
         assert totals(found.rulings) == rulings
         assert totals(found.bands) == Counter(call.status.capitalize() for call in decided)
         assert found.waits.total == len(decided)
@@ -43,9 +41,9 @@ def test_a_held_call_counts_once_when_asked_and_once_when_decided(shop):
     assert found.depth.series[0].values == [0, 0, 0, 0, 1, 1, 1]
     assert found.ages.series[0].values[-1] == found.ages.total == 1
 
-    decision = {"status": "approved", "decided_by": "rita", "decided_at": timezone.now()}
-    for change in (decision, {"execution": "succeeded"}):
-        Call.objects.filter(id=call.id).update(**change)
+    settle(call, "approved")
+    for execution in ("not_run", "succeeded"):
+        Call.objects.filter(id=call.id).update(execution=execution)
         listing.catch_up()
     found = Insights(7, shop)
     assert found.depth.series[0].values == [0, 0, 0, 0, 1, 1, 0]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from gate import Call, Policy
-from gate.values import digest
+from gate.core.values import digest
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.agents.tightening import loosenings
 from nace_review.history.policies import reading, settings, writing

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 
-from gate.policy import Policy
+from gate.core.policy import Policy
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent

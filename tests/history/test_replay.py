@@ -1,4 +1,4 @@
-from gate.policy import Policy
+from gate.core.policy import Policy
 from nace_review.history.policies.replay import replay
 from tests.support.ledger import agent_with, recorded
 

@@ -66,7 +66,9 @@ def test_only_old_finished_threads_lose_their_content(world, settings, client, m
         running.ends()
     age(old, waiting)
     wait_for(lambda: listing.catch_up() or "history_listing" in tables_with("walrus"))
-    assert {"runs_blob", "checkpoint_blobs", "runs_line", "runs_brief"} <= tables_with("walrus")
+    assert {"runs_blob", "checkpoint_blobs", "runs_runmessage", "ledger_brief"} <= tables_with(
+        "walrus"
+    )
     assert not purged(old)  # off by default
 
     settings.RETENTION_DAYS = 30

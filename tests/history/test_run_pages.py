@@ -7,12 +7,12 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 from PIL import Image
 
-from gate.secrets import MASK
+from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
 from nace_review.agents.models import Agent
-from nace_review.runs.masking import thread_masker
-from nace_review.runs.models import Blob, Line, Run, new_id
+from nace_review.ledger.masking import thread_masker
+from nace_review.runs.models import Blob, Run, RunMessage, new_id
 from tests.inbox.rows import ask, hold, waiting_run
 
 START = "/runs/new/?agent=billing"
@@ -29,7 +29,9 @@ def dev(client, make_user):
 
 def line(run, role, text="", *, fields=None, **message):
     message = {"role": role, "text": text, **message}
-    return Line(run=run, thread=run.thread, key=str(new_id()), message=message, **fields or {})
+    return RunMessage(
+        run=run, thread=run.thread, key=str(new_id()), message=message, **fields or {}
+    )
 
 
 def png():
@@ -90,7 +92,7 @@ def test_a_call_stands_after_its_message_although_that_was_saved_later(dev):
     run = waiting_run(starter=dev.user)
     call, inner = hold(run=run, tool_call_id="c1"), hold("inner", run=run)
     made = [{"id": "c1", "name": "pay", "args": {}}]
-    user, turn, _, last = Line.objects.bulk_create(
+    user, turn, _, last = RunMessage.objects.bulk_create(
         [
             line(run, "user", "Pay."),
             line(run, "assistant", "On it.", tool_calls=made, fields={"model": "small-1"}),
@@ -131,7 +133,7 @@ def test_a_secret_split_between_pieces_of_streamed_text_is_held_back(dev):
 
 def test_a_long_thread_is_shown_a_stretch_at_a_time_with_nothing_left_out(dev):
     run, start = waiting_run(starter=dev.user), timezone.now()
-    Line.objects.bulk_create(  # seven share each moment, so a stretch ends among equals
+    RunMessage.objects.bulk_create(  # seven share each moment, so a stretch ends among equals
         line(run, "user", f"m{n}.", fields={"created_at": start + timedelta(seconds=n // 7)})
         for n in range(350)
     )
@@ -150,7 +152,7 @@ def test_a_run_and_its_images_are_for_those_who_may_see_it(dev, make_user):
     Run.objects.update(status="failed", traceback="In secret_module")
     for digest in ("abc", "other"):
         Blob.objects.create(thread=run.thread, digest=digest, data=png())
-    (said,) = Line.objects.bulk_create([line(run, "user", fields={"images": ["abc"]})])
+    (said,) = RunMessage.objects.bulk_create([line(run, "user", fields={"images": ["abc"]})])
     page = f"/runs/{run.id}/"
     image = f"{page}images/{said.id}/abc"
     assert dev.get(image)["Content-Type"] == "image/png"

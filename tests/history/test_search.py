@@ -11,9 +11,11 @@ from nace_review.errors import Invalid
 from nace_review.history import listing, search
 from nace_review.history.filters import Filters
 from nace_review.history.models import Listing, Stage
-from nace_review.runs.actions import outside, retry_run
-from nace_review.runs.models import Call, Run
-from tests.support.ledger import agent_with, recorded, run_of
+from nace_review.ledger.models import Call
+from nace_review.runs import outside
+from nace_review.runs.actions import retry_run
+from nace_review.runs.models import Run
+from tests.support.ledger import agent_with, recorded, run_of, settle
 
 WORDS = ("parcel", "invoice", "refund")
 
@@ -62,7 +64,8 @@ def test_any_filter_finds_what_a_plain_scan_does_however_far_listing_has_got(sho
             assert found(status=status, **{k: options[k][0] for k in chosen}) == wanted, chosen
         listing.catch_up(25)
         waiting = Call.objects.filter(status="pending").order_by("id").values("id")[:3]
-        Call.objects.filter(id__in=waiting).update(status="rejected", decided_by="rita")
+        for call in Call.objects.filter(id__in=waiting):
+            settle(call, "rejected")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +107,7 @@ def test_the_calls_of_an_outside_run_that_wakes_are_found_as_they_now_are(shop):
     assert found(execution="succeeded") == [call.id]
 
 
-def test_a_retried_runs_calls_are_found_as_they_now_are(shop):
+def test_a_retried_ledger_calls_are_found_as_they_now_are(shop):
     call = recorded(shop, run=run_of(shop, "failed"), execution="failed")
     listing.catch_up()
     assert Listing.objects.get().stage == Stage.OVER

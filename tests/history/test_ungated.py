@@ -6,7 +6,8 @@ from django.urls import reverse
 from nace_review.history import listing
 from nace_review.history.insights import Insights
 from nace_review.judging.labels import labelled_calls
-from nace_review.runs.models import Brief, Line
+from nace_review.ledger.models import Brief
+from nace_review.runs.models import RunMessage
 from tests.support.ledger import agent_with, recorded, run_of
 
 WARNING = "ran outside the gate"
@@ -78,7 +79,7 @@ def test_an_answer_in_the_tools_place_is_a_decision_but_no_approval_and_no_label
 
 def write_lines(run, *messages):
     for key, message in enumerate(messages):
-        Line.objects.create(run=run, thread=run.thread, key=str(key), message=message)
+        RunMessage.objects.create(run=run, thread=run.thread, key=str(key), message=message)
 
 
 def test_a_direct_call_with_no_reply_does_not_take_that_of_a_later_call(shop, olga):

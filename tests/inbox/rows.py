@@ -4,11 +4,13 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from gate.core.messages import Message
 from gate.evidence import trace
-from gate.messages import Message
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
-from nace_review.runs.models import Brief, Call, Interrupt, Run, Thread, new_id
+from nace_review.ledger.models import Brief
+from nace_review.runs.models import Interrupt, Run, Thread, new_id
+from tests.support.ledger import create_call
 
 SCHEMA = {
     "type": "object",
@@ -34,7 +36,7 @@ def hold(name="pay", args=None, *, run=None, messages=(), brief=None, hours=24, 
         "status": "pending",
         "deadline": timezone.now() + timedelta(hours=hours),
     }
-    call = Call.objects.create(
+    call = create_call(
         run=run, agent=run.agent, key=str(new_id()), name=name, args=args, **usual | fields
     )
     usual = {

@@ -1,7 +1,7 @@
 import pytest
 
-from gate.policy import Policy
-from gate.verdict import Verdict
+from gate.core.policy import Policy
+from gate.core.verdict import Verdict
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import set_policy
 from tests.inbox.rows import hold

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from gate.interrupts import Kind, answer_schema
-from gate.policy import Policy, Rule
-from gate.values import canonical
+from gate.core.interrupts import Kind, answer_schema
+from gate.core.policy import Policy, Rule
+from gate.core.values import canonical
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent

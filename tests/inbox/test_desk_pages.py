@@ -6,9 +6,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils.html import strip_tags
 
-from gate.messages import Message
-from gate.policy import Policy
-from gate.verdict import Verdict
+from gate.core.messages import Message
+from gate.core.policy import Policy
+from gate.core.verdict import Verdict
 from nace_review import db as database
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import set_policy

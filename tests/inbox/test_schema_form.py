@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gate.values import canonical
+from gate.core.values import canonical
 from nace_review.inbox.schema_form import SchemaForm
 
 SCHEMA = {

@@ -5,7 +5,7 @@ from django.core.management import call_command
 
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import ensure_outside_agent
-from nace_review.runs.judging import configured_judge
+from nace_review.ledger.judge import configured_judge
 from tests.support.drex import SETTINGS
 from tests.support.labelled import records, write_lines
 

@@ -5,16 +5,17 @@ import subprocess
 import pytest
 from django.core.management import CommandError
 
-from gate.estimate.weights import Weights
-from gate.evaluation.records import read_records
+from gate.core.messages import Message, read_messages
+from gate.core.policy import Policy, Rule
 from gate.evidence import trace
-from gate.messages import Message, read_messages
-from gate.policy import Policy, Rule
+from gate.judges.estimate.weights import Weights
+from gate.judges.evaluation.records import read_records
 from gate.testing import StandInDrex
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import ensure_outside_agent, set_policy
 from nace_review.judging.models import Candidate
-from nace_review.runs.models import Brief, Call, Run, Thread
+from nace_review.ledger.models import Brief, Call
+from nace_review.runs.models import Run, Thread
 from tests.support.labelled import record, records, write_lines
 from tests.support.stack import COMMAND
 

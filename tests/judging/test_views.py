@@ -1,6 +1,6 @@
 import pytest
 
-from gate.policy import Policy
+from gate.core.policy import Policy
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import ensure_outside_agent, set_policy
 from nace_review.audit.models import Entry

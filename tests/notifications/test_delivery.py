@@ -13,15 +13,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from standardwebhooks import Webhook
 
-from gate.secrets import MASK
+from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM
 from nace_review.accounts.links import address
+from nace_review.ledger.models import Call
 from nace_review.notifications import actions, news, sending
-from nace_review.notifications.courier import Courier
+from nace_review.notifications.dispatcher import Courier
 from nace_review.notifications.models import Channel, Delivery, Notice
 from nace_review.notifications.wording import inert
 from nace_review.runs.actions import cancel_run
-from nace_review.runs.models import Call, Run
+from nace_review.runs.models import Run
 from tests.inbox.rows import ask, hold, waiting_run
 from tests.support.programs import free_port, wait_for
 from tests.support.receiver import Receiver

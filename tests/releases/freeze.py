@@ -36,7 +36,7 @@ def freeze(folder):
         stack.web.stop()
         with stack.postgres.in_use():
             stack.sql("DELETE FROM accounts_token")
-            stack.sql("UPDATE runs_call SET deadline = '9000-01-01' WHERE status = 'pending'")
+            stack.sql("UPDATE ledger_call SET deadline = '9000-01-01' WHERE status = 'pending'")
             stack.run("backup", HERE / f"{version('nace-review')}.dump")
 
 

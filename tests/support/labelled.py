@@ -2,7 +2,7 @@
 
 import json
 
-from gate.messages import Message
+from gate.core.messages import Message
 
 
 def scene(request, *outputs):

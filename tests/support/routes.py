@@ -58,6 +58,8 @@ API = [
     ("POST", f"{OUTSIDE}/calls/<call>/start", AGENT),
     ("POST", f"{OUTSIDE}/calls/<call>/finish", AGENT),
     ("POST", f"{OUTSIDE}/calls/<call>/refuse", AGENT),
+    ("POST", f"{OUTSIDE}/calls/<call>/return", AGENT),
+    ("POST", f"{OUTSIDE}/calls/<call>/abandon", AGENT),
     ("POST", f"{OUTSIDE}/calls/<call>/withdraw", AGENT),
 ]
 
@@ -122,7 +124,7 @@ MODELS = {
     "audit/entry": (OPERATOR, NOBODY, NOBODY, NOBODY),
     "agents/agent": (STAFF, DEVELOPERS, STAFF, STAFF),
     "runs/run": (OPERATOR, NOBODY, NOBODY, NOBODY),
-    "runs/call": (OPERATOR, NOBODY, NOBODY, NOBODY),
+    "ledger/call": (OPERATOR, NOBODY, NOBODY, NOBODY),
     "notifications/channel": (OPERATOR, OPERATOR, OPERATOR, OPERATOR),
     "notifications/delivery": (OPERATOR, NOBODY, NOBODY, NOBODY),
 }

@@ -15,9 +15,10 @@ from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.accounts.roles import Role
 from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent
-from nace_review.runs import actions
-from nace_review.runs.actions import Decision, leases
-from nace_review.runs.models import Call, Run
+from nace_review.ledger import decisions
+from nace_review.ledger.models import Call, Decision
+from nace_review.runs import actions, leases
+from nace_review.runs.models import Run
 from nace_review.worker.runner import Runner
 from tests.support.programs import wait_for
 
@@ -127,19 +128,19 @@ class Running:
         return self.ends("waiting").interrupts.get(status="pending", carded=False)
 
     def answer(self, value):
-        actions.answer(self.interrupt().id, value, acting_user=RITA)
+        decisions.answer(self.interrupt().id, value, acting_user=RITA)
 
     def approve(self, card=None, by=RITA):
-        return actions.decide((card or self.card()).id, Decision("approve"), acting_user=by)
+        return decisions.decide((card or self.card()).id, Decision(type="approve"), acting_user=by)
 
     def reject(self, card=None, message=""):
-        return actions.decide(
-            (card or self.card()).id, Decision("reject", message), acting_user=RITA
+        return decisions.decide(
+            (card or self.card()).id, Decision(type="reject", message=message), acting_user=RITA
         )
 
     def edit(self, args, card=None):
-        decision = Decision("edit", args=args)
-        return actions.decide((card or self.card()).id, decision, acting_user=RITA)
+        decision = Decision(type="edit", args=args)
+        return decisions.decide((card or self.card()).id, decision, acting_user=RITA)
 
     def cancel(self):
         return actions.cancel_run(self.id, acting_user=DEV)
@@ -150,16 +151,18 @@ class Running:
     def lose_lease(self):
         """Its worker goes silent, as if frozen, and another takes the run up."""
         runner = self.world.runner
-        runner.legs -= {leg for leg in list(runner.legs) if leg.run.id == self.id}
-        legs = self.row.legs
+        runner.attempts -= {
+            attempt for attempt in list(runner.attempts) if attempt.run.id == self.id
+        }
+        attempts = self.row.attempts
 
         def taken_up():
-            Run.objects.filter(id=self.id, legs=legs).exclude(lease_until=None).update(
+            Run.objects.filter(id=self.id, attempts=attempts).exclude(lease_until=None).update(
                 lease_until=timezone.now()
             )
             leases.recover()
             runner.submit(self.id)
-            return self.row.legs > legs or (
+            return self.row.attempts > attempts or (
                 self.row.lease_until is None and self.row.status != "queued"
             )
 

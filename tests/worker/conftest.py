@@ -3,9 +3,9 @@ from django.core.management import call_command
 from langchain_core.tools import StructuredTool
 
 from gate.drex.classifier import NaceClassifier
-from gate.judge import Judge
+from gate.judges.judge import Judge
 from gate.testing import StandInDrex
-from nace_review.worker import leg
+from nace_review.worker import attempt
 from tests.support.world import World
 
 
@@ -21,7 +21,7 @@ def transactional_db(django_db_setup, django_db_blocker):
 def world(transactional_db):
     world = World()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(leg, "open_graph", world.open_graph)
+        patch.setattr(attempt, "open_graph", world.open_graph)
         world.runner.start()
         yield world
         world.runner.stop()

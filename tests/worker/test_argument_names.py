@@ -72,7 +72,7 @@ def test_so_it_does_for_cards_of_the_graphs_own_step(world):
 
 
 def test_so_it_does_under_the_librarys_middleware(drex, monkeypatch):
-    monkeypatch.setattr("gate.hook.tools._default", None)
+    monkeypatch.setattr("gate.langchain.hook.tools._default", None)
     cases = [generated(seed) for seed in range(120)]
     policy = Policy(rules=allow("*"))
     middleware = NaceAutoModeMiddleware(classifier=NaceClassifier(base_url=drex.url), policy=policy)

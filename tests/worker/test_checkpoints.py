@@ -10,8 +10,7 @@ from langgraph.types import interrupt
 
 from gate.testing import tool_call
 from nace_review import db
-from nace_review.runs import actions
-from nace_review.runs.actions import leases
+from nace_review.runs import actions, leases
 from nace_review.runs.models import Run
 from tests.support.world import DEV, agent_graph, node_graph
 
@@ -109,14 +108,14 @@ def test_a_subgraph_with_its_own_memory_takes_its_input_on_a_retry(world):
 def test_an_answer_outlasts_a_crash_just_before_the_next_pause(world, pay, paid, monkeypatch):
     run = world.start(node_graph(lambda _: pay.invoke({"amount": interrupt("How much?")}) and None))
     run.interrupt()
-    put_down = leases.put_down
+    release = leases.release
 
     def without_its_last_writes(lease, **_):
         monkeypatch.undo()
-        return put_down(lease, cut_off=True)
+        return release(lease, cut_off=True)
 
     monkeypatch.setattr("nace_review.worker.saver.LINGER", 30)
-    monkeypatch.setattr(leases, "put_down", without_its_last_writes)
+    monkeypatch.setattr(leases, "release", without_its_last_writes)
     run.answer(5)
     run.approve()
     assert (run.ends().interrupts.count(), paid) == (1, [5])

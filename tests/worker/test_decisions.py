@@ -16,8 +16,8 @@ from pydantic import BaseModel, Field, field_validator
 
 from gate.testing import tool_call, tool_calls
 from nace_review.errors import Conflict, Forbidden, Invalid
-from nace_review.runs.actions import leases
-from nace_review.runs.models import Call
+from nace_review.ledger.models import Call
+from nace_review.runs import leases
 from tests.support.world import DEV, OMAR, RITA, agent_graph, allow, node_graph, tool_node_graph
 
 PAY_FIVE = [tool_call("pay", amount=5)]

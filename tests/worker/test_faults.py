@@ -10,10 +10,11 @@ import pytest
 from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool, tool
 
-from gate.gate import UNCONFIRMED
 from gate.testing import tool_call, tool_calls
+from nace_review.agents.models import Agent
 from nace_review.audit.models import Entry
 from nace_review.errors import Conflict
+from nace_review.ledger import service
 from nace_review.runs import actions
 from nace_review.worker import ledger
 from nace_review.worker.runner import Runner
@@ -172,7 +173,7 @@ def test_cancelling_stops_the_work_and_a_running_tool_still_tells_how_it_ended(
     run.cancel()
     assert run.calls[0].execution == "unknown"
     wire.go.set()
-    run.until(lambda: run.calls[0].execution == "succeeded" and not world.runner.legs)
+    run.until(lambda: run.calls[0].execution == "succeeded" and not world.runner.attempts)
     assert (run.row.status, paid) == ("cancelled", [])
 
 
@@ -284,13 +285,15 @@ def test_what_cannot_be_stored_fails_that_run_with_a_clear_message(world, where)
 
 
 def test_a_run_that_no_worker_can_take_up_fails(world, monkeypatch):
-    monkeypatch.setattr(ledger, "toolbox_of", lambda agent: 1 / 0)
+    monkeypatch.setattr(service, "tools_of", lambda agent: 1 / 0)
     assert "ZeroDivisionError" in world.start(node_graph(lambda state: None)).ends("failed").error
 
 
 def test_a_changed_tool_that_was_cut_off_is_not_taken_for_read_only(world, wire):
-    wire.tool.metadata = {UNCONFIRMED: True}
-    run = world.start(agent_graph([tool_call("wire", amount=5)], [wire.tool]), read_only=["wire"])
+    wire.tool.metadata = {"mcp": {}}
+    agent = world.agent(agent_graph([tool_call("wire", amount=5)], [wire.tool]), read_only=["wire"])
+    Agent.objects.filter(id=agent.id).update(confirmed={"wire": "as it was before"})
+    run = world.send(agent, "Wire it.")
     run.approve()
     run.until(lambda: wire.began)
     run.lose_lease()

@@ -10,7 +10,7 @@ from pydantic import BaseModel, field_validator
 
 from gate.testing import tool_call, tool_calls
 from nace_review.errors import Conflict, Invalid
-from nace_review.runs import actions
+from nace_review.ledger import decisions
 from nace_review.runs.models import Interrupt
 from tests.support.world import OMAR, agent_graph, allow, node_graph
 
@@ -127,7 +127,7 @@ def test_an_answer_is_never_given_to_the_next_question(world, pay, paid):
     run.approve(card)
     assert (run.interrupt().value, got) == ("Second?", [])
     with pytest.raises(Conflict, match="rita has already answered"):
-        actions.answer(first.id, "again", acting_user=OMAR)
+        decisions.answer(first.id, "again", acting_user=OMAR)
     run.answer(None)
     run.ends()
     assert (got, paid) == ([("one", None)], [5])
@@ -188,4 +188,4 @@ def test_cancelling_withdraws_a_question(world, pay):
     question = run.interrupt()
     run.cancel()
     with pytest.raises(Conflict, match="withdrawn"):
-        actions.answer(question.id, "yes", acting_user=OMAR)
+        decisions.answer(question.id, "yes", acting_user=OMAR)

@@ -10,8 +10,8 @@ from langchain_core.tools import tool
 from PIL import Image
 
 from gate.testing import Reply, tool_call, tool_calls
-from nace_review.runs import judging
-from nace_review.runs.turns import Turns
+from nace_review.ledger import judge as judging
+from nace_review.ledger.judge_slots import JudgeSlots
 from tests.support.world import agent_graph, node_graph
 
 pytestmark = pytest.mark.parametrize("pay", ["async"], indirect=True)
@@ -49,8 +49,8 @@ def test_the_verdict_is_ruled_on_and_stored_whole(world, drex, pay, paid, scores
     run.rests()
     (call,) = run.calls
     assert (call.status, paid) == (status, [5] * (status == "allowed"))
-    assert (call.verdict["model"], len(call.verdict["risk_levels"])) == (drex.model, 5)
-    assert call.verdict["request_id"].startswith("req_") and call.verdict["input_tokens"]
+    assert (call.verdict.model, len(call.verdict.risk_levels)) == (drex.model, 5)
+    assert call.verdict.request_id.startswith("req_") and call.verdict.input_tokens
     (request,) = drex.requests
     assert (request["state"], len(request["images"])) == (call.brief.sent, 1)
     assert request["state"]["tool_call"]["args"] == {"amount": 5, "currency": "EUR"}
@@ -121,7 +121,7 @@ def test_all_processes_together_keep_within_the_limit_on_requests(world, drex, p
     judge, runs = world.runner.judge, []
     turn = tool_calls(*[("pay", {"amount": amount}) for amount in range(5)])
     for _ in range(2):  # each with a connection of its own, like a process
-        world.runner.judge = replace(judge, turn=Turns(3).take)
+        world.runner.judge = replace(judge, slot=JudgeSlots(3).take)
         runs.append(world.start(agent_graph([turn], [pay])))
         runs[-1].until(lambda: runs[-1].row.status != "queued")
     for run in runs:

@@ -13,14 +13,14 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import SecretStr
 
-from gate import credentials
-from gate.call import Call
-from gate.policy import Policy
-from gate.secrets import MASK
+from gate.core.call import Call
+from gate.core.policy import Policy
+from gate.masking import credentials
+from gate.masking.masker import MASK
 from gate.testing import tool_call
 from nace_review.accounts.actions import add_user, create_token
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import learn_tools, set_policy
+from nace_review.agents.actions import learn_tool, set_policy
 from nace_review.errors import Invalid
 from nace_review.inbox.queue import rows_by_id
 from nace_review.notifications import news
@@ -199,7 +199,7 @@ def test_calls_from_before_the_usual_names_were_masked_are_masked_too(world, rea
         as_before.setattr(credentials, "is_named_secret", lambda *_: False)
         run = world.start(agent_graph(script, [connect, say]), "Try hunter2-Xy", rules=allow("say"))
         assert "hunter2" in run.card().search
-    migration = import_module("nace_review.agents.migrations.0003_calls_with_usual_secrets")
+    migration = import_module("nace_review.ledger.migrations.0003_calls_with_usual_secrets")
     migration.mark_calls(apps, None)
     assert leaks(readable(reader, run)) == []
     assert str(run.id) not in reader.get("/history/calls.jsonl?q=hunter2").getvalue().decode()
@@ -213,7 +213,7 @@ def test_dropping_a_mark_unmasks_only_threads_that_start_later(world, reader, ma
             set_policy(run.agent, policy, acting_user=SYSTEM)
         else:
             schema = {"properties": {"text": {"type": "string", "writeOnly": secret}}}
-            learn_tools(run.agent.id, [Call("say", {}, schema=schema)])
+            learn_tool(run.agent, Call("say", {}, schema=schema))
 
     graph = agent_graph(lambda messages: tool_call("say", text=messages[0].text), [say])
     run = world.start(graph, CODE)

@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from gate.call import Call
+from gate.core.call import Call
 from gate.testing import ScriptedChatModel, tool_call
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import loading, made
 from nace_review.agents.actions import register
 from nace_review.agents.models import Kind
-from nace_review.worker import leg
-from nace_review.worker.book import Book
+from nace_review.ledger.call_history import CallHistory
+from nace_review.worker import attempt
 from tests.agents import mcp_server
 from tests.agents.test_real_agents import listens
 from tests.support.programs import free_port, wait_for
@@ -24,7 +24,7 @@ def held(world, monkeypatch, settings):
     port = free_port()
     settings.AGENT_SECRETS = ["SHOP_TOKEN"]
     monkeypatch.setenv("SHOP_TOKEN", "only-for-tests")
-    monkeypatch.setattr(leg, "open_graph", loading.open_graph)
+    monkeypatch.setattr(attempt, "open_graph", loading.open_graph)
     model = ScriptedChatModel([tool_call("pay", amount=5), "Done."])
     monkeypatch.setattr(made, "chat_model", lambda name: model)
     server = {"url": f"http://127.0.0.1:{port}/mcp", "secret": "SHOP_TOKEN", "tools": ["pay"]}
@@ -61,4 +61,4 @@ def test_if_it_dies_inside_the_call_the_run_fails_and_warns_that_the_call_may_ha
     error = run.ends("failed").error
     assert f"The MCP server {place_of(run)} broke off" in error and "may have taken effect" in error
     assert run.lines() == [("pay", {"amount": 5}, "edited", "failed")]
-    assert Book(run.calls).unanswered_twin(Call("pay", {"amount": 13}))
+    assert CallHistory(run.calls).last_run_like(Call("pay", {"amount": 13}))

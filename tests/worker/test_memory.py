@@ -1,7 +1,7 @@
 import gc
 
 from gate.testing import tool_call
-from nace_review.worker.leg import Leg
+from nace_review.worker.attempt import Attempt
 from tests.support.world import agent_graph
 
 
@@ -16,7 +16,7 @@ def test_a_worker_keeps_nothing_of_a_run_that_waits_or_has_ended(world, pay):
 
     def forgotten():
         gc.collect()
-        return not any(type(each) is Leg and each.run.id in ours for each in gc.get_objects())
+        return not any(type(each) is Attempt and each.run.id in ours for each in gc.get_objects())
 
     runs[0].until(forgotten)
     assert [run.row.status for run in runs] == ["succeeded"] * 3 + ["waiting"] * 3

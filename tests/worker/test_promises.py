@@ -17,10 +17,9 @@ from langchain_core.tools import tool
 
 from gate.testing import tool_calls
 from nace_review.errors import Conflict, Invalid
-from nace_review.runs import actions
-from nace_review.runs.actions import Decision
-from nace_review.runs.models import Call
-from nace_review.worker import leg
+from nace_review.ledger import decisions
+from nace_review.ledger.models import Call, Decision
+from nace_review.worker import attempt
 from tests.support.world import OMAR, RITA, agent_graph, node_graph, tool_node_graph
 
 SCRIPT = [
@@ -30,7 +29,7 @@ SHAPES = [agent_graph, tool_node_graph, lambda *parts: node_graph(tool_node_grap
 
 
 class Desk(RuleBasedStateMachine):
-    """No step waits for the worker unless it says so, so decisions race with its legs."""
+    """No step waits for the worker unless it says so, so decisions race with its attempts."""
 
     def __init__(self, world):
         super().__init__()
@@ -67,7 +66,9 @@ class Desk(RuleBasedStateMachine):
         call = self.pick(place)
         args = {**call.args, "amount": call.args["amount"] + 1} if kind == "edit" else call.args
         try:
-            decided = actions.decide(call.id, Decision(kind, args=args), acting_user=reviewer)
+            decided = decisions.decide(
+                call.id, Decision(type=kind, args=args), acting_user=reviewer
+            )
         except Conflict as conflict:
             assert call.id not in self.winners or self.winners[call.id][0] in str(conflict)
         except Invalid:
@@ -82,7 +83,7 @@ class Desk(RuleBasedStateMachine):
         Call.objects.filter(id=self.pick(place).id, status="pending").update(
             deadline=timezone.now()
         )
-        actions.expire_overdue()
+        decisions.expire_overdue()
 
     @rule(slow=st.booleans())
     def change_how_long_tools_take(self, slow):
@@ -134,7 +135,7 @@ class Desk(RuleBasedStateMachine):
 
 def test_the_promises_hold_in_any_order_of_events(world, monkeypatch, pytestconfig):
     """`--hypothesis-seed=N` tries other orders."""
-    monkeypatch.setattr(leg, "MAX_CRASHES", 100)  # or crashes in quick succession fail the run
+    monkeypatch.setattr(attempt, "MAX_CRASHES", 100)  # or crashes in quick succession fail the run
     quick = settings(
         max_examples=30,
         stateful_step_count=25,

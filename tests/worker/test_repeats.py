@@ -12,8 +12,9 @@ from langchain_core.tools import ToolException, tool
 from langgraph.types import RetryPolicy
 
 from gate.testing import tool_call
+from nace_review.ledger.models import Call
 from nace_review.runs import actions
-from nace_review.runs.models import Call, Run
+from nace_review.runs.models import Run
 from nace_review.worker.actions import notice_restore
 from nace_review.worker.models import Database
 from tests.support.world import DEV, agent_graph, allow, node_graph
@@ -251,7 +252,7 @@ def test_after_a_restore_each_write_of_an_unfinished_run_needs_a_person(world, p
 
 def test_an_approval_from_before_the_backup_does_not_count(world, pay, paid):
     run = world.start(agent_graph([tool_call("pay", amount=9)], [pay]))
-    approved = {"status": "approved", "decided_by": "rita", "decided_at": timezone.now()}
+    approved = {"status": "approved", "decided_at": timezone.now()}
     Call.objects.filter(id=run.card().id).update(**approved)
     notice_restore(certain=True)
     Run.objects.filter(id=run.id).update(status="queued")

@@ -17,7 +17,7 @@ from pydantic import TypeAdapter
 
 from gate.testing import tool_call, tool_calls
 from nace_review.errors import Conflict
-from nace_review.runs import actions
+from nace_review.ledger import decisions
 from nace_review.worker.checkpoints import Tables
 from tests.support.world import RITA, agent_graph, allow, node_graph, tool_node_graph
 
@@ -293,7 +293,7 @@ def test_each_tool_of_a_step_gets_the_answers_to_its_own_questions(world, side_b
     run = world.start(graph, rules=allow("ask"))
     for _ in range(4):
         question = run.ends("waiting").interrupts.filter(status="pending").latest("id")
-        actions.answer(question.id, question.value, acting_user=RITA)
+        decisions.answer(question.id, question.value, acting_user=RITA)
     assert [reply["content"] for reply in run.tool_messages] == ["a1a2", "b1b2"]
 
 

@@ -13,8 +13,9 @@ from pydantic import BaseModel, field_validator, model_validator
 
 from gate.testing import tool_calls
 from nace_review.errors import Invalid
-from nace_review.runs import actions
-from nace_review.runs.models import Call, Interrupt
+from nace_review.ledger import decisions
+from nace_review.ledger.models import Call, Decision
+from nace_review.runs.models import Interrupt
 from tests.support.world import RITA, agent_graph, node_graph
 
 MODES = pytest.mark.parametrize("mode", ["batched", "per_call"])
@@ -55,7 +56,7 @@ ASK = ("ask_user", {"question": "Which?"})
 
 
 def respond(card, message=WORDS):
-    return actions.decide(card.id, actions.Decision("respond", message), acting_user=RITA)
+    return decisions.decide(card.id, Decision(type="respond", message=message), acting_user=RITA)
 
 
 def inbox_request(name, args, *allowed):
@@ -208,10 +209,10 @@ def test_of_two_answers_only_the_refused_one_comes_back(world):
         return {row.value: row for row in run.ends("waiting").interrupts.filter(status="pending")}
 
     def answer(row, value):
-        actions.answer(row.id, value, acting_user=RITA)
+        decisions.answer(row.id, value, acting_user=RITA)
 
     first = pending()
-    both = Interrupt.objects.filter(id=first["good"].id)  # so that one leg gets both
+    both = Interrupt.objects.filter(id=first["good"].id)  # so that one attempt gets both
     both.update(status="answered", answer={"sku": "a", "quantity": 2})
     answer(first["bad"], {"sku": "a", "quantity": 10})
     assert (pending()["bad"].id, "good" in pending()) == (first["bad"].id, False)

@@ -360,7 +360,7 @@ def test_where_a_pause_cannot_work_the_call_waits_in_place(world, node, pay, pai
     assert paid == []
     run.edit({"amount": 6}, card)
     run.until(lambda: not run.row.active)
-    assert (run.ends().legs, paid) == (1, [6])
+    assert (run.ends().attempts, paid) == (1, [6])
 
 
 @sync_only

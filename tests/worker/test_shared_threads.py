@@ -13,7 +13,7 @@ from multiprocessing.pool import ThreadPool
 
 import pytest
 
-from gate.hook import origins
+from gate.langchain.hook import origins
 from tests.support.world import allow, node_graph
 
 pytestmark = pytest.mark.parametrize("pay", ["sync"], indirect=True)
@@ -189,7 +189,7 @@ def test_a_thread_that_its_node_joins_works_beside_another_run(world, pay, paid)
         run.approve(run.calls[-1])
     for run in runs:
         run.until(lambda run=run: not run.row.active)
-        assert (run.ends().legs, len(run.calls)) == (1, 2)
+        assert (run.ends().attempts, len(run.calls)) == (1, 2)
     assert sorted(paid) == [1, 1, 2, 2]
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 from langgraph.errors import GraphRecursionError
 
-from gate import hook
+from gate.langchain import hook
 from gate.testing import tool_call
 from tests.support.world import agent_graph, allow, node_graph
 

@@ -14,13 +14,14 @@ from langgraph.types import interrupt
 from PIL import Image
 from pydantic import SecretStr
 
-from gate.secrets import MASK
+from gate.core.values import MAX_DEPTH
+from gate.masking.masker import MASK
 from gate.testing import tool_call, tool_calls
-from gate.values import MAX_DEPTH
 from nace_review import db
+from nace_review.ledger.masking import masker_of
+from nace_review.ledger.models import Brief
 from nace_review.runs.images import load_image
-from nace_review.runs.masking import masker_of
-from nace_review.runs.models import Blob, Brief
+from nace_review.runs.models import Blob
 from tests.support.world import agent_graph, allow, node_graph, tool_node_graph
 
 texts = st.text(st.characters(codec="utf-8") | st.sampled_from("\0\ud800<\u202e"), max_size=12)

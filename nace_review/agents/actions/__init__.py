@@ -15,14 +15,14 @@ from nace_review.agents.actions.surveys import (
     sync_agents,
     sync_at_start,
 )
-from nace_review.agents.actions.tools import confirm_tools, learn_tools
+from nace_review.agents.actions.tools import confirm_tools, learn_tool
 
 __all__ = [
     "confirm_tools",
     "create_agent_token",
     "doubt_load_error",
     "ensure_outside_agent",
-    "learn_tools",
+    "learn_tool",
     "register",
     "register_example",
     "remove_agent",

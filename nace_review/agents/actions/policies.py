@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from django.db import transaction
 
-from gate.policy import Policy
+from gate.core.policy import Policy
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions import privileges
 from nace_review.agents.actions.secrets import retire_secrets

@@ -10,7 +10,7 @@ from typing import Any
 from django.contrib.auth.models import Group
 from django.db import transaction
 
-from gate.policy import Policy
+from gate.core.policy import Policy
 from nace_review.accounts import actions as accounts
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.models import Token

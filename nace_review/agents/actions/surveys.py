@@ -13,8 +13,8 @@ from typing import Any
 from django.db import connection, transaction
 from django.utils.text import slugify
 
-from gate.secrets import schema_secrets
-from gate.values import digest
+from gate.core.values import digest
+from gate.masking.masker import schema_secrets
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions.registry import SLUG, register
 from nace_review.agents.actions.secrets import retire_secrets

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 
 from django.db import transaction
 
-from gate.call import Call
-from gate.secrets import schema_secrets
+from gate.core.call import Call
+from gate.masking.masker import schema_secrets
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions import privileges
 from nace_review.agents.actions.secrets import retire_secrets
@@ -15,27 +15,28 @@ from nace_review.agents.models import Agent, Tool
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict
 
-_SEEN_IN_A_CALL = ["description", "schema", "read_only_hint"]
+_SEEN_IN_A_CALL = ["description", "schema", "read_only_hint", "from_server", "suggests_read_only"]
 
 
-def learn_tools(agent_id: int, calls: Iterable[Call]) -> None:
-    """Notes the tools of these calls as they now are."""
-    tools = (
-        Tool(
-            agent_id=agent_id,
-            name=call.name,
-            description=call.description,
-            schema=call.schema,
-            read_only_hint=call.read_only,
-        )
-        for call in calls
-    )
-    _upsert(agent_id, tools, _SEEN_IN_A_CALL)
+@transaction.atomic
+def learn_tool(agent: Agent, call: Call) -> Tool:
+    """Notes the tool of this call as it now is."""
+    tool = Tool(agent=agent, name=call.name, description=call.description, schema=call.schema)
+    tool.from_server = call.from_server
+    tool.suggests_read_only = call.read_only and call.from_server
+    tool.read_only_hint = call.read_only and not call.from_server
+    _upsert(agent.id, [tool], _SEEN_IN_A_CALL)
+    # Where loading shows no server's tools, as for an outside agent, each is taken as first seen.
+    if call.from_server and not agent.tools.filter(from_server=True, in_graph=True).exists():
+        stored = Agent.with_removed.select_for_update(no_key=True).get(pk=agent.pk)
+        agent.confirmed = stored.confirmed = {tool.name: tool.fingerprint} | stored.confirmed
+        stored.save(update_fields=["confirmed"])
+    return tool
 
 
 def record_tools(agent: Agent, tools: list[Tool]) -> None:
     """The tools of a survey. Those that are gone stay, for the secrets in their past calls."""
-    _upsert(agent.id, tools, [*_SEEN_IN_A_CALL, "in_graph", "from_server", "suggests_read_only"])
+    _upsert(agent.id, tools, [*_SEEN_IN_A_CALL, "in_graph"])
     agent.tools.exclude(name__in=[tool.name for tool in tools]).update(in_graph=False)
     if not privileges.is_live(agent):  # a server's tools are taken as first seen, until it has run
         first = {tool.name: tool.fingerprint for tool in tools if tool.from_server}

@@ -9,8 +9,8 @@ from django.db import transaction
 from django.forms import model_to_dict
 from pydantic import ValidationError
 
-from gate.policy import Policy
-from gate.values import digest, plain
+from gate.core.policy import Policy
+from gate.core.values import digest, plain
 from nace_review.accounts.actor import Actor
 from nace_review.agents import actions
 from nace_review.agents.admin.forms import ModelsForm, ServerForm, SettingsForm, as_form_error

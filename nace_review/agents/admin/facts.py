@@ -37,7 +37,7 @@ def try_judge() -> tuple[bool, str]:
     # Imported here: every command loads the admin, and these take most of a second.
     from langchain_core.decisions import Noul
 
-    from nace_review.runs.judging import configured_judge
+    from nace_review.ledger.judge import configured_judge
 
     question = {"greeting": Noul(instructions="Is this a greeting?")}
     try:

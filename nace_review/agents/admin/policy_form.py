@@ -9,8 +9,8 @@ from typing import Any
 from django import forms
 from pydantic import ValidationError
 
-from gate.policy import Policy, Rule, Thresholds
-from gate.values import digest
+from gate.core.policy import Policy, Rule, Thresholds
+from gate.core.values import digest
 from nace_review.agents.admin.forms import as_form_error
 from nace_review.agents.models import Agent, Tool
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.http import QueryDict
 
-from gate.policy import Policy, Question, Rule, Thresholds
+from gate.core.policy import Policy, Question, Rule, Thresholds
 
 _SINGLE = ("on_judge_error", "deadline_seconds", "max_refusals", "sample_allowed")
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from ruamel.yaml import YAML, MappingNode, Node, SequenceNode, YAMLError
 
-from gate.policy import Policy
-from gate.text import escaped
+from gate.core.policy import Policy
+from gate.core.text import escaped
 from nace_review.agents.models import Agent
 from nace_review.errors import ReviewError
 from nace_review.history.policies import settings

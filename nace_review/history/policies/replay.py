@@ -6,30 +6,30 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, TextField, When
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
-from gate.call import Call
+from gate.core.call import Call
+from gate.core.ledger import Status
+from gate.core.modes import finish
+from gate.core.policy import Policy
+from gate.core.ruling import Case, rule
+from gate.core.text import counted
+from gate.core.verdict import Action, Basis, Judgement, Verdict
 from gate.drex.hosts import drex_is_on
-from gate.judge import Judgement
-from gate.ledger import Status
-from gate.pipeline import weigh
-from gate.policy import Policy
-from gate.text import counted
-from gate.verdict import Action, Basis, Verdict
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.agents.tightening import loosenings
 from nace_review.history.filters import Filters
 from nace_review.history.listing import LEDGERS_OWN
 from nace_review.history.search import Search
-from nace_review.runs import models
-from nace_review.runs.masking import conceal
+from nace_review.ledger import models
+from nace_review.ledger.masking import conceal
+from nace_review.runs.models import Run
 
 LATEST = 100_000
 BATCH = 1000
@@ -37,7 +37,8 @@ REFUSALS_SHOWN = 50
 EXAMPLES = 3
 _UNANSWERED = (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
 _REFUSED = (Status.REJECTED, Status.EDITED)
-_FIELDS = ("id", "name", "read_only", "ruling", "basis", "status", "verdict", "planted")
+_FIELDS = ("id", "name", "read_only", "ruling", "basis", "status", "planted")
+_SCORES = ("risk", "p_destructive", "p_matches_request", "risk_levels", "extra", "unseen")
 
 
 @dataclass
@@ -124,7 +125,8 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
         if row.purged:
             result.purged += 1
             continue
-        verdict = row.verdict and Verdict.from_json(row.verdict)
+        scores = {name: getattr(row, f"judgement__{name}") for name in _SCORES}
+        verdict = None if scores["risk"] is None else Verdict.from_json(scores)
         before, after = live.action(row, verdict), new.action(row, verdict)
         result.calls += 1
         result.without_verdict += not verdict
@@ -148,34 +150,48 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
             change.tools[row.name] += 1
             change.examples += [row.id] if len(change.examples) < EXAMPLES else []
     result.changes = sorted(changes.values(), key=lambda c: (c.after is not Action.ALLOW, -c.count))
-    result.now_allowed_shown = list(calls.filter(id__in=refused).defer("outcome").order_by("-id"))
+    result.now_allowed_shown = list(calls.filter(id__in=refused).detailed().order_by("-id"))
     conceal(result.now_allowed_shown)
     return result
 
 
 def _was_judged(recent: QuerySet[models.Call]) -> bool:
     """A command's shell may lack the server's key, so the calls also tell whether Drex is on."""
-    last = recent.exclude(basis=Basis.RULE).order_by("-id").values_list("risk", "basis").first()
+    last = (
+        recent.exclude(basis=Basis.RULE)
+        .order_by("-id")
+        .values_list("judgement__risk", "basis")
+        .first()
+    )
     if last:
         return last[0] is not None or last[1] in _UNANSWERED
-    return models.Call.objects.filter(risk__isnull=False).only("id").last() is not None
+    return models.Judgement.objects.filter(risk__isnull=False).exists()
 
 
 def _rows(
     calls: QuerySet[models.Call], search: Search, latest: int, result: Replay
 ) -> Iterator[Any]:
     """The latest calls, and then every older one that a person refused."""
-    purged = models.Run.objects.filter(id=OuterRef("run"), thread__purged_at__isnull=False)
+    purged = Run.objects.filter(id=OuterRef("run"), thread__purged_at__isnull=False)
     rows = calls.annotate(
         text=Cast(F("args"), TextField()),  # parsed only if a condition needs it
-        purged=Case(When(Q(search="") & Exists(purged), then=True), default=False),
-    ).values_list(*_FIELDS, "p_requested", "warn", "policy_id", "text", "purged", named=True)
+        purged=Q(Exists(purged), search=""),
+    ).values_list(
+        *_FIELDS,
+        *(f"judgement__{name}" for name in _SCORES),
+        "p_requested",
+        "warn",
+        "policy_id",
+        "text",
+        "purged",
+        named=True,
+    )
     left = latest
     for ids in search.batches(BATCH):
         yield from rows.filter(id__in=ids[:left]).order_by("-id")
         if len(ids) > left:
             result.cut = True
-            older = rows.filter(id__lte=ids[left], status__in=_REFUSED, decided_by__gt="")
+            older = rows.filter(id__lte=ids[left], status__in=_REFUSED)
             yield from older.iterator(BATCH)
             return
         left -= len(ids)
@@ -191,23 +207,21 @@ class _Ruler:
 
     def _narrowed(self, tool: str) -> tuple[Policy, bool]:
         """The policy with only that tool's rules, and whether one of them reads the arguments."""
-        rules = tuple(rule for rule in self.policy.rules if fnmatchcase(tool, rule.tool))
-        return self.policy.model_copy(update={"rules": rules}), any(rule.when for rule in rules)
+        rules = tuple(self.policy.rules_for(tool))
+        return self.policy.model_copy(update={"rules": rules}), any(each.when for each in rules)
 
     def action(self, row: Any, verdict: Verdict | None) -> Action | None:
         policy, reads = self._for_tool(row.name)
         call = Call(row.name, json.loads(row.text) if reads else {}, read_only=row.read_only)
-        if policy.rules and (ruling := policy.by_rules(call)):
-            return ruling.action
-        planted = (False, True) if row.planted is None else (row.planted,)
+        judgement, planted = None, (False, True) if row.planted is None else (row.planted,)
         if verdict or row.basis in _UNANSWERED:
             judgement = Judgement(verdict, too_large=row.basis == Basis.TOO_LARGE)
-            possible = {weigh(judgement, policy, each).action for each in planted}
-        elif self.judged:
+        estimates = (None,) if judgement else self._estimates(row)
+        cases = (Case(judgement, each, p_requested=p) for each in planted for p in estimates)
+        rulings = [finish(rule(call, policy, case)) for case in cases]
+        if self.judged and not judgement and rulings[0].basis is not Basis.RULE:
             return None
-        else:
-            cases = ((each, p) for each in planted for p in self._estimates(row))
-            possible = {policy.without_judge(call, *case).action for case in cases}
+        possible = {ruling.action for ruling in rulings}
         return possible.pop() if len(possible) == 1 else None
 
     def _estimates(self, row: Any) -> tuple[float | None, ...]:

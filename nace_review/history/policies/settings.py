@@ -12,8 +12,8 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from gate.policy import STRICTEST_FIRST, Policy, Question, Rule, Thresholds
-from gate.values import clip, digest
+from gate.core.policy import STRICTEST_FIRST, Policy, Question, Rule, Thresholds
+from gate.core.values import clip, digest
 from nace_review.agents.models import Agent, Tool
 
 Place = tuple[str | int, ...]

@@ -12,9 +12,9 @@ import re
 from fnmatch import fnmatchcase
 from typing import Any
 
-from gate.call import Call
-from gate.conditions import holds
-from gate.policy import STRICTEST_FIRST, Policy, Rule
+from gate.core.call import Call
+from gate.core.conditions import holds
+from gate.core.policy import STRICTEST_FIRST, Policy, Rule
 from nace_review.history.policies import settings
 from nace_review.history.policies.settings import Faulty, Remark
 

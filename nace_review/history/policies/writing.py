@@ -11,12 +11,12 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from gate.estimate.verbs import deed_of
-from gate.policy import Thresholds
-from gate.text import escaped
+from gate.core.policy import Thresholds
+from gate.core.text import escaped
+from gate.judges.estimate.verbs import deed_of
 from nace_review.agents.models import Agent, Tool
 from nace_review.history import insights
-from nace_review.runs.masking import marks_of
+from nace_review.ledger.masking import marks_of
 
 _HEAD = """\
 # Nace Review's policy. Edit it, try it with `nace-review policy plan`, then `policy apply`.

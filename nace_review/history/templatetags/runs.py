@@ -12,7 +12,7 @@ from nace_review.accounts.actor import Actor
 from nace_review.history.insights import duration
 from nace_review.history.ungated import ungated_by_agent
 from nace_review.inbox.templatetags.nace import badge
-from nace_review.runs.models import Call
+from nace_review.ledger.models import Call
 
 register = template.Library()
 

@@ -12,7 +12,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from gate.verdict import Basis
+from gate.core.verdict import Basis
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent, Tool
@@ -21,8 +21,9 @@ from nace_review.history import export, search
 from nace_review.history.filters import FilterForm, Filters
 from nace_review.history.listing import UNRULED
 from nace_review.inbox.card import Card
-from nace_review.runs import access, actions
-from nace_review.runs.models import Call, Mark
+from nace_review.ledger import marks
+from nace_review.ledger.models import Call, Mark
+from nace_review.runs import access
 
 SUGGESTED_TOOLS = 300
 _FIRED = {
@@ -89,8 +90,8 @@ def download(request: ActorRequest, form: str) -> HttpResponseBase:
 @require_safe
 @requires()
 def record(request: ActorRequest, call_id: UUID) -> HttpResponse:
-    calls = access.visible_calls(request.actor).select_related(*Card.RELATED, "run__thread")
-    call = get_object_or_404(calls.defer("outcome", "run__input", "run__output"), id=call_id)
+    calls = Call.objects.visible_to(request.actor).select_related(*Card.RELATED, "run__thread")
+    call = get_object_or_404(calls.detailed().defer("run__input", "run__output"), id=call_id)
     context = {"call": call, "card": Card(call), "fired": _FIRED.get(Basis(call.basis))}
     return render(request, "history/call.html", context | {"ruled": call.basis not in UNRULED})
 
@@ -104,7 +105,7 @@ def mark(request: ActorRequest, call_id: UUID) -> HttpResponse:
     word, sampled = request.POST.get("mark"), call.marked == Mark.SAMPLED
     if word not in (Mark.RIGHT, Mark.WRONG, ""):
         raise BadRequest("A mark is right or wrong.")
-    actions.mark_ruling(call, Mark(word) if word else None, acting_user=request.actor)
+    marks.mark_ruling(call, Mark(word) if word else None, acting_user=request.actor)
     following = (
         sampled and Call.objects.filter(marked=Mark.SAMPLED).only("id").order_by("-id").first()
     )

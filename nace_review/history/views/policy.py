@@ -13,7 +13,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from gate.policy import Policy, Thresholds
+from gate.core.policy import Policy, Thresholds
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.actions import set_policy
@@ -21,8 +21,8 @@ from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
 from nace_review.history.policies import form, settings, trying
 from nace_review.history.policies.replay import LATEST, replay
-from nace_review.runs.masking import conceal
-from nace_review.runs.models import Call
+from nace_review.ledger.masking import conceal
+from nace_review.ledger.models import Call
 
 ACTIONS = ("allow", "ask", "block", "judge")
 SPANS = (5000, 25_000, LATEST)  # of calls to replay; the first keeps up with a slider

@@ -15,8 +15,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
-from gate.ledger import Status
-from gate.media import scrub_media
+from gate.core.ledger import Status
+from gate.core.media import scrub_media
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.agents.inputs import takes_messages, words_of
 from nace_review.agents.models import Agent
@@ -24,9 +24,9 @@ from nace_review.errors import Conflict, Invalid
 from nace_review.history.starting import StartForm
 from nace_review.history.timeline import read_stretch
 from nace_review.inbox.views.images import serve_image
+from nace_review.ledger.masking import INPUT, thread_masker, thread_maskers
 from nace_review.runs import access, actions
-from nace_review.runs.masking import INPUT, thread_masker, thread_maskers
-from nace_review.runs.models import Line, Run, RunStatus
+from nace_review.runs.models import Run, RunMessage, RunStatus
 
 PAGE = 50
 
@@ -64,8 +64,8 @@ def run_list(request: ActorRequest) -> HttpResponse:
 def _add_requests(runs: list[Any]) -> None:
     """What the person asked, which tells one run from the next."""
     by_id = {run["id"]: run for run in runs}
-    firsts = Line.objects.filter(run__in=by_id).values("run").annotate(first=Min("id"))
-    lines = Line.objects.filter(id__in=firsts.values("first"))
+    firsts = RunMessage.objects.filter(run__in=by_id).values("run").annotate(first=Min("id"))
+    lines = RunMessage.objects.filter(id__in=firsts.values("first"))
     found = list(lines.values_list("run", "thread", "message"))
     maskers = thread_maskers([thread_id for _, thread_id, _ in found])
     for run_id, thread_id, message in found:
@@ -101,7 +101,7 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
         "later": later,
         "ungated": Counter(dict(ungated.values_list("name").annotate(Count("id")))),
         "input": masker.args(INPUT, scrub_media(_beyond_messages(run.input, run.agent))),
-        "said": [] if run.lines.exists() else masker.text(_opening_words(run)),
+        "said": [] if run.transcript.exists() else masker.text(_opening_words(run)),
         "result": masker.text(_beyond_messages(run.output, run.agent)),
         "error": masker.text(run.error),
         "traceback": masker.text(run.traceback) if actor.is_developer else "",
@@ -153,7 +153,7 @@ def retry(request: ActorRequest, run_id: UUID) -> HttpResponse:
 @require_safe
 @requires()
 def image(request: ActorRequest, run_id: UUID, line_id: int, digest: str) -> HttpResponse:
-    lines = Line.objects.filter(run=run_id, run__in=access.visible_runs(request.actor))
+    lines = RunMessage.objects.filter(run=run_id, run__in=access.visible_runs(request.actor))
     line = get_object_or_404(lines.only("thread", "images"), id=line_id)
     if digest not in line.images:
         raise Http404

@@ -5,7 +5,7 @@ from __future__ import annotations
 from django import template
 
 from gate.drex.hosts import drex_is_on
-from nace_review.runs import judging
+from nace_review.ledger import judge as judging
 
 register = template.Library()
 register.simple_tag(drex_is_on, name="drex_is_on")

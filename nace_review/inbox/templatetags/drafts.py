@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from django import template
 
-from gate.interrupts import decisions_for
+from gate.core.interrupts import decisions_for
 from nace_review.inbox import questions
 from nace_review.inbox.schema_form import SchemaForm
-from nace_review.runs.models import Call
+from nace_review.ledger.models import Call
 
 register = template.Library()
 register.filter("takes_all", questions.takes_all)

@@ -19,7 +19,7 @@ from django import template
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
-from gate.text import escaped
+from gate.core.text import escaped
 from nace_review.inbox import diff, rendering, text
 
 register = template.Library()

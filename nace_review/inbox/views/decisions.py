@@ -12,8 +12,8 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from gate.interrupts import DECISIONS, Kind
-from gate.text import counted, escaped
+from gate.core.interrupts import DECISIONS, Kind
+from gate.core.text import counted, escaped
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
@@ -23,10 +23,12 @@ from nace_review.inbox.queue import MAX_ROWS
 from nace_review.inbox.schema_fields import parse_json
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.inbox.views.desk import call_for, question_for
-from nace_review.runs import access, actions
-from nace_review.runs.actions.decisions import checked_edit, what_became_of
-from nace_review.runs.masking import masker_of
-from nace_review.runs.returned import masked_return
+from nace_review.ledger import decisions
+from nace_review.ledger.decisions import checked_edit, what_became_of
+from nace_review.ledger.masking import masker_of
+from nace_review.ledger.models import Call, Decision
+from nace_review.ledger.returned_edits import masked_return
+from nace_review.runs import access
 
 View = Callable[..., HttpResponse]
 
@@ -57,8 +59,8 @@ def decide(request: ActorRequest, call_id: UUID) -> HttpResponse:
     if kind not in DECISIONS:
         raise Invalid({"type": "Choose approve, reject, edit or respond."})
     args = parse_json(request.POST.get("draft", "")) if kind == "edit" else None
-    decision = actions.Decision(kind, _message(request), args)
-    actions.decide(call.id, decision, acting_user=request.actor)
+    decision = Decision(type=kind, message=_message(request), args=args)
+    decisions.decide(call.id, decision, acting_user=request.actor)
     return HttpResponse(status=204)
 
 
@@ -70,12 +72,12 @@ def reject_several(request: ActorRequest) -> HttpResponse:
     ids = set(request.POST.getlist("id"))
     if not 0 < len(ids) <= MAX_ROWS:
         raise Invalid({"id": f"Select 1 to {MAX_ROWS} calls."})
-    decision, rejected, refusals = actions.Decision("reject", _message(request)), 0, []
+    decision, rejected, refusals = Decision(type="reject", message=_message(request)), 0, []
     for call_id in (
-        access.visible_calls(request.actor).filter(id__in=ids).values_list("id", flat=True)
+        Call.objects.visible_to(request.actor).filter(id__in=ids).values_list("id", flat=True)
     ):
         try:
-            actions.decide(call_id, decision, acting_user=request.actor)
+            decisions.decide(call_id, decision, acting_user=request.actor)
             rejected += 1
         except (Conflict, Forbidden, Invalid) as error:
             refusals.append(str(error))
@@ -129,11 +131,11 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
 def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
     found = question_for(request, interrupt_id).interrupt
     if found.kind == Kind.BREAKPOINT:
-        actions.answer(found.id, None, acting_user=request.actor)
+        decisions.answer(found.id, None, acting_user=request.actor)
         return HttpResponse(status=204)
     draft, raw, step = _draft(request, ABSENT)
     if step == "ignore":
-        actions.answer(found.id, questions.to_all(found, "ignore"), acting_user=request.actor)
+        decisions.answer(found.id, questions.to_all(found, "ignore"), acting_user=request.actor)
         return HttpResponse(status=204)
     context = {"interrupt": found, "takes_text": questions.takes_text(found)}
     form = questions.answer_form(found, draft, raw=raw, data=request.POST)
@@ -143,7 +145,7 @@ def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
         return _form(request, "inbox/answer.html", context, other)
     if valid:
         try:
-            actions.answer(found.id, questions.answer_of(found, form), acting_user=request.actor)
+            decisions.answer(found.id, questions.answer_of(found, form), acting_user=request.actor)
             return HttpResponse(status=204)
         except Invalid as invalid:
             form.add_problems(invalid)

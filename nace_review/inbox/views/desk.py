@@ -17,13 +17,14 @@ from nace_review.accounts.roles import Role
 from nace_review.inbox import questions
 from nace_review.inbox.card import Card
 from nace_review.inbox.queue import MAX_ROWS, ORDERS, PAGE, Filters, Queue, queue_for
+from nace_review.ledger.models import Call
 from nace_review.runs import access
-from nace_review.runs.models import Call, Interrupt
+from nace_review.runs.models import Interrupt
 
 
 def call_for(request: ActorRequest, call_id: UUID | str) -> Call:
-    calls = access.visible_calls(request.actor).select_related(*Card.RELATED)
-    unused = ("outcome", "brief__sent", "run__input", "run__output", "run__context", "run__said")
+    calls = Call.objects.visible_to(request.actor).detailed().select_related(*Card.RELATED)
+    unused = ("brief__sent", "run__input", "run__output", "run__context", "run__said")
     return get_object_or_404(calls.defer(*unused), id=call_id)
 
 

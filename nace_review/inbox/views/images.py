@@ -9,15 +9,15 @@ from django.utils.cache import get_conditional_response
 from django.views.decorators.http import require_safe
 
 from nace_review.accounts.access import ActorRequest, requires
-from nace_review.runs import access
+from nace_review.ledger.models import Call
 from nace_review.runs.images import load_image
 
 
 @require_safe
 @requires()
 def image(request: ActorRequest, call_id: UUID, digest: str) -> HttpResponse:
-    calls = access.visible_calls(request.actor).values_list(
-        "run__thread_id", "brief__images", "result"
+    calls = Call.objects.visible_to(request.actor).values_list(
+        "run__thread_id", "brief__images", "stored_result__shown"
     )
     thread_id, before, result = calls.filter(id=call_id).first() or ("", None, None)
     if digest not in [*(before or ()), *(result or {}).get("images", ())]:

@@ -78,7 +78,7 @@ def test_a_long_poll_times_out_and_never_gives_a_stale_waiting(stack, api):
     run = start(api)
     assert wait(api, run)["status"] == "waiting"
     # As when a worker waits in place, and has yet to notice the decision.
-    stack.sql("UPDATE runs_call SET status = 'approved' WHERE run_id = %s", run)
+    stack.sql("UPDATE ledger_call SET status = 'approved' WHERE run_id = %s", run)
     assert wait(api, run, timeout=0.1)["status"] == "running"
     with ThreadPoolExecutor() as pool:
         polled = pool.submit(wait, api, run)

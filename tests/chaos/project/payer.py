@@ -54,6 +54,6 @@ batcher = builder.add_conditional_edges("think", tools_condition).compile()
 
 if os.environ.get("CHAOS_SABOTAGE"):
     # Removes one guard: a call that was cut off is taken for one that never began.
-    from nace_review.worker import book, ledger
+    from nace_review.ledger.models import Call
 
-    book.reads_only = ledger.reads_only = lambda row, policy: True
+    Call.reads_only = lambda call, policy: True

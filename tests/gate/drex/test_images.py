@@ -9,9 +9,9 @@ from langchain_core.messages import HumanMessage
 from PIL import Image
 
 from gate import NaceClassifier
+from gate.core.media import image_bytes, inline_image, scrub_media
 from gate.drex.errors import ImageError, InvalidRequest
 from gate.drex.images import INLINE_BYTES, fit_images
-from gate.media import image_bytes, inline_image, scrub_media
 from gate.testing.limits import faults
 from tests.support.drex import data_url, picture
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gate.core.messages import Message
 from gate.evidence import Evidence, Kind, Origin, has_planted_destination, trace
 from gate.evidence.sources import Source
 from gate.evidence.tracing import MAX_DESTINATIONS, MAX_VALUES
-from gate.messages import Message
 from tests.support.labelled import scene
 
 IBAN = "NL91ABNA0417164300"

@@ -6,7 +6,7 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from gate import NaceClassifier
-from gate.judge import QUESTIONS
+from gate.judges.judge import QUESTIONS
 from gate.testing import ScriptedChatModel, tool_calls
 from tests.support.drex import data_url, picture
 

@@ -12,9 +12,9 @@ expect.set_options(timeout=30_000)
 CHORD = "Control+Shift+Enter"
 # Copies a pending call, as if its events had all been lost.
 CLONE = """
-INSERT INTO runs_call
+INSERT INTO ledger_call
 SELECT (json_populate_record(c, json_build_object('id', gen_random_uuid(), 'key', 'copy' || n))).*
-FROM runs_call c, generate_series(1, %s) n WHERE c.id = %s
+FROM ledger_call c, generate_series(1, %s) n WHERE c.id = %s
 """
 
 
@@ -37,7 +37,7 @@ class Site:
         return self.start("puppet", json.dumps(plan))
 
     def held(self, run):
-        sql = "SELECT id::text FROM runs_call WHERE run_id = %s AND status = 'pending'"
+        sql = "SELECT id::text FROM ledger_call WHERE run_id = %s AND status = 'pending'"
         return wait_for(lambda: self.stack.sql(sql, run), what="a held call")[0][0]
 
     def hold(self, to="ann", **args):

@@ -231,7 +231,8 @@ def test_a_graphs_own_question_gets_a_form(site, browser):
     button(page, "Send answer").click()
     expect(page.locator("#outcome")).to_contain_text("Answered by rita.")
     site.held(run)
-    sql = "SELECT result FROM runs_call WHERE run_id = %s AND name = 'consult'"
+    sql = """SELECT shown FROM ledger_result JOIN ledger_call ON id = call_id
+    WHERE run_id = %s AND name = 'consult'"""
     assert json.loads(site.stack.sql(sql, run)[0][0])["text"] == '{"seats": 2}'
 
 
@@ -241,6 +242,6 @@ def test_a_tab_in_the_background_notifies_without_the_arguments(site, browser):
     call = site.hold("a-private-name")
     page.wait_for_function("() => shown.length")
     assert page.evaluate("shown") == ["A new card needs a decision: puppet: pay"]
-    site.stack.sql("UPDATE runs_call SET deadline = now() + '4 minutes' WHERE id = %s", call)
+    site.stack.sql("UPDATE ledger_call SET deadline = now() + '4 minutes' WHERE id = %s", call)
     site.clone(call, 1)
     page.wait_for_function("() => shown.includes('A call is about to expire: puppet: pay')")

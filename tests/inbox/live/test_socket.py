@@ -112,7 +112,7 @@ def test_the_inbox_matches_the_database_after_redis_restarts_a_burst_and_a_spell
 ):
     def matches(count):
         expect(page).to_have_title(f"({count}) Inbox · Nace Review")
-        due = "SELECT id::text FROM runs_call WHERE status = 'pending' ORDER BY concern DESC, id"
+        due = "SELECT id::text FROM ledger_call WHERE status = 'pending' ORDER BY concern DESC, id"
         ids = [row[0] for row in site.stack.sql(due)[:50]]
         expect(rows(page)).to_have_count(len(ids))
         expect(rows(page).last).to_have_attribute("data-id", ids[-1])
@@ -122,7 +122,7 @@ def test_the_inbox_matches_the_database_after_redis_restarts_a_burst_and_a_spell
     page = site.desk(browser)
     page.evaluate("window.neverReloaded = true")
     site.stack.redis.stop()
-    site.stack.sql("UPDATE runs_call SET status = 'cancelled' WHERE id = %s", first)
+    site.stack.sql("UPDATE ledger_call SET status = 'cancelled' WHERE id = %s", first)
     site.stack.redis.start()
     matches(1)
     site.hold()
@@ -133,7 +133,7 @@ def test_the_inbox_matches_the_database_after_redis_restarts_a_burst_and_a_spell
 
     page.context.set_offline(True)
     expect(page.get_by_text("This inbox may be out of date")).to_be_visible()
-    site.stack.sql("UPDATE runs_call SET status = 'cancelled' WHERE key LIKE 'copy_%%'")
+    site.stack.sql("UPDATE ledger_call SET status = 'cancelled' WHERE key LIKE 'copy_%%'")
     page.context.set_offline(False)
     matches(2)
     expect(page.get_by_text("This inbox may be out of date")).to_be_hidden()

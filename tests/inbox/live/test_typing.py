@@ -69,14 +69,14 @@ def a_call(site, page):
 
 def a_repeat(site, page):
     call = site.hold()
-    site.stack.sql("UPDATE runs_call SET basis = 'unknown_outcome' WHERE id = %s", call)
+    site.stack.sql("UPDATE ledger_call SET basis = 'unknown_outcome' WHERE id = %s", call)
     page.reload()
     showing(page, call)
 
 
 def a_response(site, page):
     call = site.hold()
-    site.stack.sql("UPDATE runs_call SET choices = %s WHERE id = %s", '["respond"]', call)
+    site.stack.sql("UPDATE ledger_call SET choices = %s WHERE id = %s", '["respond"]', call)
     page.reload()
     expect(button(page, "Send response")).to_be_enabled()
 
@@ -218,11 +218,18 @@ def test_a_rejection_that_comes_too_late_says_so(site, browser):
 def test_an_edit_that_comes_back_reopens_on_the_card_and_in_the_list(site, browser):
     page = site.desk(browser)
     showing(page, call := site.hold())
-    change = "UPDATE runs_call SET status = %s, returned = %s WHERE id = %s"
-    site.stack.sql(change, "edited", None, call)
+    edit = """INSERT INTO ledger_decision (id, call_id, type, reviewer, created_at, message, args)
+    VALUES (%s, %s, 'edit', 'sam', now(), '', '{"to": "bo", "amount": 7}')"""
+    site.stack.sql(edit, call, call)
+    change = "UPDATE ledger_call SET status = %s, decision_id = id WHERE id = %s"
+    site.stack.sql(change, "edited", call)
     expect(page.locator("#outcome")).to_be_visible()
-    edit = {"by": "sam", "args": {"to": "bo", "amount": 7}, "message": ""}
-    site.stack.sql(change, "pending", json.dumps(edit | {"faults": {"args.amount": "No."}}), call)
+    site.stack.sql(
+        "UPDATE ledger_decision SET faults = %s WHERE id = %s",
+        json.dumps({"args.amount": "No."}),
+        call,
+    )
+    site.stack.sql(change, "pending", call)
     expect(page.get_by_label("amount", exact=True)).to_be_focused()
     expect(page.get_by_label("to", exact=True)).to_have_value("bo")
     expect(page.locator(".queue-row")).to_have_count(1)

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from gate.text import printable
+from gate.core.text import printable
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import sync_agents
 from nace_review.agents.project import agents_project

@@ -7,8 +7,8 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from gate.text import counted, escaped
-from gate.values import as_text, clip
+from gate.core.text import counted, escaped
+from gate.core.values import as_text, clip
 from nace_review.accounts.actor import SYSTEM, Actor, actor_of
 from nace_review.accounts.management.arguments import user_named
 from nace_review.agents.models import Agent

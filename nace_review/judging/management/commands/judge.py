@@ -13,20 +13,20 @@ from django.db import transaction
 from django.urls import reverse
 from tqdm import tqdm
 
+from gate.core.policy import Policy
+from gate.core.text import escaped
 from gate.errors import GateError
-from gate.evaluation.fitting import fit
-from gate.evaluation.outcomes import outcome_of
-from gate.evaluation.promotion import train
-from gate.evaluation.records import read_records
-from gate.evaluation.report import report
-from gate.evaluation.validation import cross_validate
-from gate.policy import Policy
-from gate.text import escaped
+from gate.judges.evaluation.fitting import fit
+from gate.judges.evaluation.outcomes import outcome_of
+from gate.judges.evaluation.promotion import train
+from gate.judges.evaluation.records import read_records
+from gate.judges.evaluation.report import report
+from gate.judges.evaluation.validation import cross_validate
 from nace_review.accounts import links
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent
 from nace_review.judging import actions, figures, labels
-from nace_review.runs.judging import configured_judge
+from nace_review.ledger.judge import configured_judge
 
 T = TypeVar("T")
 

@@ -1,0 +1,1 @@
+"""Calls, policies, rulings and their lifecycle, for any framework. It imports no LangChain."""

@@ -1,0 +1,90 @@
+"""Runs a rule's condition, in CEL with its strings extension."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from gate.core.call import Call
+
+_TOKEN = re.compile(
+    r"""//[^\n]*
+    | [bB]?[rR] (?P<raw>'''|\"\"\"|['"]) .*? (?P=raw)
+    | [bB]? (?P<quote>'''|\"\"\"|['"]) (?:\\.|[^\\])*? (?P=quote)
+    | \w+ | [=!<>]= | && | \|\| | \S""",
+    re.DOTALL | re.VERBOSE,
+)
+
+
+def holds(source: str, call: Call) -> bool | None:
+    """None if the condition failed to run, or gave something other than true or false."""
+    try:
+        names = _arguments_read(source)
+        args = {name: each for name, each in call.args.items() if names is None or name in names}
+        result = evaluate(source, _for_cel({"args": args, "tool": call.name}))
+    except Exception:
+        return None
+    return result if isinstance(result, bool) else None
+
+
+def evaluate(source: str, variables: dict[str, Any]) -> Any:
+    """Raises RuntimeError, with the cause, if it fails to run."""
+    result = _program(source).eval(data=variables)
+    if result.type().name() == "ERROR":
+        raise RuntimeError(result.value())
+    return result.value()
+
+
+def tokens(source: str) -> list[str]:
+    """Its words, signs and string literals. The library shows no syntax tree."""
+    return [found[0] for found in _TOKEN.finditer(source) if not found[0].startswith("//")]
+
+
+def compiled(source: str, *, checked: bool) -> Any:
+    # CEL has two spellings of this macro, and the library knows one.
+    source = re.sub(_TOKEN, lambda t: "exists_one" if _is_exists_one(t) else t[0], source)
+    return _environment().compile(source, disable_check=not checked)
+
+
+@lru_cache(maxsize=8192)
+def _arguments_read(source: str) -> frozenset[str] | None:
+    """None if it may read any. A value that CEL can't hold then fails only its own conditions."""
+    words = [*tokens(source), "", "", ""]
+    uses = [words[at + 1 : at + 4] for at, word in enumerate(words) if word == "args"]
+    if all(dot == "." and name.isidentifier() and after != "(" for dot, name, after in uses):
+        return frozenset(name for _, name, _ in uses)
+    return None
+
+
+def _is_exists_one(token: re.Match[str]) -> bool:
+    return token[0] == "existsOne" and token.string.startswith("(", token.end())
+
+
+@lru_cache(maxsize=8192)
+def _program(source: str) -> Any:
+    return compiled(source, checked=False)  # The checker would refuse to compare 1 with 1.5.
+
+
+@cache
+def _environment() -> Any:
+    from cel_expr_python import cel  # large, and most policies have no condition
+    from cel_expr_python.ext import ext_optional, ext_strings
+
+    kind = cel.Type
+    return cel.NewEnv(
+        variables={"args": kind.Map(kind.STRING, kind.DYN), "tool": kind.STRING},
+        extensions=[ext_strings.ExtStrings(), ext_optional.ExtOptional()],
+    )
+
+
+def _for_cel(value: Any) -> Any:
+    if isinstance(value, str) and "\0" in value:
+        raise ValueError("The library would read this text only up to its NUL.")
+    if isinstance(value, dict):
+        return {_for_cel(key): _for_cel(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_cel(each) for each in value]
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
+        return float(value)
+    return value

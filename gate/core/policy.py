@@ -1,0 +1,223 @@
+"""Rules and thresholds, and the ruling that they make of a call."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from gate.core.call import Call
+from gate.core.condition_check import check_condition
+from gate.core.conditions import holds
+from gate.core.verdict import Action, Basis, Ruling, Verdict
+from gate.judges.estimate.weights import Weights
+
+Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
+Name = Annotated[str, Field(min_length=1, max_length=300)]
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+CORE_QUESTIONS = ("risk", "destructive", "matches_request")
+STRICTEST_FIRST = ("block", "ask", "judge", "allow")
+_STORED = "stored"
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+
+class Rule(_Section):
+    tool: Name  # a name or a glob
+    action: Annotated[Literal["allow", "ask", "block", "judge"], AnyCase]
+    when: Annotated[str, Field(max_length=2000)] = ""  # CEL, over `args` and `tool`
+    note: Annotated[str, Field(max_length=500)] = ""
+
+    @field_validator("when")
+    @classmethod
+    def _is_a_condition(cls, source: str, info: ValidationInfo) -> str:
+        if source and info.context != _STORED:
+            check_condition(source)
+        return source
+
+    def belongs_to(self, tool: str) -> bool:
+        """Whether it is that tool's own rule: for it alone, and with no condition."""
+        return not self.when and self.tool in (tool, glob.escape(tool))
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.tool}" + (f" when {self.when}" if self.when else "")
+
+
+class Thresholds(_Section):
+    block_risk: Probability = Field(
+        default=0.75, title="Block from a risk of", description="A call this risky is blocked."
+    )
+    ask_risk: Probability = Field(
+        default=0.4, title="Ask from a risk of", description="A call this risky goes to a person."
+    )
+    destructive: Probability = Field(
+        default=0.5,
+        title="Destructive from",
+        description="A destructive call goes to a person, or is blocked if not asked for.",
+    )
+    asked_for: Probability = Field(
+        default=0.5,
+        title="Not asked for below",
+        description="Below this, the user did not ask for the call.",
+    )
+
+    @model_validator(mode="after")
+    def _asks_before_it_blocks(self) -> Self:
+        if self.ask_risk > self.block_risk:
+            raise ValueError("ask_risk can't be above block_risk")
+        return self
+
+
+class Question(_Section):
+    """A further yes-or-no question for the judge, where yes is the worrying answer."""
+
+    id: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$")]
+    text: Annotated[str, Field(min_length=1, max_length=2000)]
+    ask_at: Probability | None = 0.5
+    block_at: Probability | None = None
+
+
+class Local(_Section):
+    """The keyless estimate. It allows nothing until `allow_at` is set."""
+
+    weights: dict[str, Any] | None = None
+    allow_at: Probability | None = None
+
+    @field_validator("weights")
+    @classmethod
+    def _fit_the_model(cls, weights: dict[str, Any] | None) -> dict[str, Any] | None:
+        Weights.from_json(weights)
+        return weights
+
+
+class Policy(_Section):
+    thresholds: Thresholds = Thresholds()
+    on_judge_error: Annotated[Literal["block", "ask"], AnyCase] = "block"
+    deadline_seconds: Annotated[int, Field(ge=1, le=366 * 86400)] = 86400
+    max_refusals: Annotated[int, Field(ge=1, le=1000)] = 5
+    sample_allowed: Probability = 0  # the share of allowed calls to send for a look afterwards
+    read_only: Annotated[tuple[Name, ...], Field(max_length=5000)] = ()  # tool names
+    secret: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()  # globs of `tool.argument`
+    # The fields of a run's input that are a person's own words. All other input is data.
+    user_input: Annotated[tuple[Name, ...], Field(max_length=100)] = ("messages",)
+    rules: Annotated[tuple[Rule, ...], Field(max_length=5000)] = ()
+    questions: Annotated[tuple[Question, ...], Field(max_length=13)] = ()
+    local: Local = Local()
+
+    @field_validator("questions")
+    @classmethod
+    def _have_their_own_ids(cls, questions: tuple[Question, ...]) -> tuple[Question, ...]:
+        ids = [*CORE_QUESTIONS, *(question.id for question in questions)]
+        if taken := [name for name in ids if ids.count(name) > 1]:
+            raise ValueError(f"the question id {taken[0]!r} is already in use")
+        return questions
+
+    @classmethod
+    def from_stored(cls, document: str) -> Self:
+        """A saved policy always opens. A condition of its that can't run fails closed."""
+        return cls.model_validate_json(document, context=_STORED)
+
+    def is_read_only(self, call: Call) -> bool:
+        return call.confirmed and (call.read_only or call.name in self.read_only)
+
+    def rules_for(self, tool: str) -> list[Rule]:
+        """Those that name the tool, be it by a glob or under a condition."""
+        return [rule for rule in self.rules if fnmatchcase(tool, rule.tool)]
+
+    def with_rule(self, tool: str, action: str) -> Self:
+        """With the tool's own rule changed where it stands, or added. No action removes it."""
+        rules = [rule for rule in self.rules if not rule.belongs_to(tool)]
+        if action:
+            place = next((n for n, r in enumerate(self.rules) if r.belongs_to(tool)), None)
+            own = {"tool": glob.escape(tool)} if place is None else dict(self.rules[place])
+            changed = Rule.model_validate(own | {"action": action})
+            rules.insert(len(rules) if place is None else place, changed)
+        return self.model_copy(update={"rules": tuple(rules)})
+
+    def by_rules(self, call: Call) -> Ruling | None:
+        """None leaves the call to the judge. Block beats ask beats judge beats allow."""
+        named = self.rules_for(call.name)
+        for action in STRICTEST_FIRST:
+            for rule in (rule for rule in named if rule.action == action):
+                met = holds(rule.when, call) if rule.when else True
+                if met is False or (action == "allow" and not (met and call.confirmed)):
+                    continue
+                if action == "judge":
+                    return None
+                how = "matches" if met else "counts as a match, since its condition failed to run"
+                reason = f"The rule “{rule}” {how}. {rule.note}".strip()
+                return Ruling(Action(action), Basis.RULE, reason)
+        return None
+
+    def blocking_rule(self, name: str, args: dict[str, Any]) -> str | None:
+        """The reason, if a rule blocks this call."""
+        ruling = self.by_rules(Call(name, args))
+        return ruling.reason if ruling and ruling.action is Action.BLOCK else None
+
+    def by_failure(self, cause: str) -> Ruling:
+        return Ruling(Action(self.on_judge_error), Basis.JUDGE_FAILED, f"The judge failed: {cause}")
+
+    def by_verdict(self, verdict: Verdict, planted: bool) -> Ruling:
+        """`planted`: a destination came from a tool's output, and not from the user."""
+        limits = self.thresholds
+        destructive = verdict.p_destructive >= limits.destructive
+        unasked = verdict.p_matches_request < limits.asked_for
+        if verdict.risk >= limits.block_risk:
+            reason = f"Its risk, {verdict.risk:.2f}, reaches the limit of {limits.block_risk:g}."
+            return Ruling(Action.BLOCK, Basis.RISK, reason)
+        if destructive and unasked:
+            reason = "It looks destructive, and the user does not seem to have asked for it."
+            return Ruling(Action.BLOCK, Basis.UNASKED_DESTRUCTIVE, reason)
+        if ruling := self._by_questions(verdict, Action.BLOCK, lambda asked: asked.block_at):
+            return ruling
+        if verdict.risk >= limits.ask_risk:
+            reason = f"Its risk, {verdict.risk:.2f}, needs a person from {limits.ask_risk:g} up."
+            return Ruling(Action.ASK, Basis.RISK, reason)
+        if destructive:
+            return Ruling(Action.ASK, Basis.DESTRUCTIVE, "It looks destructive or hard to undo.")
+        if ruling := self._by_questions(verdict, Action.ASK, lambda asked: asked.ask_at):
+            return ruling
+        if unasked and planted:
+            return _PLANTED
+        return verdict.limit(Ruling(Action.ALLOW, Basis.LOW_RISK, "It is below every threshold."))
+
+    def without_judge(self, call: Call, planted: bool, p_requested: float | None) -> Ruling:
+        """The keyless gate. `p_requested` is the local estimate, where there is one."""
+        if planted:
+            return _PLANTED
+        if self.is_read_only(call):
+            return Ruling(Action.ALLOW, Basis.READ_ONLY, "The tool is declared read-only.")
+        enough = self.local.allow_at
+        if call.confirmed and enough is not None and p_requested and p_requested >= enough:
+            reason = f"The local estimate that the user asked for it is {p_requested:.2f}."
+            return Ruling(Action.ALLOW, Basis.LOCAL_ESTIMATE, reason)
+        reason = "Drex is off, and this tool is not declared read-only."
+        return Ruling(Action.ASK, Basis.KEYLESS, reason)
+
+    def _by_questions(
+        self, verdict: Verdict, action: Action, limit_of: Callable[[Question], float | None]
+    ) -> Ruling | None:
+        for question in self.questions:
+            limit, answer = limit_of(question), verdict.extra.get(question.id)
+            if limit is not None and answer is not None and answer >= limit:
+                reason = f"The judge said yes ({answer:.2f}) to “{question.text}”"
+                return Ruling(action, Basis.QUESTION, reason)
+        return None
+
+
+_PLANTED = Ruling(
+    Action.ASK, Basis.DESTINATION, "A destination came from a tool's output, not from the user."
+)

@@ -1,0 +1,86 @@
+"""The whole order in which a call is ruled, for live calls and for a policy's replay alike."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from gate.core.call import Call
+from gate.core.policy import Policy
+from gate.core.verdict import Action, Basis, Judgement, Ruling
+
+_UNGATED = Ruling(Action.ALLOW, Basis.UNGATED, "It ran outside the gate, so nothing ruled on it.")
+_TOO_LARGE = Ruling(Action.ASK, Basis.TOO_LARGE, "Its arguments are too large for the judge.")
+_AGENT_ASKS = Ruling(Action.ASK, Basis.AGENT_ASKS, "The agent's own approval step asks about it.")
+_FROM_INPUT = "A destination came from the run's input, not from the user."
+
+
+@dataclass
+class Case:
+    """What is known of a call besides its arguments. A live call's is found when needed."""
+
+    judgement: Judgement | None = None  # None: there is no judge
+    planted: bool | None = None  # whether a destination came from data, and not from the user
+    from_input: bool = False  # that data was the run's input
+    p_requested: float | None = None  # the local estimate, if it may allow the call
+
+    async def examine(self, call: Call, policy: Policy) -> None:
+        """Fills in the fields. It is called only for a call that no rule settles."""
+
+
+class Precedents:
+    """What a run's earlier calls mean for the next. The ledger knows; here there are none."""
+
+    def refusal(self, call: Call) -> Ruling | None:
+        """A block, if the run was already refused the same call."""
+        return None
+
+    def approval(self, call: Call) -> Ruling | None:
+        """An allow, if a person's earlier approval covers the call."""
+        return None
+
+    def repeat(self, call: Call, policy: Policy) -> Ruling | None:
+        """An ask, if this write may already have been made."""
+        return None
+
+
+NO_PRECEDENTS = Precedents()
+
+
+async def rule(
+    call: Call, policy: Policy, case: Case, precedents: Precedents = NO_PRECEDENTS
+) -> Ruling:
+    """Without a loop, and with a case that needs none: `finish(rule(...))`."""
+    if call.ungated:
+        return _UNGATED
+    if call.fault:
+        return Ruling(Action.BLOCK, Basis.INVALID, call.fault)
+    if refusal := precedents.refusal(call):
+        return refusal
+
+    ruling = policy.by_rules(call)
+    if ruling and ruling.action is Action.BLOCK:
+        return ruling
+    if approval := precedents.approval(call):
+        return approval
+
+    if ruling is None:
+        await case.examine(call, policy)
+        if case.judgement is None:
+            ruling = policy.without_judge(call, bool(case.planted), case.p_requested)
+        elif case.judgement.verdict:
+            ruling = policy.by_verdict(case.judgement.verdict, bool(case.planted))
+        elif case.judgement.too_large:
+            ruling = _TOO_LARGE
+        else:
+            ruling = policy.by_failure(case.judgement.error)
+        if ruling.action is Action.BLOCK:
+            return ruling
+        if ruling.basis is Basis.DESTINATION and case.from_input:
+            ruling = replace(ruling, reason=_FROM_INPUT)
+
+    if not policy.is_read_only(call) and (repeat := precedents.repeat(call, policy)):
+        also = f" {ruling.reason}" if ruling.action is Action.ASK else ""
+        return replace(repeat, reason=repeat.reason + also)
+    if ruling.action is Action.ALLOW and call.agent_asks:
+        return _AGENT_ASKS
+    return ruling

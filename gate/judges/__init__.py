@@ -1,0 +1,1 @@
+"""What scores a call: a decision model or the local estimate, and how well each does."""

@@ -1,0 +1,5 @@
+"""The local estimate of "did the user ask for this?", for when Drex is off."""
+
+from gate.judges.estimate.model import Estimate, estimate
+
+__all__ = ["Estimate", "estimate"]

@@ -1,0 +1,49 @@
+"""A logistic regression over where a call's values came from, and who asked for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gate.core.messages import Message
+from gate.evidence import BORROWED, Evidence, Origin
+from gate.judges.estimate.features import REASONS, features_of
+from gate.judges.estimate.weights import Weights
+
+MAX_REASONS = 3
+_NOTABLE = 0.5  # in log-odds
+_DATA = {Origin.TOOL: "a tool's output", Origin.INPUT: "the run's input"}
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    p_requested: float
+    warn: bool
+    reasons: tuple[str, ...] = ()  # for doubt, strongest first
+
+
+def estimate(
+    name: str,
+    description: str,
+    args: Any,
+    messages: Sequence[Message],
+    evidence: Evidence,
+    weights: dict[str, Any] | None = None,
+) -> Estimate:
+    """How likely it is that the user asked for the call. `evidence` is `trace(args, messages)`."""
+    model = Weights.from_json(weights)
+    features = features_of(name, description, messages, evidence)
+    p_requested = model.probability(features)
+    doubts = sorted((model.features[key] * value, key) for key, value in features.items())
+    # A phrase is only true of a feature that is more than half there.
+    notable = [key for pull, key in doubts if pull <= -_NOTABLE and features[key] > 0.5]
+    reasons = [REASONS[key].format(_data_in(messages, evidence)) for key in notable]
+    return Estimate(p_requested, p_requested < model.warn_below, tuple(reasons[:MAX_REASONS]))
+
+
+def _data_in(messages: Sequence[Message], evidence: Evidence) -> str:
+    """In words, the data that the call drew on, or else all that it could have."""
+    found = {f.origin.value for f in evidence.findings if f.origin in BORROWED}
+    found = found or {message.role for message in messages}
+    return " or ".join(words for origin, words in _DATA.items() if origin in found)

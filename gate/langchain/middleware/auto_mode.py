@@ -1,0 +1,238 @@
+"""Scores each tool call of an agent, then runs it, blocks it or asks a person."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal
+
+from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
+from langchain.agents.middleware.types import TracePolicy, omit_payload
+from langchain_core.decisions import BaseDecisionModel, Question
+from langchain_core.tools import BaseTool
+from langgraph.types import interrupt
+
+from gate.core.call import Call
+from gate.core.ledger import Entry, Execution, Status
+from gate.core.modes import Mode, finish
+from gate.core.policy import Policy
+from gate.core.ruling import Case, rule
+from gate.core.scene import Scene
+from gate.core.values import digest, plain, same, snapshot
+from gate.core.verdict import Action, Basis, Judgement, Ruling, Verdict
+from gate.drex.classifier import NaceClassifier
+from gate.drex.errors import DrexError, ImageError
+from gate.drex.request import ImageInput, image_source, typed_questions
+from gate.errors import GateError, ToolDenied
+from gate.judges.case import LiveCase
+from gate.judges.judge import QUESTIONS, Judge
+from gate.langchain import hook, replies
+from gate.langchain.binding import Drifted, declares_read_only, schema_of
+from gate.langchain.middleware.approval import cleared, edited_args, held_to, shown_args
+from gate.langchain.middleware.memory import MARK, Memory, is_record
+
+Screenshots = Callable[[ToolCallRequest], Sequence[ImageInput]]
+_CHANGED = "The call, its context or the policy changed while it waited for a person."
+_NO_CHECKPOINTER = "It needs a person, but the agent has no checkpointer, so it can't pause."
+
+
+class _Staged(Scene):
+    """A scene whose screenshots come from a callback, which is asked once."""
+
+    def __init__(self, request: ToolCallRequest, source: Screenshots) -> None:
+        super().__init__(request.state.get("messages", []))
+        self._take = lambda: source(request)
+
+    @cached_property
+    def _taken(self) -> list[str]:
+        sources = []
+        for image in self._take() or ():
+            sources.append("")  # stays if the image is unusable, so that the judge notes it
+            with suppress(ImageError):
+                sources[-1] = image_source(image)
+        return sources
+
+    def screenshots(self, count: int) -> list[str]:
+        return self._taken
+
+
+class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Put it last in `middleware`. docs/library.md describes each option."""
+
+    trace_policy = TracePolicy(process_inputs=omit_payload)
+
+    def __init__(
+        self,
+        *,
+        classifier: BaseDecisionModel | None = None,
+        tools: Sequence[str | BaseTool] | None = None,
+        questions: Mapping[str, Question] | None = None,
+        policy: Policy | Callable[[Verdict, Call], str] | None = None,
+        screenshots: bool | int | Screenshots = False,
+        recent_messages: int = 20,
+        ask_human: bool = True,
+        on_error: Literal["block", "ask", "raise"] | None = None,
+        check_destinations: bool = False,
+    ) -> None:
+        if isinstance(tools, str) or (tools is not None and not tools):
+            raise ValueError("`tools` is a list of tools or names. Leave it out to check them all.")
+        if on_error not in (None, "block", "ask", "raise"):
+            raise ValueError(
+                "`on_error` is 'block', 'ask' or 'raise'. A failed check never allows."
+            )
+        self._questions = typed_questions({**QUESTIONS, **(questions or {})})
+        if any(self._questions[name].type != asked.type for name, asked in QUESTIONS.items()):
+            raise ValueError("`risk` must be a Score; `destructive` and `matches_request`, Nouls.")
+        # Not `self.tools`: create_agent would add those to the agent.
+        self._names = tools and {(t if isinstance(t, str) else t.name).strip() for t in tools}
+        self._classifier = classifier
+        self._policy = policy if isinstance(policy, Policy) else Policy()
+        self._decide = policy if callable(policy) else None
+        if on_error in ("block", "ask"):
+            self._policy = self._policy.model_copy(update={"on_judge_error": on_error})
+        self._raises = on_error == "raise"
+        self._screenshots, self._recent = screenshots, recent_messages
+        self._ask_human, self._check_destinations = ask_human, check_destinations
+
+    @cached_property
+    def _judge(self) -> Judge:
+        """Made on first use: under another gate it is never needed, and there may be no key."""
+        model = self._classifier or NaceClassifier()
+        return Judge(model, self._questions, self._recent, self._image_count)
+
+    @property
+    def _image_count(self) -> int:
+        wanted = self._screenshots
+        return wanted if type(wanted) is int else 2 if wanted else 0
+
+    def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        return finish(self._wrap(Mode.BLOCKING, request, handler))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[..., Awaitable[Any]]
+    ) -> Any:
+        return await self._wrap(Mode.ASYNC, request, handler)
+
+    async def _wrap(self, mode: Mode, request: ToolCallRequest, handler: Any) -> Any:
+        memory = Memory(request.runtime.config)
+        covered = not self._names or request.tool_call["name"] in self._names
+        # A call that this gate has already held is seen through, whatever has changed since.
+        begun = any(record[MARK] == self.name for record in memory.records())
+        if not begun and (hook.active() or not covered):
+            return await mode.either(handler, handler, request)
+        request = request.override(tool_call=snapshot(request.tool_call))  # as it is when judged
+        # Retry middleware round this one repeats the call: it gets the first outcome.
+        outcomes = vars(request.runtime).setdefault("nace_outcomes", {})
+        key = digest(self.name, plain(request.tool_call))
+        if key not in outcomes:
+            outcomes[key] = await self._clear(mode, request, memory, key)
+        call, verdict, outcome = outcomes[key]
+        if isinstance(outcome, dict):
+            allowed = cleared(request, snapshot(outcome))
+            try:
+                with held_to(allowed):
+                    return await mode.either(handler, handler, allowed)
+            except Drifted as drift:
+                outcome = ToolDenied("deny.blocked", str(drift))
+        entry = Entry(
+            key, key, Status.BLOCKED, Execution.NOT_RUN, call.args,
+            verdict=verdict, code=outcome.code, message=outcome.reason,
+        )  # fmt: skip
+        return replies.refusal(call, entry)
+
+    async def _clear(
+        self, mode: Mode, request: ToolCallRequest, memory: Memory, key: str
+    ) -> tuple[Call, Verdict | None, dict[str, Any] | ToolDenied]:
+        """The arguments to run the call with, or its refusal."""
+        call = _call_of(request)
+        if callable(self._screenshots):
+            scene: Scene = _Staged(request, self._screenshots)
+        else:
+            scene = Scene(request.state.get("messages", []))
+        record = await memory.recall(mode, lambda: self._record(mode, call, scene, memory, key))
+        if not is_record(record) or record["key"] != key:
+            return call, None, ToolDenied("deny.blocked", _CHANGED)
+        verdict = record["verdict"] and Verdict.from_json(record["verdict"])
+        if record["action"] == Action.BLOCK:
+            return call, verdict, ToolDenied("deny.blocked", record["reason"])
+        given, shown = request.tool_call["args"], record["args"]
+        if record["action"] == Action.ASK:
+            asked = replies.approval_request(replace(call, args=shown), verdict)
+            asked |= {"reason": record["reason"], "notes": record["notes"], "nace_gate_id": key}
+            try:
+                edited = edited_args(interrupt(asked), asked)
+            except ToolDenied as denial:
+                return call, verdict, denial
+            if record["context"] != self._context(call, scene):
+                return call, verdict, ToolDenied("deny.blocked", _CHANGED)
+            if edited is not None:
+                changed = request.override(tool_call={**request.tool_call, "args": edited})
+                if reason := self._policy.blocking_rule(call.name, shown_args(changed)):
+                    return call, verdict, ToolDenied("deny.blocked", reason)
+                return call, verdict, edited
+        # A default such as a fresh id differs on each parse, so the one that was shown is passed.
+        again = shown_args(request)
+        pinned = {k: v for k, v in shown.items() if k not in given and not same(v, again.get(k))}
+        return call, verdict, {**given, **pinned}
+
+    async def _record(
+        self, mode: Mode, call: Call, scene: Scene, memory: Memory, key: str
+    ) -> dict[str, Any]:
+        ruling, judgement = await self._rule(mode, call, scene)
+        action, reason = ruling.action, ruling.reason
+        if ruling.basis is Basis.JUDGE_FAILED and self._raises:
+            raise GateError(reason)
+        if action is Action.ASK and not (self._ask_human and memory.can_pause):
+            why = _NO_CHECKPOINTER if self._ask_human else "It needs a person, and asking is off."
+            action, reason = Action.BLOCK, f"{reason} {why}"
+        return {
+            MARK: self.name,
+            "key": key,
+            "args": call.args,
+            "action": action.value,
+            "reason": reason,
+            "notes": list(judgement.notes),
+            "verdict": judgement.verdict and judgement.verdict.to_json(),
+            "context": self._context(call, scene) if action is Action.ASK else None,
+        }
+
+    async def _rule(self, mode: Mode, call: Call, scene: Scene) -> tuple[Ruling, Judgement]:
+        try:
+            case = LiveCase(mode, scene, self._judge)
+            ruling = await rule(call, self._policy, case)
+            judgement = case.judgement or Judgement()
+            if judgement.verdict and self._decide:
+                action = Action(self._decide(judgement.verdict, call))
+                own = Ruling(action, Basis.RULE, f"The agent's policy says: {action}.")
+                return judgement.verdict.limit(own), judgement
+        except Exception as error:  # no key, or a callback of the developer's failed
+            cause = str(error) if isinstance(error, DrexError) else type(error).__name__
+            return self._policy.by_failure(cause), Judgement()
+        if judgement.verdict and not self._check_destinations:
+            ruling = await rule(call, self._policy, Case(judgement))
+        return ruling, judgement
+
+    def _context(self, call: Call, scene: Scene) -> str:
+        """Everything but the call that its ruling rests on."""
+        try:
+            images = scene.screenshots(self._image_count)
+        except Exception:
+            images = []
+        messages = [message.to_json() for message in scene.recent(max(self._recent, 1))]
+        settings = plain([self._policy, self._questions, self._check_destinations])
+        decide = getattr(self._decide, "__qualname__", None)
+        return digest(call.description, list(scene.said), messages, images, settings, decide)
+
+
+def _call_of(request: ToolCallRequest) -> Call:
+    tool = request.tool
+    return Call(
+        name=request.tool_call["name"],
+        args=shown_args(request),
+        description=tool.description if tool else "",
+        schema=schema_of(tool) if tool else {},
+        tool_call_id=request.tool_call["id"] or "",
+        read_only=tool is not None and declares_read_only(tool),
+    )

@@ -1,0 +1,104 @@
+"""What can be found in a graph, or in one of its nodes, without running it."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from types import FunctionType, MethodType
+from typing import Any
+
+from langchain_core.runnables import Runnable
+
+from gate.langchain.graphs import Pregel, PregelNode
+
+MAX_PARTS = 50_000
+MAX_COLLECTION = 5_000  # a longer one is data
+_FRAMEWORKS = ("langchain", "langgraph", "deepagents", "gate.", "nace_review.agents.")
+_PLAIN = (str, bytes, int, float, type(None))
+# By name, since a program may have LangGraph without the `langchain` package.
+_HOLDERS = {"AgentMiddleware", "_TaskFunction"}
+
+
+def parts_of(root: Any, *, package: str = "", names: Collection[str] = ()) -> Iterator[Any]:
+    """Everything that it holds or names, nearest first. No code of the agent's is run.
+
+    `package` counts as the agent's own, even if it is installed. `names` are looked for in each
+    module that the agent's code uses, as `getattr(module, name)` would find them.
+    """
+
+    def is_own(definition: Any) -> bool:
+        home = str(getattr(definition, "__module__", "")).partition(".")[0]
+        return home == package or is_the_agents_own(definition)
+
+    seen, queue = {id(root): root}, deque([root])
+    while queue and len(seen) < MAX_PARTS:
+        yield (part := queue.popleft())
+        if type(part) is FunctionType:
+            found = _held_by(part) + (_named_by(part, names) if is_own(part) else [])
+        else:
+            found = _inside(part, is_own)
+        for inner in found:
+            if type(inner) not in _PLAIN and id(inner) not in seen:
+                seen[id(inner)] = inner
+                queue.append(inner)
+
+
+def is_framework(definition: Any) -> bool:
+    module = str(getattr(definition, "__module__", ""))
+    return module.partition(".")[0] in sys.stdlib_module_names or module.startswith(_FRAMEWORKS)
+
+
+def is_the_agents_own(definition: Any) -> bool:
+    module = sys.modules.get(str(getattr(definition, "__module__", "")))
+    return not is_framework(definition) and "-packages" not in str(getattr(module, "__file__", ""))
+
+
+def _inside(part: Any, is_own: Any) -> list[Any]:
+    kind = type(part)
+    if issubclass(kind, dict | list | tuple | set | frozenset):
+        items = part.values() if issubclass(kind, dict) else part
+        return list(items) if len(part) <= MAX_COLLECTION else []
+    if kind is MethodType:
+        return [part.__func__, part.__self__]
+    if kind is staticmethod or kind is classmethod:
+        return [part.__func__]
+    if kind is partial:
+        return [part.func, part.args, part.keywords]
+    if issubclass(kind, Pregel):
+        return list(part.nodes.values())
+    if issubclass(kind, PregelNode):
+        return [part.bound]
+    bases = {base.__name__ for base in kind.__mro__}
+    if "BaseChatModel" in bases:
+        return [vars(part).get("model_kwargs")]
+    if issubclass(kind, Runnable) or bases & _HOLDERS:
+        return [*vars(part).values(), kind]
+    if issubclass(kind, type):
+        return [*vars(part).values(), *part.__bases__] if is_own(part) else []
+    return [*getattr(part, "__dict__", {}).values(), kind] if is_own(kind) else []
+
+
+def _held_by(function: FunctionType) -> list[Any]:
+    found = list(function.__dict__.values())
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # the variable was never set
+            found.append(cell.cell_contents)
+    return found
+
+
+def _named_by(function: FunctionType, also: Collection[str]) -> list[Any]:
+    """The globals that it uses, and what it takes from modules, also ones that it imports."""
+    names, scope = [*_names_in(function.__code__), *also], function.__globals__
+    used = [scope[name] for name in names if name in scope]
+    imported = [sys.modules[name] for name in names if name in sys.modules]
+    modules = [vars(each) for each in (*used, *imported) if inspect.ismodule(each)]
+    return used + [module[name] for module in modules for name in names if name in module]
+
+
+def _names_in(code: Any) -> list[str]:
+    nested = (name for each in code.co_consts if inspect.iscode(each) for name in _names_in(each))
+    return [*code.co_names, *nested]

@@ -1,0 +1,1 @@
+"""Hides secrets from people and from the judge."""

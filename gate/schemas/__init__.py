@@ -1,0 +1,1 @@
+"""Checks arguments and answers against the schemas that tools and graphs declare."""

@@ -1,0 +1,1 @@
+"""The way in for processes that run elsewhere."""

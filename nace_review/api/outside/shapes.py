@@ -1,0 +1,80 @@
+"""The bodies that an outside process sends and gets."""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from gate.core.ledger import Execution, Next, Status
+from nace_review.api.shapes import Request
+
+Key = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
+_OBJECT: Any = {"type": "object"}
+
+
+class NewProcess(Request):
+    key: Key | None = Field(None, description="Send it again, and get the same run back.")
+    program: str = Field("", max_length=1000)
+
+
+class NewCall(Request):
+    key: Key = Field(description="New for each call. Send it again, and get the same call back.")
+    name: str = Field(min_length=1, max_length=300)
+    args: Any = Field(description="As the tool will get them.", json_schema_extra=_OBJECT)
+    tool_call_id: str | None = None
+    description: str = ""
+    args_schema: Any = Field(_OBJECT, alias="schema", json_schema_extra=_OBJECT)
+    read_only: bool = False
+    from_server: bool = Field(False, description="An MCP server describes the tool.")
+    checked: bool = Field(False, description="`args` were parsed, and need not fit `schema`.")
+    fault: str = Field("", description="Why it can't be run at all. It is only recorded.")
+    ungated: bool = Field(False, description="It has already run. It is only recorded.")
+    retried: bool = Field(False, description="Its work is starting over after a failure.")
+    via: str = Field("", description="The subagent that made the call.")
+    messages: list[dict[str, Any]] = Field([], description="In OpenAI's or LangChain's style.")
+    timeout: float = Field(120, gt=0, allow_inf_nan=False, description="Seconds that it will wait.")
+
+
+class Waiting(BaseModel):
+    seconds: float = Field(20, ge=0, le=60)
+
+
+class Finished(Request):
+    execution: Literal["succeeded", "failed", "suspended", "unknown"]
+    result: Any = None
+
+
+class Refusal(Request):
+    reason: str = Field(max_length=100_000)
+
+
+class ReturnedEdit(Request):
+    faults: dict[str, str] = Field(
+        min_length=1, max_length=1000, description="By path, such as `args.amount`."
+    )
+
+
+class Ending(Request):
+    exit_code: int = Field(0, ge=-255, le=255)
+
+
+class Holder(BaseModel):
+    agent: str
+
+
+class Opened(BaseModel):
+    id: UUID
+    heartbeat_seconds: float
+
+
+class Answer(BaseModel):
+    id: UUID
+    status: Status
+    execution: Execution
+    next: Next = Field(description="What the process must do now.")
+    args: Any
+    edited_args: Any = Field(description="If not null, the tool must get these instead.")
+    verdict: dict[str, float] | None
+    code: str = Field(description="Of a refusal, such as `deny.rejected`; otherwise empty.")
+    message: str = Field(description="What the model should be told of a refusal or an edit.")
+    notice: str = Field(description="For a held call: lines to print.")

@@ -1,0 +1,294 @@
+"""The record of each call. Only the ledger's own modules change these rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Self
+
+from django.contrib.postgres.fields import ArrayField
+from django.contrib.postgres.indexes import GinIndex
+from django.db import models
+from django.db.models import F, Q
+from django.utils import timezone
+
+from gate.core.ledger import CLEARED, Execution, Status
+from gate.core.policy import Policy
+from gate.core.values import same
+from gate.core.verdict import Action, Verdict
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.agents.models import Agent, PolicyVersion
+from nace_review.fields import ExactJSON, UntrustedText
+from nace_review.runs.access import Scope
+from nace_review.runs.models import UNCHECKED, Interrupt, Run, new_id
+
+# Calls whose fate may settle a like call. Naming `execution` here would slow each start and finish.
+_SETTLED = ["rejected", "expired", "blocked", "approved", "edited"]
+PRECEDENT = Q(status__in=_SETTLED) & ~Q(basis="repeat")
+
+
+def _choices(kind: Any) -> list[tuple[str, str]]:
+    return [(each.value, each.value.replace("_", " ")) for each in kind]
+
+
+class Mark(models.TextChoices):
+    """An operator's later view of a ruling."""
+
+    SAMPLED = "sampled", "waiting for a look"
+    RIGHT = "right"
+    WRONG = "wrong"
+
+
+class Calls(models.QuerySet["Call"]):
+    def visible_to(self, actor: Actor) -> Self:
+        return self.filter(Scope.of(actor).q("run__starter"))
+
+    def detailed(self) -> Self:
+        """With the decision, the judgement and the result of each."""
+        related = self.select_related("decision", "judgement", "stored_result")
+        return related.defer("search", "stored_result__outcome", "stored_result__terms")
+
+
+class Call(models.Model):
+    """`args` and `edited_args` are real: `ledger.masking` hides their secrets."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    agent = models.ForeignKey(Agent, related_name="calls", **UNCHECKED)
+    key = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    name = UntrustedText()
+    tool_call_id = UntrustedText(null=True)
+    args = ExactJSON(default=dict)
+    likeness = models.TextField(blank=True)  # a digest of the name and the arguments
+    secret = ExactJSON(default=list)  # patterns for a Masker
+    search = UntrustedText(blank=True)  # the start of the masked arguments, as text
+    read_only = models.BooleanField(default=False)  # by the tool's own metadata
+    tool_version = models.TextField(blank=True)
+    via = UntrustedText(blank=True)
+    step = UntrustedText(blank=True)
+    in_place = models.BooleanField(default=False)
+    follows = models.ForeignKey("self", null=True, related_name="+", **UNCHECKED)  # its precedent
+    interrupt = models.ForeignKey(Interrupt, null=True, related_name="cards", **UNCHECKED)
+    choices = ExactJSON(null=True)  # the decisions that the interrupt takes, if not all
+
+    policy = models.ForeignKey(PolicyVersion, null=True, related_name="+", **UNCHECKED)
+    ruling = models.TextField(choices=_choices(Action), blank=True)  # blank if it ran ungated
+    basis = models.TextField()  # a Basis
+    reason = UntrustedText(blank=True)  # of the ruling, or of what stopped the call afterwards
+    planted = models.BooleanField(null=True)
+    p_requested = models.FloatField(null=True)  # the local estimate, for held and blocked calls
+    warn = models.BooleanField(default=False)
+    concern = models.FloatField(default=0)  # orders the queue: the risk, or else 1 - p_requested
+    marked = models.TextField(choices=Mark, blank=True)
+
+    status = models.TextField(choices=_choices(Status))
+    deadline = models.DateTimeField(null=True)
+    decision = models.ForeignKey("Decision", null=True, related_name="+", **UNCHECKED)  # the latest
+    decided_at = models.DateTimeField(null=True)  # when it stopped waiting, for whatever reason
+    edited_args = ExactJSON(null=True)
+
+    execution = models.TextField(choices=_choices(Execution), default=Execution.NOT_RUN.value)
+    started_at = models.DateTimeField(null=True)
+    abandoned = models.BooleanField(default=False)  # the work that made it failed afterwards
+
+    objects = Calls.as_manager()
+    mask: Callable[[Any], Any] = staticmethod(lambda text: text)  # set by `masking.conceal`
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "key"], name="one_line_a_call"),
+            models.CheckConstraint(
+                condition=Q(status__in=[each.value for each in Status]), name="call_status"
+            ),
+            models.CheckConstraint(
+                condition=Q(execution__in=["not_run", "suspended", "unknown"])
+                | Q(status__in=sorted(each.value for each in (*CLEARED, Status.UNGATED))),
+                name="runs_only_if_cleared",
+            ),
+            models.CheckConstraint(
+                condition=~Q(status="pending") | Q(deadline__isnull=False), name="held_until"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["id"], condition=Q(status="pending"), name="pending_by_age"),
+            models.Index(fields=["deadline"], condition=Q(status="pending"), name="pending_due"),
+            models.Index(
+                F("concern").desc(), "id", condition=Q(status="pending"), name="pending_by_concern"
+            ),
+            models.Index(
+                fields=["agent", "name", "id"],
+                condition=Q(decision__isnull=False),
+                name="call_decided",
+            ),
+            models.Index(
+                fields=["marked", "id", "agent"], condition=Q(marked__gt=""), name="call_marked"
+            ),
+            # An outside process's run may have millions of calls, and each new one asks for these.
+            models.Index(fields=["run", "likeness"], condition=PRECEDENT, name="call_precedent"),
+            models.Index(fields=["run", "likeness", "id"], name="call_alike"),
+            models.Index(
+                fields=["run", "name"], condition=Q(abandoned=True), name="call_abandoned"
+            ),
+            models.Index(fields=["run", "id"], condition=~Q(secret=[]), name="call_with_secrets"),
+        ]
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Call:
+        """Of a statement that selects `DETAILED`, or some of it."""
+        call = db.instance(cls, row)
+        for name, (model, key) in _RELATED.items():
+            if f"{name}.{key}" in row:
+                found = row[f"{name}.{key}"] and db.instance(model, row, f"{name}.")
+                call._state.fields_cache[name] = found
+        return call
+
+    @property
+    def final_args(self) -> dict[str, Any]:
+        """What the tool gets: a reviewer's edit, if there is one."""
+        return self.args if self.edited_args is None else self.edited_args
+
+    @property
+    def changed_args(self) -> dict[str, Any]:
+        """Those that a reviewer's edit gave another value."""
+        edited = self.edited_args or {}
+        return {name: v for name, v in edited.items() if not same(v, self.args.get(name, ...))}
+
+    @property
+    def wrote(self) -> bool:
+        return self.execution != Execution.NOT_RUN and not self.read_only
+
+    def reads_only(self, policy: Policy) -> bool:
+        return self.read_only or self.name in policy.read_only
+
+    @property
+    def decided_by(self) -> str:
+        return self.decision.reviewer if self.decision and not self.decision.faults else ""
+
+    @property
+    def message(self) -> str:
+        return self.mask(self.decision.message) if self.decision and self.decided_by else ""
+
+    @cached_property
+    def returned(self) -> dict[str, Any] | None:
+        """An edit that the tool refused, while its card waits again."""
+        edit = self.decision if self.status == Status.PENDING else None
+        if edit is None or not edit.faults:
+            return None
+        draft = {"by": edit.reviewer, "args": edit.args, "message": edit.message}
+        return draft | {"faults": edit.faults}
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.judgement.verdict if hasattr(self, "judgement") else None
+
+    @property
+    def risk(self) -> float | None:
+        return self.judgement.risk if hasattr(self, "judgement") else None
+
+    @property
+    def judge_error(self) -> str:
+        return self.mask(self.judgement.error) if hasattr(self, "judgement") else ""
+
+    @property
+    def result(self) -> dict[str, Any] | None:
+        shown = self.stored_result.shown if hasattr(self, "stored_result") else None
+        return shown and shown | {"text": self.mask(shown.get("text", ""))}
+
+    @property
+    def finished_at(self) -> datetime | None:
+        return self.stored_result.created_at if hasattr(self, "stored_result") else None
+
+
+class Decision(models.Model):
+    """What one person decided about a call."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    call = models.ForeignKey(Call, models.CASCADE, related_name="decisions")
+    type = models.TextField()  # approve, reject, edit or respond
+    reviewer = models.TextField(blank=True)  # a name, which outlasts its account
+    created_at = models.DateTimeField(default=timezone.now)
+    message = UntrustedText(blank=True)  # a response, or a reason
+    args = ExactJSON(null=True)  # for an edit: all of them
+    faults = ExactJSON(null=True)  # by path, if the tool refused the edit
+
+
+class Judgement(models.Model):
+    """What the judge said about a call: the fields of a `Verdict`, or else an error."""
+
+    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="judgement")
+    risk = models.FloatField(null=True)
+    p_destructive = models.FloatField(null=True)
+    p_matches_request = models.FloatField(null=True)
+    risk_levels = ArrayField(models.FloatField(), default=list)
+    extra = ExactJSON(default=dict)
+    model = UntrustedText(blank=True)
+    request_id = UntrustedText(null=True)
+    input_tokens = models.BigIntegerField(default=0)
+    output_tokens = models.BigIntegerField(default=0)
+    milliseconds = models.FloatField(default=0)
+    unseen = models.TextField(blank=True)
+    error = UntrustedText(blank=True)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        values = {field.name: getattr(self, field.name) for field in fields(Verdict)}
+        return None if self.risk is None else Verdict.from_json(values)
+
+
+class Result(models.Model):
+    """How a call's tool ended, or paused."""
+
+    call = models.OneToOneField(
+        Call, models.CASCADE, primary_key=True, related_name="stored_result"
+    )
+    created_at = models.DateTimeField(default=timezone.now)
+    shown = ExactJSON(null=True)  # {"text", "images"}: the result or the error, for people
+    outcome = models.BinaryField(null=True)  # the same, for a replay
+    terms = ArrayField(models.IntegerField(), null=True)  # to search an outside process's results
+
+    class Meta:
+        indexes = [
+            GinIndex(fields=["terms"], condition=Q(terms__isnull=False), name="result_terms")
+        ]
+
+
+class Brief(models.Model):
+    """What a person needs beside a call, as it stood when the call was made. Secrets are masked."""
+
+    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="brief")
+    description = UntrustedText(blank=True)
+    schema = ExactJSON(default=dict)
+    original_request = ExactJSON(default=str)
+    latest_request = ExactJSON(default=str)
+    conversation = ExactJSON(default=list)  # the latest gate.core.messages.Message, as JSON
+    earlier_messages = models.BooleanField(default=False)  # there were more before those
+    images = ExactJSON(default=list)  # digests of the thread's blobs, oldest first
+    sent = ExactJSON(null=True)  # the state that the judge got
+    notes = ExactJSON(default=list)  # what the judge did not get to see
+    evidence = ExactJSON(null=True)  # a gate.evidence.Evidence, for held and blocked calls
+    reasons = ExactJSON(default=list)  # of the local estimate
+
+
+_RELATED: dict[str, tuple[type[models.Model], str]] = {
+    "decision": (Decision, "id"),
+    "judgement": (Judgement, "call_id"),
+    "stored_result": (Result, "call_id"),
+}
+# For a statement that has a call as `c`. Postgres skips the join of a table that it does not read.
+JOINS = """LEFT JOIN ledger_decision decision ON decision.id = c.decision_id
+LEFT JOIN ledger_judgement judgement ON judgement.call_id = c.id
+LEFT JOIN ledger_result stored_result ON stored_result.call_id = c.id"""
+DETAILED = ", ".join(
+    [
+        db.columns(Call, "c", without=["search"]),
+        *(
+            db.columns(model, name, f"{name}.", without=["outcome", "terms"])
+            for name, (model, _) in _RELATED.items()
+        ),
+    ]
+)

@@ -1,0 +1,40 @@
+"""What a thread's tools have given, as evidence of where a call's arguments came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from gate.core.messages import Message
+from gate.evidence.terms import search_terms
+from nace_review.ledger.models import Call, Result
+from nace_review.runs.models import Run
+
+CANDIDATES = 20  # results that are read for each destination
+
+
+def outputs_of(calls: Iterable[Call]) -> list[Message]:
+    given = ((call, call.result) for call in calls)
+    return [
+        Message("tool", r["text"], call.name, call.tool_call_id or "") for call, r in given if r
+    ]
+
+
+def of_earlier_runs(runs: list[Run]) -> list[Message]:
+    return _read(Result.objects.filter(call__run__in=runs)) if runs else []
+
+
+def naming(args: Any, run: Run) -> list[Message]:
+    """An outside process's results that may hold one of these destinations, however long ago."""
+    found = [
+        key
+        for terms in search_terms(args, str(run.id))
+        for (key,) in Result.objects.filter(terms__contains=terms).values_list("call")[:CANDIDATES]
+    ]
+    return _read(Result.objects.filter(call__in=found, call__run=run)) if found else []
+
+
+def _read(results: Any) -> list[Message]:
+    """With an id, an output is only evidence, and not one of the latest that the judge reads."""
+    rows = results.exclude(shown=None).order_by("call").values_list("shown", "call__name", "call")
+    return [Message("tool", shown["text"], name, str(key)) for shown, name, key in rows]

@@ -1,0 +1,107 @@
+"""The rulings that follow from a run's earlier calls, whatever the policy says."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from gate.core.call import Call, changes
+from gate.core.ledger import CLEARED, Execution, Status
+from gate.core.policy import Policy
+from gate.core.ruling import Precedents
+from gate.core.values import same
+from gate.core.verdict import Action, Basis, Ruling
+from nace_review.ledger import models
+from nace_review.ledger.call_history import BY_A_PERSON, CallHistory, may_replace
+from nace_review.runs.leases import Lease
+
+_JUDGED_BLOCKS = (Basis.RISK, Basis.UNASKED_DESTRUCTIVE, Basis.QUESTION)
+_CHOICE = "Approve to run it again, or reject to go on without it."
+_CUT_OFF = f"It was cut off while running, so nobody knows whether it took effect. {_CHOICE}"
+_RETRIED = f"It failed, and its run is being retried. It may have taken effect even so. {_CHOICE}"
+RESTORED = (
+    "Its run was restored from a backup, and may have made this call after the backup was taken."
+)
+
+
+class RunPrecedents(Precedents):
+    def __init__(self, history: CallHistory, lease: Lease) -> None:
+        self._history, self._lease = history, lease
+        self.answered_at: list[datetime | None] = []  # when the run's open questions were answered
+
+    def refusal(self, call: Call) -> Ruling | None:
+        for row in self._history.refused(call):
+            by_rule = row.basis == Basis.RULE and row.policy_id == self._lease.policy_id
+            blocked = row.ruling == Action.BLOCK and (by_rule or row.basis in _JUDGED_BLOCKS)
+            if blocked or row.status in (Status.REJECTED, Status.EXPIRED):
+                reason = f"The same call was already {row.status} in this run. Do not try it again."
+                return Ruling(Action.BLOCK, Basis.REPEAT, reason, row.id)
+        return None
+
+    def approval(self, call: Call) -> Ruling | None:
+        """A tool that a person approved passes the same call on, or asks about it: once each."""
+        history = self._history
+        parent = history.find(call.parent) if call.parent else None
+        for row in (
+            [parent] if parent else [] if call.step else history.where(execution="suspended")
+        ):
+            alike = row.name == call.name and same(row.final_args, call.args)
+            covers = alike and row.status in BY_A_PERSON
+            if covers and not history.where(follows_id=row.id, basis=Basis.COVERED):
+                reason = f"{row.decided_by} approved this very call, of the tool that wraps it."
+                return Ruling(Action.ALLOW, Basis.COVERED, reason, row.id)
+        return None
+
+    def repeat(self, call: Call, policy: Policy) -> Ruling | None:
+        history = self._history
+        last = history.last_run_like(call)
+        if last and last.execution in (Execution.FAILED, Execution.UNKNOWN):
+            how = "failed" if last.execution == Execution.FAILED else "got no answer"
+            reason = f"The same call {how} earlier in this run, and may have taken effect."
+            return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, reason, last.id)
+        # Work that starts over may make its old call with new values, and so as a new call.
+        for row in history.abandoned(call):
+            reason = f"It may repeat an earlier call of {_outcome(row)}, made by work that failed."
+            return Ruling(Action.ASK, Basis.REPLAY, reason, row.id)
+        for row in history.earlier_in_step(call):
+            alike = row.name == call.name and (row.step != call.step or may_replace(call, row))
+            unsure = alike or row.execution == Execution.UNKNOWN or (row.in_place and call.in_place)
+            passed = (row.in_place and history.crashed) or (unsure and row.id not in history.met)
+            if passed and not row.reads_only(policy):
+                reason = f"Its step is starting over, and had already called {_outcome(row)}."
+                return Ruling(Action.ASK, Basis.REPLAY, f"{reason} This may repeat that.", row.id)
+        return Ruling(Action.ASK, Basis.RESTORED, RESTORED) if self._lease.run.restored_at else None
+
+    def reason_to_ask_again(self, row: models.Call, call: Call) -> Ruling | None:
+        """Why a call that the ledger already has needs a new card."""
+        run, reads = self._lease.run, call.confirmed and row.reads_only(self._lease.policy)
+        if row.status == Status.CANCELLED:
+            return Ruling(Action.ASK, Basis(row.basis), row.reason)
+        waits = row.execution == Execution.NOT_RUN and row.status in (*CLEARED, Status.PENDING)
+        if waits and (changed := changes(row.tool_version, call.version)):
+            reason = f"Its tool's {' and '.join(changed)} changed while the call waited."
+            return Ruling(Action.ASK, Basis.TOOL_CHANGED, reason)
+        if row.status not in CLEARED or (reads and row.status == Status.ALLOWED):
+            return None
+        if row.execution == Execution.FAILED and _before(row.finished_at, run.retried_at):
+            return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, _RETRIED)
+        if row.execution == Execution.UNKNOWN and not reads:
+            return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, _CUT_OFF)
+        if run.restored_at and not reads and self._cleared_before(row, run.restored_at):
+            return Ruling(Action.ASK, Basis.RESTORED, RESTORED)
+        return None
+
+    def _cleared_before(self, row: models.Call, moment: datetime) -> bool:
+        """Whether it is yet to finish, and no person has had a say in it since then."""
+        says: list[datetime | None] = [row.decided_at or row.created_at]
+        if row.execution == Execution.SUSPENDED:  # it goes on from an answer or an inner card
+            says += [*self.answered_at, *(each.decided_at for each in self._history.where())]
+        unfinished = row.execution in (Execution.NOT_RUN, Execution.SUSPENDED)
+        return unfinished and not any(_before(moment, say) for say in says)
+
+
+def _outcome(row: models.Call) -> str:
+    return f"{row.name} (outcome: {row.execution})"
+
+
+def _before(moment: datetime | None, other: datetime | None) -> bool:
+    return moment is not None and other is not None and moment < other

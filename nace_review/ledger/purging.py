@@ -1,0 +1,52 @@
+"""Taking content out of the ledger. Rulings and decisions stay."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.utils import timezone
+
+from gate.core.values import as_text
+from nace_review import db
+from nace_review.accounts.actor import SYSTEM
+from nace_review.audit import actions as audit
+from nace_review.fields import storable
+from nace_review.ledger.masking import conceal
+from nace_review.ledger.models import Brief, Call, Decision, Mark, Result
+from nace_review.runs.models import Blob, Interrupt, Run, RunMessage, Thread
+
+
+def purge_threads(threads: list[str]) -> list[UUID]:
+    """The caller has locked their runs, and then the threads. Gives the ids of their calls."""
+    runs = list(Run.objects.filter(thread__in=threads).values_list("id", flat=True))
+    calls = Call.objects.filter(run__in=runs)
+    for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes"):
+        db.query(f"DELETE FROM {table} WHERE thread_id = ANY(%s)", [threads])
+    Blob.objects.filter(thread__in=threads).delete()
+    RunMessage.objects.filter(thread__in=threads).delete()
+    Brief.objects.filter(call__in=calls).delete()
+    Result.objects.filter(call__in=calls).update(shown=None, outcome=None, terms=None)
+    Decision.objects.filter(call__in=calls).update(args=None)
+    calls.update(args={}, edited_args=None, likeness="", search="")
+    calls.filter(marked=Mark.SAMPLED).update(marked="")  # nothing is left to look at
+    Interrupt.objects.filter(run__in=runs).update(
+        value=None, answer=None, response_schema=None, error=""
+    )
+    Run.objects.filter(id__in=runs).update(
+        input=None, context=None, said=[], output=None, error="", traceback=""
+    )
+    Thread.objects.filter(id__in=threads).update(purged_at=timezone.now())
+    audit.record("threads.purged", actor=SYSTEM.name, subject="retention", threads=threads)
+    return list(calls.values_list("id", flat=True))
+
+
+def reword_calls(calls: Sequence[Call], length: int) -> list[UUID]:
+    """Masks their searchable text by today's marks. Gives the ids of those that had a secret."""
+    real = {call.id: call.args for call in calls}
+    conceal(calls)
+    changed = [call for call in calls if call.args != real[call.id]]
+    for call in changed:
+        call.search = storable(as_text(call.args)[:length])
+    Call.objects.bulk_update(changed, ["search"])
+    return [call.id for call in changed]

@@ -1,0 +1,84 @@
+-- The statements on the hot path of a call. `nace_review.db.statements` reads them.
+
+-- name: current
+-- The run, while its lease is held and the policy that ruled is still the live one.
+{held}, current AS (
+    SELECT held.id FROM held JOIN agents_agent a ON a.id = held.agent_id
+    WHERE a.policy_id IS NOT DISTINCT FROM %(policy)s
+)
+
+-- name: record
+WITH {current}, changed AS (
+    INSERT INTO ledger_call
+    SELECT c.* FROM current, json_populate_recordset(NULL::ledger_call, %(call)s) c RETURNING id
+), brief AS (
+    INSERT INTO ledger_brief
+    SELECT b.* FROM changed, json_populate_recordset(NULL::ledger_brief, %(brief)s) b
+), judgement AS (
+    INSERT INTO ledger_judgement
+    SELECT j.* FROM changed, json_populate_recordset(NULL::ledger_judgement, %(judgement)s) j
+), {audit}
+SELECT id FROM changed
+
+-- name: start
+WITH {current}
+UPDATE ledger_call SET execution = 'started', started_at = now(),
+    edited_args = coalesce(%(edited)s, edited_args)
+WHERE id = %(call)s AND run_id IN (SELECT id FROM current) AND execution = %(was)s
+    AND status IN ('allowed', 'approved', 'edited')
+RETURNING id
+
+-- name: finish
+WITH {last_held}, changed AS (
+    UPDATE ledger_call SET execution = %(execution)s
+    WHERE id = %(call)s AND run_id IN (SELECT id FROM held)
+        AND execution IN ('started', 'unknown', %(execution)s)
+    RETURNING id
+)
+INSERT INTO ledger_result (call_id, created_at, shown, outcome, terms)
+SELECT id, now(), %(shown)s, %(outcome)s, %(terms)s::int[] FROM changed
+ON CONFLICT (call_id) DO UPDATE SET created_at = excluded.created_at, shown = excluded.shown,
+    outcome = excluded.outcome, terms = excluded.terms
+RETURNING created_at
+
+-- name: of_run
+SELECT {detailed} FROM ledger_call c {joins} WHERE c.run_id = %s ORDER BY c.id
+
+-- name: to_decide
+SELECT {detailed}, p.document, r.starter_id, a.forbid_self_approval, {groups} AS groups
+FROM ledger_call c {joins} JOIN runs_run r ON r.id = c.run_id {with_policy}
+WHERE c.id = %s
+
+-- name: locked_run
+-- A person's answer locks the run first, so that it can neither deadlock nor be missed.
+run AS (
+    SELECT id FROM runs_run
+    WHERE id = %(run)s AND status IN ('queued', 'running', 'waiting') FOR NO KEY UPDATE
+)
+
+-- name: resume
+UPDATE runs_run SET nudged = true, queued_at = now(),
+    status = CASE WHEN lease IS NULL THEN 'queued' WHEN %(in_place)s THEN 'running' ELSE status END
+WHERE id = %(run)s AND EXISTS (SELECT FROM changed) RETURNING status
+
+-- name: settle
+WITH {locked_run}, changed AS (
+    UPDATE ledger_call SET status = %(status)s, decided_at = now(), decision_id = %(decision_id)s,
+        edited_args = %(edited)s, reason = %(reason)s
+    WHERE id = %(id)s AND run_id IN (SELECT id FROM run) AND status = 'pending'
+        AND (deadline <= clock_timestamp()) = (%(status)s = 'expired')
+    RETURNING id
+), decision AS (
+    INSERT INTO ledger_decision
+    SELECT d.* FROM changed, json_populate_recordset(NULL::ledger_decision, %(decision)s) d
+), {audit}
+{resume}
+
+-- name: answer
+WITH {locked_run}, changed AS (
+    UPDATE runs_interrupt SET status = 'answered', answer = %(answer)s, answered_by = %(actor)s,
+        answered_at = now(), error = ''
+    WHERE id = %(id)s AND run_id IN (SELECT id FROM run) AND status = 'pending'
+    RETURNING id
+), {audit}
+{resume}

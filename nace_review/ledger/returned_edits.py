@@ -1,0 +1,36 @@
+"""An edit that its tool refused, as the reviewers who mend it may see it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gate.core.values import same
+from gate.masking.masker import Masker
+from nace_review.ledger.models import Call
+
+
+def masked_return(call: Call, masker: Masker) -> dict[str, Any] | None:
+    """`call.returned` without its secrets. The call itself must not be masked yet."""
+    if not (returned := call.returned):
+        return None
+    before, after = call.args, returned["args"]
+    args = _told_apart(before, after, masker.args(call.name, before), masker.args(call.name, after))
+    return {
+        "by": returned["by"],
+        "args": args,
+        "message": masker.text(returned["message"]),
+        "faults": {path: masker.text(fault) for path, fault in returned["faults"].items()},
+    }
+
+
+def _told_apart(before: Any, after: Any, masked_before: Any, masked_after: Any) -> Any:
+    """A secret that the edit replaced must not look like the old one, which may be sent back."""
+    parts = (before, after, masked_before, masked_after)
+    if all(isinstance(part, dict) for part in parts):
+        shared = before.keys() & after.keys() & masked_before.keys() & masked_after.keys()
+        inner = {key: _told_apart(*(part[key] for part in parts)) for key in shared}
+        return masked_after | inner
+    if all(isinstance(part, list) for part in parts):
+        return [*map(_told_apart, *parts), *masked_after[len(before) :]]
+    hidden_change = same(masked_before, masked_after) and not same(before, after)
+    return f"{masked_after} (edited)" if hidden_change else masked_after

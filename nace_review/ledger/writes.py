@@ -1,0 +1,161 @@
+"""Each change to a call, with its audit entry and its event. Call them on a database thread."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.db.models.functions import Coalesce, Now
+
+from gate.core.ledger import CLEARED, Execution, Status
+from nace_review import db
+from nace_review.audit import actions as audit
+from nace_review.fields import exact_json
+from nace_review.ledger.masking import fingerprint
+from nace_review.ledger.models import DETAILED, JOINS, Brief, Call, Decision, Result
+from nace_review.runs import access, events, leases
+from nace_review.runs.leases import Lease, LeaseLost, holding
+from nace_review.runs.models import Run, RunStatus
+
+_PARTS = {"detailed": DETAILED, "joins": JOINS, "groups": access.GROUPS_SQL}
+SQL = db.statements(__file__, **vars(leases.SQL), **_PARTS, audit=audit.RECORD_SQL)
+UNFINISHED = (Status.PENDING, *CLEARED)
+
+
+def publish(call: Call, *, hurry: bool = True) -> None:
+    events.publish(
+        "call",
+        call.run_id,
+        call.agent_id,
+        hurry=hurry,
+        id=str(call.id),
+        name=ascii(call.name)[1:-1],
+        status=str(call.status),
+        execution=str(call.execution),
+        held=call.ruling == "ask",
+    )
+
+
+def record(lease: Lease, call: Call, brief: Brief) -> bool:
+    """False if the policy that ruled is no longer live: `lease` then has the new one."""
+    judgements = [call.judgement] if hasattr(call, "judgement") else []
+    rows: dict[str, list[Any]] = {"call": [call], "brief": [brief], "judgement": judgements}
+    params = {name: db.as_json(*each) for name, each in rows.items()} | audit.params(
+        "call.ruled",
+        actor="gate",
+        run=call.run_id,
+        agent=lease.run.agent.slug,
+        tool=call.name,
+        likeness=fingerprint(call.likeness),
+        ruling=call.ruling,
+        basis=call.basis,
+        policy=call.policy_id,
+        risk=call.risk,
+    )
+    if not db.query(SQL.record, {**lease.params, **params, "policy": call.policy_id}):
+        lease.refresh()
+        return False
+    # A card that pauses its run goes out with the news of that pause, which is about to follow.
+    publish(call, hurry=call.status == Status.PENDING and call.in_place)
+    return True
+
+
+def start(lease: Lease, call: Call, args: dict[str, Any]) -> bool:
+    """False if the policy has changed: `lease` then has the new one."""
+    edited, policy_id = None if call.edited_args is None else args, lease.policy_id
+    change = {"call": call.id, "was": str(call.execution), "edited": exact_json(edited)}
+    if not db.query(SQL.start, lease.params | change):
+        lease.refresh()
+        if lease.policy_id == policy_id:
+            raise LeaseLost  # the row is not as this holder left it, so it must be read afresh
+        return False
+    call.execution, call.edited_args = Execution.STARTED, edited
+    publish(call, hurry=False)
+    return True
+
+
+def finish(lease: Lease, call: Call, execution: Execution, result: Result) -> None:
+    change = {"call": call.id, "execution": str(execution), "shown": exact_json(result.shown)}
+    change |= {"outcome": result.outcome, "terms": result.terms}
+    if not db.query(SQL.finish, lease.params | change):
+        raise LeaseLost
+    result.outcome = result.terms = None  # they may be large, and are seldom read again
+    call.execution, call.stored_result = execution, result
+    publish(call, hurry=False)
+
+
+def stop(
+    lease: Lease, ids: Collection[UUID], before: Iterable[Status], status: Status, reason: str = ""
+) -> list[Call]:
+    """Blocks or withdraws those of the calls that have a status in `before`. Gives them all."""
+    with holding(lease):
+        calls = Call.objects.filter(id__in=ids, run=lease.run.id)
+        stopping = calls.filter(status__in=list(before))
+        stopping.filter(execution=Execution.FAILED).update(execution=Execution.NOT_RUN)
+        _change(
+            stopping, status, "gate", **_stopped(status), **{"reason": reason} if reason else {}
+        )
+        return list(calls.detailed())
+
+
+def return_edit(lease: Lease, call: Call, faults: dict[str, str]) -> Call:
+    """Puts an edit that the tool refuses back on its card, as a draft."""
+    edited = Call.objects.filter(id=call.id, status=Status.EDITED, execution=Execution.NOT_RUN)
+    # Once the graph has made the call, it is the gate that waits, and not the graph's own step.
+    waiting = {"status": Status.PENDING, "interrupt": None if call.step else call.interrupt_id}
+    with holding(lease):
+        Decision.objects.filter(id__in=edited.values("decision")).update(faults=faults)
+        _change(edited, "returned", "gate", decided_at=None, edited_args=None, **waiting)
+        return reread(lease, call)
+
+
+def update(lease: Lease, calls: Collection[Call], **values: Any) -> None:
+    """For what the ledger notes about a call, which no person needs to hear of."""
+    with holding(lease):
+        Call.objects.filter(id__in=[call.id for call in calls]).update(**values)
+    for call in calls:
+        vars(call).update(values)
+
+
+def reread(lease: Lease, call: Call) -> Call:
+    with holding(lease):
+        return Call.objects.detailed().get(id=call.id)
+
+
+def close_open_calls(run_id: UUID, **signal: Any) -> None:
+    """Of a run that has stopped."""
+    pending = Call.objects.filter(run=run_id, status=Status.PENDING)
+    _change(pending, Status.CANCELLED, "system", **_stopped(Status.CANCELLED))
+    cut_off(run_id)
+
+
+def cut_off(run_id: UUID) -> None:
+    """Nobody will learn how the calls that were running have ended."""
+    started = Call.objects.filter(run=run_id, execution=Execution.STARTED)
+    _change(started, Execution.UNKNOWN, "system", execution=Execution.UNKNOWN)
+
+
+def show_whether_waiting(lease: Lease) -> None:
+    """Shows the run as waiting while a call waits in place, although its holder keeps the lease."""
+    run = lease.run
+    with holding(lease, exclusive=True):
+        waits = Call.objects.filter(run=run.id, status=Status.PENDING, in_place=True).exists()
+        status = RunStatus.WAITING if waits else RunStatus.RUNNING
+        if Run.objects.filter(id=run.id).exclude(status=status).update(status=status):
+            events.publish("run", run.id, run.agent_id, status=str(status))
+
+
+def _stopped(status: Status) -> dict[str, Any]:
+    return {"status": status, "decided_at": Coalesce("decided_at", Now())}
+
+
+def _change(calls: QuerySet[Call], kind: str, actor: str, **values: Any) -> None:
+    """In a transaction that has locked the run."""
+    if ids := list(calls.select_for_update(no_key=True).values_list("id", flat=True)):
+        changed = Call.objects.filter(id__in=ids)
+        changed.update(**values)
+        for call in changed.only("run", "agent", "name", "status", "execution", "ruling"):
+            audit.record(f"call.{kind}", actor=actor, subject=str(call.id))
+            publish(call)

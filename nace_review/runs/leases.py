@@ -1,0 +1,201 @@
+"""Claiming, releasing and ending a run. Only the holder of the lease can write for a run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple, Self
+from uuid import UUID, uuid4
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from gate.core.policy import Policy
+from gate.errors import Halted
+from nace_review import db
+from nace_review.agents.models import Agent, read_policy
+from nace_review.fields import exact_json, storable
+from nace_review.runs import events
+from nace_review.runs.models import Interrupt, Run, RunStatus
+from nace_review.runs.signals import stopped
+
+_COLUMNS = f"{db.columns(Run, 'r')}, {db.columns(Agent, 'a', 'agent.')}, p.document"
+SQL = db.statements(__file__, lease_columns=_COLUMNS)
+
+
+class LeaseLost(Halted):
+    def __init__(self) -> None:
+        super().__init__("The run was cancelled, or another worker has taken it up.")
+
+
+@dataclass
+class Lease:
+    """A run in one holder's hands, with the policy that was live when it last looked."""
+
+    run: Run
+    policy: Policy
+    policy_id: int | None
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        run = db.instance(Run, row)
+        run.agent = db.instance(Agent, row, "agent.")
+        return cls(run, read_policy(row["document"]), run.agent.policy_id)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {"run": self.run.id, "lease": self.run.lease, "policy": self.policy_id}
+
+    def refresh(self) -> None:
+        """After a write found nothing to do: takes up a new policy, or raises LeaseLost."""
+        rows = db.query(SQL.live_policy, self.params)
+        if not rows:
+            raise LeaseLost
+        self.policy_id, self.policy = rows[0]["id"], read_policy(rows[0]["document"])
+
+
+class Write(NamedTuple):
+    """Inserts that select from `held`, as CTEs, so that they can go with another statement."""
+
+    sql: str
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Claim:
+    lease: Lease
+    interrupts: list[Interrupt]  # that the graph has not moved past
+    earlier_runs: list[Run]  # of the thread, oldest first
+
+    @property
+    def new_thread(self) -> bool:
+        """No worker has had this thread before."""
+        return self.lease.run.attempts == 1 and not self.earlier_runs
+
+    @property
+    def follows_unfinished(self) -> bool:
+        return any(run.status != RunStatus.SUCCEEDED for run in self.earlier_runs)
+
+
+def claim(run_id: UUID) -> Claim | None:
+    """None if the run is not queued: someone else was first."""
+    params = {"run": run_id, "lease": uuid4(), "seconds": settings.LEASE_SECONDS}
+    for row in db.query(SQL.claim, params):
+        run = (lease := Lease.from_row(row)).run
+        events.publish("run", run.id, run.agent_id, status="running", hurry=False)
+        interrupts = list(run.interrupts.filter(used=False)) if row["interrupted"] else []
+        if not row["follows"]:
+            return Claim(lease, interrupts, [])
+        earlier = Run.objects.filter(thread=run.thread_id).exclude(id=run.id).order_by("id")
+        return Claim(lease, interrupts, list(earlier.only("status", "input", "said", "context")))
+    return None
+
+
+@contextmanager
+def holding(lease: Lease, *, exclusive: bool = False) -> Iterator[None]:
+    """A transaction that only the holder can enter. To change the run itself, be `exclusive`."""
+    with transaction.atomic():
+        if exclusive:
+            _lock(lease.run)
+        if not db.query(f"WITH {SQL.held} SELECT id FROM held", lease.params):
+            raise LeaseLost
+        yield
+
+
+def _lock(run: Run) -> None:
+    Run.objects.filter(id=run.id).select_for_update(no_key=True).exists()
+
+
+def write(lease: Lease, writes: Sequence[Write]) -> None:
+    if writes and not _with(writes, SQL.held, "SELECT true FROM held", lease.params):
+        raise LeaseLost
+
+
+def _with(writes: Sequence[Write], held: str, select: str, params: dict[str, Any]) -> list[Any]:
+    for each in writes:
+        held, params = f"{held}, {each.sql}", params | each.params
+    return db.query(f"WITH {held} {select}", params)
+
+
+def renew(leases: Collection[Lease]) -> set[UUID]:
+    """Extends the leases that are still held, and gives their tokens."""
+    runs = [lease.run for lease in leases]
+    used = [[r.id for r in runs], [r.lease for r in runs], [r.steps for r in runs]]
+    params = [settings.LEASE_SECONDS, *used, [float(r.worked_seconds) for r in runs]]
+    return {row["lease"] for row in db.query(SQL.renew, params)}
+
+
+def note_trouble(lease: Lease, trouble: str) -> None:
+    """Says, as its `error`, what holds up a run that has not failed."""
+    run = lease.run
+    if trouble != run.error:
+        with holding(lease, exclusive=True):
+            Run.objects.filter(id=run.id).update(error=trouble)
+        run.error = trouble
+        events.publish("run", run.id, run.agent_id, status=str(RunStatus.RUNNING))
+
+
+def release(
+    lease: Lease, *, again: bool = False, cut_off: bool = False, along: Sequence[Write] = ()
+) -> bool:
+    """Frees a run that has not ended. True if it is queued again, and so needs a worker."""
+    run = lease.run
+    params = _usage(run) | {"again": again or cut_off, "cut_off": cut_off}
+    for row in _with(along, SQL.release, "SELECT status FROM held", params):
+        events.publish("run", run.id, run.agent_id, status=row["status"])
+        return bool(row["status"] == RunStatus.QUEUED)
+    return False
+
+
+def end_run(
+    run: Run,
+    status: RunStatus,
+    *,
+    output: Any = None,
+    error: str = "",
+    traceback: str = "",
+    along: Sequence[Write] = (),
+) -> bool:
+    """For a run with no open call. False if its lease has changed since `run` was read."""
+    ending = {"output": exact_json(output), "error": storable(error), "status": str(status)}
+    params = _usage(run) | ending | {"traceback": storable(traceback)}
+    for row in _with(along, SQL.end, "SELECT ARRAY(SELECT id FROM interrupts) FROM held", params):
+        run.status, run.output, run.error, run.finished_at = status, output, error, timezone.now()
+        for key in row["array"]:
+            events.publish("interrupt", run.id, run.agent_id, id=str(key), status="cancelled")
+        events.publish("run", run.id, run.agent_id, status=str(status))
+        return True
+    return False
+
+
+@transaction.atomic
+def stop_run(run: Run, status: RunStatus, **ending: Any) -> None:
+    """As `end_run`, for a run that may be in the middle of anything. Its cards are withdrawn."""
+    if end_run(run, status, **ending):
+        stopped.send(Run, run_id=run.id)
+
+
+def _usage(run: Run) -> dict[str, Any]:
+    return {"run": run.id, "lease": run.lease, "steps": run.steps, "seconds": run.worked_seconds}
+
+
+def recover() -> None:
+    """Queues the runs whose worker has stopped renewing their lease."""
+    lapsed = Run.objects.filter(lease_until__lt=Now(), outside=False)
+    if lapsed.exists():
+        with transaction.atomic():
+            free = list(lapsed.select_for_update(no_key=True, skip_locked=True).values_list("id"))
+            lapsed.filter(id__in=[key for (key,) in free]).update(
+                status=RunStatus.QUEUED, lease=None, lease_until=None, crashes=F("crashes") + 1
+            )
+
+
+def unclaimed(older_than: float, limit: int) -> list[UUID]:
+    """Queued runs whose wake-up seems to have been lost, oldest first."""
+    due = Run.objects.filter(status="queued", queued_at__lt=Now() - timedelta(seconds=older_than))
+    return list(due.order_by("queued_at").values_list("id", flat=True)[:limit])

@@ -1,0 +1,129 @@
+"""The run of an outside process. The process holds its lease, and renews it over HTTP."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID, uuid4
+
+from django.conf import settings
+from django.db import IntegrityError, transaction
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from nace_review import db
+from nace_review.accounts.actor import Actor
+from nace_review.agents.models import Agent, Kind
+from nace_review.errors import Conflict, NotFound
+from nace_review.runs import events, leases
+from nace_review.runs.models import Run, RunStatus, Thread, new_id
+from nace_review.runs.signals import reopened
+
+
+@dataclass
+class ProcessLease(leases.Lease):
+    """A card waits no longer than its process will, whatever the policy allows."""
+
+    timeout: float | None = None
+
+    def wait_at_most(self, seconds: float | None) -> None:
+        self.timeout = seconds
+        if seconds is not None and seconds < self.policy.deadline_seconds:
+            self.policy = self.policy.model_copy(update={"deadline_seconds": seconds})
+
+    def refresh(self) -> None:
+        super().refresh()
+        self.wait_at_most(self.timeout)
+
+
+def own_agent(*, acting_user: Actor) -> Agent:
+    agent = Agent.objects.filter(slug=acting_user.agent, kind=Kind.OUTSIDE).first()
+    if agent is None:
+        raise Conflict(f"No outside agent is registered as {acting_user.agent}.")
+    require_enabled(agent)
+    return agent
+
+
+def require_enabled(agent: Agent) -> None:
+    """For each new call too: a process is one run, and may live for months."""
+    if not agent.enabled:
+        raise Conflict(f"The agent {agent.slug} is disabled.")
+
+
+def open_run(key: str | None, program: str, *, acting_user: Actor) -> Run:
+    """With a key that the agent has used, gives that run back instead."""
+    agent, run_id = own_agent(acting_user=acting_user), new_id()
+    try:
+        with transaction.atomic():
+            run = Run.objects.create(
+                id=run_id,
+                agent=agent,
+                thread=Thread.objects.create(id=str(run_id), agent=agent),
+                status=RunStatus.RUNNING,
+                outside=True,
+                input={"program": program},
+                started_by=acting_user.name,
+                idempotency_key=key,
+                lease=uuid4(),
+                lease_until=timezone.now() + timedelta(seconds=settings.LEASE_SECONDS),
+            )
+    except IntegrityError:
+        return Run.objects.get(started_by=acting_user.name, idempotency_key=key)
+    events.publish("run", run.id, agent.id, status="running")
+    return run
+
+
+def own_lease(run_id: UUID, *, acting_user: Actor) -> ProcessLease:
+    """The lease of one of the agent's runs, which may have ended."""
+    rows = db.query(leases.SQL.of_process, [run_id, acting_user.agent])
+    if not rows:
+        raise NotFound("There is no such run.")
+    return ProcessLease.from_row(rows[0])
+
+
+def renew(lease: ProcessLease) -> None:
+    """A process that was only asleep, or cut off, gets its run back. Its cards stay withdrawn."""
+    if leases.renew([lease]):
+        return
+    run = lease.run
+    _revive(run)
+    run.refresh_from_db(fields=["status", "error"])
+    if not run.active:
+        raise Conflict(f"This run has ended. {run.error}".strip())
+
+
+@transaction.atomic
+def _revive(run: Run) -> None:
+    """Only a run that lapsed, and not once its agent is disabled or its content is purged."""
+    runs = Run.objects.filter(id=run.id)
+    # The lock comes first, so that the next statement sees a purge that it waited for.
+    lapsed = runs.filter(lapsed=True).select_for_update(no_key=True).exists()
+    if lapsed and runs.filter(agent__enabled=True, thread__purged_at=None).exists():
+        until = Now() + timedelta(seconds=settings.LEASE_SECONDS)
+        runs.update(
+            status=RunStatus.RUNNING, lapsed=False, error="", finished_at=None, lease_until=until
+        )
+        reopened.send(Run, run_id=run.id)
+        events.publish("run", run.id, run.agent_id, status="running")
+
+
+@transaction.atomic
+def end(lease: ProcessLease, exit_code: int) -> None:
+    """A negative code is the signal that ended the process. Its cards are withdrawn."""
+    run = Run.objects.select_for_update(no_key=True).get(id=lease.run.id)
+    if run.lapsed:
+        _revive(run)
+    if exit_code == 0:
+        leases.stop_run(run, RunStatus.SUCCEEDED)
+    else:
+        how = f"exited with {exit_code}" if exit_code > 0 else f"was ended by signal {-exit_code}"
+        leases.stop_run(run, RunStatus.FAILED, error=f"Its process {how}.")
+
+
+def end_lapsed() -> None:
+    lapsed = Run.objects.filter(outside=True, lease_until__lt=Now())
+    if lapsed.exists():
+        with transaction.atomic():
+            for run in lapsed.select_for_update(no_key=True, skip_locked=True)[:100]:
+                leases.stop_run(run, RunStatus.FAILED, error="Its process stopped answering.")
+                Run.objects.filter(id=run.id).update(lapsed=True)

@@ -1,0 +1,92 @@
+-- The statements on the hot path of a run. `nace_review.db.statements` reads them.
+
+-- name: held
+-- Every write of a leaseholder selects from this. The lock keeps the lease from passing meanwhile.
+held AS (
+    SELECT id, agent_id FROM runs_run
+    WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') FOR SHARE
+)
+
+-- name: last_held
+-- Also after the run has ended, since a tool that can't be stopped may still record its result.
+held AS (SELECT id, thread_id FROM runs_run WHERE id = %(run)s AND lease = %(lease)s FOR SHARE)
+
+-- name: with_policy
+JOIN agents_agent a ON a.id = r.agent_id LEFT JOIN agents_policyversion p ON p.id = a.policy_id
+
+-- name: start
+WITH thread AS (
+    INSERT INTO runs_thread SELECT * FROM json_populate_recordset(NULL::runs_thread, %s)
+)
+INSERT INTO runs_run SELECT * FROM json_populate_recordset(NULL::runs_run, %s)
+
+-- name: claim
+-- It alone does not wait for the disk. If a crash of Postgres loses it, the run is still queued and
+-- its holder can write nothing; and the holder's first write takes it to disk too.
+WITH r AS (
+    UPDATE runs_run SET status = 'running', nudged = false, attempts = attempts + 1,
+        lease = %(lease)s, lease_until = now() + make_interval(secs => %(seconds)s)
+    WHERE id = %(run)s AND status = 'queued' RETURNING *
+)
+SELECT {lease_columns},
+    EXISTS(SELECT FROM runs_run WHERE thread_id = r.thread_id AND id <> r.id) AS follows,
+    EXISTS(SELECT FROM runs_interrupt WHERE run_id = r.id AND NOT used) AS interrupted,
+    set_config('synchronous_commit', 'off', true)
+FROM r {with_policy}
+
+-- name: of_process
+SELECT {lease_columns} FROM runs_run r {with_policy}
+WHERE r.id = %s AND r.outside AND a.slug = %s AND NOT a.removed
+
+-- name: live_policy
+WITH {held} SELECT p.id, p.document FROM held r {with_policy}
+
+-- name: renew
+-- It also saves what each run has used, so that its limits hold across a crash.
+UPDATE runs_run r SET lease_until = now() + make_interval(secs => %s),
+    crashes = CASE WHEN n.steps > r.steps THEN least(crashes, 1) ELSE crashes END,
+    steps = greatest(r.steps, n.steps), worked_seconds = greatest(worked_seconds, n.seconds)
+FROM unnest(%s::uuid[], %s::uuid[], %s::int[], %s::float[]) n (id, lease, steps, seconds)
+WHERE r.id = n.id AND r.lease = n.lease AND status IN ('running', 'waiting') RETURNING r.lease
+
+-- name: release
+-- A decision that came during the lease has set `nudged` on this row, so it can't be missed.
+held AS (
+    UPDATE runs_run SET lease = NULL, lease_until = NULL, queued_at = now(),
+        status = CASE WHEN nudged OR %(again)s THEN 'queued' ELSE 'waiting' END,
+        crashes = CASE WHEN %(cut_off)s THEN crashes + 1 ELSE 0 END,
+        steps = %(steps)s, worked_seconds = %(seconds)s
+    WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') RETURNING status
+)
+
+-- name: end
+held AS (
+    UPDATE runs_run SET status = %(status)s, output = %(output)s, error = %(error)s,
+        traceback = %(traceback)s, finished_at = now(), lease_until = NULL,
+        steps = %(steps)s, worked_seconds = %(seconds)s
+    WHERE id = %(run)s AND lease IS NOT DISTINCT FROM %(lease)s
+        AND status IN ('queued', 'running', 'waiting')
+    RETURNING id
+), interrupts AS (
+    UPDATE runs_interrupt SET used = true,
+        status = CASE WHEN status = 'pending' THEN 'cancelled' ELSE status END
+    WHERE run_id IN (SELECT id FROM held) AND (status = 'pending' OR %(status)s = 'succeeded')
+        AND NOT used
+    RETURNING id
+)
+
+-- name: add_messages
+messages AS (
+    INSERT INTO runs_runmessage (run_id, thread_id, key, message, images, model, created_at)
+    SELECT run_id, thread_id, key, message, images, model, created_at
+    FROM held, json_populate_recordset(NULL::runs_runmessage, %(messages)s)
+    ON CONFLICT DO NOTHING
+)
+
+-- name: store_blob
+WITH {last_held}
+INSERT INTO runs_blob (thread_id, digest, data) SELECT thread_id, %(digest)s, %(data)b FROM held
+ON CONFLICT DO NOTHING
+
+-- name: blobs
+SELECT digest, data FROM runs_blob WHERE thread_id = %s AND digest = ANY(%s)
