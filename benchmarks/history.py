@@ -95,7 +95,7 @@ def time_pages() -> None:
 def time_replay() -> None:
     from gate.core.policy import Policy
     from nace_review.agents.models import Agent
-    from nace_review.history.policies.replay import replay
+    from nace_review.policies.replay import replay
 
     rules = [
         {"tool": "issue_refund", "action": "allow", "when": "args.amount < 100"},

@@ -14,7 +14,7 @@ POLICIES = {"payer": ASK, "crowded": ASK, "free": ALLOW, "timer": {"read_only": 
 _SET_POLICIES = f"""
 from gate import Policy
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import set_policy
+from nace_review.policies.actions import set_policy
 from nace_review.agents.models import Agent
 for slug, policy in {POLICIES!r}.items():
     set_policy(Agent.objects.get(slug=slug), Policy(**policy), acting_user=SYSTEM)

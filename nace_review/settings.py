@@ -125,6 +125,7 @@ INSTALLED_APPS = [
     "nace_review.inbox",
     "nace_review.notifications",
     "nace_review.history",
+    "nace_review.policies",
     "nace_review.judging",
     "nace_review.api",
     "nace_review.example",

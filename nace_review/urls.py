@@ -11,6 +11,7 @@ urlpatterns = [
     path("", include("nace_review.inbox.urls")),
     path("", include("nace_review.history.urls")),
     path("runs/", include("nace_review.history.run_urls")),
+    path("policy/", include("nace_review.policies.urls")),
     path("", include("nace_review.judging.urls")),
     path("", include("nace_review.agents.urls")),
     path("", include("nace_review.accounts.urls")),

@@ -23,7 +23,7 @@ from gate.judges.evaluation.records import read_records
 from nace_review.accounts.actions import add_group, create_token
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.actions import ensure_outside_agent
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit.models import Entry
 from nace_review.inbox.routing import websocket_urlpatterns
 from nace_review.judging.models import Candidate
@@ -86,7 +86,7 @@ class Site:
 
         outside = open_run(None, "", acting_user=Actor(None, "agent:billing", agent="billing"))
         Run.objects.filter(outside=True).update(lease_until=timezone.now() + timedelta(hours=1))
-        Agent.objects.filter(slug="billing").update(kind=Kind.GRAPH)  # So that runs can start.
+        Agent.objects.filter(slug="billing").update(kind=AgentKind.GRAPH)  # So that runs can start.
         calls = read_records(labelled.write_lines(folder / "calls.jsonl", labelled.records()))
         candidate = Candidate.objects.create(result=train(calls, Policy(), None))
         channel = Channel.objects.create(name="ops", url="json://127.0.0.1")

@@ -18,7 +18,7 @@ from nace_review.agents.connections import check_blueprint, check_graph
 from nace_review.agents.contents import tools_of
 from nace_review.agents.factories import Occasion
 from nace_review.agents.loading import needs_context, open_graph
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.project import LoadError, agents_project
 from nace_review.agents.report import Report
 from nace_review.agents.shapes import context_schema_of, input_schema_of
@@ -35,7 +35,7 @@ async def describe(agent: Agent, connect: bool = False) -> Report:
             if failed := [text for passed, text in servers if not passed]:
                 return Report(error=failed[0], checks=checks)  # and not wait for it a second time
         async with open_graph(agent, look) as graph:
-            ignored = agents_project().ignored() if agent.kind == Kind.GRAPH else []
+            ignored = agents_project().ignored() if agent.kind == AgentKind.GRAPH else []
             return Report(
                 tools=[_tool(tool) for tool in tools_of(graph).values()],
                 input_schema=input_schema_of(graph),

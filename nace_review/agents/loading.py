@@ -23,7 +23,7 @@ from nace_review.agents.contexts import lacks_defaults
 from nace_review.agents.factories import Occasion, as_graph, call_factory, context_type, is_factory
 from nace_review.agents.functions import graph_of_function, needs_instance
 from nace_review.agents.importing import import_entry
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.probe import probe
 from nace_review.agents.project import EXAMPLE, LoadError, agents_project, read_project
 from nace_review.agents.versions import remember_sources
@@ -52,7 +52,7 @@ async def open_graph(agent: Agent, occasion: Occasion) -> AsyncIterator[Any]:
         yield source.graph
         return
     async with AsyncExitStack() as stack:
-        if agent.kind == Kind.MADE:
+        if agent.kind == AgentKind.MADE:
             blueprint = Blueprint.model_validate(agent.blueprint)
             graph = await source.factory(blueprint, stack, occasion.notes)
         else:
@@ -76,11 +76,11 @@ def _import(agent: Agent) -> _Source:
     if agent.ends_process:
         _try_elsewhere(agent)
     bridge_sync_middleware()
-    if agent.kind == Kind.MADE:
+    if agent.kind == AgentKind.MADE:
         from nace_review.agents.made import build  # here, since it brings in the Drex client
 
         return _Source(factory=build)
-    project = read_project(EXAMPLE) if agent.kind == Kind.EXAMPLE else agents_project()
+    project = read_project(EXAMPLE) if agent.kind == AgentKind.EXAMPLE else agents_project()
     found = import_entry(project, agent.graph)
     remember_sources()
     graph = as_graph(found.value)

@@ -16,7 +16,7 @@ from nace_review.fields import ExactJSON, UntrustedText, storable
 INPUT = "(input)"  # stands for a tool's name, in patterns for what an input schema marks secret
 
 
-class Kind(models.TextChoices):
+class AgentKind(models.TextChoices):
     GRAPH = "graph", "A graph or function from the agents folder"
     MADE = "made", "Made here, from a model and MCP servers"
     EXAMPLE = "example", "The bundled example"
@@ -32,7 +32,7 @@ class Agent(models.Model):
     slug = models.SlugField(max_length=100, db_index=False)
     name = models.CharField(max_length=200)
     description = models.TextField(blank=True)
-    kind = models.CharField(max_length=20, choices=Kind, default=Kind.GRAPH)
+    kind = models.CharField(max_length=20, choices=AgentKind, default=AgentKind.GRAPH)
     graph = models.CharField(max_length=200, blank=True, help_text="Its key in langgraph.json.")
     enabled = models.BooleanField(
         default=True, help_text="A disabled agent starts no runs. Its waiting runs can still end."
@@ -126,7 +126,7 @@ class Tool(models.Model):
     description = UntrustedText(blank=True)
     schema = ExactJSON(default=dict)
     read_only_hint = models.BooleanField(default=False)  # what its own metadata says
-    in_graph = models.BooleanField(default=False)  # found there by the latest survey
+    in_graph = models.BooleanField(default=False)  # found there by the latest inspection
     from_server = models.BooleanField(default=False)  # an MCP server wrote its description
     suggests_read_only = models.BooleanField(default=False)  # on that server's word alone
 
@@ -151,8 +151,8 @@ def fingerprint(description: str, schema: Any) -> str:
     return digest(storable(description), schema)
 
 
-class Survey(models.Model):
-    """The latest loading of an agent. Apart from its row, which every leg of a run reads."""
+class Inspection(models.Model):
+    """The latest loading of an agent. Apart from its row, which every attempt of a run reads."""
 
     agent = models.OneToOneField(Agent, models.CASCADE, primary_key=True)
     at = models.DateTimeField(auto_now=True)

@@ -14,7 +14,7 @@ from nace_review.runs.access import visible_runs
 def agents(request: ActorRequest) -> HttpResponse:
     latest = visible_runs(request.actor).filter(agent=OuterRef("pk")).order_by("-id")
     rows = (
-        Agent.objects.select_related("survey")
+        Agent.objects.select_related("inspection")
         .prefetch_related("reviewer_groups")
         .annotate(tool_count=Count("tools"), last_run=Subquery(latest.values("created_at")[:1]))
         .order_by("slug")

@@ -11,7 +11,7 @@ from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions.registry import SLUG
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
 from nace_review.api.paging import Paging, Slug
@@ -89,7 +89,7 @@ def _agent_named(name: str) -> Agent:
     if SLUG.fullmatch(name):
         found = [db.instance(Agent, row) for row in db.query(_AGENT, [name])]
     else:
-        found = list(Agent.objects.filter(kind=Kind.GRAPH, graph=name).exclude(graph=""))
+        found = list(Agent.objects.filter(kind=AgentKind.GRAPH, graph=name).exclude(graph=""))
     if len(found) != 1:
         raise Invalid({"agent": "There is no such agent. GET /api/v1/agents lists them."})
     return found[0]

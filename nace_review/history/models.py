@@ -10,7 +10,6 @@ from django.db import models
 from django.db.models import Q
 
 from nace_review.agents.models import Agent
-from nace_review.fields import UntrustedText
 
 _AGENT: dict[str, Any] = {"db_constraint": False, "db_index": False, "related_name": "+"}
 
@@ -69,12 +68,3 @@ class Progress(models.Model):
 
     name = models.TextField(primary_key=True)
     position = models.UUIDField()
-
-
-class Plan(models.Model):
-    """The version that was live when a policy file was planned."""
-
-    agent = models.ForeignKey(Agent, models.DO_NOTHING, **_AGENT)
-    path = UntrustedText()
-    digest = models.TextField()  # of the agent's policy in the file
-    base = models.PositiveIntegerField()

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from nace_review.history.views import calls, insights, policy
+from nace_review.history.views import calls, insights
 
 app_name = "history"
 urlpatterns = [
@@ -10,9 +10,4 @@ urlpatterns = [
     path("history/<uuid:call_id>/", calls.record, name="call"),
     path("history/<uuid:call_id>/mark/", calls.mark, name="mark"),
     path("insights/", insights.insights, name="insights"),
-    path("policy/", policy.overview, name="policies"),
-    path("policy/<slug:slug>/", policy.edit, name="policy"),
-    path("policy/<slug:slug>/versions/", policy.versions, name="versions"),
-    path("policy/<slug:slug>/versions/<int:number>/", policy.version, name="version"),
-    path("policy/<slug:slug>/versions/<int:number>/roll-back/", policy.roll_back, name="roll-back"),
 ]

@@ -17,7 +17,7 @@ from gate.core.values import same
 from gate.core.verdict import Basis
 from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.masking.masker import count_masks
-from nace_review.agents.models import Kind
+from nace_review.agents.models import AgentKind
 from nace_review.inbox import headline
 from nace_review.inbox.pointer import Point, click_point
 from nace_review.inbox.rendering import has_fold, render_value
@@ -74,7 +74,7 @@ class Card:
 
     @property
     def scripted(self) -> bool:
-        return self.call.agent.kind == Kind.EXAMPLE and not settings.EXAMPLE_MODEL
+        return self.call.agent.kind == AgentKind.EXAMPLE and not settings.EXAMPLE_MODEL
 
     @property
     def decided(self) -> bool:

@@ -8,11 +8,11 @@ from django.db import transaction
 
 from gate.core.policy import Policy
 from nace_review.accounts.actor import Actor
-from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden
 from nace_review.judging.models import Candidate
+from nace_review.policies.actions import set_policy
 
 
 @transaction.atomic

@@ -16,9 +16,9 @@ from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
 from nace_review.fields import storable
-from nace_review.history.policies.replay import replay
 from nace_review.judging import actions, figures, labels
 from nace_review.judging.models import Candidate
+from nace_review.policies.replay import replay
 
 NEWEST = 50
 REPLAYED = 5000

@@ -15,7 +15,7 @@ from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
 from nace_review.agents.inputs import graph_input, require_context, words_of
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
 from nace_review.runs import access, events
@@ -69,7 +69,7 @@ def start_run(
 def _require_may_start(agent: Agent, actor: Actor) -> None:
     if not actor.has(Role.DEVELOPER):
         raise Forbidden("Starting a run needs the developer role.")
-    if agent.kind == Kind.OUTSIDE:
+    if agent.kind == AgentKind.OUTSIDE:
         raise Invalid({"agent": f"{agent.slug} runs outside. Start it with `nace-review run`."})
     if not agent.enabled or agent.removed:
         raise Conflict(f"The agent {agent.slug} is disabled.")

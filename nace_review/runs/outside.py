@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from nace_review import db
 from nace_review.accounts.actor import Actor
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Conflict, NotFound
 from nace_review.runs import events, leases
 from nace_review.runs.models import Run, RunStatus, Thread, new_id
@@ -37,7 +37,7 @@ class ProcessLease(leases.Lease):
 
 
 def own_agent(*, acting_user: Actor) -> Agent:
-    agent = Agent.objects.filter(slug=acting_user.agent, kind=Kind.OUTSIDE).first()
+    agent = Agent.objects.filter(slug=acting_user.agent, kind=AgentKind.OUTSIDE).first()
     if agent is None:
         raise Conflict(f"No outside agent is registered as {acting_user.agent}.")
     require_enabled(agent)

@@ -11,7 +11,7 @@ from django.conf import settings
 
 from gate.core.modes import Mode
 from gate.core.values import clip
-from nace_review.agents.actions import doubt_load_error
+from nace_review.agents.actions import recheck_load_error
 from nace_review.agents.project import LoadError
 from nace_review.runs import leases
 from nace_review.worker.ledger import HostedLedger
@@ -48,5 +48,5 @@ async def load_with_retries(ledger: HostedLedger, load: Callable[[], Awaitable[A
     if run.error:
         await writer.do(Mode.ASYNC, leases.note_trouble, writer.lease, "")
     if run.agent.load_error:
-        doubt_load_error(run.agent)
+        recheck_load_error(run.agent)
     return graph

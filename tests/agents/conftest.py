@@ -7,7 +7,7 @@ import pytest
 
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import loading
-from nace_review.agents.actions import surveys
+from nace_review.agents.actions import inspections
 from nace_review.agents.describing import describe
 from nace_review.agents.factories import Occasion
 from nace_review.agents.models import Agent
@@ -52,9 +52,9 @@ def folder(tmp_path, settings, monkeypatch):
 
 @pytest.fixture
 def in_process(monkeypatch):
-    """Surveys without the second or two that a process of their own takes."""
+    """Inspects without the second or two that a process of their own takes."""
     monkeypatch.setattr(
-        surveys,
+        inspections,
         "probe",
         lambda agents, connect: [(each, asyncio.run(describe(each, connect))) for each in agents],
     )

@@ -9,12 +9,13 @@ from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.accounts.models import Token
 from nace_review.accounts.roles import Role
 from nace_review.agents import actions
-from nace_review.agents.actions import surveys
+from nace_review.agents.actions import inspections
 from nace_review.agents.blueprint import Blueprint, Server
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.project import LoadError
 from nace_review.audit.models import Entry
 from nace_review.errors import Conflict, Forbidden, Invalid
+from nace_review.policies.actions import set_policy
 from tests.agents.sources import PAYER
 
 pytestmark = pytest.mark.django_db
@@ -37,13 +38,13 @@ def agent():
 
 
 def test_a_developer_may_loosen_only_until_the_agent_has_run(agent, has_run):
-    actions.set_policy(agent, LOOSE, acting_user=DEV)
-    actions.set_policy(has_run(agent), STRICT, acting_user=DEV)
+    set_policy(agent, LOOSE, acting_user=DEV)
+    set_policy(has_run(agent), STRICT, acting_user=DEV)
     with pytest.raises(Forbidden, match="removing the rule “block pay”"):
-        actions.set_policy(agent, LOOSE, acting_user=DEV)
+        set_policy(agent, LOOSE, acting_user=DEV)
     with pytest.raises(Forbidden):
-        actions.set_policy(agent, STRICT, acting_user=RITA)
-    assert actions.set_policy(agent, LOOSE, acting_user=OLGA).number == 4
+        set_policy(agent, STRICT, acting_user=RITA)
+    assert set_policy(agent, LOOSE, acting_user=OLGA).number == 4
 
 
 @pytest.mark.parametrize("field", ["reviewer_groups", "forbid_self_approval", "graph", "enabled"])
@@ -66,7 +67,9 @@ def test_a_developer_may_undo_their_own_disabling(agent, has_run):
 
 def test_a_developer_may_narrow_a_live_agents_reach_but_not_widen_it(has_run, settings):
     settings.AGENT_SECRETS = ["SHOP_TOKEN"]
-    agent = has_run(actions.register("m", kind=Kind.MADE, blueprint=blueprint(), acting_user=DEV))
+    agent = has_run(
+        actions.register("m", kind=AgentKind.MADE, blueprint=blueprint(), acting_user=DEV)
+    )
     for wider in ({"url": f"{URL}/2"}, {"tools": ["wipe"]}, {"secret": "SHOP_TOKEN"}):
         with pytest.raises(Forbidden):
             actions.update_agent(agent, blueprint=blueprint(**wider), acting_user=DEV)
@@ -79,7 +82,9 @@ def test_only_a_permitted_variable_can_be_sent(settings, monkeypatch, name):
     settings.AGENT_SECRETS = ["NACE_REVIEW_DATABASE_URL", "NACE_API_KEY", "CRM@crm.test"]
     monkeypatch.setenv(name, "value")
     with pytest.raises(Invalid):
-        actions.register("m", kind=Kind.MADE, blueprint=blueprint(secret=name), acting_user=SYSTEM)
+        actions.register(
+            "m", kind=AgentKind.MADE, blueprint=blueprint(secret=name), acting_user=SYSTEM
+        )
     with pytest.raises(LoadError):
         Server(url=URL, secret=name).headers()
 
@@ -93,7 +98,7 @@ def test_a_permitted_secret_goes_in_the_header_that_is_named(settings, monkeypat
 def test_deleting_keeps_history_and_is_no_way_round_a_policy(agent, has_run):
     group = Group.objects.create(name="finance")
     actions.update_agent(agent, reviewer_groups=[group], acting_user=DEV)
-    actions.set_policy(has_run(agent), STRICT, acting_user=OLGA)
+    set_policy(has_run(agent), STRICT, acting_user=OLGA)
     create_token(agent_slug="shop", acting_user=DEV)
     actions.remove_agent(agent, acting_user=DEV)
     assert not Agent.objects.exists() and (agent.runs.count(), agent.versions.count()) == (1, 2)
@@ -101,7 +106,7 @@ def test_deleting_keeps_history_and_is_no_way_round_a_policy(agent, has_run):
     again = actions.register("other-name", graph="a", acting_user=DEV)
     assert (again.live_policy, list(again.reviewer_groups.all())) == (STRICT, [group])
     with pytest.raises(Forbidden):
-        actions.set_policy(again, LOOSE, acting_user=DEV)
+        set_policy(again, LOOSE, acting_user=DEV)
 
 
 @pytest.mark.parametrize("slug", ["shop", "other-name"])
@@ -118,27 +123,27 @@ def test_registering_again_does_not_undo_an_operators_disabling(agent, has_run, 
 def test_another_agent_on_the_same_server_is_no_way_round_a_policy(has_run, settings):
     def make(slug, **server):
         return actions.register(
-            slug, kind=Kind.MADE, blueprint=blueprint(**server), acting_user=DEV
+            slug, kind=AgentKind.MADE, blueprint=blueprint(**server), acting_user=DEV
         )
 
     settings.AGENT_SECRETS = ["SHOP"]
-    actions.set_policy(has_run(make("first", secret="SHOP")), STRICT, acting_user=OLGA)
+    set_policy(has_run(make("first", secret="SHOP")), STRICT, acting_user=OLGA)
     twin = make("twin", secret="SHOP")
     assert twin.live_policy == STRICT
     with pytest.raises(Forbidden, match="first, which has the same tools, has run"):
-        actions.set_policy(twin, LOOSE, acting_user=DEV)
+        set_policy(twin, LOOSE, acting_user=DEV)
     for respelt in ({"url": f"{URL}/?x"}, {"url": "http://localhost/mcp", "secret": "SHOP"}):
         with pytest.raises(Forbidden):
             make("respelt", **respelt)
     apart = make("apart", url=f"{URL}/elsewhere")
-    assert actions.set_policy(apart, LOOSE, acting_user=DEV).content == LOOSE
+    assert set_policy(apart, LOOSE, acting_user=DEV).content == LOOSE
     with pytest.raises(Forbidden):
         actions.update_agent(apart, blueprint=twin.blueprint, acting_user=DEV)
 
 
 def test_the_audit_log_has_a_servers_address_without_its_key():
     made = actions.register(
-        "m", kind=Kind.MADE, blueprint=blueprint(url=f"{URL}?key=one"), acting_user=DEV
+        "m", kind=AgentKind.MADE, blueprint=blueprint(url=f"{URL}?key=one"), acting_user=DEV
     )
     actions.update_agent(made, blueprint=blueprint(url=f"{URL}?key=two"), acting_user=DEV)
     logged = Entry.objects.filter(kind__startswith="agent.").values_list("data", flat=True)
@@ -176,8 +181,8 @@ def test_sync_registers_each_key_once(folder, in_process):
 
 def test_a_start_does_not_bring_back_a_deleted_agent_but_sync_does(folder, in_process, monkeypatch):
     folder.write({"agent.py": PAYER})
-    monkeypatch.setattr(surveys, "_survey_and_log", lambda agents: None)
-    monkeypatch.setattr(surveys, "RETRY_SECONDS", ())
+    monkeypatch.setattr(inspections, "_inspect_and_log", lambda agents: None)
+    monkeypatch.setattr(inspections, "RETRY_SECONDS", ())
     actions.remove_agent(*actions.sync_agents(acting_user=SYSTEM), acting_user=DEV)
     actions.sync_at_start(acting_user=SYSTEM)
     assert not Agent.objects.exists()

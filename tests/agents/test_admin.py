@@ -7,6 +7,7 @@ from gate.core.policy import Policy
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import actions
 from nace_review.agents.models import Agent
+from nace_review.policies.actions import set_policy
 from tests.agents.sources import PAYER
 
 pytestmark = pytest.mark.usefixtures("db", "in_process")
@@ -27,7 +28,7 @@ def as_role(client, make_user, folder):
 @pytest.fixture
 def agent(as_role):
     agent = actions.register("shop", graph="a", acting_user=SYSTEM)
-    actions.survey([agent])
+    actions.inspect([agent])
     return agent
 
 
@@ -74,7 +75,7 @@ def test_saving_keeps_the_rest_of_the_policy(as_role, agent):
         {"tool": "p*", "action": "allow"},
     ]
     rest = {"secret": ["pay.card"], "max_refusals": 2, "questions": [{"id": "q", "text": "So?"}]}
-    actions.set_policy(agent, Policy(rules=rules, read_only=["gone"], **rest), acting_user=SYSTEM)
+    set_policy(agent, Policy(rules=rules, read_only=["gone"], **rest), acting_user=SYSTEM)
     client = as_role("operator")
     save(client, page_of(agent))
     assert Agent.objects.get().policy.number == 2

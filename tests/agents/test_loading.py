@@ -7,7 +7,7 @@ from langgraph.store.memory import InMemoryStore
 
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import actions, probe
-from nace_review.agents.actions import surveys
+from nace_review.agents.actions import inspections
 from nace_review.agents.factories import Occasion
 from nace_review.agents.inputs import require_context
 from nace_review.agents.loading import open_graph
@@ -103,12 +103,12 @@ def test_a_process_that_ended_earlier_stops_no_run_once_the_agent_loads(folder):
     assert "tools" in asyncio.run(load(marked)).nodes
 
 
-def test_a_load_error_that_is_over_is_cleared_by_a_later_survey(db, folder, in_process):
+def test_a_load_error_that_is_over_is_cleared_by_a_later_inspection(db, folder, in_process):
     folder.write({"agent.py": "raise ConnectionError"})
     (agent,) = actions.sync_agents(acting_user=SYSTEM)
     assert agent.load_error.startswith("ConnectionError")
     folder.write({"agent.py": PAYER})
-    surveys._survey_failed()
+    inspections._inspect_failed()
     assert (Agent.objects.get().load_error, agent.tools.count()) == ("", 2)
 
 
@@ -149,7 +149,7 @@ def test_a_factory_that_needs_a_context_is_not_started_without_one(db, folder, i
     assert refusal.value.fields == {"context.customer": "This is required."}
 
 
-def test_no_tool_runs_while_an_agent_is_surveyed(folder):
+def test_no_tool_runs_while_an_agent_is_inspected(folder):
     source = PAYER.replace('"""Look."""', '"""Look."""; open("looked", "w")')
     folder.write({"agent.py": source + "look.invoke({'at': 'it'})"})
     ((_, report),) = probe.probe([Agent(graph="a")])

@@ -66,7 +66,9 @@ def stack(tmp_path_factory, mcp, openai, drex):
     scaled = bool(shutil.which("redis-server"))  # other tests run projects in embedded mode
     folder = tmp_path_factory.mktemp("agents")
     with Stack(folder, scaled=scaled, agents_dir=HERE / "project", env=env) as stack:
-        wait_for(lambda: stack.sql("SELECT count(*) FROM agents_survey") == [(13,)], timeout=120)
+        wait_for(
+            lambda: stack.sql("SELECT count(*) FROM agents_inspection") == [(13,)], timeout=120
+        )
         yield stack
 
 

@@ -7,8 +7,8 @@ from gate import Policy
 from gate.core.verdict import Verdict
 from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import set_policy
 from nace_review.api import shapes
+from nace_review.policies.actions import set_policy
 from tests.inbox.rows import ask, hold, waiting_run
 
 ODD = {"z": "a\0b\ud800", "a": [1.0, 10**40, -0.0, True], "\udfff\0": {"é": None}}

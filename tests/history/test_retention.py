@@ -14,8 +14,8 @@ from nace_review.errors import Conflict
 from nace_review.history import listing, retention, search
 from nace_review.history.filters import Filters
 from nace_review.history.ids import FIRST
-from nace_review.history.policies.replay import replay
 from nace_review.history.upkeep import Upkeep
+from nace_review.policies.replay import replay
 from nace_review.runs.models import Run, Thread
 from tests.support.ledger import agent_with, run_of
 from tests.support.programs import wait_for

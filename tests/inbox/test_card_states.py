@@ -3,7 +3,7 @@ import pytest
 from gate.core.policy import Policy
 from gate.core.verdict import Verdict
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import set_policy
+from nace_review.policies.actions import set_policy
 from tests.inbox.rows import hold
 from tests.inbox.test_desk_pages import words
 

@@ -8,8 +8,8 @@ from gate.core.interrupts import Kind, answer_schema
 from gate.core.policy import Policy, Rule
 from gate.core.values import canonical
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent
+from nace_review.policies.actions import set_policy
 from tests.inbox.rows import ask, hold, waiting_run
 
 pytestmark = pytest.mark.django_db

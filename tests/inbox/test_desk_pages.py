@@ -11,8 +11,8 @@ from gate.core.policy import Policy
 from gate.core.verdict import Verdict
 from nace_review import db as database
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import set_policy
 from nace_review.inbox.pointer import click_point
+from nace_review.policies.actions import set_policy
 from nace_review.runs.models import Blob
 from tests.inbox.rows import ask, hold, waiting_run
 from tests.support.drex import picture

@@ -12,9 +12,10 @@ from gate.judges.estimate.weights import Weights
 from gate.judges.evaluation.records import read_records
 from gate.testing import StandInDrex
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import ensure_outside_agent, set_policy
+from nace_review.agents.actions import ensure_outside_agent
 from nace_review.judging.models import Candidate
 from nace_review.ledger.models import Brief, Call
+from nace_review.policies.actions import set_policy
 from nace_review.runs.models import Run, Thread
 from tests.support.labelled import record, records, write_lines
 from tests.support.stack import COMMAND

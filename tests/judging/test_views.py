@@ -2,9 +2,10 @@ import pytest
 
 from gate.core.policy import Policy
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import ensure_outside_agent, set_policy
+from nace_review.agents.actions import ensure_outside_agent
 from nace_review.audit.models import Entry
 from nace_review.judging.models import Candidate
+from nace_review.policies.actions import set_policy
 
 
 @pytest.fixture

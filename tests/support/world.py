@@ -13,10 +13,10 @@ from gate.testing import ScriptedChatModel
 from nace_review import db
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.accounts.roles import Role
-from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent
 from nace_review.ledger import decisions
 from nace_review.ledger.models import Call, Decision
+from nace_review.policies.actions import set_policy
 from nace_review.runs import actions, leases
 from nace_review.runs.models import Run
 from nace_review.worker.runner import Runner

@@ -66,10 +66,10 @@ def test_a_run_that_has_not_begun_fails_at_once(world, down, pay):
     assert world.start(agent_graph(PAYS, [pay])).ends("failed").error == "LoadError: A typo."
 
 
-def test_a_run_that_loads_a_marked_agent_has_it_surveyed_again(world, pay, monkeypatch):
-    doubted = []
-    monkeypatch.setattr(opening, "doubt_load_error", doubted.append)
+def test_a_run_that_loads_a_marked_agent_has_it_inspected_again(world, pay, monkeypatch):
+    rechecked = []
+    monkeypatch.setattr(opening, "recheck_load_error", rechecked.append)
     agent = world.agent(agent_graph(["Hello."], [pay]))
     Agent.objects.filter(pk=agent.pk).update(load_error="It was still loading.")
     world.send(agent, "Hi.").ends()
-    assert doubted == [agent]
+    assert rechecked == [agent]

@@ -20,10 +20,11 @@ from gate.masking.masker import MASK
 from gate.testing import tool_call
 from nace_review.accounts.actions import add_user, create_token
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import learn_tool, set_policy
+from nace_review.agents.actions import learn_tool
 from nace_review.errors import Invalid
 from nace_review.inbox.queue import rows_by_id
 from nace_review.notifications import news
+from nace_review.policies.actions import set_policy
 from tests.support.world import agent_graph, allow, node_graph
 
 PASSWORD, CODE = "hunter2 & co", "otp-55117"

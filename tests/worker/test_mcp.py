@@ -10,7 +10,7 @@ from gate.testing import ScriptedChatModel, tool_call
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import loading, made
 from nace_review.agents.actions import register
-from nace_review.agents.models import Kind
+from nace_review.agents.models import AgentKind
 from nace_review.ledger.call_history import CallHistory
 from nace_review.worker import attempt
 from tests.agents import mcp_server
@@ -29,7 +29,7 @@ def held(world, monkeypatch, settings):
     monkeypatch.setattr(made, "chat_model", lambda name: model)
     server = {"url": f"http://127.0.0.1:{port}/mcp", "secret": "SHOP_TOKEN", "tools": ["pay"]}
     blueprint = {"models": [{"name": "scripted"}], "servers": [server]}
-    agent = register(f"made-{port}", kind=Kind.MADE, blueprint=blueprint, acting_user=SYSTEM)
+    agent = register(f"made-{port}", kind=AgentKind.MADE, blueprint=blueprint, acting_user=SYSTEM)
     command = [sys.executable, mcp_server.__file__, str(port), "only-for-tests"]
     with subprocess.Popen(command) as process:
         try:

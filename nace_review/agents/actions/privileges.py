@@ -13,7 +13,7 @@ from django.db.models import Q
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
 from nace_review.agents.blueprint import Blueprint
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Forbidden
 
 
@@ -48,5 +48,5 @@ def _sharing_a_server(agent: Agent) -> list[int]:
     if not agent.blueprint:
         return []
     mine = Blueprint.model_validate(agent.blueprint)
-    made = Agent.with_removed.filter(kind=Kind.MADE).values_list("pk", "blueprint")
+    made = Agent.with_removed.filter(kind=AgentKind.MADE).values_list("pk", "blueprint")
     return [pk for pk, each in made if mine.shares_a_server_with(Blueprint.model_validate(each))]

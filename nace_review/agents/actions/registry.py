@@ -15,9 +15,9 @@ from nace_review.accounts import actions as accounts
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.models import Token
 from nace_review.agents.actions import privileges
-from nace_review.agents.actions.policies import add_version
+from nace_review.agents.actions.versions import add_version
 from nace_review.agents.blueprint import Blueprint
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden, Invalid
 
@@ -54,8 +54,8 @@ def register(slug: str, *, acting_user: Actor, **fields: Any) -> Agent:
 
 
 def ensure_outside_agent(slug: str, *, acting_user: Actor) -> Agent:
-    agent = register(slug, kind=Kind.OUTSIDE, acting_user=acting_user)
-    if agent.kind != Kind.OUTSIDE:
+    agent = register(slug, kind=AgentKind.OUTSIDE, acting_user=acting_user)
+    if agent.kind != AgentKind.OUTSIDE:
         raise Conflict(f"{slug} runs on this server. Give the outside agent another name.")
     return agent
 

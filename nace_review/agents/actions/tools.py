@@ -35,7 +35,7 @@ def learn_tool(agent: Agent, call: Call) -> Tool:
 
 
 def record_tools(agent: Agent, tools: list[Tool]) -> None:
-    """The tools of a survey. Those that are gone stay, for the secrets in their past calls."""
+    """The tools of an inspection. Those that are gone stay, for the secrets in their past calls."""
     _upsert(agent.id, tools, [*_SEEN_IN_A_CALL, "in_graph"])
     agent.tools.exclude(name__in=[tool.name for tool in tools]).update(in_graph=False)
     if not privileges.is_live(agent):  # a server's tools are taken as first seen, until it has run

@@ -15,7 +15,7 @@ from nace_review.accounts.roles import Role
 from nace_review.agents import actions
 from nace_review.agents.admin.editor import Editor
 from nace_review.agents.admin.facts import facts_of, try_judge
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Forbidden
 
 
@@ -30,10 +30,10 @@ class AgentAdmin(admin.ModelAdmin):
 
     @admin.display(boolean=True)
     def loads(self, agent: Agent) -> bool | None:
-        return not agent.load_error if hasattr(agent, "survey") else None
+        return not agent.load_error if hasattr(agent, "inspection") else None
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Agent]:
-        return super().get_queryset(request).select_related("survey")
+        return super().get_queryset(request).select_related("inspection")
 
     def get_actions(self, *args: Any, **options: Any) -> dict[str, Any]:
         actions = super().get_actions(*args, **options)
@@ -59,13 +59,13 @@ class AgentAdmin(admin.ModelAdmin):
             return redirect(request.path)
         editor = Editor(agent, actor, request.POST if request.method == "POST" else None)
         if request.method == "POST" and (saved := editor.save()):
-            actions.survey([saved])
+            actions.inspect([saved])
             if saved.load_error:
                 messages.warning(request, f"{saved.name} is saved, but does not load.")
             else:
                 messages.success(request, f"{saved.name} is saved.")
             return redirect("admin:agents_agent_change", saved.pk)
-        new = "Make an agent" if agent.kind == Kind.MADE else "Register a graph or function"
+        new = "Make an agent" if agent.kind == AgentKind.MADE else "Register a graph or function"
         context = {
             **self.admin_site.each_context(request),
             **(facts_of(agent, request) if agent.pk else {}),
@@ -79,7 +79,11 @@ class AgentAdmin(admin.ModelAdmin):
         if object_id is None:
             if not self.has_add_permission(request):
                 raise Forbidden("Registering an agent needs the developer role.")
-            return Agent(kind=Kind.MADE if request.GET.get("kind") == Kind.MADE else Kind.GRAPH)
+            return Agent(
+                kind=AgentKind.MADE
+                if request.GET.get("kind") == AgentKind.MADE
+                else AgentKind.GRAPH
+            )
         if agent := self.get_object(request, object_id):
             return agent
         raise Http404
@@ -87,7 +91,7 @@ class AgentAdmin(admin.ModelAdmin):
     @admin.action(description="Test connection")
     def test_connection(self, request: HttpRequest, queryset: Any) -> None:
         checks = [try_judge()]
-        for agent, report in actions.survey(list(queryset), connect=True).items():
+        for agent, report in actions.inspect(list(queryset), connect=True).items():
             loads = not report.error, "It does not load." if report.error else "It loads."
             checks += [(ok, f"{agent.slug}: {text}") for ok, text in (*report.checks, loads)]
         for passed, text in checks:

@@ -16,8 +16,9 @@ from nace_review.agents import actions
 from nace_review.agents.admin.forms import ModelsForm, ServerForm, SettingsForm, as_form_error
 from nace_review.agents.admin.policy_form import PolicyForm
 from nace_review.agents.blueprint import Blueprint
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Conflict, ReviewError
+from nace_review.policies.actions import set_policy
 
 NOTE = "Changed on the agent's page."
 
@@ -31,7 +32,7 @@ class Editor:
         self.policy = PolicyForm(data, agent)
         self.models: ModelsForm | None = None
         self.servers: list[ServerForm] = []
-        if agent.kind == Kind.MADE:
+        if agent.kind == AgentKind.MADE:
             blueprint = Blueprint.model_validate(agent.blueprint) if agent.blueprint else None
             servers = [*(blueprint.servers if blueprint else ()), None]
             self.models = ModelsForm(data, blueprint)
@@ -74,14 +75,14 @@ class Editor:
             live = agent.live_policy
             changes = {"thresholds": edited.thresholds, "rules": live.rules + edited.rules}
             policy = live.model_copy(update=changes)
-            actions.set_policy(agent, policy, acting_user=self.actor, note=NOTE)
+            set_policy(agent, policy, acting_user=self.actor, note=NOTE)
         return agent
 
     def _update(self) -> Agent:
         now = Agent.with_removed.select_for_update(no_key=True).get(pk=self.agent.pk)
         if now.removed or not self.state == _state_of(now) == _state_of(self.agent):
             raise Conflict("Someone changed this agent meanwhile. Open its page again.")
-        actions.set_policy(now, self.policy.edited, acting_user=self.actor, note=NOTE)
+        set_policy(now, self.policy.edited, acting_user=self.actor, note=NOTE)
         if confirmed := self.policy.confirmations():
             actions.confirm_tools(now, confirmed, acting_user=self.actor)
         return actions.update_agent(now, acting_user=self.actor, **self._fields())

@@ -13,7 +13,7 @@ from nace_review.accounts import links
 from nace_review.accounts.access import actor_for
 from nace_review.agents.actions.privileges import is_live
 from nace_review.agents.inputs import takes_messages
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.picture import draw
 from nace_review.runs.access import visible_runs
 
@@ -22,11 +22,11 @@ _SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {
 
 
 def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
-    actor, survey = actor_for(request), getattr(agent, "survey", None)
+    actor, inspection = actor_for(request), getattr(agent, "inspection", None)
     runs = visible_runs(actor).filter(agent=agent).only("status", "started_by", "created_at")
     return {
-        "survey": survey,
-        "picture": draw(survey.outline) if survey else None,
+        "inspection": inspection,
+        "picture": draw(inspection.outline) if inspection else None,
         "runs": runs.order_by("-id")[:RECENT_RUNS],
         "restricted": not actor.is_operator and is_live(agent),
         "command": _command(agent, links.address(request)),
@@ -50,7 +50,7 @@ def try_judge() -> tuple[bool, str]:
 
 
 def _command(agent: Agent, address: str) -> str:
-    if agent.kind == Kind.OUTSIDE:
+    if agent.kind == AgentKind.OUTSIDE:
         return f"NACE_REVIEW_URL={address} nace-review run --agent {agent.slug} -- python agent.py"
     body = json.dumps({"agent": agent.slug, "input": _sample_input(agent)})
     parts = [

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from nace_review.accounts.roles import ALL_ROLES
 from nace_review.agents.blueprint import Blueprint, Model, Server, permitted_secrets
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.project import LoadError, agents_project
 
 
@@ -50,10 +50,12 @@ class SettingsForm(forms.ModelForm):
         super().__init__(data, instance=instance, label_suffix="")
         if self.instance.pk:
             del self.fields["slug"]
-        if self.instance.kind == Kind.OUTSIDE:  # no person starts its runs, and no worker has them
+        if (
+            self.instance.kind == AgentKind.OUTSIDE
+        ):  # no person starts its runs, and no worker has them
             for name in ("forbid_self_approval", "max_seconds", "max_steps"):
                 del self.fields[name]
-        if self.instance.kind != Kind.GRAPH:
+        if self.instance.kind != AgentKind.GRAPH:
             del self.fields["graph"]
             return
         field: Any = self.fields["graph"]
@@ -62,7 +64,7 @@ class SettingsForm(forms.ModelForm):
             choices |= {key: f"{key} ({e.target})" for key, e in agents_project().graphs.items()}
         except LoadError as error:
             field.help_text = str(error)
-        others = Agent.objects.filter(kind=Kind.GRAPH).exclude(graph=self.instance.graph)
+        others = Agent.objects.filter(kind=AgentKind.GRAPH).exclude(graph=self.instance.graph)
         self._taken = dict(others.values_list("graph", "slug"))
         field.choices = [
             (key, f"{label}, already registered" if key in self._taken else label)

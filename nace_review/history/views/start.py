@@ -11,7 +11,7 @@ from django.views.decorators.http import require_http_methods
 from gate.core.values import digest
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
-from nace_review.agents.models import Agent, Kind
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Invalid, ReviewError
 from nace_review.fields import storable
 from nace_review.history.starting import StartForm
@@ -22,7 +22,7 @@ from nace_review.runs.models import Run
 @require_http_methods(["GET", "HEAD", "POST"])
 @requires(Role.DEVELOPER)
 def start(request: ActorRequest) -> HttpResponse:
-    agents = Agent.objects.exclude(kind=Kind.OUTSIDE)
+    agents = Agent.objects.exclude(kind=AgentKind.OUTSIDE)
     if not (slug := request.GET.get("agent")):
         return render(request, "runs/choose.html", {"agents": agents.filter(enabled=True)})
     agent, sent = get_object_or_404(agents, slug=storable(slug)), request.method == "POST"

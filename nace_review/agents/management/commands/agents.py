@@ -27,7 +27,7 @@ class Command(BaseCommand):
             names = [tool.name for tool in agent.tools.filter(in_graph=True)]
             tools = f"Tools: {', '.join(names)}" if names else "No tools were found before a run."
             self.say(f"{agent.slug}: loads. {tools}")
-            for warning in agent.survey.warnings:
+            for warning in agent.inspection.warnings:
                 if warning not in shared:
                     self.say(f"  {warning}")
         for warning in shared:

@@ -13,8 +13,7 @@ from nace_review.accounts.actor import SYSTEM, Actor, actor_of
 from nace_review.accounts.management.arguments import user_named
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
-from nace_review.history import actions
-from nace_review.history.policies import reading, replay, settings, writing
+from nace_review.policies import actions, reading, replay, settings, writing
 
 DEFAULT_FILE = Path("nace-policy.yaml")
 

@@ -19,7 +19,7 @@ from nace_review.accounts.actor import Actor
 from nace_review.agents.actions.registry import SLUG, register
 from nace_review.agents.actions.secrets import retire_secrets
 from nace_review.agents.actions.tools import record_tools
-from nace_review.agents.models import INPUT, Agent, Kind, Survey, Tool
+from nace_review.agents.models import INPUT, Agent, AgentKind, Inspection, Tool
 from nace_review.agents.probe import probe
 from nace_review.agents.project import LoadError, Project, agents_project
 from nace_review.agents.report import Report
@@ -27,27 +27,29 @@ from nace_review.fields import storable
 
 FIRST_START_SECONDS = 10
 RETRY_SECONDS = (30, 120, 600)  # after a start, what an agent needs may still be coming up
-DOUBT_SECONDS = 120
-_doubted: dict[int, float] = {}
+RECHECK_SECONDS = 120
+_next_recheck: dict[int, float] = {}
 log = logging.getLogger(__name__)
 
 
-def survey(agents: Sequence[Agent], *, connect: bool = False) -> dict[Agent, Report]:
+def inspect(agents: Sequence[Agent], *, connect: bool = False) -> dict[Agent, Report]:
     """Loads each agent afresh, and records its tools and input schema, or its error.
 
     With `connect`, its models and servers are tried too.
     """
     reports = {}
-    for agent, report in probe([each for each in agents if each.kind != Kind.OUTSIDE], connect):
+    for agent, report in probe(
+        [each for each in agents if each.kind != AgentKind.OUTSIDE], connect
+    ):
         _record(agent, report)
         reports[agent] = report
     return reports
 
 
 def sync_agents(*, acting_user: Actor) -> list[Agent]:
-    """Registers each graph of the agents folder under its key, and surveys them."""
+    """Registers each graph of the agents folder under its key, and inspects them."""
     agents = _register_project(agents_project(), acting_user, revive=True)
-    survey(agents)
+    inspect(agents)
     return agents
 
 
@@ -59,24 +61,24 @@ def sync_at_start(*, acting_user: Actor) -> None:
     except LoadError as error:
         log.warning("No agents were registered. %s", error)
         return
-    thread = _in_background(_survey_and_log, agents)
+    thread = _in_background(_inspect_and_log, agents)
     for seconds in RETRY_SECONDS:
-        _in_background(_survey_failed, after=seconds)
+        _in_background(_inspect_failed, after=seconds)
     if any(agent.pk not in known for agent in agents):
         thread.join(FIRST_START_SECONDS)
 
 
-def doubt_load_error(agent: Agent) -> None:
-    """A run has loaded it. That may have been older code, so a new survey has the last word."""
-    if time.monotonic() >= _doubted.get(agent.pk, 0):
-        _doubted[agent.pk] = time.monotonic() + DOUBT_SECONDS
-        _in_background(_survey_failed, agent.pk)
+def recheck_load_error(agent: Agent) -> None:
+    """A run has loaded it. That may have been older code, so a new inspection has the last word."""
+    if time.monotonic() >= _next_recheck.get(agent.pk, 0):
+        _next_recheck[agent.pk] = time.monotonic() + RECHECK_SECONDS
+        _in_background(_inspect_failed, agent.pk)
 
 
 def register_example(*, acting_user: Actor) -> Agent:
-    fields = {"kind": Kind.EXAMPLE, "graph": "support", "name": "Support agent"}
+    fields = {"kind": AgentKind.EXAMPLE, "graph": "support", "name": "Support agent"}
     agent = register("support", acting_user=acting_user, **fields)
-    if agent.kind == Kind.EXAMPLE and not Survey.objects.filter(agent=agent).exists():
+    if agent.kind == AgentKind.EXAMPLE and not Inspection.objects.filter(agent=agent).exists():
         _record(agent, _describe_here(agent))
     return agent
 
@@ -94,42 +96,42 @@ def _in_background(work: Callable[..., None], *args: Any, after: float = 0) -> t
         try:
             work(*args)
         except Exception:
-            log.exception("The agents could not be surveyed")
+            log.exception("The agents could not be inspected")
         finally:
             connection.close()
 
     thread = threading.Timer(after, guarded)
-    thread.name, thread.daemon = "survey", True
+    thread.name, thread.daemon = "inspection", True
     thread.start()
     return thread
 
 
-def _survey_and_log(agents: list[Agent]) -> None:
-    survey(agents)
+def _inspect_and_log(agents: list[Agent]) -> None:
+    inspect(agents)
     for agent in (agent for agent in agents if agent.load_error):
         log.warning("%s does not load. `nace-review agents sync` says why.", agent.slug)
 
 
-def _survey_failed(only: int | None = None) -> None:
+def _inspect_failed(only: int | None = None) -> None:
     failed = Agent.objects.exclude(load_error="")
-    survey(list(failed.filter(pk=only) if only else failed.filter(enabled=True)))
+    inspect(list(failed.filter(pk=only) if only else failed.filter(enabled=True)))
 
 
 def _register_project(project: Project, actor: Actor, *, revive: bool) -> list[Agent]:
     """Also gives the agents whose graph has left the file, so that they are marked."""
-    ever = list(Agent.with_removed.filter(kind=Kind.GRAPH))
+    ever = list(Agent.with_removed.filter(kind=AgentKind.GRAPH))
     registered = {agent.graph for agent in ever if not (revive and agent.removed)}
     # Keys that are slugs already go first, so that no other key takes theirs.
     for key, entry in sorted(project.graphs.items(), key=lambda pair: not SLUG.fullmatch(pair[0])):
         if key not in registered:
             fields = {"graph": key, "name": key, "description": storable(entry.description)}
             register(_free_slug(key), acting_user=actor, **fields)
-    return list(Agent.objects.filter(kind=Kind.GRAPH))
+    return list(Agent.objects.filter(kind=AgentKind.GRAPH))
 
 
 def _free_slug(key: str) -> str:
     slug = key if SLUG.fullmatch(key) else slugify(key.replace(".", "-"))[:100]
-    taken = Agent.objects.filter(slug=slug).exclude(kind=Kind.GRAPH, graph=key).exists()
+    taken = Agent.objects.filter(slug=slug).exclude(kind=AgentKind.GRAPH, graph=key).exists()
     return f"{slug[:90] or 'agent'}-{digest(key)[:6]}" if taken or not slug else slug
 
 
@@ -138,7 +140,7 @@ def _record(agent: Agent, report: Report) -> None:
     """A failed load keeps what was known, since a process may still be running the old code."""
     now = Agent.with_removed.select_for_update(no_key=True).get(pk=agent.pk)
     if (now.graph, now.blueprint) != (agent.graph, agent.blueprint):
-        return  # whoever changed it meanwhile surveys it
+        return  # whoever changed it meanwhile inspects it
     now.load_error, now.ends_process = report.error, report.ends_process
     found = {}
     if not report.error:
@@ -149,5 +151,5 @@ def _record(agent: Agent, report: Report) -> None:
         found = {"outline": report.outline, "warnings": report.warnings}
         record_tools(now, [Tool(agent=now, in_graph=True, **fields) for fields in report.tools])
     now.save()
-    Survey.objects.update_or_create(agent=now, defaults=found)
+    Inspection.objects.update_or_create(agent=now, defaults=found)
     agent.refresh_from_db()

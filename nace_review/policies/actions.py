@@ -1,4 +1,4 @@
-"""Planning and applying a policy file."""
+"""Making a policy live, by itself or from a planned file."""
 
 from __future__ import annotations
 
@@ -9,12 +9,34 @@ from django.db import transaction
 
 from gate.core.policy import Policy
 from nace_review.accounts.actor import Actor
-from nace_review.agents.actions import set_policy
+from nace_review.agents.actions import privileges
+from nace_review.agents.actions.versions import add_version
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.errors import Conflict
-from nace_review.history.models import Plan
-from nace_review.history.policies.reading import Proposal
-from nace_review.history.policies.settings import fingerprint
+from nace_review.policies.models import Plan
+from nace_review.policies.reading import Proposal
+from nace_review.policies.settings import fingerprint
+from nace_review.policies.tightening import loosenings
+
+
+@transaction.atomic
+def set_policy(
+    agent: Agent, policy: Policy, *, acting_user: Actor, note: str = "", base: int | None = None
+) -> PolicyVersion:
+    """Makes `policy` live. With `base`, only if that is still the live version's number."""
+    privileges.require_role(acting_user)
+    live = Agent.with_removed.select_for_update(no_key=True).get(pk=agent.pk).policy
+    if live and base is not None and live.number != base:
+        raise Conflict(
+            f"The policy of {agent.slug} has moved from version {base} to version {live.number}, "
+            f"by {live.author}."
+        )
+    if live and live.content == policy:
+        return live
+    if not acting_user.is_operator:
+        looser = loosenings(live.content if live else Policy(), policy)
+        privileges.require_operator_for(looser, agent, acting_user)
+    return add_version(agent, policy, acting_user, note)
 
 
 def note_plan(agent: Agent, policy: Policy, path: Path) -> None:

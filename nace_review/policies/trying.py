@@ -15,8 +15,8 @@ from typing import Any
 from gate.core.call import Call
 from gate.core.conditions import holds
 from gate.core.policy import STRICTEST_FIRST, Policy, Rule
-from nace_review.history.policies import settings
-from nace_review.history.policies.settings import Faulty, Remark
+from nace_review.policies import settings
+from nace_review.policies.settings import Faulty, Remark
 
 TRIED, GIVES_WAY = "tried", "gives_way"  # a row's `role`
 _MAX_TEST, _MAX_CONDITION = 200, 600

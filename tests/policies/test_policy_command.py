@@ -7,9 +7,9 @@ from django.core.management import CommandError, call_command
 
 from gate.core.policy import Policy
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent
-from nace_review.history.policies.reading import BadFile, read
+from nace_review.policies.actions import set_policy
+from nace_review.policies.reading import BadFile, read
 from tests.support.ledger import agent_with, recorded
 
 FILE = Path("nace-policy.yaml")

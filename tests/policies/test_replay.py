@@ -1,5 +1,5 @@
 from gate.core.policy import Policy
-from nace_review.history.policies.replay import replay
+from nace_review.policies.replay import replay
 from tests.support.ledger import agent_with, recorded
 
 

@@ -5,9 +5,9 @@ import pytest
 from gate import Call, Policy
 from gate.core.values import digest
 from nace_review.agents.models import Agent, PolicyVersion
-from nace_review.agents.tightening import loosenings
-from nace_review.history.policies import reading, settings, writing
-from nace_review.history.policies.replay import replay
+from nace_review.policies import reading, settings, writing
+from nace_review.policies.replay import replay
+from nace_review.policies.tightening import loosenings
 from tests.support.ledger import agent_with, recorded
 
 TESTERS = 'args.customer.startsWith("TEST-") // not real'

@@ -16,13 +16,13 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from gate.core.policy import Policy, Thresholds
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
-from nace_review.agents.actions import set_policy
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
-from nace_review.history.policies import form, settings, trying
-from nace_review.history.policies.replay import LATEST, replay
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Call
+from nace_review.policies import form, settings, trying
+from nace_review.policies.actions import set_policy
+from nace_review.policies.replay import LATEST, replay
 
 ACTIONS = ("allow", "ask", "block", "judge")
 SPANS = (5000, 25_000, LATEST)  # of calls to replay; the first keeps up with a slider
@@ -70,7 +70,7 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
         fingerprint = settings.fingerprint(policy)
         if request.POST.get("apply") == fingerprint:
             if _make_live(request, agent, policy, request.POST.get("note", "")[:MAX_NOTE], base):
-                return redirect("history:policy", slug)
+                return redirect("policies:edit", slug)
             agent = context["agent"] = _agent(slug)
             policy = trying.resolved(draft, agent.live_policy)
             base, status = _number(agent), 409
@@ -172,7 +172,7 @@ def roll_back(request: ActorRequest, slug: str, number: int) -> HttpResponse:
         policy = _restored(agent, get_object_or_404(agent.versions, number=number).content)
     except settings.Faulty:
         messages.error(request, "Nothing was applied.")
-        return redirect("history:version", slug, number)
+        return redirect("policies:version", slug, number)
     if _make_live(request, agent, policy, f"Rolled back to version {number}.", _base(request)):
-        return redirect("history:versions", slug)
-    return redirect("history:version", slug, number)
+        return redirect("policies:versions", slug)
+    return redirect("policies:version", slug, number)

@@ -12,8 +12,8 @@ from gate.core.policy import Policy
 from gate.core.text import escaped
 from nace_review.agents.models import Agent
 from nace_review.errors import ReviewError
-from nace_review.history.policies import settings
-from nace_review.history.policies.settings import Faulty, Place, Remark
+from nace_review.policies import settings
+from nace_review.policies.settings import Faulty, Place, Remark
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000  # with each alias counted in full

@@ -6,7 +6,7 @@ import pytest
 from gate.core.call import Call
 from gate.core.policy import Policy
 from gate.core.verdict import Verdict
-from nace_review.agents.tightening import loosenings
+from nace_review.policies.tightening import loosenings
 
 STRICTNESS = {"allow": 0, "ask": 1, "block": 2}
 CALLS = [Call(name, {"n": n}) for name in ("pay", "put") for n in (1, 9, "odd")]

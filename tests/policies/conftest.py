@@ -1,0 +1,1 @@
+from tests.history.conftest import olga, shop  # noqa: F401
