@@ -1,4 +1,4 @@
-"""Celery, as a doorbell: a task only says that a run has work. Postgres holds what is true."""
+"""Celery only wakes workers: a task says that a run has work, and Postgres holds the state."""
 
 import os
 from typing import Any

@@ -24,7 +24,7 @@ from nace_review.accounts.actions import add_group, create_token
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.actions import ensure_outside_agent
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 from nace_review.inbox.routing import websocket_urlpatterns
 from nace_review.judging.models import Candidate
 from nace_review.notifications.models import Channel, Delivery
@@ -138,10 +138,10 @@ class Site:
         options = {"content_type": "application/json"} if by_token and method != "GET" else {}
         send = getattr(self.client, method.lower())
         with transaction.atomic():
-            before = Entry.objects.count()
+            before = AuditEntry.objects.count()
             response = send(self.path(route), body, headers=headers, follow=False, **options)
             text = response.getvalue().decode(errors="replace")
-            wrote = Entry.objects.count() > before
+            wrote = AuditEntry.objects.count() > before
             transaction.set_rollback(True)
         turned_back = "/login/" in response.get("Location", "") and "logout" not in route
         return 401 if turned_back else response.status_code, text, wrote

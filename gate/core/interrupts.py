@@ -15,7 +15,7 @@ _USUAL = DECISIONS[:3]  # only a graph's own approval step can take an answer in
 _INBOX_TYPES = {"accept": "accept", "edit": "edit", "respond": "response", "ignore": "ignore"}
 
 
-class Kind(StrEnum):
+class InterruptKind(StrEnum):
     NACE = "nace"  # langchain-nace's middleware
     BATCH = "batch"  # HumanInTheLoopMiddleware
     PER_CALL = "per_call"  # the same, with one interrupt for each call
@@ -57,31 +57,33 @@ def decisions_for(choices: Sequence[str] | None) -> list[str]:
     return [word for word in DECISIONS if word in taken]
 
 
-def recognise(value: Any, schema: Any = None) -> tuple[Kind, list[Request]]:
+def recognise(value: Any, schema: Any = None) -> tuple[InterruptKind, list[Request]]:
     """The kind of an interrupt's plain value, and the calls that it asks about, if any."""
     try:
         kind, requests = _read(value, schema)
     except (KeyError, TypeError, AttributeError):
-        return Kind.QUESTION, []
-    if kind is Kind.ELICITATION:
+        return InterruptKind.QUESTION, []
+    if kind is InterruptKind.ELICITATION:
         return kind, []
     sound = all(
         isinstance(r.name, str) and isinstance(r.args, dict) and {*DECISIONS} & {*r.choices}
         for r in requests
     )
     # Agent Inbox also carries notices and questions, under any name: those let nothing run.
-    runs = kind is not Kind.INBOX or any({"approve", "edit"} & {*r.choices} for r in requests)
+    runs = kind is not InterruptKind.INBOX or any(
+        {"approve", "edit"} & {*r.choices} for r in requests
+    )
     if requests and sound and runs:
         return kind, requests
-    return (kind if kind is Kind.INBOX else Kind.QUESTION), []
+    return (kind if kind is InterruptKind.INBOX else InterruptKind.QUESTION), []
 
 
-def answer_schema(kind: Kind, value: Any, declared: Any) -> Any:
+def answer_schema(kind: InterruptKind, value: Any, declared: Any) -> Any:
     """The JSON Schema of a person's answer to an interrupt that has no cards, if it has one."""
-    if kind is Kind.ELICITATION:
+    if kind is InterruptKind.ELICITATION:
         each = {request["key"]: _elicitation(request) for request in value["requests"]}
         return _object({"responses": _object(each)})
-    if kind is Kind.INBOX:
+    if kind is InterruptKind.INBOX:
         each_reply = [_inbox_reply(types) for types in inbox_types(value)]
         count = len(each_reply)
         return {"type": "array", "prefixItems": each_reply, "minItems": count, "maxItems": count}
@@ -98,37 +100,39 @@ def inbox_types(value: Any) -> list[list[str]]:
 
 
 def resume_value(
-    kind: Kind, value: Any, requests: Sequence[Request], replies: Sequence[Reply]
+    kind: InterruptKind, value: Any, requests: Sequence[Request], replies: Sequence[Reply]
 ) -> Any:
     """The answer, in the interrupt's own shape."""
     pairs = list(zip(requests, replies, strict=True))
-    if kind is Kind.INBOX:
+    if kind is InterruptKind.INBOX:
         return [_inbox_answer(*pair) for pair in pairs]
-    if kind is Kind.BATCH:
+    if kind is InterruptKind.BATCH:
         return {"decisions": [_decision(*pair) for pair in pairs]}
     decision = _decision(*pairs[0])
-    if kind is Kind.NACE:
+    if kind is InterruptKind.NACE:
         if "edited_action" in decision:
             decision = {"type": "edit", "args": replies[0].args}
         decision |= {key: value[key] for key in ("tool_call_id", "nace_gate_id") if key in value}
     return decision
 
 
-def _read(value: Any, schema: Any) -> tuple[Kind, list[Request]]:
+def _read(value: Any, schema: Any) -> tuple[InterruptKind, list[Request]]:
     if isinstance(value, list) or "action_request" in value:
         if not value:
-            return Kind.QUESTION, []
-        return Kind.INBOX, [_inbox_request(item) for item in _listed(value)]
+            return InterruptKind.QUESTION, []
+        return InterruptKind.INBOX, [_inbox_request(item) for item in _listed(value)]
     if "action_requests" in value:
         allowed = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}
-        return Kind.BATCH, [_request(r, allowed[r["name"]]) for r in value["action_requests"]]
+        return InterruptKind.BATCH, [
+            _request(r, allowed[r["name"]]) for r in value["action_requests"]
+        ]
     if value["type"] == APPROVAL:
-        return Kind.NACE, [_request(value, _USUAL)]
+        return InterruptKind.NACE, [_request(value, _USUAL)]
     if value["type"] == "tool_approval":
-        return Kind.PER_CALL, [_request(value, _decision_types(schema) or _USUAL)]
+        return InterruptKind.PER_CALL, [_request(value, _decision_types(schema) or _USUAL)]
     if value["type"] == "mcp_elicitation" and all(request["key"] for request in value["requests"]):
-        return Kind.ELICITATION, []
-    return Kind.QUESTION, []
+        return InterruptKind.ELICITATION, []
+    return InterruptKind.QUESTION, []
 
 
 def _request(item: Any, choices: Sequence[str]) -> Request:

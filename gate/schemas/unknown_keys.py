@@ -17,7 +17,7 @@ from gate.schemas.faults import MAX_FAULTS
 _Schema = dict[str, Any]
 
 
-def stray_keys(schema: Any, value: Any, root: str, before: Any = None) -> dict[str, str]:
+def unknown_keys(schema: Any, value: Any, root: str, before: Any = None) -> dict[str, str]:
     """A fault for each, by dotted path. A key that `before` has in a like place is not one."""
     if not isinstance(schema, dict):
         return {}

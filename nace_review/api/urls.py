@@ -6,17 +6,9 @@ from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 
 from nace_review import db
-from nace_review.api import (
-    calls,
-    catalog,
-    explanation,
-    exports,
-    interrupts,
-    progress,
-    runs,
-)
 from nace_review.api.auth import PersonToken
 from nace_review.api.outside import routes as outside
+from nace_review.api.v1 import calls, catalog, explanation, exports, interrupts, progress, runs
 from nace_review.api.wire import reply
 from nace_review.errors import Invalid, ReviewError
 

@@ -1,7 +1,7 @@
 import json
 from typing import Any
 
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 
 # The same as `record`, as part of a statement whose `changed` has the subject's `id`.
 RECORD_SQL = """logged AS (
@@ -16,4 +16,4 @@ def params(kind: str, /, *, actor: str, **data: Any) -> dict[str, str]:
 
 def record(kind: str, /, *, actor: str, subject: str, **data: Any) -> None:
     """Append an entry. Call it in the transaction that makes the change."""
-    Entry.objects.create(subject=subject, **params(kind, actor=actor, **data))
+    AuditEntry.objects.create(subject=subject, **params(kind, actor=actor, **data))

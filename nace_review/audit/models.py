@@ -2,7 +2,7 @@ from django.db import models
 from django.db.models.functions import Now
 
 
-class Entry(models.Model):
+class AuditEntry(models.Model):
     """One thing that happened. Names are text, so an entry outlives its user and its agent."""
 
     at = models.DateTimeField(db_default=Now())
@@ -12,6 +12,8 @@ class Entry(models.Model):
     data = models.TextField(help_text="ASCII JSON")
 
     class Meta:
+        db_table = "audit_entry"
+        verbose_name = "entry"
         verbose_name_plural = "entries"
 
     def __str__(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
-from gate.core.interrupts import Kind, inbox_types
+from gate.core.interrupts import InterruptKind, inbox_types
 from gate.core.messages import Message
 from gate.core.values import clip
 from gate.evidence.findings import path_text
@@ -63,10 +63,10 @@ class Question:
 
 def prompt_of(kind: str, value: Any) -> str:
     """The words of the question, where the value has any."""
-    if kind == Kind.BREAKPOINT:
+    if kind == InterruptKind.BREAKPOINT:
         steps = ", ".join((value or {}).get("next", ()))
         return f"Next step: {steps}" if steps else "No step is left."
-    if kind == Kind.ELICITATION and value:
+    if kind == InterruptKind.ELICITATION and value:
         return "\n".join(str(request.get("message", "")) for request in value["requests"])
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
@@ -81,7 +81,9 @@ def takes_text(interrupt: Interrupt) -> bool:
 
 def takes_all(interrupt: Interrupt, kind: str) -> bool:
     """Whether each of Agent Inbox's requests takes that type of answer."""
-    return interrupt.kind == Kind.INBOX and all(kind in t for t in inbox_types(interrupt.value))
+    return interrupt.kind == InterruptKind.INBOX and all(
+        kind in t for t in inbox_types(interrupt.value)
+    )
 
 
 def to_all(interrupt: Interrupt, kind: str, args: str | None = None) -> list[dict[str, Any]]:
@@ -116,7 +118,7 @@ def answer_form(
 def _caption(interrupt: Interrupt, slot: Slot) -> str:
     """A person has not read the schema, so its titles say more than its keys."""
     path = slot.path
-    if interrupt.kind == Kind.ELICITATION and len(path) > 2:
+    if interrupt.kind == InterruptKind.ELICITATION and len(path) > 2:
         if path[2] == "action":
             return f"Reply to “{clip(_reply_schema(interrupt, path[1]).get('title', ''), 80)}”"
         path = path[3:]
@@ -138,9 +140,9 @@ def _replies(answer: Any) -> list[tuple[str, dict[str, Any]]]:
 
 def answer_of(interrupt: Interrupt, form: SchemaForm) -> Any:
     """What the graph gets. Agent Inbox wants text wrapped, once for each of its requests."""
-    if interrupt.kind == Kind.INBOX and isinstance(form.value, str):
+    if interrupt.kind == InterruptKind.INBOX and isinstance(form.value, str):
         return to_all(interrupt, "response", form.value)
-    if interrupt.kind == Kind.ELICITATION and not form.raw:
+    if interrupt.kind == InterruptKind.ELICITATION and not form.raw:
         for key, reply in _replies(form.value):
             if reply.get("action") != "accept":
                 reply.pop("content", None)  # what was typed before a change of mind is not sent

@@ -9,7 +9,7 @@ from gate.core.policy import Policy
 from gate.core.values import keep_unchanged, same
 from gate.masking.masker import count_masks, unmask
 from gate.schemas import validation as schemas
-from gate.schemas.unknown_keys import stray_keys
+from gate.schemas.unknown_keys import unknown_keys
 from nace_review.errors import Invalid
 from nace_review.ledger.masking import conceal_interrupt, masker_of, thread_masker
 from nace_review.ledger.models import Call
@@ -35,7 +35,7 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
     kept = tuple(f"args.{k}." for k in args if k in call.args and same(args[k], call.args[k]))
     misfits = schemas.faults(schema, args, "args", formats=True)
     faults = {path: fault for path, fault in misfits.items() if not f"{path}.".startswith(kept)}
-    if faults := faults | stray_keys(schema, args, "args", call.args):
+    if faults := faults | unknown_keys(schema, args, "args", call.args):
         raise Invalid(masker.text(faults))
     if reason := policy.blocking_rule(call.name, args):
         raise Invalid({"args": f"These arguments are blocked. {reason}"})
@@ -50,6 +50,6 @@ def checked_answer(interrupt: Interrupt, value: Any) -> Any:
         value = unmask(value, shown.answer, interrupt.answer)
     schema = interrupt.response_schema or {}
     misfits = schemas.faults(schema, value, "value", formats=True)
-    if faults := misfits | stray_keys(schema, value, "value"):
+    if faults := misfits | unknown_keys(schema, value, "value"):
         raise Invalid(faults)
     return value

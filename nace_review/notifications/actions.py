@@ -15,12 +15,12 @@ from nace_review.accounts.actor import Actor
 from nace_review.audit import actions as audit
 from nace_review.errors import Forbidden
 from nace_review.ledger.models import Call
-from nace_review.notifications import news, sending
+from nace_review.notifications import sending, unsent
 from nace_review.notifications.encryption import OTHER_KEY, is_current
-from nace_review.notifications.models import Channel, Delivery, Event, Kind, State
+from nace_review.notifications.models import Channel, ChannelKind, Delivery, Event, State
 from nace_review.runs.models import Interrupt
 
-QUIET = timedelta(seconds=5)  # after a message, news gathers for the next
+QUIET = timedelta(seconds=5)  # after a message, events gather for the next
 CLAIM = timedelta(minutes=1)  # far longer than an attempt; then a dead sender's work is taken up
 RETRY_SECONDS = (5, 15, 60, 300, 1800, 7200, 18_000, 36_000)
 WEBHOOK_ITEMS = 100
@@ -66,21 +66,21 @@ def send_test(channel: Channel, *, acting_user: Actor) -> None:
 
 @transaction.atomic
 def gather(channel_id: int) -> None:
-    """Turns a channel's news into deliveries, unless another process is doing so."""
+    """Turns a channel's new events into deliveries, unless another process is doing so."""
     now = timezone.now()
     ready = Channel.objects.filter(id=channel_id, enabled=True, quiet_until__lte=now)
     channel = ready.select_for_update(no_key=True, skip_locked=True).first()
     if channel is None:
         return
-    found = dict(news.take_news(channel))
-    size = WEBHOOK_ITEMS if channel.kind == Kind.WEBHOOK else news.MOST
+    found = dict(unsent.take(channel))
+    size = WEBHOOK_ITEMS if channel.kind == ChannelKind.WEBHOOK else unsent.MOST
     Delivery.objects.bulk_create(
         Delivery(channel=channel, event=event, items=items[start : start + size])
         for event, items in found.items()
         for start in range(0, len(items), size)
     )
-    if found or now - channel.ends_read_at > news.OVERLAP / 4:
-        behind = len(found.get(Event.ENDED, ())) == news.MOST
+    if found or now - channel.ends_read_at > unsent.OVERLAP / 4:
+        behind = len(found.get(Event.ENDED, ())) == unsent.MOST
         ready.update(
             quiet_until=now + QUIET if found else now,
             ends_read_at=channel.ends_read_at if behind else now,
@@ -114,7 +114,7 @@ def deliver_next(channel_id: int) -> bool:
 def _attempt(delivery: Delivery) -> State:
     """People are not called to what was decided during an outage. A webhook is told everything."""
     model = _WAITERS.get(Event(delivery.event))
-    if model and delivery.channel.kind == Kind.APPRISE:
+    if model and delivery.channel.kind == ChannelKind.APPRISE:
         rows = model._default_manager.filter(id__in=[item["id"] for item in delivery.items])
         waiting = set(map(str, rows.filter(status="pending").values_list("id", flat=True)))
         delivery.items = [item for item in delivery.items if item["id"] in waiting]
@@ -144,4 +144,4 @@ def forget_old() -> None:
         AND NOT EXISTS (SELECT FROM ledger_call WHERE id = n.subject AND status = 'pending')
         AND NOT EXISTS (SELECT FROM runs_interrupt WHERE id = n.subject AND status = 'pending')
     """
-    db.query(sql, [2 * news.OVERLAP])
+    db.query(sql, [2 * unsent.OVERLAP])

@@ -24,21 +24,21 @@ WHERE state = 'waiting' AND due_at <= clock_timestamp()
 """
 
 
-class Courier:
+class Dispatcher:
     def __init__(self) -> None:
         self._gatherer = ThreadPoolExecutor(1, "notifications")
-        self._round: Future[None] | None = None
+        self._running: Future[None] | None = None
         self._senders: dict[int, threading.Thread] = {}
         self._tidy_at = 0.0
 
     def tick(self) -> None:
         """With no channel, this is one small query, and no thread or connection is made."""
-        if self._round and not self._round.done():
+        if self._running and not self._running.done():
             return
         if channel_ids := [row["id"] for row in db.query(_CHANNELS)]:
-            self._round = self._gatherer.submit(_logged, self._make_round, channel_ids)
+            self._running = self._gatherer.submit(_logged, self._dispatch, channel_ids)
 
-    def _make_round(self, channel_ids: list[int]) -> None:
+    def _dispatch(self, channel_ids: list[int]) -> None:
         for channel_id in channel_ids:
             actions.gather(channel_id)
         self._senders = {key: each for key, each in self._senders.items() if each.is_alive()}
@@ -67,8 +67,8 @@ def _logged(work: Callable[..., None], *args: Any) -> None:
         connection.close()
 
 
-_courier = Courier()
+_dispatcher = Dispatcher()
 
 
 def on_tick(**_: Any) -> None:
-    _courier.tick()
+    _dispatcher.tick()

@@ -12,7 +12,7 @@ from django.db.models import Q
 
 from nace_review.agents.models import Agent
 from nace_review.notifications.encryption import OTHER_KEY, Unreadable
-from nace_review.notifications.models import Kind
+from nace_review.notifications.models import ChannelKind
 from nace_review.notifications.sending import NotSent, service_for
 
 PREFIX = "whsec_"
@@ -63,7 +63,7 @@ class ChannelForm(forms.ModelForm):
         if not url:
             raise forms.ValidationError("Give the address to send to.")
         try:
-            if self.cleaned_data.get("kind") != Kind.WEBHOOK:
+            if self.cleaned_data.get("kind") != ChannelKind.WEBHOOK:
                 service_for(url)
             elif httpx.URL(url).scheme not in ("http", "https") or not httpx.URL(url).host:
                 raise NotSent("A webhook's address starts with https:// or http://.")
@@ -74,7 +74,7 @@ class ChannelForm(forms.ModelForm):
         return url
 
     def clean_secret(self) -> str:
-        if self.cleaned_data.get("kind") != Kind.WEBHOOK:
+        if self.cleaned_data.get("kind") != ChannelKind.WEBHOOK:
             return ""
         secret = self.cleaned_data["secret"] or self.instance.secret
         if isinstance(secret, Unreadable) and not self.cleaned_data.get("url"):

@@ -12,7 +12,7 @@ from nace_review.notifications.encryption import EncryptedText, Unreadable
 from nace_review.runs.models import new_id
 
 
-class Kind(models.TextChoices):
+class ChannelKind(models.TextChoices):
     APPRISE = "apprise", "Slack, Teams, email, ntfy and others (an Apprise URL)"
     WEBHOOK = "webhook", "A signed webhook"
 
@@ -27,7 +27,7 @@ class Event(models.TextChoices):
 
 class Channel(models.Model):
     name = models.CharField(max_length=100)
-    kind = models.CharField(max_length=20, choices=Kind, default=Kind.APPRISE)
+    kind = models.CharField(max_length=20, choices=ChannelKind, default=ChannelKind.APPRISE)
     url = EncryptedText()  # often holds a token, so it is never shown or logged
     secret = EncryptedText(blank=True)  # signs a webhook
     agent = models.ForeignKey(Agent, models.CASCADE, null=True, blank=True, related_name="+")
@@ -44,7 +44,7 @@ class Channel(models.Model):
         default=False,
         help_text="Secrets are masked, but the rest leaves this server.",
     )
-    since = models.DateTimeField(default=timezone.now, editable=False)  # older news is not told
+    since = models.DateTimeField(default=timezone.now, editable=False)  # older events are not sent
     ends_read_at = models.DateTimeField(default=timezone.now, editable=False)
     quiet_until = models.DateTimeField(default=timezone.now, editable=False)
 
@@ -58,7 +58,7 @@ class Channel(models.Model):
 
 
 class Notice(models.Model):
-    """That a channel has been given one piece of news, so that it is not given it twice."""
+    """That a channel has been given an event, so that it is not given it twice."""
 
     channel = models.ForeignKey(Channel, models.CASCADE, related_name="+", db_index=False)
     event = models.TextField(choices=Event)

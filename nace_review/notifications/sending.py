@@ -13,11 +13,11 @@ from django.utils import timezone
 from standardwebhooks import Webhook
 
 from nace_review.notifications.encryption import OTHER_KEY
-from nace_review.notifications.models import Channel, Delivery, Event, Kind
-from nace_review.notifications.news import with_arguments
+from nace_review.notifications.models import Channel, ChannelKind, Delivery, Event
+from nace_review.notifications.unsent import with_arguments
 from nace_review.notifications.wording import LISTED, words_for
 
-PATIENCE = 15  # seconds
+TIMEOUT = 15  # seconds
 # With these, a service reads a file of this server's.
 _FILE_OPTIONS = ("template", "file", "pgp")
 
@@ -34,17 +34,17 @@ def send(channel: Channel, delivery: Delivery) -> None:
         raise NotSent(OTHER_KEY)
     items = delivery.items
     if channel.with_arguments:
-        shown = len(items) if channel.kind == Kind.WEBHOOK else LISTED
+        shown = len(items) if channel.kind == ChannelKind.WEBHOOK else LISTED
         items = with_arguments(items[:shown]) + items[shown:]
     try:
-        if channel.kind == Kind.WEBHOOK:
+        if channel.kind == ChannelKind.WEBHOOK:
             asyncio.run(_post(channel, delivery, items))
         else:
             _notify(channel.url, Event(delivery.event), items)
     except NotSent:
         raise
     except TimeoutError:
-        raise NotSent(f"The receiver did not answer within {PATIENCE} seconds.") from None
+        raise NotSent(f"The receiver did not answer within {TIMEOUT} seconds.") from None
     except Exception as error:
         raise NotSent(f"The receiver could not be reached ({type(error).__name__}).") from None
 
@@ -59,7 +59,7 @@ async def _post(channel: Channel, delivery: Delivery, items: list[Any]) -> None:
         "webhook-signature": Webhook(channel.secret).sign(str(delivery.id), now, body),
     }
     async with (
-        asyncio.timeout(PATIENCE),
+        asyncio.timeout(TIMEOUT),
         httpx.AsyncClient(follow_redirects=False, timeout=None) as client,
         client.stream("POST", channel.url, content=body, headers=headers) as response,
     ):
@@ -75,7 +75,7 @@ def _notify(url: str, event: Event, items: list[Any]) -> None:
     markdown = service.resolve_format(NotifyFormat.MARKDOWN) != NotifyFormat.TEXT
     title, body = words_for(event, items, markdown=markdown)
     form = NotifyFormat.MARKDOWN if markdown else NotifyFormat.TEXT
-    if not Apprise(service).notify(body, title, body_format=form, timeout=PATIENCE):
+    if not Apprise(service).notify(body, title, body_format=form, timeout=TIMEOUT):
         raise NotSent("The service could not be reached, or refused the message.")
 
 

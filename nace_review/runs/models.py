@@ -118,7 +118,7 @@ class Interrupt(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="interrupts")
     agent = models.ForeignKey(Agent, related_name="+", **UNCHECKED)
     key = UntrustedText()  # LangGraph's id
-    kind = models.TextField()  # a gate.core.interrupts.Kind
+    kind = models.TextField()  # a gate.core.interrupts.InterruptKind
     carded = models.BooleanField(default=False)
     value = ExactJSON(null=True)
     response_schema = ExactJSON(null=True)

@@ -11,7 +11,14 @@ from langgraph import types
 from pydantic import BaseModel, ValidationError, create_model
 
 from gate.core.call import Call
-from gate.core.interrupts import Kind, Reply, Request, answer_schema, recognise, resume_value
+from gate.core.interrupts import (
+    InterruptKind,
+    Reply,
+    Request,
+    answer_schema,
+    recognise,
+    resume_value,
+)
 from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.modes import Mode
 from gate.core.scene import Scene
@@ -45,7 +52,7 @@ class Pauses:
     def at_breakpoint(self) -> bool:
         """Resuming for any other reason would carry the graph past it."""
         pending = (each for each in self._open.values() if each.status == InterruptStatus.PENDING)
-        return any(each.kind == Kind.BREAKPOINT for each in pending)
+        return any(each.kind == InterruptKind.BREAKPOINT for each in pending)
 
     async def check_edits(self, graph: Any) -> None:
         """Hands back each edit that its tool refuses, while the graph still waits for it."""
@@ -71,7 +78,7 @@ class Pauses:
                 answers[key] = resume_value(kind, interrupt.value, requests, replies)
             elif interrupt.status != InterruptStatus.ANSWERED:
                 continue
-            elif interrupt.kind != Kind.BREAKPOINT:
+            elif interrupt.kind != InterruptKind.BREAKPOINT:
                 answers |= _answer(interrupt)
             self._sent.add(key)
         return answers
@@ -93,7 +100,9 @@ class Pauses:
             value, schema = plain(interrupt.value), plain(interrupt.response_schema)
             kind, requests = recognise(value, schema)
             if key not in self._open:
-                kind = Kind.BREAKPOINT if key.startswith(Kind.BREAKPOINT) else kind
+                kind = (
+                    InterruptKind.BREAKPOINT if key.startswith(InterruptKind.BREAKPOINT) else kind
+                )
                 schema = schema if requests else answer_schema(kind, value, schema)
                 await self._add(
                     key=key, kind=kind, carded=bool(requests), value=value, response_schema=schema
@@ -120,7 +129,9 @@ class Pauses:
         """The graph refused an answer that its JSON Schema allows. False if no person gave one."""
         sent = [row for key, row in self._open.items() if key in self._sent]
         questions = [row for row in sent if not row.carded and row.response_schema]
-        edits = [edit for row in sent if row.kind == Kind.PER_CALL for edit in self._edits(row)]
+        edits = [
+            edit for row in sent if row.kind == InterruptKind.PER_CALL for edit in self._edits(row)
+        ]
         if refused := [row for row in questions if _refuses(error, row)]:
             questions, edits = refused, []
         for card, args in edits:
@@ -170,8 +181,10 @@ class Pauses:
 
 def breakpoint_at(state: types.StateSnapshot) -> types.Interrupt:
     """A static breakpoint raises nothing, so one is made up for it."""
-    key = f"{Kind.BREAKPOINT}:{state.config['configurable']['checkpoint_id']}"
-    return types.Interrupt({"type": str(Kind.BREAKPOINT), "next": list(state.next)}, id=key)
+    key = f"{InterruptKind.BREAKPOINT}:{state.config['configurable']['checkpoint_id']}"
+    return types.Interrupt(
+        {"type": str(InterruptKind.BREAKPOINT), "next": list(state.next)}, id=key
+    )
 
 
 def _answer(question: Interrupt) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from django.contrib.auth.models import Group, User
 from nace_review.accounts import actions
 from nace_review.accounts.actor import SYSTEM, actor_of
 from nace_review.agents.actions import ensure_outside_agent
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_an_operator_adds_a_person_and_changes_their_roles_on_the_record(client,
     change(client, rita, "operator", is_superuser="on", is_staff="on")
     rita.refresh_from_db()
     assert actor_of(rita).roles == {"operator"}
-    entry = Entry.objects.filter(kind="user.roles_changed").latest("id")
+    entry = AuditEntry.objects.filter(kind="user.roles_changed").latest("id")
     assert (entry.actor, entry.subject) == ("olga", "user:rita")
     assert json.loads(entry.data) == {"added": ["operator"], "removed": ["reviewer"]}
 
@@ -89,12 +89,12 @@ def test_deleting_a_user_keeps_their_history(client, olga, make_user):
     actions.create_token(user=rita, acting_user=actor_of(rita))
     client.post(f"/admin/auth/user/{rita.pk}/delete/", {"post": "yes"})
     assert not User.objects.filter(username="rita").exists()
-    assert Entry.objects.filter(actor="rita", kind="token.created").exists()
-    assert Entry.objects.filter(actor="olga", kind="user.deleted").exists()
+    assert AuditEntry.objects.filter(actor="rita", kind="token.created").exists()
+    assert AuditEntry.objects.filter(actor="olga", kind="user.deleted").exists()
 
 
 def test_the_audit_log_is_read_only_even_for_a_superuser(admin_client, olga):
-    page = f"/admin/audit/entry/{Entry.objects.latest('id').pk}"
+    page = f"/admin/audit/auditentry/{AuditEntry.objects.latest('id').pk}"
     assert admin_client.get(f"{page}/change/").status_code == 200
     for verb in ("change", "delete"):
         assert admin_client.post(f"{page}/{verb}/", {"post": "yes"}).status_code == 403
@@ -102,4 +102,4 @@ def test_the_audit_log_is_read_only_even_for_a_superuser(admin_client, olga):
 
 def test_a_superuser_holds_every_role_and_is_on_the_record(admin_user):
     assert actor_of(admin_user).roles == {"reviewer", "operator", "developer"}
-    assert Entry.objects.filter(kind="user.added", subject="user:admin").exists()
+    assert AuditEntry.objects.filter(kind="user.added", subject="user:admin").exists()

@@ -9,7 +9,7 @@ from django.test import Client
 
 from nace_review.accounts import demo
 from nace_review.accounts.actor import actor_of
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 from nace_review.errors import Invalid
 from tests.support.stack import PASSWORD
 
@@ -62,7 +62,7 @@ def test_changing_a_password_needs_the_old_one_and_ends_other_sessions(client, m
     client.post("/account/password/", NEW | {"old_password": PASSWORD})
     assert is_signed_in(client)
     assert not is_signed_in(other)
-    assert Entry.objects.filter(kind="user.password_set", actor="ada").count() == 1
+    assert AuditEntry.objects.filter(kind="user.password_set", actor="ada").count() == 1
 
 
 def test_a_reset_is_mailed_once_with_the_public_address(client, make_user, settings, mailoutbox):

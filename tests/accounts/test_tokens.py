@@ -8,7 +8,7 @@ from django.utils import timezone
 from nace_review.accounts import actions, tokens
 from nace_review.accounts.actor import SYSTEM, actor_of
 from nace_review.accounts.models import Token
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 from nace_review.errors import Forbidden
 
 
@@ -29,7 +29,7 @@ def test_a_token_acts_as_its_user_with_their_present_roles(ada, secret):
 
 
 def test_the_secret_is_kept_nowhere(secret):
-    assert secret[10:] not in str([*Token.objects.values(), *Entry.objects.values()])
+    assert secret[10:] not in str([*Token.objects.values(), *AuditEntry.objects.values()])
 
 
 @pytest.mark.parametrize("wrong", ["", "nrt_", "\x00", "\ud800", "é" * 10_000])
@@ -68,7 +68,7 @@ def test_the_page_shows_a_new_token_once_and_revokes_it(client, ada):
     for _ in range(2):
         client.post(f"/account/tokens/{Token.objects.get().pk}/revoke/")
     assert tokens.authenticate(secret) is None
-    kinds = Entry.objects.filter(actor="ada").order_by("id").values_list("kind", flat=True)
+    kinds = AuditEntry.objects.filter(actor="ada").order_by("id").values_list("kind", flat=True)
     assert list(kinds) == ["token.created", "token.revoked"]
 
 

@@ -13,7 +13,7 @@ from nace_review.agents.actions import inspections
 from nace_review.agents.blueprint import Blueprint, Server
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.project import LoadError
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 from nace_review.errors import Conflict, Forbidden, Invalid
 from nace_review.policies.actions import set_policy
 from tests.agents.sources import PAYER
@@ -56,7 +56,7 @@ def test_some_changes_to_a_live_agent_need_an_operator(agent, has_run, field):
         actions.update_agent(agent, acting_user=DEV, **change)
     assert not agent.reviewer_groups.exists()
     actions.update_agent(agent, acting_user=OLGA, **change)
-    entry = Entry.objects.latest("id")
+    entry = AuditEntry.objects.latest("id")
     assert (entry.actor, entry.subject) == ("operator", "shop") and field in entry.kind + entry.data
 
 
@@ -102,7 +102,9 @@ def test_deleting_keeps_history_and_is_no_way_round_a_policy(agent, has_run):
     create_token(agent_slug="shop", acting_user=DEV)
     actions.remove_agent(agent, acting_user=DEV)
     assert not Agent.objects.exists() and (agent.runs.count(), agent.versions.count()) == (1, 2)
-    assert Token.objects.get().revoked_at and Entry.objects.filter(kind="agent.deleted").exists()
+    assert (
+        Token.objects.get().revoked_at and AuditEntry.objects.filter(kind="agent.deleted").exists()
+    )
     again = actions.register("other-name", graph="a", acting_user=DEV)
     assert (again.live_policy, list(again.reviewer_groups.all())) == (STRICT, [group])
     with pytest.raises(Forbidden):
@@ -146,7 +148,7 @@ def test_the_audit_log_has_a_servers_address_without_its_key():
         "m", kind=AgentKind.MADE, blueprint=blueprint(url=f"{URL}?key=one"), acting_user=DEV
     )
     actions.update_agent(made, blueprint=blueprint(url=f"{URL}?key=two"), acting_user=DEV)
-    logged = Entry.objects.filter(kind__startswith="agent.").values_list("data", flat=True)
+    logged = AuditEntry.objects.filter(kind__startswith="agent.").values_list("data", flat=True)
     assert [json.loads(each)["blueprint"] for each in logged] == [blueprint()] * 2
     assert Agent.objects.get().blueprint["servers"][0]["url"].endswith("key=two")
 

@@ -7,7 +7,7 @@ from gate import Policy
 from gate.core.verdict import Verdict
 from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM
-from nace_review.api import shapes
+from nace_review.api.v1 import shapes
 from nace_review.policies.actions import set_policy
 from tests.inbox.rows import ask, hold, waiting_run
 

@@ -5,7 +5,7 @@ import pytest
 from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
-from nace_review.api import shapes
+from nace_review.api.v1 import shapes
 from nace_review.runs.models import Run
 from tests.inbox.rows import hold, waiting_run
 

@@ -8,13 +8,13 @@ from django.db import IntegrityError, connection, transaction
 
 from nace_review.audit import chain
 from nace_review.audit.actions import record
-from nace_review.audit.models import Entry, Link
+from nace_review.audit.models import AuditEntry, Link
 
 
 def write(count):
     for number in range(count):
         record("test.thing", actor="zoë 🙂", subject=f"thing:{number}", text="\x00\ud800é")
-    return list(Entry.objects.order_by("id").values_list("id", flat=True))
+    return list(AuditEntry.objects.order_by("id").values_list("id", flat=True))
 
 
 def tamper(*statements):

@@ -4,7 +4,7 @@ import pytest
 
 from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.masking.masker import MASK
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 from nace_review.history import listing, rewording
 from nace_review.ledger.models import Brief, Call
 from tests.support.ledger import agent_with, recorded
@@ -114,7 +114,7 @@ def test_marking_the_sample_leads_to_its_next_call(shop, olga):
     response = olga.post(f"/history/{newer.id}/mark/", {"mark": "wrong"})
     assert response.url == f"/history/{older.id}/"
     assert olga.get("/history/?mark=wrong").context["page"].calls == [newer]
-    assert Entry.objects.get(kind="call.marked").actor == "olga"
+    assert AuditEntry.objects.get(kind="call.marked").actor == "olga"
     assert olga.post(f"/history/{newer.id}/mark/", {"mark": "odd"}).status_code == 400
     assert olga.get(f"/history/{newer.id}/mark/").status_code == 405
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gate.core.interrupts import Kind, answer_schema
+from gate.core.interrupts import InterruptKind, answer_schema
 from gate.core.policy import Policy, Rule
 from gate.core.values import canonical
 from nace_review.accounts.actor import SYSTEM
@@ -135,7 +135,7 @@ ELICITATION = {
         }
     ]
 }
-ASKS_NAME = answer_schema(Kind.ELICITATION, ELICITATION, None)
+ASKS_NAME = answer_schema(InterruptKind.ELICITATION, ELICITATION, None)
 ACTION, NAME = "arg-responses.who.action", "arg-responses.who.content.name"
 INBOX = [{"description": "Any thoughts?"}]
 
@@ -150,7 +150,7 @@ INBOX = [{"description": "Any thoughts?"}]
         (
             "inbox",
             INBOX,
-            answer_schema(Kind.INBOX, INBOX, None),
+            answer_schema(InterruptKind.INBOX, INBOX, None),
             {"arg-value": "Fine."},
             [{"type": "response", "args": "Fine."}],
         ),
@@ -237,7 +237,7 @@ def test_a_card_that_takes_only_a_response_offers_nothing_else(rita):
 
 def test_a_notice_from_agent_inbox_can_be_ignored(rita):
     value = [{"action_request": {"action": "FYI", "args": {}}, "config": {"allow_ignore": True}}]
-    notice = ask(value, answer_schema(Kind.INBOX, value, None), kind=Kind.INBOX)
+    notice = ask(value, answer_schema(InterruptKind.INBOX, value, None), kind=InterruptKind.INBOX)
     card = rita.get(f"/interrupts/{notice.id}/").text
     assert ('value="ignore"' in card, "Send answer" in card) == (True, False)
     assert post(rita, notice, "answer", step="ignore").status_code == 204

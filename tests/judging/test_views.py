@@ -3,7 +3,7 @@ import pytest
 from gate.core.policy import Policy
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import ensure_outside_agent
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 from nace_review.judging.models import Candidate
 from nace_review.policies.actions import set_policy
 
@@ -39,7 +39,7 @@ def test_applying_makes_one_policy_version_and_keeps_the_rest(operator, candidat
     agent.refresh_from_db()
     assert (agent.policy.number, agent.policy.author) == (3, "olga")
     assert agent.live_policy == Policy(deadline_seconds=60, **candidate.result["policy"])
-    assert Entry.objects.filter(kind="candidate.applied").count() == 1
+    assert AuditEntry.objects.filter(kind="candidate.applied").count() == 1
 
 
 def test_a_comparison_with_an_older_policy_cannot_be_applied(operator, candidate, agent):

@@ -9,7 +9,7 @@ from standardwebhooks import Webhook
 from nace_review import db
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register, remove_agent
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 from nace_review.notifications import actions
 from nace_review.notifications.models import Channel
 
@@ -37,7 +37,7 @@ def test_an_operator_adds_a_webhook_sees_its_secret_once_and_tests_it(operator, 
     failed = operator.post(LIST, test, follow=True).text
     assert "answered 404" in failed
     refused = operator.post(page, FORM | {"name": "", "url": url, "secret": secret}).text
-    seen = failed + refused + operator.get(page).text + str(list(Entry.objects.values()))
+    seen = failed + refused + operator.get(page).text + str(list(AuditEntry.objects.values()))
     assert "token-in-path" not in seen and secret not in seen
     operator.post(page.replace("change", "delete"), {"post": "yes"})
     assert not Channel.objects.exists()

@@ -17,8 +17,8 @@ from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM
 from nace_review.accounts.links import address
 from nace_review.ledger.models import Call
-from nace_review.notifications import actions, news, sending
-from nace_review.notifications.dispatcher import Courier
+from nace_review.notifications import actions, sending, unsent
+from nace_review.notifications.dispatcher import Dispatcher
 from nace_review.notifications.models import Channel, Delivery, Notice
 from nace_review.notifications.wording import inert
 from nace_review.runs.actions import cancel_run
@@ -99,12 +99,12 @@ def test_more_ends_than_one_round_takes_are_all_told_after_a_long_stop(receiver)
     run = waiting_run()
     ended = {"status": "failed", "finished_at": long_ago + timedelta(hours=1)}
     Run.objects.bulk_create(
-        Run(agent=run.agent, thread=run.thread, **ended) for _ in range(news.MOST + 1)
+        Run(agent=run.agent, thread=run.thread, **ended) for _ in range(unsent.MOST + 1)
     )
     for _ in range(3):
         work(channel), actions.forget_old()
     ids = [key for _, keys in told(receiver) for key in keys]
-    assert len(ids) == len(set(ids)) == news.MOST + 1
+    assert len(ids) == len(set(ids)) == unsent.MOST + 1
     assert not Notice.objects.exists()
 
 
@@ -155,7 +155,7 @@ def test_a_redirect_is_a_failure_and_is_not_followed(receiver, make, caplog):
 
 @pytest.mark.parametrize("make", [webhook, apprise])
 def test_a_silent_receiver_is_given_up_on_in_time(receiver, make, monkeypatch):
-    monkeypatch.setattr(sending, "PATIENCE", 0.2)
+    monkeypatch.setattr(sending, "TIMEOUT", 0.2)
     channel = make(receiver)
     receiver.open.clear()
     hold(), work(channel)
@@ -246,10 +246,10 @@ def test_several_processes_at_once_tell_each_call_once(receiver):
 
 @pytest.mark.django_db(transaction=True)
 def test_a_stuck_receiver_holds_up_neither_the_tick_nor_another_channel(receiver):
-    courier = Courier()
+    dispatcher = Dispatcher()
     with Receiver() as stuck:
         stuck.open.clear()
         webhook(stuck), webhook(receiver), hold()
         sent = Delivery.objects.filter(state="sent")
-        wait_for(lambda: courier.tick() or (stuck.received and sent.count() == 1))
+        wait_for(lambda: dispatcher.tick() or (stuck.received and sent.count() == 1))
     wait_for(lambda: sent.count() == 2)

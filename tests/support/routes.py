@@ -121,7 +121,7 @@ MODELS = {
     "auth/user": (OPERATOR, OPERATOR, OPERATOR, OPERATOR),
     "auth/group": (OPERATOR, OPERATOR, NOBODY, OPERATOR),
     "accounts/token": (OPERATOR, NOBODY, NOBODY, NOBODY),
-    "audit/entry": (OPERATOR, NOBODY, NOBODY, NOBODY),
+    "audit/auditentry": (OPERATOR, NOBODY, NOBODY, NOBODY),
     "agents/agent": (STAFF, DEVELOPERS, STAFF, STAFF),
     "runs/run": (OPERATOR, NOBODY, NOBODY, NOBODY),
     "ledger/call": (OPERATOR, NOBODY, NOBODY, NOBODY),

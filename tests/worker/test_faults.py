@@ -12,7 +12,7 @@ from langchain_core.tools import StructuredTool, tool
 
 from gate.testing import tool_call, tool_calls
 from nace_review.agents.models import Agent
-from nace_review.audit.models import Entry
+from nace_review.audit.models import AuditEntry
 from nace_review.errors import Conflict
 from nace_review.ledger import service
 from nace_review.runs import actions
@@ -74,7 +74,7 @@ def test_the_log_has_each_withdrawal_and_no_digest_to_guess_at(world, pay):
     run = world.start(agent_graph(PAY_FIVE, [pay]))
     card = run.card()
     run.cancel()
-    logged = dict(Entry.objects.filter(subject=card.id).values_list("kind", "data"))
+    logged = dict(AuditEntry.objects.filter(subject=card.id).values_list("kind", "data"))
     assert set(logged) == {"call.ruled", "call.cancelled"}
     assert card.likeness not in logged["call.ruled"]
 

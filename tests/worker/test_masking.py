@@ -23,7 +23,7 @@ from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import learn_tool
 from nace_review.errors import Invalid
 from nace_review.inbox.queue import rows_by_id
-from nace_review.notifications import news
+from nace_review.notifications import unsent
 from nace_review.policies.actions import set_policy
 from tests.support.world import agent_graph, allow, node_graph
 
@@ -75,7 +75,7 @@ def readable(reader, run):
         texts[path] = response.getvalue().decode()
     ids = [[str(each.id) for each in rows] for rows in (calls, questions)]
     texts["socket"] = repr(rows_by_id(*ids))
-    texts["notification"] = repr(news.with_arguments([{"id": i, "tool": ""} for i in ids[0]]))
+    texts["notification"] = repr(unsent.with_arguments([{"id": i, "tool": ""} for i in ids[0]]))
     call_command("judge", "export", stdout=(labels := io.StringIO()), stderr=io.StringIO())
     return texts | {"labels": labels.getvalue()}
 

@@ -22,7 +22,7 @@ from nace_review.accounts.actor import Actor
 from nace_review.api.auth import AgentToken, AgentTokenWhileWaiting, ApiRequest
 from nace_review.api.outside import shapes
 from nace_review.api.outside.ledger import NOW, ProcessLedger, read_conversation, submit
-from nace_review.api.shapes import answers
+from nace_review.api.v1.shapes import answers
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import Invalid
 from nace_review.ledger.decisions import expire_overdue

@@ -6,7 +6,7 @@ from uuid import UUID
 from pydantic import BaseModel, Field
 
 from gate.core.ledger import Execution, Next, Status
-from nace_review.api.shapes import Request
+from nace_review.api.v1.shapes import Request
 
 Key = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
 _OBJECT: Any = {"type": "object"}

@@ -12,7 +12,7 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_POST
 
-from gate.core.interrupts import DECISIONS, Kind
+from gate.core.interrupts import DECISIONS, InterruptKind
 from gate.core.text import counted, escaped
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
@@ -130,7 +130,7 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
 @_explaining
 def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
     found = question_for(request, interrupt_id).interrupt
-    if found.kind == Kind.BREAKPOINT:
+    if found.kind == InterruptKind.BREAKPOINT:
         decisions.answer(found.id, None, acting_user=request.actor)
         return HttpResponse(status=204)
     draft, raw, step = _draft(request, ABSENT)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import pytest
 from pydantic import BaseModel, ConfigDict, Field
 
-from gate.schemas.unknown_keys import stray_keys
+from gate.schemas.unknown_keys import unknown_keys
 
 
 class Card(BaseModel):
@@ -50,7 +50,7 @@ def objects_in(value, path):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_a_key_is_stray_exactly_where_pydantic_would_drop_it(seed):
+def test_a_key_is_unknown_exactly_where_pydantic_would_drop_it(seed):
     chance = random.Random(seed)
 
     def item(depth=0):
@@ -65,22 +65,22 @@ def test_a_key_is_stray_exactly_where_pydantic_would_drop_it(seed):
         "notes": {"any": {"thing": 1}},
         "more": {},
     }
-    assert stray_keys(SCHEMA, order, "args") == {}
+    assert unknown_keys(SCHEMA, order, "args") == {}
     for place in range(len(list(objects_in(order, "args")))):
         edited, key = copy.deepcopy(order), chance.choice(["iban", "number", "skuu"])
         path, target = list(objects_in(edited, "args"))[place]
         target[key] = {"sku": "marked"} if path == "args.by_shop" else "marked"
         dropped = "marked" not in Order(**edited).model_dump_json()
-        assert list(stray_keys(SCHEMA, edited, "args", order)) == [f"{path}.{key}"] * dropped
+        assert list(unknown_keys(SCHEMA, edited, "args", order)) == [f"{path}.{key}"] * dropped
 
 
 def test_a_key_that_the_model_wrote_is_not_the_reviewers_fault_even_if_its_item_moved():
     odd, plain = {"sku": "a", "colour": "red"}, {"sku": "b"}
-    assert stray_keys(SCHEMA, {"items": [plain, odd]}, "args", {"items": [odd]}) == {}
+    assert unknown_keys(SCHEMA, {"items": [plain, odd]}, "args", {"items": [odd]}) == {}
 
 
 @pytest.mark.parametrize(
     "part", [True, {"$ref": "#/gone"}, {"$ref": "#/properties/a"}, {"anyOf": 3}]
 )
 def test_a_part_that_names_no_member_takes_any(part):
-    assert stray_keys({"properties": {"a": part}}, {"a": {"b": [{"c": 1}]}}, "args") == {}
+    assert unknown_keys({"properties": {"a": part}}, {"a": {"b": [{"c": 1}]}}, "args") == {}

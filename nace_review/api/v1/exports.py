@@ -5,9 +5,9 @@ from typing import Any
 from django.http import StreamingHttpResponse
 from ninja import Router
 
-from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
-from nace_review.api.paging import require_known_filters
+from nace_review.api.v1 import shapes
+from nace_review.api.v1.paging import require_known_filters
 from nace_review.history import export
 from nace_review.history.filters import FilterForm, Filters
 

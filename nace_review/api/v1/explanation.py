@@ -9,9 +9,9 @@ from pydantic import Field
 
 from gate.core.policy import Policy, Thresholds
 from gate.evidence import Evidence
-from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
-from nace_review.api.calls import CallQuery, find_calls, show_row
+from nace_review.api.v1 import shapes
+from nace_review.api.v1.calls import CallQuery, find_calls, show_row
 from nace_review.api.wire import reply
 from nace_review.errors import NotFound
 from nace_review.ledger.masking import thread_masker

@@ -12,12 +12,12 @@ from ninja.security import HttpBearer
 from gate.core.ledger import Status
 from nace_review import db
 from nace_review.accounts.actor import Actor
-from nace_review.api import shapes
 from nace_review.api.auth import person_for
-from nace_review.api.calls import CallQuery, decide_as_sent, find_calls, show_row
-from nace_review.api.interrupts import find_interrupts, interrupt_shower
-from nace_review.api.paging import MAX_LIMIT
-from nace_review.api.runs import TAKES_A_RUN, find_run, show_run_row, start_as_sent
+from nace_review.api.v1 import shapes
+from nace_review.api.v1.calls import CallQuery, decide_as_sent, find_calls, show_row
+from nace_review.api.v1.interrupts import find_interrupts, interrupt_shower
+from nace_review.api.v1.paging import MAX_LIMIT
+from nace_review.api.v1.runs import TAKES_A_RUN, find_run, show_run_row, start_as_sent
 from nace_review.api.wire import reply, takes
 from nace_review.runs import events
 from nace_review.runs.models import RunStatus

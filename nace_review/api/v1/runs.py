@@ -12,9 +12,9 @@ from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions.registry import SLUG
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
-from nace_review.api.paging import Paging, Slug
+from nace_review.api.v1 import shapes
+from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import Forbidden, Invalid, NotFound
 from nace_review.fields import storable

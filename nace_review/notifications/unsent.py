@@ -53,7 +53,7 @@ _SOURCES = {
 }
 
 
-def take_news(channel: Channel) -> Iterator[tuple[Event, list[dict[str, Any]]]]:
+def take(channel: Channel) -> Iterator[tuple[Event, list[dict[str, Any]]]]:
     """Also notes that it has been taken, so call it in the transaction that queues it."""
     wanted = {
         Event.HELD: channel.on_wait,

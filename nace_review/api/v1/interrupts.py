@@ -10,9 +10,9 @@ from django.http import HttpResponse
 from ninja import Query, Router
 
 from nace_review.accounts.actor import Actor
-from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
-from nace_review.api.paging import Paging, Slug
+from nace_review.api.v1 import shapes
+from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.wire import read_body, reply, takes
 from nace_review.errors import NotFound
 from nace_review.ledger import decisions

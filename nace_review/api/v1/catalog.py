@@ -6,9 +6,9 @@ from django.db.models import Exists, F, OuterRef
 from django.http import HttpResponse
 from ninja import Query, Router
 
-from nace_review.api import shapes
 from nace_review.api.auth import ApiRequest
-from nace_review.api.paging import Paging, Slug
+from nace_review.api.v1 import shapes
+from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.wire import reply
 from nace_review.runs import access
 
