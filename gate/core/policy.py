@@ -36,10 +36,12 @@ class _Section(BaseModel):
 
 
 class Rule(_Section):
-    tool: Name  # a name or a glob
+    tool: Name = Field(examples=["a name, or a glob_*"])
     action: Annotated[Literal["allow", "ask", "block", "judge"], AnyCase]
-    when: Annotated[str, Field(max_length=2000)] = ""  # CEL, over `args` and `tool`
-    note: Annotated[str, Field(max_length=500)] = ""
+    when: str = Field(  # CEL, over `args` and `tool`
+        default="", max_length=2000, title="Condition", examples=["always, or: args.amount > 500"]
+    )
+    note: str = Field(default="", max_length=500, examples=["For reviewers and the model"])
 
     @field_validator("when")
     @classmethod
@@ -84,10 +86,10 @@ class Thresholds(_Section):
 class Question(_Section):
     """A further yes-or-no question for the judge, where yes is the worrying answer."""
 
-    id: Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$")]
-    text: Annotated[str, Field(min_length=1, max_length=2000)]
-    ask_at: Probability | None = 0.5
-    block_at: Probability | None = None
+    id: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,49}$", examples=["leaks_data"])
+    text: str = Field(min_length=1, max_length=2000, examples=["Does this call leak data?"])
+    ask_at: Probability | None = Field(default=0.5, title="Ask from", examples=["never"])
+    block_at: Probability | None = Field(default=None, title="Block from", examples=["never"])
 
 
 class Local(_Section):
@@ -104,17 +106,36 @@ class Local(_Section):
 
 
 class Policy(_Section):
+    """The editor and the policy file show each field's title and description."""
+
     thresholds: Thresholds = Thresholds()
-    on_judge_error: Annotated[Literal["block", "ask"], AnyCase] = "block"
-    deadline_seconds: Annotated[int, Field(ge=1, le=366 * 86400)] = 86400
-    max_refusals: Annotated[int, Field(ge=1, le=1000)] = 5
-    sample_allowed: Probability = 0  # the share of allowed calls to send for a look afterwards
-    read_only: Annotated[tuple[Name, ...], Field(max_length=5000)] = ()  # tool names
-    secret: Annotated[tuple[Name, ...], Field(max_length=1000)] = ()  # globs of `tool.argument`
-    # The fields of a run's input that are a person's own words. All other input is data.
-    user_input: Annotated[tuple[Name, ...], Field(max_length=100)] = ("messages",)
-    rules: Annotated[tuple[Rule, ...], Field(max_length=5000)] = ()
-    questions: Annotated[tuple[Question, ...], Field(max_length=13)] = ()
+    on_judge_error: Annotated[Literal["block", "ask"], AnyCase] = Field(
+        default="block", title="When the judge fails", description="Block, or ask a person."
+    )
+    deadline_seconds: Annotated[int, Field(ge=1, le=366 * 86400)] = Field(
+        default=86400, title="Deadline, in seconds", description="Then a held call expires."
+    )
+    max_refusals: Annotated[int, Field(ge=1, le=1000)] = Field(
+        default=5, title="Repeats of refused calls", description="After this many, the run fails."
+    )
+    sample_allowed: Probability = Field(
+        default=0, title="Sample", description="The share of allowed calls to review afterwards."
+    )
+    read_only: Annotated[tuple[Name, ...], Field(max_length=5000)] = Field(
+        default=(), title="Read-only tools", description="More tools that change nothing."
+    )
+    secret: Annotated[tuple[Name, ...], Field(max_length=1000)] = Field(
+        default=(), description="Globs of tool.argument, masked for people and for the judge."
+    )
+    user_input: Annotated[tuple[Name, ...], Field(max_length=100)] = Field(
+        default=("messages",), description="The input fields that are a person's own words."
+    )
+    rules: Annotated[tuple[Rule, ...], Field(max_length=5000)] = Field(
+        default=(), description="Of the rules that match, block beats ask beats judge beats allow."
+    )
+    questions: Annotated[tuple[Question, ...], Field(max_length=13)] = Field(
+        default=(), description="More for Drex to answer, where yes is the worrying answer."
+    )
     local: Local = Local()
 
     @field_validator("questions")
@@ -136,16 +157,6 @@ class Policy(_Section):
     def rules_for(self, tool: str) -> list[Rule]:
         """Those that name the tool, be it by a glob or under a condition."""
         return [rule for rule in self.rules if fnmatchcase(tool, rule.tool)]
-
-    def with_rule(self, tool: str, action: str) -> Self:
-        """With the tool's own rule changed where it stands, or added. No action removes it."""
-        rules = [rule for rule in self.rules if not rule.belongs_to(tool)]
-        if action:
-            place = next((n for n, r in enumerate(self.rules) if r.belongs_to(tool)), None)
-            own = {"tool": glob.escape(tool)} if place is None else dict(self.rules[place])
-            changed = Rule.model_validate(own | {"action": action})
-            rules.insert(len(rules) if place is None else place, changed)
-        return self.model_copy(update={"rules": tuple(rules)})
 
     def by_rules(self, call: Call) -> Ruling | None:
         """None leaves the call to the judge. Block beats ask beats judge beats allow."""

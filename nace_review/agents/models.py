@@ -82,6 +82,10 @@ class Agent(models.Model):
     def live_policy(self) -> Policy:
         return self.policy.content if self.policy else Policy()
 
+    @property
+    def policy_number(self) -> int:
+        return self.policy.number if self.policy else 0
+
 
 class PolicyVersion(models.Model):
     """Never changed: a change is a new version."""

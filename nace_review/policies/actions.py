@@ -13,9 +13,9 @@ from nace_review.agents.actions import privileges
 from nace_review.agents.actions.versions import add_version
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.errors import Conflict
+from nace_review.policies.keys import fingerprint
 from nace_review.policies.models import Plan
 from nace_review.policies.reading import Proposal
-from nace_review.policies.settings import fingerprint
 from nace_review.policies.tightening import loosenings
 
 
@@ -33,17 +33,21 @@ def set_policy(
         )
     if live and live.content == policy:
         return live
-    if not acting_user.is_operator:
-        looser = loosenings(live.content if live else Policy(), policy)
-        privileges.require_operator_for(looser, agent, acting_user)
+    require_right(agent, live.content if live else Policy(), policy, acting_user)
     return add_version(agent, policy, acting_user, note)
+
+
+def require_right(agent: Agent, old: Policy, new: Policy, actor: Actor) -> None:
+    """Once an agent has run, a developer may only tighten its policy. Raises Forbidden."""
+    if not actor.is_operator:
+        privileges.require_operator_for(loosenings(old, new), agent, actor)
 
 
 def note_plan(agent: Agent, policy: Policy, path: Path) -> None:
     """Remembers which version was live when someone set this file beside it."""
     key = {"agent": agent, "path": str(path.resolve()), "digest": fingerprint(policy)}
     Plan.objects.filter(**key).delete()
-    Plan.objects.create(**key, base=agent.policy.number if agent.policy else 0)
+    Plan.objects.create(**key, base=agent.policy_number)
 
 
 @transaction.atomic
@@ -73,7 +77,7 @@ def _base(agent: Agent, policy: Policy, path: Path) -> int:
     if last is None and agent.live_policy != Policy():
         raise Conflict(f"The file's policy for {agent.slug} has not been planned.")
     if last is None:
-        return agent.policy.number if agent.policy else 0
+        return agent.policy_number
     seen = agent.versions.filter(number=last.base).first()
     if last.digest != fingerprint(seen.content if seen else Policy()):
         raise Conflict(f"The file's policy for {agent.slug} has changed since its plan.")

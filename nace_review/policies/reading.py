@@ -12,16 +12,19 @@ from gate.core.policy import Policy
 from gate.core.text import escaped
 from nace_review.agents.models import Agent
 from nace_review.errors import ReviewError
-from nace_review.policies import settings
-from nace_review.policies.settings import Faulty, Place, Remark
+from nace_review.policies import checks, keys
+from nace_review.policies.checks import InvalidPolicy, Location, Problem
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000  # with each alias counted in full
 MAX_DEPTH = 10
 _STANDARD = "tag:yaml.org,2002:"
-_EMPTY: dict[str, Any] = {"thresholds": {}} | dict.fromkeys(
-    ("rules", "questions", "read_only", "secret", "user_input"), ()
-)
+_EMPTY: dict[str, Any] = {  # what a key with nothing after it stands for
+    name: () if key.shape is tuple else {}
+    for name, key in keys.keys_of(Policy).items()
+    if key.model or key.shape in (tuple, dict)
+}
+_MAPS = {name for name, key in keys.keys_of(Policy).items() if key.shape is dict}
 
 
 class BadFile(ReviewError):
@@ -32,7 +35,7 @@ class BadFile(ReviewError):
 class Proposal:
     agent: Agent
     policy: Policy
-    doubts: list[str]  # each with its file and line
+    warnings: list[str]  # each with its file and line
 
 
 def read(path: Path) -> list[Proposal]:
@@ -40,22 +43,26 @@ def read(path: Path) -> list[Proposal]:
     proposals, faults = list[Proposal](), list[str]()
     agents = {agent.slug: agent for agent in Agent.objects.select_related("policy")}
     for slug, section in file.agents().items():
-        at: Place = ("agents", slug)
+        at: Location = ("agents", slug)
         agent = agents.get(slug) or {s.lower(): a for s, a in agents.items()}.get(slug.lower())
         try:
             if agent is None:
-                raise Faulty([Remark((), f"there is no such agent{settings.hint(slug, agents)}")])
+                raise InvalidPolicy(
+                    [Problem((), f"there is no such agent{checks.hint(slug, agents)}")]
+                )
             if any(each.agent == agent for each in proposals):
-                raise Faulty([Remark((), "this agent is in the file twice")])
+                raise InvalidPolicy([Problem((), "this agent is in the file twice")])
             if not isinstance(section, dict):
-                raise Faulty([Remark((), "it should hold keys and values, or {} for the defaults")])
+                raise InvalidPolicy(
+                    [Problem((), "it should hold keys and values, or {} for the defaults")]
+                )
             given = {k: _EMPTY.get(k) if v is None else v for k, v in section.items()}
-            policy = settings.policy_from(given, agent.live_policy)
-        except Faulty as faulty:
-            faults += [file.locate(at, remark) for remark in faulty.remarks]
+            policy = checks.policy_from(given, agent.live_policy)
+        except InvalidPolicy as invalid:
+            faults += [file.locate(at, problem) for problem in invalid.problems]
         else:
-            doubts = settings.doubts(policy, agent)
-            proposals.append(Proposal(agent, policy, [file.locate(at, each) for each in doubts]))
+            warnings = checks.warnings(policy, agent)
+            proposals.append(Proposal(agent, policy, [file.locate(at, each) for each in warnings]))
     if faults:
         raise BadFile("\n".join(faults))
     return proposals
@@ -66,14 +73,14 @@ class _File:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._lines: dict[Place, int] = {(): 1}
+        self._lines: dict[Location, int] = {(): 1}
         self._values = 0
 
-    def locate(self, agent: Place, remark: Remark) -> str:
-        place = (*agent, *remark.place)
+    def locate(self, agent: Location, problem: Problem) -> str:
+        place = (*agent, *problem.place)
         while place not in self._lines:
             place = place[:-1]
-        return str(self._fault(self._lines[place], f"{agent[1]}: {remark}"))
+        return str(self._fault(self._lines[place], f"{agent[1]}: {problem}"))
 
     def agents(self) -> dict[str, Any]:
         root = self._parse()
@@ -109,7 +116,7 @@ class _File:
             tip = tip or "Check the indentation, and quote a value that has * ! : or # in it."
             raise self._fault(mark.line + 1, f"this is not valid YAML: {problem}. {tip}") from None
 
-    def _value(self, node: Node, place: Place) -> Any:
+    def _value(self, node: Node, place: Location) -> Any:
         line = node.start_mark.line + 1
         self._lines.setdefault(place, line)
         self._count(line, len(place))
@@ -123,14 +130,15 @@ class _File:
             return node.value
         return None if node.tag == f"{_STANDARD}null" else node.value
 
-    def _entries(self, node: MappingNode, place: Place, merges: int = 0) -> dict[str, Node]:
+    def _entries(self, node: MappingNode, place: Location, merges: int = 0) -> dict[str, Node]:
         own, merged, lines = dict[str, Node](), dict[str, Node](), dict[str, int]()
         for key, value in node.value:
             line = key.start_mark.line + 1
             self._count(line, merges)
             if not isinstance(key.value, str):
                 raise self._fault(line, "a key should be a plain word")
-            name = key.value.strip() if place == ("agents",) else key.value.strip().lower()
+            as_typed = place == ("agents",) or (len(place) == 3 and place[2] in _MAPS)
+            name = key.value.strip() if as_typed else key.value.strip().lower()
             if name in lines:
                 raise self._fault(line, f"duplicate key {name}, which is on line {lines[name]} too")
             lines[name] = line

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -21,7 +22,7 @@ from gate.core.ruling import Case, rule
 from gate.core.text import counted
 from gate.core.verdict import Action, Basis, Judgement, Verdict
 from gate.drex.hosts import drex_is_on
-from nace_review.accounts.actor import SYSTEM
+from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.history.filters import Filters
 from nace_review.history.listing import LEDGERS_OWN
@@ -37,7 +38,8 @@ REFUSALS_SHOWN = 50
 EXAMPLES = 3
 _UNANSWERED = (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
 _REFUSED = (Status.REJECTED, Status.EDITED)
-_FIELDS = ("id", "name", "read_only", "ruling", "basis", "status", "planted")
+_FIELDS = ("id", "name", "read_only", "ruling", "basis", "status", "policy_id")
+_FIELDS += ("planted", "p_requested", "warn")
 _SCORES = ("risk", "p_destructive", "p_matches_request", "risk_levels", "extra", "unseen")
 
 
@@ -65,12 +67,13 @@ class Replay:
     now_allowed: int = 0  # of those that a person rejected or edited
     now_allowed_shown: list[models.Call] = field(default_factory=list)  # masked
     without_verdict: int = 0
-    untold: int = 0  # of those, the ones whose ruling would need a verdict or an estimate
-    untold_refused: int = 0
-    untold_held: int = 0  # blocked or held at the time
+    unknown: int = 0  # of those, the ones whose ruling would need a verdict or an estimate
+    unknown_refused: int = 0
+    unknown_held: int = 0  # blocked or held at the time
     unasked: int = 0  # verdicts with no answer to one of the policy's questions
     purged: int = 0
     lost: Counter[Action] = field(default_factory=Counter)  # by the ruling that they would lose
+    partial: bool = False  # only the calls that one person may see, with secrets masked
     looser: bool = False  # the new policy may be, for some call
     widens_input: bool = False
 
@@ -87,7 +90,8 @@ class Replay:
         ]
         if self.widens_input:
             found.append("More input would count as the user's words, which no replay can show.")
-        if not found and self.looser and (self.cut or self.purged or self.untold_held):
+        missed = self.cut or self.partial or self.purged or self.unknown_held
+        if not found and self.looser and missed:
             found.append("Calls that could not be replayed may lose a block or a review.")
         return found
 
@@ -98,10 +102,12 @@ class Replay:
     def notes(self) -> Iterator[str]:
         """What the replay could not know."""
         yield f"{counted(self.without_verdict, 'call')} had no stored verdict."
-        if self.untold:
+        if self.partial:
+            yield "Only the calls that you may see were replayed, with their secrets masked."
+        if self.unknown:
             yield (
-                f"For {self.untold:,} of them the new ruling can't be told without one; "
-                f"a person rejected or edited {self.untold_refused:,} of those."
+                f"For {self.unknown:,} of them the new ruling can't be told without one; "
+                f"a person rejected or edited {self.unknown_refused:,} of those."
             )
         if self.unasked:
             yield (
@@ -112,30 +118,32 @@ class Replay:
             yield f"{counted(self.purged, 'call')} could not be replayed, because of retention."
 
 
-def replay(agent: Agent, proposed: Policy, latest: int = LATEST) -> Replay:
+def replay(agent: Agent, proposed: Policy, latest: int = LATEST, actor: Actor = SYSTEM) -> Replay:
     """Compares with what the live policy makes of the same calls, not with older versions."""
-    calls = models.Call.objects.filter(agent=agent).exclude(basis__in=LEDGERS_OWN)
-    search = Search(SYSTEM, Filters(agent=agent.slug))
+    calls = models.Call.objects.visible_to(actor).filter(agent=agent).exclude(basis__in=LEDGERS_OWN)
+    search = Search(actor, Filters(agent=agent.slug))
     judged = drex_is_on() or _was_judged(calls.filter(id__in=next(search.batches(BATCH), [])))
-    live, new = _Ruler(agent.live_policy, judged), _Ruler(proposed, judged)
+    live, new = _Replayer(agent.live_policy, judged), _Replayer(proposed, judged)
     result, changes, refused = Replay(), dict[tuple[Action, Action], Change](), list[UUID]()
     result.looser = bool(loosenings(live.policy, proposed))
     result.widens_input = not set(proposed.user_input) <= set(live.policy.user_input)
-    for row in _rows(calls, search, latest, result):
+    result.partial = not actor.is_operator
+    rows = _rows(calls, search, latest, result)
+    for row in _masked(rows, calls) if result.partial else rows:
         if row.purged:
             result.purged += 1
             continue
-        scores = {name: getattr(row, f"judgement__{name}") for name in _SCORES}
-        verdict = None if scores["risk"] is None else Verdict.from_json(scores)
-        before, after = live.action(row, verdict), new.action(row, verdict)
+        judgement = _judgement(row)
+        verdict = judgement and judgement.verdict
+        before, after = live.action(row, judgement), new.action(row, judgement)
         result.calls += 1
         result.without_verdict += not verdict
         if verdict and any(asked.id not in verdict.extra for asked in proposed.questions):
             result.unasked += 1
         if after is None:
-            result.untold += 1
-            result.untold_refused += row.status in _REFUSED
-            result.untold_held += row.ruling != Action.ALLOW
+            result.unknown += 1
+            result.unknown_refused += row.status in _REFUSED
+            result.unknown_held += row.ruling != Action.ALLOW
             if before in (Action.BLOCK, Action.ASK):  # It was certain, and is now up to the judge.
                 result.lost[before] += 1
             continue
@@ -177,14 +185,7 @@ def _rows(
         text=Cast(F("args"), TextField()),  # parsed only if a condition needs it
         purged=Q(Exists(purged), search=""),
     ).values_list(
-        *_FIELDS,
-        *(f"judgement__{name}" for name in _SCORES),
-        "p_requested",
-        "warn",
-        "policy_id",
-        "text",
-        "purged",
-        named=True,
+        *(f"judgement__{name}" for name in _SCORES), *_FIELDS, "text", "purged", named=True
     )
     left = latest
     for ids in search.batches(BATCH):
@@ -197,7 +198,21 @@ def _rows(
         left -= len(ids)
 
 
-class _Ruler:
+def _masked(rows: Iterator[Any], calls: QuerySet[models.Call]) -> Iterator[Any]:
+    """Otherwise a condition could be used to guess at a secret, one replay after another."""
+    while batch := list(islice(rows, BATCH)):
+        shown = calls.select_related("decision", "judgement").in_bulk([row.id for row in batch])
+        conceal(list(shown.values()))
+        yield from (r._replace(text=json.dumps(shown[r.id].args)) for r in batch if r.id in shown)
+
+
+def _judgement(row: Any) -> Judgement | None:
+    if row.judgement__risk is not None:
+        return Judgement(Verdict.from_json(dict(zip(_SCORES, row, strict=False))))
+    return Judgement(too_large=row.basis == Basis.TOO_LARGE) if row.basis in _UNANSWERED else None
+
+
+class _Replayer:
     """Feeds a policy what the ledger kept. None: the ruling hangs on something that it did not."""
 
     def __init__(self, policy: Policy, judged: bool) -> None:
@@ -210,12 +225,12 @@ class _Ruler:
         rules = tuple(self.policy.rules_for(tool))
         return self.policy.model_copy(update={"rules": rules}), any(each.when for each in rules)
 
-    def action(self, row: Any, verdict: Verdict | None) -> Action | None:
+    def action(self, row: Any, judgement: Judgement | None) -> Action | None:
         policy, reads = self._for_tool(row.name)
         call = Call(row.name, json.loads(row.text) if reads else {}, read_only=row.read_only)
-        judgement, planted = None, (False, True) if row.planted is None else (row.planted,)
-        if verdict or row.basis in _UNANSWERED:
-            judgement = Judgement(verdict, too_large=row.basis == Basis.TOO_LARGE)
+        if judgement and row.planted is not None:  # the usual call, of which all is known
+            return finish(rule(call, policy, Case(judgement, row.planted))).action
+        planted = (False, True) if row.planted is None else (row.planted,)
         estimates = (None,) if judgement else self._estimates(row)
         cases = (Case(judgement, each, p_requested=p) for each in planted for p in estimates)
         rulings = [finish(rule(call, policy, case)) for case in cases]

@@ -7,6 +7,7 @@ from operator import eq, ge, le
 from typing import Any
 
 from gate.core.policy import Policy, Rule
+from nace_review.policies.keys import PLAIN_RULE
 
 # Each takes the new value, then the old. Any other field must stay as it is: a further secret,
 # for one, hides an argument from the judge and from reviewers.
@@ -55,6 +56,14 @@ def _may_come(rule: Rule, old: Policy) -> bool:
 def _covered(rule: Rule, policy: Policy, *actions: str) -> bool:
     """Whether the policy has a rule, with one of these actions, for every call that this meets."""
     return any(
-        each.action in actions and each.tool in (rule.tool, "*") and each.when in (rule.when, "")
+        each.action in actions
+        and each.tool in (rule.tool, "*")
+        and each.when in (rule.when, "")
+        and (each.action == "block" or _terms(each) == _terms(rule))
         for each in policy.rules
     )
+
+
+def _terms(rule: Rule) -> dict[str, Any]:
+    """Any further keys of a rule. Like those of a policy, they must stay as they are."""
+    return rule.model_dump(exclude=PLAIN_RULE)

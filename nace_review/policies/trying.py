@@ -15,8 +15,8 @@ from typing import Any
 from gate.core.call import Call
 from gate.core.conditions import holds
 from gate.core.policy import STRICTEST_FIRST, Policy, Rule
-from nace_review.policies import settings
-from nace_review.policies.settings import Faulty, Remark
+from nace_review.policies import checks, keys
+from nace_review.policies.checks import InvalidPolicy, Problem
 
 TRIED, GIVES_WAY = "tried", "gives_way"  # a row's `role`
 _MAX_TEST, _MAX_CONDITION = 200, 600
@@ -26,7 +26,7 @@ def first_draft(
     policy: Policy, tool: str, action: str, args: dict[str, Any] | None, shown: dict[str, Any]
 ) -> dict[str, Any]:
     """`args` are those of the call to start from, if any; `shown` is the same, masked."""
-    draft = settings.written(policy)
+    draft = keys.written(policy)
     tried = Rule.model_validate({"tool": glob.escape(tool), "action": action}).model_dump()
     for rule, row in zip(policy.rules, draft["rules"], strict=True):
         if fnmatchcase(tool, rule.tool) and _stricter(rule.action, action):
@@ -39,10 +39,10 @@ def first_draft(
 
 
 def resolved(draft: dict[str, Any], live: Policy) -> Policy:
-    """Raises Faulty."""
+    """Raises InvalidPolicy."""
     roles = [row.get("role") for row in draft["rules"]]
     rows = [{key: value for key, value in row.items() if key != "role"} for row in draft["rules"]]
-    policy = settings.policy_from(draft | {"rules": rows}, live)
+    policy = checks.policy_from(draft | {"rules": rows}, live)
     if TRIED not in roles:
         return policy
     place = roles.index(TRIED)
@@ -55,13 +55,13 @@ def resolved(draft: dict[str, Any], live: Policy) -> Policy:
                 f"say which calls are the exception to “{rule}”, such as "
                 'args.customer.startsWith("TEST-"). To lift that rule for all, remove it.'
             )
-            raise Faulty([Remark(("rules", place, "when"), text)])
+            raise InvalidPolicy([Problem(("rules", place, "when"), text)])
         if whole and not rule.when and (gives_way or not _stricter(rule.action, tried.action)):
             if rule.action == tried.action:
                 return policy.model_copy(update={"rules": _without(policy.rules, place)})
             continue  # The new rule decides every call that this one did.
         rows.append(rule.model_dump() | ({"when": _narrowed(rule, tried)} if gives_way else {}))
-    return settings.policy_from(draft | {"rules": rows}, live)
+    return checks.policy_from(draft | {"rules": rows}, live)
 
 
 def _without(rules: tuple[Rule, ...], place: int) -> tuple[Rule, ...]:

@@ -13,28 +13,23 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from gate.core.policy import Policy, Thresholds
+from gate.core.policy import STRICTEST_FIRST, Policy
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent
-from nace_review.errors import Conflict
+from nace_review.errors import Conflict, Forbidden
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Call
-from nace_review.policies import form, settings, trying
-from nace_review.policies.actions import set_policy
+from nace_review.policies import checks, form, keys, trying
+from nace_review.policies.actions import require_right, set_policy
 from nace_review.policies.replay import LATEST, replay
 
-ACTIONS = ("allow", "ask", "block", "judge")
 SPANS = (5000, 25_000, LATEST)  # of calls to replay; the first keeps up with a slider
 MAX_NOTE = 500
 
 
 def _agent(slug: str) -> Agent:
     return get_object_or_404(Agent.objects.select_related("policy"), slug=slug)
-
-
-def _number(agent: Agent) -> int:
-    return agent.policy.number if agent.policy else 0
 
 
 def _base(request: ActorRequest) -> int:
@@ -45,62 +40,57 @@ def _base(request: ActorRequest) -> int:
 
 
 @require_safe
-@requires(Role.OPERATOR)
+@requires(Role.DEVELOPER, Role.OPERATOR)
 def overview(request: ActorRequest) -> HttpResponse:
     return render(request, "policy/agents.html", {"agents": Agent.objects.select_related("policy")})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-@requires(Role.OPERATOR)
+@requires(Role.DEVELOPER, Role.OPERATOR)
 def edit(request: ActorRequest, slug: str) -> HttpResponse:
     """A post replays the draft. It applies it only if that very draft was replayed before."""
     agent, posted = _agent(slug), request.method == "POST"
-    base, status = _base(request) if posted else _number(agent), 200
+    base, status = _base(request) if posted else agent.policy_number, 200
     draft = (
-        form.settings_of(request.POST, agent.live_policy)
-        if posted
-        else _first_draft(request, agent)
+        form.draft_of(request.POST, agent.live_policy) if posted else _first_draft(request, agent)
     )
     context: dict[str, Any] = {"agent": agent, "draft": draft, "spans": SPANS}
     try:
         policy = trying.resolved(draft, agent.live_policy)
-    except settings.Faulty as faulty:
-        context["faults"], status = faulty.remarks, 422 if posted else 200
+    except checks.InvalidPolicy as invalid:
+        context["faults"], status = invalid.problems, 422 if posted else 200
     else:
-        fingerprint = settings.fingerprint(policy)
+        fingerprint = keys.fingerprint(policy)
         if request.POST.get("apply") == fingerprint:
             if _make_live(request, agent, policy, request.POST.get("note", "")[:MAX_NOTE], base):
                 return redirect("policies:edit", slug)
             agent = context["agent"] = _agent(slug)
             policy = trying.resolved(draft, agent.live_policy)
-            base, status = _number(agent), 409
+            base, status = agent.policy_number, 409
         elif "apply" in request.POST:
             messages.warning(request, "Not applied yet: the draft had changed. Check this replay.")
         span = next((n for n in SPANS if str(n) == request.POST.get("span")), SPANS[0])
-        context |= {"fingerprint": fingerprint, "span": span, **_what_if(agent, policy, span)}
+        context |= {
+            "fingerprint": fingerprint,
+            "span": span,
+            **_what_if(request, agent, policy, span),
+        }
     if request.htmx:
         return render(request, "policy/what_if.html", context)
-    context |= {
-        "base": base,
-        "note": request.POST.get("note", ""),
-        "thresholds": [
-            (name, field.title, draft["thresholds"][name])
-            for name, field in Thresholds.model_fields.items()
-        ],
-        "actions": ACTIONS,
-    }
+    context |= {"base": base, "note": request.POST.get("note", ""), **form.sections(draft)}
     return render(request, "policy/edit.html", context, status=status)
 
 
 def _first_draft(request: ActorRequest, agent: Agent) -> dict[str, Any]:
     """Other pages link here with a rule to start from."""
     policy, tool, action = agent.live_policy, request.GET.get("tool"), request.GET.get("action", "")
-    if not tool or action not in ACTIONS:
-        return settings.written(policy)
+    if not tool or action not in STRICTEST_FIRST:
+        return keys.written(policy)
     try:
         args, shown = None, {}
         if "call" in request.GET:
-            call = get_object_or_404(Call, agent=agent, id=UUID(request.GET["call"]))
+            calls = Call.objects.visible_to(request.actor)
+            call = get_object_or_404(calls, agent=agent, id=UUID(request.GET["call"]))
             args = deepcopy(call.args)
             conceal([call])
             shown = call.args
@@ -109,21 +99,27 @@ def _first_draft(request: ActorRequest, agent: Agent) -> dict[str, Any]:
         raise BadRequest("`tool` or `call` is not one that a rule can start from.") from None
 
 
-def _what_if(agent: Agent, policy: Policy, span: int) -> dict[str, Any]:
-    lines = settings.differences(agent.live_policy, policy)
+def _what_if(request: ActorRequest, agent: Agent, policy: Policy, span: int) -> dict[str, Any]:
+    lines = keys.differences(agent.live_policy, policy)
+    try:
+        require_right(agent, agent.live_policy, policy, request.actor)
+        refusal = ""
+    except Forbidden as error:
+        refusal = str(error)
     return {
         "lines": lines,
-        "doubts": list(settings.doubts(policy, agent)),
-        "replay": replay(agent, policy, span) if lines else None,
+        "refusal": refusal,
+        "warnings": list(checks.warnings(policy, agent)),
+        "replay": replay(agent, policy, span, request.actor) if lines else None,
     }
 
 
 def _restored(agent: Agent, old: Policy) -> Policy:
-    """What a rollback makes live. It unmasks nothing. Raises Faulty."""
+    """What a rollback makes live. It unmasks nothing. Raises InvalidPolicy."""
     secret = list(dict.fromkeys((*old.secret, *agent.live_policy.secret)))
     if set(secret) == set(agent.live_policy.secret):
         secret = list(agent.live_policy.secret)
-    return settings.policy_from(settings.written(old) | {"secret": secret}, old)
+    return checks.policy_from(keys.written(old) | {"secret": secret}, old)
 
 
 def _make_live(request: ActorRequest, agent: Agent, policy: Policy, note: str, base: int) -> bool:
@@ -138,7 +134,7 @@ def _make_live(request: ActorRequest, agent: Agent, policy: Policy, note: str, b
 
 
 @require_safe
-@requires(Role.OPERATOR)
+@requires(Role.DEVELOPER, Role.OPERATOR)
 def versions(request: ActorRequest, slug: str) -> HttpResponse:
     agent = _agent(slug)
     page = Paginator(agent.versions.defer("document"), 50).get_page(request.GET.get("page"))
@@ -146,7 +142,7 @@ def versions(request: ActorRequest, slug: str) -> HttpResponse:
 
 
 @require_safe
-@requires(Role.OPERATOR)
+@requires(Role.DEVELOPER, Role.OPERATOR)
 def version(request: ActorRequest, slug: str, number: int) -> HttpResponse:
     agent = _agent(slug)
     found = get_object_or_404(agent.versions, number=number)
@@ -154,23 +150,23 @@ def version(request: ActorRequest, slug: str, number: int) -> HttpResponse:
     context = {
         "agent": agent,
         "version": found,
-        "contents": settings.described(found.content),
-        "made": settings.differences(earlier.content, found.content) if earlier else [],
+        "contents": list(keys.described(found.content)),
+        "made": keys.differences(earlier.content, found.content) if earlier else [],
     }
     try:
-        context |= _what_if(agent, _restored(agent, found.content), SPANS[0])
-    except settings.Faulty as faulty:
-        context["faults"] = faulty.remarks
+        context |= _what_if(request, agent, _restored(agent, found.content), SPANS[0])
+    except checks.InvalidPolicy as invalid:
+        context["faults"] = invalid.problems
     return render(request, "policy/version.html", context)
 
 
 @require_POST
-@requires(Role.OPERATOR)
+@requires(Role.DEVELOPER, Role.OPERATOR)
 def roll_back(request: ActorRequest, slug: str, number: int) -> HttpResponse:
     agent = _agent(slug)
     try:
         policy = _restored(agent, get_object_or_404(agent.versions, number=number).content)
-    except settings.Faulty:
+    except checks.InvalidPolicy:
         messages.error(request, "Nothing was applied.")
         return redirect("policies:version", slug, number)
     if _make_live(request, agent, policy, f"Rolled back to version {number}.", _base(request)):

@@ -36,14 +36,11 @@ def page_of(agent):
     return f"/admin/agents/agent/{agent.pk}/change/"
 
 
-def filled(client, address, rules=(), read_only=(), **changes):
+def filled(client, address, **changes):
     """What a browser would send from that page, after these changes."""
     editor = client.get(address).context["editor"]
-    forms = [editor.settings, editor.policy, *filter(None, [editor.models]), *editor.servers]
+    forms = [editor.settings, *filter(None, [editor.models]), *editor.servers]
     values = {field.html_name: field.value() for form in forms for field in form}
-    rows = {row.tool.name: row for row in editor.policy.rows}
-    values |= {rows[name].rule.name: action for name, action in dict(rules).items()}
-    values |= {rows[name].read_only.name: "on" for name in read_only}
     sent = {"state": editor.state, **values, **changes}
     return {name: value for name, value in sent.items() if value not in (None, False)}
 
@@ -54,9 +51,9 @@ def save(client, address, **changes):
 
 def test_registering_shows_the_tools_as_text_with_a_picture_and_a_curl_line(as_role):
     client = as_role("developer")
-    page = save(client, ADD, graph="a", slug="shop", ask_risk=0.2)
+    page = save(client, ADD, graph="a", slug="shop")
     assert "Pay &lt;b&gt;now" in page and "<svg" in page and "/api/v1/runs" in page
-    assert Agent.objects.get().live_policy.thresholds.ask_risk == 0.2
+    assert 'href="/policy/shop/"' in page
     assert "Loads" in client.get("/agents/").text
     assert "shop" in client.get("/admin/agents/agent/").text
 
@@ -68,7 +65,7 @@ def test_an_import_error_is_shown_and_no_other_path_can_be_named(as_role):
     assert "Another agent has this slug" in save(client, ADD, graph="a", slug="b")
 
 
-def test_saving_keeps_the_rest_of_the_policy(as_role, agent):
+def test_the_page_shows_the_policy_and_cannot_change_it(as_role, agent):
     rules = [
         {"tool": "pay", "action": "ask", "note": "Kept."},
         {"tool": "pay", "action": "block", "when": "args.amount > 5"},
@@ -77,18 +74,15 @@ def test_saving_keeps_the_rest_of_the_policy(as_role, agent):
     rest = {"secret": ["pay.card"], "max_refusals": 2, "questions": [{"id": "q", "text": "So?"}]}
     set_policy(agent, Policy(rules=rules, read_only=["gone"], **rest), acting_user=SYSTEM)
     client = as_role("operator")
-    save(client, page_of(agent))
+    page = save(client, page_of(agent), ask_risk=0.1, other_tool="look", other_rule="allow")
+    assert "block pay when args.amount &gt; 5" in page and "allow p*" in page
     assert Agent.objects.get().policy.number == 2
-    save(client, page_of(agent), rules={"pay": "judge", "look": "allow"}, read_only=["look"])
-    rules = [rules[0] | {"action": "judge"}, *rules[1:], {"tool": "look", "action": "allow"}]
-    expected = Policy(rules=rules, read_only=["gone", "look"], **rest)
-    assert Agent.objects.get().live_policy == expected
 
 
 def test_a_refused_or_faulty_change_saves_nothing(as_role, agent, has_run):
     client, address = as_role("developer"), page_of(has_run(agent))
-    assert "operator role is needed" in save(client, address, name="New", rules={"pay": "allow"})
-    assert "above block_risk" in save(client, address, name="New", ask_risk=0.9)
+    assert "operator role is needed" in save(client, address, name="New", graph="broken")
+    assert "Correct the errors" in save(client, address, name="New", max_steps=0)
     assert (Agent.objects.get().name, agent.versions.count()) == ("shop", 1)
 
 

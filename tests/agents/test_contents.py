@@ -6,9 +6,9 @@ from langchain_core.tools import BaseTool, StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 
 from gate.testing import ScriptedChatModel
+from nace_review.agents.admin.picture import draw
 from nace_review.agents.bypasses import bypasses_in
 from nace_review.agents.contents import tools_of
-from nace_review.agents.picture import draw
 
 
 def named(name, **options):

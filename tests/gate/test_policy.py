@@ -97,18 +97,6 @@ def test_the_keyless_gate_allows_only_reads_that_reach_no_planted_destination(
     assert Policy().without_judge(call, planted, 0.99).action == action
 
 
-def test_a_tools_own_rule_changes_where_it_stands_and_others_stay():
-    own, wide = Rule(tool="pay", action="ask", note="Money."), Rule(tool="p*", action="judge")
-    policy = Policy(rules=(own, wide))
-    assert policy.with_rule("pay", "block").rules == (
-        Rule(tool="pay", action="block", note="Money."),
-        wide,
-    )
-    assert policy.with_rule("pay", "").rules_for("pay") == [wide]
-    starred = policy.with_rule("a*", "allow")
-    assert (len(starred.rules_for("a*")), starred.rules_for("ab")) == (1, [])
-
-
 @pytest.mark.parametrize(
     "when",
     [

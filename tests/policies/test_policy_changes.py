@@ -5,7 +5,7 @@ import pytest
 from gate import Call, Policy
 from gate.core.values import digest
 from nace_review.agents.models import Agent, PolicyVersion
-from nace_review.policies import reading, settings, writing
+from nace_review.policies import checks, keys, reading, writing
 from nace_review.policies.replay import replay
 from nace_review.policies.tightening import loosenings
 from tests.support.ledger import agent_with, recorded
@@ -126,19 +126,19 @@ def test_more_user_input_is_a_loosening_and_a_misspelt_field_is_warned_of(shop):
     shop.input_schema = {"properties": {"question": {}}}
     wider = Policy(user_input=["questoin"])
     assert loosenings(Policy(), wider) and not loosenings(Policy(), Policy(user_input=[]))
-    assert "did you mean question?" in str(*settings.doubts(wider, shop))
-    assert not list(settings.doubts(Policy(), shop))
+    assert "did you mean question?" in str(*checks.warnings(wider, shop))
+    assert not list(checks.warnings(Policy(), shop))
 
 
 def test_a_plan_from_before_user_input_existed_still_counts():
     then = Policy().model_dump(mode="json", exclude={"local", "user_input"})
-    assert settings.fingerprint(Policy()) == digest(then)
+    assert keys.fingerprint(Policy()) == digest(then)
 
 
 def test_a_condition_that_the_tools_schema_rules_out_is_warned_of(shop):
     shop.tools.update_or_create(name="go", schema={"properties": {"force": {"type": "boolean"}}})
     policy = Policy(rules=[{"tool": "go", "action": "block", "when": 'args.force == "true"'}])
-    assert "drop the quotes" in str(*settings.doubts(policy, shop))
+    assert "drop the quotes" in str(*checks.warnings(policy, shop))
 
 
 def test_an_exception_that_a_stricter_rule_hides_is_warned_of(shop):
@@ -146,5 +146,5 @@ def test_an_exception_that_a_stricter_rule_hides_is_warned_of(shop):
         {"tool": "pay", "action": "block"},
         {"tool": "pay", "action": "allow", "when": TESTERS},
     ]
-    said = [str(each) for each in settings.doubts(Policy(rules=rules), shop)]
+    said = [str(each) for each in checks.warnings(Policy(rules=rules), shop)]
     assert "rules #2: this never applies, since “block pay” is stricter" in said

@@ -54,7 +54,7 @@ def test_each_suggestion_works_once_its_comment_mark_is_removed():
     (proposal,) = read(FILE)
     assert "ask pay when args.amount > 500" in map(str, proposal.policy.rules)
     assert "pay.password" in proposal.policy.secret
-    assert (proposal.policy.read_only, proposal.doubts) == (("look_up",), [])
+    assert (proposal.policy.read_only, proposal.warnings) == (("look_up",), [])
 
 
 def test_plan_names_the_rejected_call_and_apply_makes_a_version(make_user):

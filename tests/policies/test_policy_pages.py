@@ -1,5 +1,7 @@
+import pytest
+
 from nace_review.agents.models import Agent
-from tests.support.ledger import agent_with
+from tests.support.ledger import agent_with, recorded
 
 DRAFT = {
     "base": 1,
@@ -74,3 +76,34 @@ def test_rolling_back_makes_a_new_version_unless_the_live_one_moved(shop, olga):
         olga.post("/policy/shop/versions/1/roll-back/", {"base": 2}, follow=True).text
     )
     assert live().content.max_refusals == 5 and "Version 3" in olga.get("/policy/").text
+
+
+@pytest.fixture
+def dev(client, make_user):
+    client.force_login(make_user("dev", "developer"))
+    return client
+
+
+def test_a_developer_may_set_anything_until_the_agent_has_run_and_then_only_tighten(shop, dev):
+    assert replay_and_apply(dev, DRAFT | {"ask_risk": 0.6}).status_code == 302
+    recorded(shop)
+    looser = DRAFT | {"base": 2, "ask_risk": 0.7}
+    page = dev.post("/policy/shop/", looser).text
+    assert "operator role is needed" in page and 'name="apply"' not in page
+    assert replay_and_apply(dev, looser).status_code == 403
+    assert dev.post("/policy/shop/versions/1/roll-back/", {"base": 2}).status_code == 403
+    assert replay_and_apply(dev, DRAFT | {"base": 2}).status_code == 302 and live().number == 3
+
+
+def test_a_developer_replays_only_the_calls_that_they_may_see(shop, dev):
+    call = recorded(shop, status="rejected", risk=0.5)
+    page = dev.post("/policy/shop/", DRAFT | {"rule_action": ["allow", "ask"]})
+    assert page.context["replay"].calls == 0 and str(call.id) not in page.text
+    assert dev.get(f"/policy/shop/?tool=pay&action=allow&call={call.id}").status_code == 404
+
+
+def test_a_developers_condition_cannot_guess_at_a_secret(client, make_user, db):
+    recorded(agent_with(secret=["pay.pin"]), args={"pin": "hunter2"}, risk=0.1)
+    client.force_login(make_user("both", "developer", "reviewer"))
+    page = client.post("/policy/shop/", DRAFT | {"rule_when": ['args.pin.startsWith("h")', ""]})
+    assert (page.context["replay"].calls, page.context["replay"].changed) == (1, 0)

@@ -37,7 +37,7 @@ def test_a_call_that_a_rule_kept_from_the_judge_is_counted_and_not_guessed(db):
     recorded(agent, status="rejected", basis="rule", planted=None)
     recorded(agent, "look_up", risk=0.1)
     found = replay(agent, Policy())
-    assert (found.without_verdict, found.untold, found.untold_refused) == (1, 1, 1)
+    assert (found.without_verdict, found.unknown, found.unknown_refused) == (1, 1, 1)
     assert found.changed == found.now_allowed == 0
 
 
@@ -46,7 +46,7 @@ def test_the_keyless_gate_is_replayed_too(shop):
     recorded(shop, "look_up", status="rejected", planted=True, basis="destination")
     recorded(shop, "look_up", status="approved", planted=None, basis="rule")
     found = replay(shop, Policy(read_only=["look_up"]))
-    assert (changes(found), found.untold, found.now_allowed) == ({("ask", "allow"): 1}, 1, 0)
+    assert (changes(found), found.unknown, found.now_allowed) == ({("ask", "allow"): 1}, 1, 0)
 
 
 def test_failures_follow_the_policy_and_the_ledgers_own_rulings_do_not(shop):

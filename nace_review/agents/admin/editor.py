@@ -9,18 +9,13 @@ from django.db import transaction
 from django.forms import model_to_dict
 from pydantic import ValidationError
 
-from gate.core.policy import Policy
 from gate.core.values import digest, plain
 from nace_review.accounts.actor import Actor
 from nace_review.agents import actions
 from nace_review.agents.admin.forms import ModelsForm, ServerForm, SettingsForm, as_form_error
-from nace_review.agents.admin.policy_form import PolicyForm
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Conflict, ReviewError
-from nace_review.policies.actions import set_policy
-
-NOTE = "Changed on the agent's page."
 
 
 class Editor:
@@ -29,7 +24,6 @@ class Editor:
         self.errors: list[str] = []
         self.state = _state_of(agent) if data is None else data.get("state", "")
         self.settings = SettingsForm(data, instance=copy.copy(agent))
-        self.policy = PolicyForm(data, agent)
         self.models: ModelsForm | None = None
         self.servers: list[ServerForm] = []
         if agent.kind == AgentKind.MADE:
@@ -40,7 +34,7 @@ class Editor:
 
     def save(self) -> Agent | None:
         """None if nothing was saved. `errors` then says why."""
-        forms = [self.settings, self.policy, *filter(None, [self.models]), *self.servers]
+        forms = [self.settings, *filter(None, [self.models]), *self.servers]
         if not all(form.is_valid() for form in forms):
             self.errors = ["Correct the errors below."]
             return None
@@ -70,20 +64,14 @@ class Editor:
         slug = fields.pop("slug")
         agent = actions.register(slug, kind=self.agent.kind, acting_user=self.actor, **given)
         chosen = {name: fields[name] for name in fields if name in self.settings.changed_data}
-        agent = actions.update_agent(agent, acting_user=self.actor, **chosen)
-        if (edited := self.policy.edited) != Policy():
-            live = agent.live_policy
-            changes = {"thresholds": edited.thresholds, "rules": live.rules + edited.rules}
-            policy = live.model_copy(update=changes)
-            set_policy(agent, policy, acting_user=self.actor, note=NOTE)
-        return agent
+        return actions.update_agent(agent, acting_user=self.actor, **chosen)
 
     def _update(self) -> Agent:
         now = Agent.with_removed.select_for_update(no_key=True).get(pk=self.agent.pk)
         if now.removed or not self.state == _state_of(now) == _state_of(self.agent):
             raise Conflict("Someone changed this agent meanwhile. Open its page again.")
-        set_policy(now, self.policy.edited, acting_user=self.actor, note=NOTE)
-        if confirmed := self.policy.confirmations():
+        seen = {tool.name: self.settings.data.get(f"confirm-{tool.pk}") for tool in now.tools.all()}
+        if confirmed := {name: fingerprint for name, fingerprint in seen.items() if fingerprint}:
             actions.confirm_tools(now, confirmed, acting_user=self.actor)
         return actions.update_agent(now, acting_user=self.actor, **self._fields())
 
@@ -92,4 +80,4 @@ def _state_of(agent: Agent) -> str:
     """Of all that the page can overwrite, so that a page left open can't undo a later change."""
     settings = model_to_dict(agent, SettingsForm.Meta.fields)
     settings["reviewer_groups"] = sorted(group.pk for group in settings["reviewer_groups"])
-    return digest(plain(settings), agent.blueprint, agent.policy_id)
+    return digest(plain(settings), agent.blueprint)

@@ -12,19 +12,23 @@ from gate.errors import GateError
 from nace_review.accounts import links
 from nace_review.accounts.access import actor_for
 from nace_review.agents.actions.privileges import is_live
+from nace_review.agents.admin.picture import draw
 from nace_review.agents.inputs import takes_messages
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.agents.picture import draw
 from nace_review.runs.access import visible_runs
 
 RECENT_RUNS = 8
+MAX_TOOLS = 300  # to keep the page usable
 _SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {}}
 
 
 def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
     actor, inspection = actor_for(request), getattr(agent, "inspection", None)
     runs = visible_runs(actor).filter(agent=agent).only("status", "started_by", "created_at")
+    tools = list(agent.tools.all())
     return {
+        "tools": [(tool, agent.live_policy.rules_for(tool.name)) for tool in tools[:MAX_TOOLS]],
+        "tools_left_out": len(tools[MAX_TOOLS:]),
         "inspection": inspection,
         "picture": draw(inspection.outline) if inspection else None,
         "runs": runs.order_by("-id")[:RECENT_RUNS],

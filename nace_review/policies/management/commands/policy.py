@@ -13,7 +13,7 @@ from nace_review.accounts.actor import SYSTEM, Actor, actor_of
 from nace_review.accounts.management.arguments import user_named
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
-from nace_review.policies import actions, reading, replay, settings, writing
+from nace_review.policies import actions, keys, reading, replay, writing
 
 DEFAULT_FILE = Path("nace-policy.yaml")
 
@@ -57,8 +57,8 @@ class Command(BaseCommand):
         proposals = [each for each in reading.read(file) if agent in (None, each.agent.slug)]
         if agent and not proposals:
             raise CommandError(f"{file} has no agent {agent!r}.")
-        for doubt in (doubt for each in proposals for doubt in each.doubts):
-            self._say(f"Warning: {doubt}")
+        for warning in (warning for each in proposals for warning in each.warnings):
+            self._say(f"Warning: {warning}")
         if verb == "plan":
             return self._plan(file, proposals, options["last"])
         return self._apply(file, proposals, options["user"], options["note"])
@@ -85,7 +85,7 @@ class Command(BaseCommand):
     def _plan(self, file: Path, proposals: list[reading.Proposal], latest: int) -> None:
         changed = False
         for each in proposals:
-            lines = settings.differences(each.agent.live_policy, each.policy)
+            lines = keys.differences(each.agent.live_policy, each.policy)
             self._say(f"{each.agent.slug}, against {each.agent.policy or 'the default policy'}:")
             for kind, line in lines:
                 self._say(f"  {'+' if kind == 'add' else '-'} {line}")

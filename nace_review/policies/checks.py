@@ -1,4 +1,4 @@
-"""The part of a policy that people write, and what is wrong with it, in plain words."""
+"""What is wrong with a policy that someone wrote, and what may be a mistake, in plain words."""
 
 from __future__ import annotations
 
@@ -10,18 +10,14 @@ from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from gate.core.policy import STRICTEST_FIRST, Policy, Question, Rule, Thresholds
-from gate.core.values import clip, digest
+from gate.core.policy import STRICTEST_FIRST, Policy
+from gate.core.values import clip
 from nace_review.agents.models import Agent, Tool
+from nace_review.policies.keys import keys_of
 
-Place = tuple[str | int, ...]
-_SECTIONS: dict[Any, type[BaseModel]] = {
-    "thresholds": Thresholds,
-    "rules": Rule,
-    "questions": Question,
-}
+Location = tuple[str | int, ...]
 _SHAPES = {
     "tuple_type": "it should be a list",
     "model_type": "it should be a set of keys and values",
@@ -36,8 +32,8 @@ _MISUSES = (
 
 
 @dataclass(frozen=True)
-class Remark:
-    place: Place  # such as ("rules", 2, "when")
+class Problem:
+    place: Location  # such as ("rules", 2, "when")
     text: str
 
     def __str__(self) -> str:
@@ -45,36 +41,31 @@ class Remark:
         return f"{' '.join(steps)}: {self.text}" if self.place else self.text
 
 
-class Faulty(Exception):
-    def __init__(self, remarks: list[Remark]) -> None:
-        self.remarks = remarks
-
-
-def written(policy: Policy) -> dict[str, Any]:
-    """`local` is left out: training sets it."""
-    return policy.model_dump(mode="json", exclude={"local"})
-
-
-def fingerprint(policy: Policy) -> str:
-    settings = written(policy)
-    if policy.user_input == Policy().user_input:  # as in plans from before the key existed
-        del settings["user_input"]
-    return digest(settings)
+class InvalidPolicy(Exception):
+    def __init__(self, problems: list[Problem]) -> None:
+        self.problems = problems
 
 
 def policy_from(settings: Mapping[str, Any], live: Policy) -> Policy:
     if "local" in settings:
-        raise Faulty([Remark(("local",), "this is set by `judge train`, and kept as it is")])
+        raise InvalidPolicy(
+            [Problem(("local",), "this is set by `judge train`, and kept as it is")]
+        )
     try:
         return Policy.model_validate({**settings, "local": live.local})
     except ValidationError as error:
-        raise Faulty([Remark(each["loc"], _cause(each)) for each in error.errors()]) from None
+        raise InvalidPolicy(
+            [Problem(each["loc"], _cause(each)) for each in error.errors()]
+        ) from None
 
 
 def _cause(error: Any) -> str:
     place, given = error["loc"], error["input"]
     if error["type"] == "extra_forbidden":
-        keys = (_SECTIONS[place[0]] if len(place) > 1 else Policy).model_fields.keys() - {"local"}
+        keys = keys_of(Policy)
+        for step in place[:-1]:
+            if isinstance(step, str) and (model := keys[step].model):
+                keys = keys_of(model)
         return f"unknown key{hint(place[-1], keys) or '; use ' + ', '.join(sorted(keys))}"
     if error["type"] == "missing":
         return "this key is missing"
@@ -91,36 +82,36 @@ def hint(word: str, known: Collection[str]) -> str:
     return f"; did you mean {near[0]}?" if near else ""
 
 
-def doubts(policy: Policy, agent: Agent) -> Iterator[Remark]:
-    """What is allowed but looks like a slip, since it names nothing that the agent has."""
+def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
+    """What is allowed but may be a mistake, such as a tool that the agent does not have."""
     tools = list(agent.tools.all())
     names = [tool.name for tool in tools]
     always = {(rule.tool, rule.action): rule for rule in policy.rules if not rule.when}
     for at, rule in enumerate(policy.rules):
         stricter = STRICTEST_FIRST[: STRICTEST_FIRST.index(rule.action)]
         if over := [always[key] for key in product((rule.tool, "*"), stricter) if key in always]:
-            yield Remark(("rules", at), f"this never applies, since “{over[0]}” is stricter")
+            yield Problem(("rules", at), f"this never applies, since “{over[0]}” is stricter")
         matched = [tool for tool in tools if fnmatchcase(tool.name, rule.tool)]
         if not matched:
-            yield Remark(
+            yield Problem(
                 ("rules", at), f"{rule.tool} matches no known tool{hint(rule.tool, names)}"
             )
         arguments = {name for tool in matched for name in tool.schema.get("properties") or ()}
         for name in sorted(set(re.findall(r"\bargs\.(\w+)\b(?!\()", rule.when)) - arguments):
             if arguments:
                 text = f"{rule.tool} has no argument {name}{hint(name, arguments)}"
-                yield Remark(("rules", at, "when"), text)
-        yield from (Remark(("rules", at, "when"), text) for text in _misuses(rule.when, matched))
+                yield Problem(("rules", at, "when"), text)
+        yield from (Problem(("rules", at, "when"), text) for text in _misuses(rule.when, matched))
     yield from _unknown_inputs(policy, agent)
     for at, name in enumerate(policy.read_only):
         if name not in names:
-            yield Remark(("read_only", at), f"{name} is no known tool{hint(name, names)}")
+            yield Problem(("read_only", at), f"{name} is no known tool{hint(name, names)}")
     paths = [f"{t.name}.{name}" for t in tools for name in t.schema.get("properties") or ()]
     for at, pattern in enumerate(policy.secret):
         top = ".".join(pattern.split(".")[:2])
         if not any(fnmatchcase(path, pattern) or fnmatchcase(path, top) for path in paths):
             text = f"{pattern} matches no known tool.argument{hint(pattern, paths)}"
-            yield Remark(("secret", at), text)
+            yield Problem(("secret", at), text)
 
 
 def _misuses(condition: str, tools: list[Tool]) -> Iterator[str]:
@@ -132,7 +123,7 @@ def _misuses(condition: str, tools: list[Tool]) -> Iterator[str]:
                 yield advice.format(f"args.{name}")
 
 
-def _unknown_inputs(policy: Policy, agent: Agent) -> Iterator[Remark]:
+def _unknown_inputs(policy: Policy, agent: Agent) -> Iterator[Problem]:
     fields = list((agent.input_schema or {}).get("properties") or ())
     if not fields or policy.user_input == Policy().user_input:
         return
@@ -140,34 +131,4 @@ def _unknown_inputs(policy: Policy, agent: Agent) -> Iterator[Remark]:
     for at, name in enumerate(policy.user_input):
         if name not in fields and (agent.context_schema or not name.startswith("context.")):
             text = f"{name} is no field of this agent's input{hint(name, fields)}"
-            yield Remark(("user_input", at), text)
-
-
-def differences(old: Policy, new: Policy) -> list[tuple[str, str]]:
-    """Lines, each marked "del" or "add"."""
-    before, after = described(old), described(new)
-    lines = [("del", line) for line in before if line not in after]
-    lines += [("add", line) for line in after if line not in before]
-    if old.local.weights != new.local.weights:
-        lines.append(("add", "local estimate: other trained weights"))
-    if not lines and old != new:
-        return [("add", "the same entries, reordered or repeated")]
-    topics = list(dict.fromkeys(line.partition(":")[0] for _, line in lines))
-    return sorted(lines, key=lambda line: topics.index(line[1].partition(":")[0]))
-
-
-def described(policy: Policy) -> dict[str, None]:
-    single = {**dict(policy.thresholds), **written(policy)}
-    lines = [
-        f"{key}: {value}" for key, value in single.items() if not isinstance(value, list | dict)
-    ]
-    lines.append(f"user_input: {', '.join(policy.user_input) or '(none)'}")
-    lines += [f"read_only: {name}" for name in policy.read_only]
-    lines += [f"secret: {pattern}" for pattern in policy.secret]
-    lines += [f"rule: {rule}" + (f" ({rule.note})" if rule.note else "") for rule in policy.rules]
-    for asked in policy.questions:
-        limits = ["never" if at is None else f"at {at}" for at in (asked.ask_at, asked.block_at)]
-        lines.append(f"question: {asked.id} “{asked.text}”, ask {limits[0]}, block {limits[1]}")
-    if policy.local.allow_at is not None:
-        lines.append(f"local estimate: allow at {policy.local.allow_at}")
-    return dict.fromkeys(lines)
+            yield Problem(("user_input", at), text)
