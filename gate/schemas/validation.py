@@ -18,8 +18,7 @@ from pydantic import AnyUrl, TypeAdapter
 
 from gate.core.values import clip
 from gate.schemas.dialects import PATTERN_LIMITS, modernised
-
-MAX_FAULTS = 20
+from gate.schemas.faults import MAX_FAULTS
 
 _Path = tuple[str | int, ...]
 _Fault = tuple[_Path, str]

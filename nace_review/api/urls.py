@@ -8,7 +8,7 @@ from ninja.errors import AuthenticationError, ValidationError
 from nace_review import db
 from nace_review.api.auth import PersonToken
 from nace_review.api.outside import routes as outside
-from nace_review.api.v1 import calls, catalog, explanation, exports, interrupts, progress, runs
+from nace_review.api.v1 import calls, catalog, exports, interrupts, progress, runs
 from nace_review.api.wire import reply
 from nace_review.errors import Invalid, ReviewError
 
@@ -25,7 +25,6 @@ api.add_router("", calls.router)
 api.add_router("", exports.router)
 api.add_router("", interrupts.router)
 api.add_router("", catalog.router)
-api.add_router("", explanation.router)
 api.add_router("", outside.router)
 
 

@@ -1,18 +1,27 @@
 """JSON in and out, with nothing coerced, reordered or respelled."""
 
-from __future__ import annotations
-
 import json
 from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar
 
 from django.http import HttpRequest, HttpResponse
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from nace_review.errors import Invalid
 from nace_review.server.limits import MAX_NESTING, nests_too_deeply
 
 Body = TypeVar("Body", bound=BaseModel)
+
+
+class Request(BaseModel):
+    # A misspelt field would otherwise be dropped without a word.
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Problem(BaseModel):
+    detail: str
+    fields: dict[str, str] = Field({}, description="For a 422: what is wrong, by dotted path.")
 
 
 def _spell(value: Any) -> str:
@@ -27,19 +36,25 @@ def reply(data: Any, status: int = 200) -> HttpResponse:
     return HttpResponse(_encode(data), status=status, content_type="application/json")
 
 
-def read_json(request: HttpRequest) -> Any:
-    """NaN gets through: the action that takes a value refuses it, and can name the field."""
-    if nests_too_deeply(request.body):
-        raise Invalid({"body": f"Its JSON nests more than {MAX_NESTING} levels deep."})
-    try:
-        return json.loads(request.body)
-    except (ValueError, RecursionError) as error:
-        raise Invalid({"body": f"This is not JSON: {error}"}) from None
+def show(shape: type[BaseModel], source: object, /, **given: Any) -> dict[str, Any]:
+    """The fields of a shape. Each that is not given is the source's attribute of that name."""
+    return {name: given[name] if name in given else getattr(source, name) for name in _names(shape)}
+
+
+_names = cache(lambda shape: tuple(shape.model_fields))
 
 
 def read_body(request: HttpRequest, shape: type[Body]) -> Body:
-    """Fields of type Any come through as the very objects that were parsed."""
-    data = read_json(request)
+    """Not ninja's parser, which would run before the view's checks, and on a long poll's loop.
+
+    Fields of type Any come through as parsed, NaN too: the action that takes one refuses it.
+    """
+    if nests_too_deeply(request.body):
+        raise Invalid({"body": f"Its JSON nests more than {MAX_NESTING} levels deep."})
+    try:
+        data = json.loads(request.body)
+    except (ValueError, RecursionError) as error:
+        raise Invalid({"body": f"This is not JSON: {error}"}) from None
     if not isinstance(data, dict):
         raise Invalid({"body": "Send a JSON object."})
     try:
@@ -49,7 +64,12 @@ def read_body(request: HttpRequest, shape: type[Body]) -> Body:
         raise Invalid(faults) from None
 
 
-def takes(shape: type[BaseModel]) -> dict[str, Any]:
-    """The OpenAPI entry for a body that `read_body` reads."""
-    content = {"application/json": {"schema": shape.model_json_schema()}}
-    return {"requestBody": {"required": True, "content": content}}
+def answers(
+    shape: Any, status: int = 200, *refusals: int, takes: Any = None, **extra: Any
+) -> dict[str, Any]:
+    """A route's options for OpenAPI. `takes` is the shape that it gives to `read_body`."""
+    if takes:
+        content = {"application/json": {"schema": takes.model_json_schema()}}
+        extra["requestBody"] = {"required": True, "content": content}
+    refused = frozenset({401, 403, 404, 413, 422, 429, 503, *refusals})
+    return {"response": {status: shape, refused: Problem}, "openapi_extra": extra}

@@ -28,20 +28,20 @@ def supervise(server: Server, options: Namespace) -> int:
     _refuse_if_it_skips_the_hook(command)
     token = _token_for_child(server, options.agent)
     inherited = {k: v for k, v in os.environ.items() if not holds_a_persons_token(v)}
-    with NamedTemporaryFile("r", prefix="nace-review-") as roll:
-        values = (server.url, token, options.agent, options.timeout, roll.name, os.getpid())
+    with NamedTemporaryFile("r", prefix="nace-review-") as log:
+        values = (server.url, token, options.agent, options.timeout, log.name, os.getpid())
         settings = dict(zip(launch.SETTINGS, map(str, values), strict=True))
         try:
             code = _run(command, launch.hooked(inherited, settings))
         except OSError as error:
             _say(f"{command[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126
-        news = [line.split() for line in roll]
-    for pid, kind, *run_id in news:
+        checkins = [line.split() for line in log]
+    for pid, kind, *run_id in checkins:
         if kind == "run" and not _is_alive(int(pid)):
             with suppress(GateError):  # then its lease lapses, to the same effect
                 server.ask(f"outside/runs/{run_id[0]}/end", {"exit_code": code}, seconds=2)
-    kinds = {line[1] for line in news}
+    kinds = {line[1] for line in checkins}
     if not kinds:
         _say("No hook checked in, so nothing that this command did was gated.")
     elif kinds == {"node"}:

@@ -6,18 +6,17 @@ import logging
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import TextField
+from django.db.models import Exists, F, OuterRef, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.audit import actions as audit
 from nace_review.errors import Forbidden
 from nace_review.ledger.models import Call
 from nace_review.notifications import sending, unsent
 from nace_review.notifications.encryption import OTHER_KEY, is_current
-from nace_review.notifications.models import Channel, ChannelKind, Delivery, Event, State
+from nace_review.notifications.models import Channel, ChannelKind, Delivery, Event, Notice, State
 from nace_review.runs.models import Interrupt
 
 QUIET = timedelta(seconds=5)  # after a message, events gather for the next
@@ -87,11 +86,15 @@ def gather(channel_id: int) -> None:
         )
 
 
+def due_deliveries() -> QuerySet[Delivery]:
+    return Delivery.objects.filter(state=State.WAITING, due_at__lte=timezone.now())
+
+
 def deliver_next(channel_id: int) -> bool:
     """Makes one attempt. False if nothing is due."""
     with transaction.atomic():
-        due = Delivery.objects.filter(state=State.WAITING, due_at__lte=timezone.now())
-        mine = due.filter(channel=channel_id, channel__enabled=True).select_related("channel")
+        due = due_deliveries().filter(channel=channel_id, channel__enabled=True)
+        mine = due.select_related("channel")
         delivery = mine.select_for_update(of=["self"], skip_locked=True).order_by("id").first()
         if delivery is None:
             return False
@@ -138,10 +141,6 @@ def renew_encryption() -> None:
 def forget_old() -> None:
     """Old deliveries, and the notices that nothing could repeat."""
     Delivery.objects.filter(created_at__lt=timezone.now() - KEPT).delete()
-    sql = """
-    DELETE FROM notifications_notice n USING notifications_channel c
-    WHERE c.id = n.channel_id AND n.at < c.ends_read_at - %s
-        AND NOT EXISTS (SELECT FROM ledger_call WHERE id = n.subject AND status = 'pending')
-        AND NOT EXISTS (SELECT FROM runs_interrupt WHERE id = n.subject AND status = 'pending')
-    """
-    db.query(sql, [2 * unsent.OVERLAP])
+    old = Notice.objects.filter(at__lt=F("channel__ends_read_at") - 2 * unsent.OVERLAP)
+    waits = {"id": OuterRef("subject"), "status": "pending"}
+    old.filter(*(~Exists(model.objects.filter(**waits)) for model in (Call, Interrupt))).delete()

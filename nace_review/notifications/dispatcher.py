@@ -11,17 +11,11 @@ from typing import Any
 
 from django.db import connection
 
-from nace_review import db
 from nace_review.notifications import actions
+from nace_review.notifications.models import Channel
 
 TIDY_SECONDS = 600
 log = logging.getLogger(__name__)
-
-_CHANNELS = "SELECT id FROM notifications_channel WHERE enabled"
-_DUE = """
-SELECT DISTINCT channel_id FROM notifications_delivery
-WHERE state = 'waiting' AND due_at <= clock_timestamp()
-"""
 
 
 class Dispatcher:
@@ -35,14 +29,14 @@ class Dispatcher:
         """With no channel, this is one small query, and no thread or connection is made."""
         if self._running and not self._running.done():
             return
-        if channel_ids := [row["id"] for row in db.query(_CHANNELS)]:
+        if channel_ids := list(Channel.objects.filter(enabled=True).values_list("id", flat=True)):
             self._running = self._gatherer.submit(_logged, self._dispatch, channel_ids)
 
     def _dispatch(self, channel_ids: list[int]) -> None:
         for channel_id in channel_ids:
             actions.gather(channel_id)
         self._senders = {key: each for key, each in self._senders.items() if each.is_alive()}
-        due = {row["channel_id"] for row in db.query(_DUE)}
+        due = set(actions.due_deliveries().values_list("channel", flat=True).distinct())
         for channel_id in due.intersection(channel_ids) - self._senders.keys():
             sender = threading.Thread(target=_logged, args=[_send_due, channel_id], daemon=True)
             self._senders[channel_id] = sender

@@ -3,81 +3,71 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
-from nace_review import db
+from django.db.models import Exists, F, OuterRef, QuerySet
+from django.utils import timezone
+
 from nace_review.accounts.links import address
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Call
-from nace_review.notifications.models import Channel, Event
+from nace_review.notifications.models import Channel, Event, Notice
+from nace_review.runs.models import Interrupt, Run
 
 MOST = 1000  # of each event at a time
 # A run's end is stamped a little before it is committed, and clocks differ.
 OVERLAP = timedelta(minutes=2)
-
-_CALL = "s.run_id::text AS run, s.name AS tool, s.deadline"
-_WAITING = "s.status = 'pending' AND s.created_at >= %(since)s"
-_DUE = """s.status = 'pending' AND s.deadline BETWEEN now() AND now() + %(remind)s
-    AND s.deadline - now() <= now() - s.created_at"""
-_ENDED = "s.finished_at >= %(ended_since)s"
-
-
-def _unnoticed(table: str, columns: str, at: str, condition: str) -> str:
-    return f"""
-    WITH fresh AS (
-        SELECT s.id, s.{at} AS at FROM {table} s
-        WHERE {condition} AND s.agent_id = coalesce(%(agent)s, s.agent_id) AND NOT EXISTS (
-            SELECT FROM notifications_notice n
-            WHERE channel_id = %(channel)s AND event = %(event)s AND subject = s.id AND at = s.{at}
-        ) LIMIT {MOST}
-    ), noticed AS (
-        INSERT INTO notifications_notice (channel_id, event, subject, at)
-        SELECT %(channel)s, %(event)s, id, at FROM fresh
-    )
-    SELECT s.id::text, a.slug AS agent, {columns}
-    FROM fresh JOIN {table} s USING (id) JOIN agents_agent a ON a.id = s.agent_id ORDER BY s.id
-    """
-
-
-_SOURCES = {
-    Event.HELD: ("calls", _unnoticed("ledger_call", _CALL, "created_at", _WAITING)),
-    Event.DUE: ("calls", _unnoticed("ledger_call", _CALL, "deadline", _DUE)),
-    Event.ASKED: (
-        "interrupts",
-        _unnoticed(
-            "runs_interrupt", "s.run_id::text AS run", "created_at", f"{_WAITING} AND NOT carded"
-        ),
-    ),
-    Event.ENDED: ("runs", _unnoticed("runs_run", "s.thread_id, s.status", "finished_at", _ENDED)),
+_CALL = {"run": "run_id", "tool": "name", "deadline": "deadline"}
+_RUN = {"thread_id": "thread_id", "status": "status"}
+# Each event's page, the column that has its time, and the column for each field of an item.
+_ITEMS = {
+    Event.HELD: ("calls", "created_at", _CALL),
+    Event.DUE: ("calls", "deadline", _CALL),
+    Event.ASKED: ("interrupts", "created_at", {"run": "run_id"}),
+    Event.ENDED: ("runs", "finished_at", _RUN),
 }
+
+
+def _wanted(channel: Channel) -> Iterator[tuple[Event, QuerySet[Any]]]:
+    now, calls = timezone.now(), Call.objects.filter(status="pending")
+    if channel.on_wait:
+        yield Event.HELD, calls.filter(created_at__gte=channel.since)
+        asked = Interrupt.objects.filter(status="pending", carded=False)
+        yield Event.ASKED, asked.filter(created_at__gte=channel.since)
+    if channel.on_wait and channel.remind_minutes:
+        soon = calls.filter(deadline__range=(now, now + timedelta(minutes=channel.remind_minutes)))
+        yield (
+            Event.DUE,
+            soon.alias(left=F("deadline") - now).filter(left__lte=now - F("created_at")),
+        )
+    if channel.on_end:
+        since = max(channel.since, channel.ends_read_at - OVERLAP)
+        yield Event.ENDED, Run.objects.filter(finished_at__gte=since)
+
+
+def _text(value: object) -> str:
+    return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
 def take(channel: Channel) -> Iterator[tuple[Event, list[dict[str, Any]]]]:
     """Also notes that it has been taken, so call it in the transaction that queues it."""
-    wanted = {
-        Event.HELD: channel.on_wait,
-        Event.ASKED: channel.on_wait,
-        Event.DUE: channel.on_wait and channel.remind_minutes,
-        Event.ENDED: channel.on_end,
-    }
-    params = {
-        "channel": channel.id,
-        "agent": channel.agent_id,
-        "since": channel.since,
-        "ended_since": max(channel.since, channel.ends_read_at - OVERLAP),
-        "remind": timedelta(minutes=channel.remind_minutes),
-    }
-    for event in (event for event, on in wanted.items() if on):
-        page, sql = _SOURCES[event]
-        items = db.query(sql, {**params, "event": event.value})
-        if not items:
+    for event, rows in _wanted(channel):
+        page, at, fields = _ITEMS[event]
+        fields = {"id": "id", "agent": "agent__slug", **fields}
+        notice: dict[str, Any] = {"channel": channel, "event": event}
+        noticed = Notice.objects.filter(**notice, subject=OuterRef("id"), at=OuterRef(at))
+        rows = rows.filter(agent=channel.agent_id) if channel.agent_id else rows
+        found = rows.filter(~Exists(noticed)).values(*{at, *fields.values()})[:MOST]
+        if not found:
             continue
+        Notice.objects.bulk_create(Notice(**notice, subject=row["id"], at=row[at]) for row in found)
         start = f"{address()}/{page}"
-        for item in items:
-            item["url"] = f"{start}/{item['id']}/"
-            if "deadline" in item:
-                item["deadline"] = item["deadline"].isoformat()
+        items = [
+            {name: _text(row[column]) for name, column in fields.items()}
+            | {"url": f"{start}/{row['id']}/"}
+            for row in sorted(found, key=lambda row: row["id"])
+        ]
         yield event, items
 
 

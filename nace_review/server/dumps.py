@@ -22,10 +22,10 @@ def back_up(target: Path) -> None:
     if "audit_entry" not in connection.introspection.table_names():
         raise CommandError("This database is empty. Is it the data folder or URL that you meant?")
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder) / "backup"
-        draft.touch(0o600)
-        _run("pg_dump", "--format=custom", f"--file={draft}")
-        draft.replace(target)
+        partial = Path(folder) / "backup"
+        partial.touch(0o600)
+        _run("pg_dump", "--format=custom", f"--file={partial}")
+        partial.replace(target)
 
 
 def restore(source: Path) -> None:

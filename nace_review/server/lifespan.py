@@ -12,7 +12,7 @@ from nace_review.runs import events
 from nace_review.runs.outside import end_lapsed
 from nace_review.server.handlers import Receive, Scope, Send
 from nace_review.server.postgres import Postgres, PostgresError
-from nace_review.server.tuning import settle_in
+from nace_review.server.tuning import tune_gc
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Lifespan:
                 return
             threading.Thread(target=keep_postgres_up, args=[stopping], daemon=True).start()
         threading.Thread(target=watch_processes, args=[stopping], daemon=True).start()
-        settle_in()
+        tune_gc()
         await send({"type": "lifespan.startup.complete"})
 
         await receive()

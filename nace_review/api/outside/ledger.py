@@ -5,50 +5,35 @@ Any web process may get the next request, so nothing is kept between them.
 
 from __future__ import annotations
 
-from collections.abc import Coroutine, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Self, TypeVar
 from uuid import UUID
 
 from django.db.models import Q
+from django.utils import timezone
 
 from gate.core.call import Call
-from gate.core.ledger import CLEARED, Entry, Execution, Status
-from gate.core.messages import Message, read_content, read_message, read_messages
+from gate.core.ledger import CLEARED, Entry, Execution, Next, Status
+from gate.core.messages import Message
 from gate.core.modes import Mode, finish
 from gate.core.scene import Scene
 from gate.core.values import clip, digest, same
-from gate.errors import Halted, Unstorable
+from gate.errors import Halted
 from nace_review import db
+from nace_review.accounts.actor import Actor
 from nace_review.errors import Conflict, Invalid, NotFound
 from nace_review.ledger import models, outputs
+from nace_review.ledger.decisions import expire_overdue
 from nace_review.ledger.judge import shared_judge
 from nace_review.ledger.service import Ledger
-from nace_review.runs import events, leases, transcript
+from nace_review.runs import events, leases, outside, transcript
 from nace_review.runs.leases import Lease
+from nace_review.runs.models import RunStatus
 from nace_review.runs.writer import Writer
 
 T = TypeVar("T")
 RECENT = 20  # calls whose secrets are masked in the next, and messages kept for the run's page
 NOW = Mode.BLOCKING
-_OWN_ROLES = ("delegate", "input")  # which LangChain does not know
-
-
-def read_conversation(items: list[dict[str, Any]]) -> list[Message]:
-    messages: list[Message] = []
-    for place, item in enumerate(items):
-        role = item.get("role")
-        try:
-            # Content may be any result of a tool, which LangChain's own reader would refuse.
-            text, images = read_content(item.get("content") or "")
-            bare = {**item, "content": "", "tool_call_id": item.get("tool_call_id") or ""}
-            message = read_message({**bare, "role": "user"} if role in _OWN_ROLES else bare)
-        except (ValueError, Unstorable):
-            raise Invalid({f"messages.{place}": "This is not a message."}) from None
-        if role in _OWN_ROLES:
-            message = replace(message, role=role, name=str(item.get("name") or ""))
-        messages.append(replace(message, text=text, images=images))
-    return read_messages(messages)
 
 
 class ProcessLedger(Ledger):
@@ -98,6 +83,32 @@ class ProcessLedger(Ledger):
             events.publish("lines", run.id, run.agent_id, hurry=False)
         if entry.status is Status.PENDING:
             await self.show_whether_waiting(NOW)
+
+
+Change = Callable[[ProcessLedger, Entry], Any]  # gives a coroutine, if there is anything to do
+
+
+def check(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
+    """Renews nothing: a proxy may keep this request open after its process has gone."""
+    ledger, entry = ProcessLedger.about(outside.own_lease(run, acting_user=actor), call)
+    if entry.status is not Status.PENDING:
+        if ledger.lease.run.status == RunStatus.WAITING:
+            ledger.complete(ledger.show_whether_waiting(NOW))
+        return entry, 0
+    expires_in = ((ledger.row(entry).deadline or timezone.now()) - timezone.now()).total_seconds()
+    if expires_in <= 0:
+        expire_overdue()
+    return entry, max(expires_in, 0.05)
+
+
+def apply(actor: Actor, run: UUID, call: UUID, change: Change) -> Entry:
+    ledger, entry = ProcessLedger.about(outside.own_lease(run, acting_user=actor), call)
+    if work := change(ledger, entry):
+        ledger.complete(work)
+    changed = ledger.entry(ledger.row(entry))
+    if (entry.next is Next.WAIT) != (changed.next is Next.WAIT):
+        ledger.complete(ledger.show_whether_waiting(NOW))
+    return changed
 
 
 def submit(lease: Lease, call: Call, messages: list[Message]) -> Entry:

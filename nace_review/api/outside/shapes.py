@@ -1,14 +1,21 @@
 """The bodies that an outside process sends and gets."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from pydantic import BaseModel, Field
 
+from gate.core.call import Call
 from gate.core.ledger import Execution, Next, Status
-from nace_review.api.v1.shapes import Request
+from gate.core.messages import Message, read_content, read_message, read_messages
+from gate.errors import Unstorable
+from nace_review.api.wire import Request
+from nace_review.errors import Invalid
+from nace_review.schemas import require_json
 
 Key = Annotated[str, Field(pattern=r"^[!-~]{1,200}$")]
+_OWN_ROLES = ("delegate", "input")  # which LangChain does not know
 _OBJECT: Any = {"type": "object"}
 
 
@@ -78,3 +85,31 @@ class Answer(BaseModel):
     code: str = Field(description="Of a refusal, such as `deny.rejected`; otherwise empty.")
     message: str = Field(description="What the model should be told of a refusal or an edit.")
     notice: str = Field(description="For a held call: lines to print.")
+
+
+def read_call(body: NewCall) -> Call:
+    for field, value in (("args", body.args), ("schema", body.args_schema)):
+        require_json(value, field)
+        if not isinstance(value, dict):
+            raise Invalid({field: "Send an object."})
+    if not isinstance(body.args_schema.get("properties", {}), dict):
+        raise Invalid({"schema.properties": "Send an object."})
+    facts = {name: value for name, value in body if name in Call.__slots__}
+    return Call(**facts, schema=body.args_schema, in_place=True)
+
+
+def read_conversation(items: list[dict[str, Any]]) -> list[Message]:
+    messages: list[Message] = []
+    for place, item in enumerate(items):
+        role = item.get("role")
+        try:
+            # Content may be any result of a tool, which LangChain's own reader would refuse.
+            text, images = read_content(item.get("content") or "")
+            bare = {**item, "content": "", "tool_call_id": item.get("tool_call_id") or ""}
+            message = read_message({**bare, "role": "user"} if role in _OWN_ROLES else bare)
+        except (ValueError, Unstorable):
+            raise Invalid({f"messages.{place}": "This is not a message."}) from None
+        if role in _OWN_ROLES:
+            message = replace(message, role=role, name=str(item.get("name") or ""))
+        messages.append(replace(message, text=text, images=images))
+    return read_messages(messages)

@@ -1,4 +1,4 @@
-"""Calls, and decisions on them."""
+"""Calls, why each got its ruling, and decisions on them."""
 
 from typing import Any
 from uuid import UUID
@@ -8,16 +8,19 @@ from ninja import Query, Router
 
 from gate.core.interrupts import decisions_for
 from gate.core.ledger import Status
+from gate.core.policy import Policy
+from gate.evidence import Evidence
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.api.auth import ApiRequest
 from nace_review.api.v1 import shapes
 from nace_review.api.v1.paging import Paging, Slug
-from nace_review.api.wire import read_body, reply, takes
+from nace_review.api.v1.runs import SQL
+from nace_review.api.wire import answers, read_body, reply, show
 from nace_review.errors import Invalid, NotFound
 from nace_review.ledger import decisions
-from nace_review.ledger.masking import conceal
-from nace_review.ledger.models import JOINS, Call, Decision, Judgement
+from nace_review.ledger.masking import conceal, thread_masker
+from nace_review.ledger.models import JOINS, Brief, Call, Decision, Judgement
 from nace_review.runs import access
 
 router = Router(tags=["Calls"])
@@ -71,33 +74,23 @@ def find_calls(actor: Actor, asked: CallQuery, call_id: UUID | None = None) -> l
 
 
 def show_row(row: dict[str, Any]) -> dict[str, Any]:
-    return show_call(row["call"], row)
+    """Takes a call that has been through `conceal`, and its agent's slug."""
+    call = row["call"]
+    return show(
+        shapes.Call,
+        call,
+        run=call.run_id,
+        agent=row["slug"],
+        decisions=decisions_for(call.choices),
+        verdict=call.verdict and call.verdict.to_json(),
+        decided_by=call.decided_by or None,
+    )
 
 
-def show_call(call: Call, agent: dict[str, Any]) -> dict[str, Any]:
-    """Takes a call that has been through `conceal`."""
-    return {
-        "id": call.id,
-        "run": call.run_id,
-        "agent": agent["slug"],
-        "tool_call_id": call.tool_call_id,
-        "name": call.name,
-        "args": call.args,
-        "edited_args": call.edited_args,
-        "returned": call.returned,
-        "decisions": decisions_for(call.choices),
-        "verdict": call.verdict and call.verdict.to_json(),
-        "ruling": call.ruling,
-        "basis": call.basis,
-        "status": call.status,
-        "execution": call.execution,
-        "reason": call.reason,
-        "message": call.message,
-        "decided_by": call.decided_by or None,
-        "decided_at": call.decided_at,
-        "deadline": call.deadline,
-        "created_at": call.created_at,
-    }
+def _read(actor: Actor, call_id: UUID) -> dict[str, Any]:
+    if rows := find_calls(actor, CallQuery(), call_id):
+        return show_row(rows[0])
+    raise NotFound("There is no such call.")
 
 
 def decide_as_sent(request: HttpRequest, actor: Actor, call_id: UUID) -> Call:
@@ -108,27 +101,35 @@ def decide_as_sent(request: HttpRequest, actor: Actor, call_id: UUID) -> Call:
     return decisions.decide(call_id, decision, acting_user=actor)
 
 
-@router.get("/calls", response=shapes.answers(shapes.Page[shapes.Call]))
+@router.get("/calls", **answers(shapes.Page[shapes.Call]))
 def list_calls(request: ApiRequest, asked: Query[CallQuery]) -> HttpResponse:
-    return asked.page(request, find_calls(request.auth, asked), show_row)
+    return asked.page(request, [show_row(row) for row in find_calls(request.auth, asked)])
 
 
-@router.get("/calls/{id}", response=shapes.answers(shapes.Call))
+@router.get("/calls/{id}", **answers(shapes.Call))
 def get_call(request: ApiRequest, id: UUID) -> HttpResponse:
-    rows = find_calls(request.auth, CallQuery(), id)
-    if not rows:
-        raise NotFound("There is no such call.")
-    return reply(show_row(rows[0]))
+    return reply(_read(request.auth, id))
 
 
-@router.post(
-    "/calls/{id}/decision",
-    response=shapes.answers(shapes.Call, 200, 409),
-    openapi_extra=takes(shapes.NewDecision),
-)
+@router.get("/calls/{id}/explanation", **answers(shapes.Explanation))
+def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
+    shown = _read(request.auth, id)
+    call = Call.objects.select_related("policy", "run").get(id=id)
+    brief = Brief.objects.filter(call_id=id).first() or Brief()  # retention may have removed it
+    policy = call.policy.content if call.policy else Policy()
+    sources = [
+        {"path": each.path, "origin": each.origin, "tool": each.tool, "planted": each.planted}
+        for each in Evidence.from_json(brief.evidence).findings
+    ]
+    context = {"request": brief.latest_request, "notes": brief.notes, "sources": sources}
+    shown["policy_version"] = call.policy and call.policy.number
+    shown["thresholds"] = policy.thresholds.model_dump()
+    return reply(shown | thread_masker(call.run.thread_id).text(context))
+
+
+@router.post("/calls/{id}/decision", **answers(shapes.Call, 200, 409, takes=shapes.NewDecision))
 def decide_call(request: ApiRequest, id: UUID) -> HttpResponse:
     """One decision wins. A later one gets a 409 that says who decided, and what."""
     call = decide_as_sent(request, request.auth, id)
-    (agent,) = db.query("SELECT slug FROM agents_agent WHERE id = %s", [call.agent_id])
     conceal([call])
-    return reply(show_call(call, agent))
+    return reply(show_row({"call": call, **db.query(SQL.slug, [call.agent_id])[0]}))

@@ -6,8 +6,8 @@ from django.http import StreamingHttpResponse
 from ninja import Router
 
 from nace_review.api.auth import ApiRequest
-from nace_review.api.v1 import shapes
 from nace_review.api.v1.paging import require_known_filters
+from nace_review.api.wire import answers
 from nace_review.history import export
 from nace_review.history.filters import FilterForm, Filters
 
@@ -17,11 +17,9 @@ router = Router(tags=["Calls"])
 def _described(content_type: str) -> dict[str, Any]:
     """The history's own form reads the filters, so that a page's query string works here."""
     text = {"schema": {"type": "string"}}
-    extra = {
-        "parameters": [{"in": "query", "name": name, **text} for name in FilterForm.base_fields],
-        "responses": {200: {"description": "Newest first.", "content": {content_type: text}}},
-    }
-    return {"response": shapes.answers(None), "openapi_extra": extra}
+    parameters = [{"in": "query", "name": name, **text} for name in FilterForm.base_fields]
+    responses = {200: {"description": "Newest first.", "content": {content_type: text}}}
+    return answers(None, parameters=parameters, responses=responses)
 
 
 def _filters(request: ApiRequest) -> Filters:

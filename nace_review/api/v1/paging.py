@@ -1,6 +1,6 @@
 """Pages of a list. Ids sort by time, so the last id of a page is the cursor."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
@@ -44,15 +44,7 @@ class Paging(BaseModel):
             rows = rows.filter(**{"id__gt" if oldest else "id__lt": self.cursor})
         return list(rows.order_by("id" if oldest else "-id")[: self.limit + 1])
 
-    def page(
-        self,
-        request: HttpRequest,
-        rows: Sequence[Any],
-        show: Callable[[Any], dict[str, Any]],
-        cursor: str = "id",
-    ) -> HttpResponse:
+    def page(self, request: HttpRequest, items: list[Any], cursor: str = "id") -> HttpResponse:
         require_known_filters(request, type(self).model_fields)
-        items = [show(row) for row in rows[: self.limit]]
-        return reply(
-            {"items": items, "next": items[-1][cursor] if len(rows) > self.limit else None}
-        )
+        last = items[self.limit - 1][cursor] if len(items) > self.limit else None
+        return reply({"items": items[: self.limit], "next": last})

@@ -15,17 +15,17 @@ from nace_review.accounts.actor import Actor
 from nace_review.api.auth import person_for
 from nace_review.api.v1 import shapes
 from nace_review.api.v1.calls import CallQuery, decide_as_sent, find_calls, show_row
-from nace_review.api.v1.interrupts import find_interrupts, interrupt_shower
+from nace_review.api.v1.interrupts import find_interrupts, show_interrupts
 from nace_review.api.v1.paging import MAX_LIMIT
 from nace_review.api.v1.runs import TAKES_A_RUN, find_run, show_run_row, start_as_sent
-from nace_review.api.wire import reply, takes
+from nace_review.api.wire import answers, reply
 from nace_review.runs import events
 from nace_review.runs.models import RunStatus
 
 router = Router(tags=["Runs"])
 
-MOMENT = 0.05  # seconds for which a check of the token stands
-HEAD_START = 0.25  # seconds that a worker gets before a run that was just queued is read
+TOKEN_SECONDS = 0.05  # seconds for which a check of the token stands
+FIRST_READ = 0.25  # seconds that a worker gets before a run that was just queued is read
 WORKING = (RunStatus.QUEUED, RunStatus.RUNNING)
 TIMEOUT: Any = Query(30, ge=0, le=300, description="In seconds.")
 
@@ -39,7 +39,7 @@ class _Wait:
         self._checked = 0.0
 
     def actor(self) -> Actor:
-        if self._actor is None or time.monotonic() - self._checked > MOMENT:
+        if self._actor is None or time.monotonic() - self._checked > TOKEN_SECONDS:
             self._actor, self._checked = person_for(self._token), time.monotonic()
         if self._actor is None:
             raise AuthenticationError
@@ -61,41 +61,35 @@ def _read(actor: Actor, run_id: UUID) -> dict[str, Any]:
         run["calls"] = [show_row(row) for row in calls[:MAX_LIMIT]]
         if found["interrupted"]:  # rare, and costly to ask the ORM about
             interrupts = find_interrupts(actor, run=run_id, status="pending").order_by("id")
-            run["interrupts"] = list(map(interrupt_shower(), interrupts[:MAX_LIMIT]))
+            run["interrupts"] = show_interrupts(interrupts[:MAX_LIMIT])
         if not (run["calls"] or run["interrupts"]):  # answered, and its worker has yet to notice
             run["status"] = RunStatus.RUNNING
     return run
 
 
-@router.get("/runs/{id}/wait", response=shapes.answers(shapes.Progress), auth=Token())
+@router.get("/runs/{id}/wait", auth=Token(), **answers(shapes.Progress))
 async def wait_for_run(request: Any, id: UUID, timeout: float = TIMEOUT) -> HttpResponse:
     """Answers once the run waits for a person or has ended, or else at the timeout."""
     return reply(await _follow(request.auth, id, timeout))
 
 
-@router.post(
-    "/runs/wait",
-    response=shapes.answers(shapes.Progress, 201, 409),
-    openapi_extra=TAKES_A_RUN,
-    auth=Token(),
-)
+@router.post("/runs/wait", auth=Token(), **answers(shapes.Progress, 201, 409, **TAKES_A_RUN))
 async def start_run_and_wait(request: Any, timeout: float = TIMEOUT) -> HttpResponse:
     """Starts a run, and answers as its `/wait` does."""
     run = await db.offload(lambda: start_as_sent(request, request.auth.actor()))
-    return reply(await _follow(request.auth, run.id, timeout, HEAD_START), 201)
+    return reply(await _follow(request.auth, run.id, timeout, FIRST_READ), 201)
 
 
 @router.post(
     "/calls/{id}/decision/wait",
-    response=shapes.answers(shapes.Progress, 200, 409),
-    openapi_extra=takes(shapes.NewDecision),
     auth=Token(),
     tags=["Calls"],
+    **answers(shapes.Progress, 200, 409, takes=shapes.NewDecision),
 )
 async def decide_call_and_wait(request: Any, id: UUID, timeout: float = TIMEOUT) -> HttpResponse:
     """Decides a call, and answers as its run's `/wait` does."""
     call = await db.offload(lambda: decide_as_sent(request, request.auth.actor(), id))
-    return reply(await _follow(request.auth, call.run_id, timeout, HEAD_START))
+    return reply(await _follow(request.auth, call.run_id, timeout, FIRST_READ))
 
 
 async def _follow(wait: _Wait, run_id: UUID, timeout: float, delay: float = 0) -> dict[str, Any]:
@@ -103,7 +97,7 @@ async def _follow(wait: _Wait, run_id: UUID, timeout: float, delay: float = 0) -
         run = await db.offload(lambda: _read(wait.actor(), run_id))
         return run, events.REREAD if run["status"] in WORKING else 0
 
-    def rests(event: events.Event) -> bool:
+    def stopped(event: events.Event) -> bool:
         return event["type"] == "run" and event["status"] not in WORKING
 
-    return await events.poll(run_id, look, rests, timeout, delay=delay)
+    return await events.poll(run_id, look, stopped, timeout, delay=delay)

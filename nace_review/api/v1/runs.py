@@ -15,7 +15,7 @@ from nace_review.agents.models import Agent, AgentKind
 from nace_review.api.auth import ApiRequest
 from nace_review.api.v1 import shapes
 from nace_review.api.v1.paging import Paging, Slug
-from nace_review.api.wire import read_body, reply, takes
+from nace_review.api.wire import answers, read_body, reply, show
 from nace_review.errors import Forbidden, Invalid, NotFound
 from nace_review.fields import storable
 from nace_review.ledger.masking import thread_masker, thread_maskers
@@ -25,19 +25,16 @@ from nace_review.runs.models import Run, RunStatus
 router = Router(tags=["Runs"])
 
 _LARGE = ("input", "context", "said")
-_RUN = f"""
-SELECT {db.columns(Run, "r", without=_LARGE)}, (SELECT slug FROM agents_agent WHERE id = agent_id),
-    EXISTS(SELECT FROM runs_interrupt WHERE run_id = r.id AND NOT used) AS interrupted
-FROM runs_run r WHERE id = %(id)s
-"""
-_AGENT = f"SELECT {db.columns(Agent, 'a')} FROM agents_agent a WHERE slug = %s AND NOT removed"
+SQL = db.statements(
+    __file__, run_columns=db.columns(Run, "r", without=_LARGE), agent_columns=db.columns(Agent, "a")
+)
 _IDEMPOTENCY_KEY = {
     "in": "header",
     "name": "Idempotency-Key",
     "description": "Send the same key again, and get the first run back instead of a second.",
     "schema": {"type": "string", "minLength": 1, "maxLength": 200},
 }
-TAKES_A_RUN = {**takes(shapes.NewRun), "parameters": [_IDEMPOTENCY_KEY]}
+TAKES_A_RUN: dict[str, Any] = {"takes": shapes.NewRun, "parameters": [_IDEMPOTENCY_KEY]}
 
 
 class RunQuery(Paging):
@@ -56,21 +53,12 @@ def show_run(run: Run, slug: str, actor: Actor, masker: Masker | None = None) ->
     if any(ending.values()):
         masker = thread_masker(run.thread_id) if masker is None else masker
         ending = masker.text(ending)
-    return {
-        "id": run.id,
-        "agent": slug,
-        "thread_id": run.thread_id,
-        "status": run.status,
-        **ending,
-        "started_by": run.started_by,
-        "created_at": run.created_at,
-        "finished_at": run.finished_at,
-    }
+    return show(shapes.Run, run, agent=slug, **ending)
 
 
 def find_run(actor: Actor, run_id: UUID) -> dict[str, Any]:
     seen, params = access.visible_sql(actor, "starter_id")
-    rows = db.query(f"{_RUN} AND {seen}", {**params, "id": run_id})
+    rows = db.query(f"{SQL.run} AND {seen}", {**params, "id": run_id})
     if not rows:
         raise NotFound("There is no such run.")
     return rows[0]
@@ -87,7 +75,7 @@ def read_run(actor: Actor, run_id: UUID) -> dict[str, Any]:
 def _agent_named(name: str) -> Agent:
     """By its slug or, where its key in langgraph.json could not be one, by that key."""
     if SLUG.fullmatch(name):
-        found = [db.instance(Agent, row) for row in db.query(_AGENT, [name])]
+        found = [db.instance(Agent, row) for row in db.query(SQL.agent, [name])]
     else:
         found = list(Agent.objects.filter(kind=AgentKind.GRAPH, graph=name).exclude(graph=""))
     if len(found) != 1:
@@ -111,14 +99,14 @@ def start_as_sent(request: HttpRequest, actor: Actor) -> Run:
     )
 
 
-@router.post("/runs", response=shapes.answers(shapes.Run, 201, 409), openapi_extra=TAKES_A_RUN)
+@router.post("/runs", **answers(shapes.Run, 201, 409, **TAKES_A_RUN))
 def start_run(request: ApiRequest) -> HttpResponse:
     """Answers 409 if the thread is busy, or is waiting for a person."""
     run = start_as_sent(request, request.auth)
     return reply(show_run(run, run.agent.slug, request.auth), 201)
 
 
-@router.get("/runs", response=shapes.answers(shapes.Page[shapes.Run]))
+@router.get("/runs", **answers(shapes.Page[shapes.Run]))
 def list_runs(request: ApiRequest, asked: Query[RunQuery]) -> HttpResponse:
     """A list leaves out `output` and `traceback`, which can be long."""
     filters = {"agent__slug": asked.agent, "thread": asked.thread_id, "status": asked.status}
@@ -127,26 +115,23 @@ def list_runs(request: ApiRequest, asked: Query[RunQuery]) -> HttpResponse:
     for run in found:
         run.output, run.traceback = None, ""
     maskers = thread_maskers({run.thread_id for run in found if run.error})
-    return asked.page(
-        request,
-        found,
-        lambda run: show_run(run, run.slug, request.auth, maskers.get(run.thread_id)),
-    )
+    shown = [show_run(run, run.slug, request.auth, maskers.get(run.thread_id)) for run in found]
+    return asked.page(request, shown)
 
 
-@router.get("/runs/{id}", response=shapes.answers(shapes.Run))
+@router.get("/runs/{id}", **answers(shapes.Run))
 def get_run(request: ApiRequest, id: UUID) -> HttpResponse:
     return reply(read_run(request.auth, id))
 
 
-@router.post("/runs/{id}/cancel", response=shapes.answers(shapes.Run))
+@router.post("/runs/{id}/cancel", **answers(shapes.Run))
 def cancel_run(request: ApiRequest, id: UUID) -> HttpResponse:
     """Withdraws its cards and stops its work. A run that has ended stays as it is."""
     actions.cancel_run(id, acting_user=request.auth)
     return reply(read_run(request.auth, id))
 
 
-@router.post("/runs/{id}/retry", response=shapes.answers(shapes.Run, 200, 409))
+@router.post("/runs/{id}/retry", **answers(shapes.Run, 200, 409))
 def retry_run(request: ApiRequest, id: UUID) -> HttpResponse:
     """A failed run goes on from its last checkpoint. Calls that already ran don't run again."""
     run = actions.retry_run(id, acting_user=request.auth)

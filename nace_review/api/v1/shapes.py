@@ -1,21 +1,18 @@
-"""The bodies of requests and answers. An answer's shape only documents it: none is validated."""
+"""The bodies of requests and answers. An answer's shape lists what `wire.show` puts in it."""
 
 from datetime import datetime
 from typing import Any, Generic, Literal, TypeVar
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from gate.core.ledger import Execution, Status
+from gate.core.policy import Thresholds
 from gate.core.verdict import Action, Basis
+from nace_review.api.wire import Request
 from nace_review.runs.models import InterruptStatus, RunStatus
 
 Item = TypeVar("Item")
-
-
-class Request(BaseModel):
-    # A misspelt field would otherwise be dropped without a word.
-    model_config = ConfigDict(extra="forbid", strict=True)
 
 
 class NewRun(Request):
@@ -46,11 +43,6 @@ class NewDecision(Request):
 
 class NewAnswer(Request):
     value: Any
-
-
-class Problem(BaseModel):
-    detail: str
-    fields: dict[str, str] = Field({}, description="For a 422: what is wrong, by dotted path.")
 
 
 class Page(BaseModel, Generic[Item]):
@@ -101,6 +93,14 @@ class Call(BaseModel):
     created_at: datetime
 
 
+class Explanation(Call):
+    policy_version: int | None
+    thresholds: Thresholds = Field(description="Of the policy that ruled.")
+    request: str = Field(description="The user's latest words before the call.")
+    notes: list[str] = Field(description="What the judge did not get to see.")
+    sources: list[dict[str, Any]] = Field(description="Where each argument's value came from.")
+
+
 class Interrupt(BaseModel):
     id: UUID
     run: UUID
@@ -148,7 +148,3 @@ class Agent(BaseModel):
     enabled: bool
     input_schema: Any
     context_schema: Any
-
-
-def answers(shape: Any, status: int = 200, *refusals: int) -> dict[Any, Any]:
-    return {status: shape, frozenset({401, 403, 404, 413, 422, 429, 503, *refusals}): Problem}

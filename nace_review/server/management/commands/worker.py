@@ -11,13 +11,13 @@ from django.db import connections
 
 from nace_review.agents.project import enter_project
 from nace_review.server.health import live_workers
-from nace_review.server.tuning import settle_in
+from nace_review.server.tuning import tune_gc
 
 logger = logging.getLogger("nace_review.worker")
 
 
 def on_ready(**kwargs: Any) -> None:
-    settle_in()
+    tune_gc()
     logger.info("Worker %d is ready", os.getpid())
 
 
