@@ -4,6 +4,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
+from ninja.operation import Operation
 
 from nace_review import db
 from nace_review.api.auth import PersonToken
@@ -12,7 +13,14 @@ from nace_review.api.v1 import calls, catalog, exports, interrupts, progress, ru
 from nace_review.api.wire import reply
 from nace_review.errors import Invalid, ReviewError
 
-api = NinjaAPI(
+
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        """Generated clients name their methods by these, so the package is left out."""
+        return super().get_openapi_operation_id(operation).replace("_v1_", "_")
+
+
+api = Api(
     title="Nace Review",
     version="1",
     description="Start runs, follow them, and decide the tool calls that the gate holds.",

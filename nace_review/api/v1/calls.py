@@ -111,7 +111,11 @@ def get_call(request: ApiRequest, id: UUID) -> HttpResponse:
     return reply(_read(request.auth, id))
 
 
-@router.get("/calls/{id}/explanation", **answers(shapes.Explanation))
+@router.get(
+    "/calls/{id}/explanation",
+    operation_id="nace_review_api_explanation_explain_call",
+    **answers(shapes.Explanation),
+)
 def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
     shown = _read(request.auth, id)
     call = Call.objects.select_related("policy", "run").get(id=id)
