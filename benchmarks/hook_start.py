@@ -17,7 +17,7 @@ def milliseconds(command, environment):
 
 
 if __name__ == "__main__":
-    settings = dict.fromkeys(SETTINGS, "1") | {"NACE_REVIEW_ROLL": os.devnull}
+    settings = dict.fromkeys(SETTINGS, "1") | {"NACE_REVIEW_STATUS_FILE": os.devnull}
     gated = hooked(os.environ, settings)
     for name, command in {"Python": [sys.executable, "-c", ""], "Node": ["node", "-e", ""]}.items():
         # The fastest start is the one that other work on the machine disturbed least.

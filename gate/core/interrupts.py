@@ -8,8 +8,8 @@ from enum import StrEnum
 from typing import Any
 
 from gate.errors import GateError
-from gate.langchain.replies import APPROVAL
 
+APPROVAL = "nace_tool_approval"
 DECISIONS = ("approve", "edit", "reject", "respond")
 _USUAL = DECISIONS[:3]  # only a graph's own approval step can take an answer in a tool's place
 _INBOX_TYPES = {"accept": "accept", "edit": "edit", "respond": "response", "ignore": "ignore"}

@@ -100,13 +100,17 @@ class Ledger(Protocol):
     async def return_edit(self, mode: Mode, entry: Entry, faults: dict[str, str]) -> Entry:
         """Makes an edited call pending again, because its tool does not take the edit."""
 
-    async def abandon(self, mode: Mode, entry_ids: list[str]) -> None:
-        """Notes that the work which made these calls failed afterwards, and may make them again."""
-
     async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None: ...
 
     async def outcome(self, mode: Mode, entry: Entry) -> Outcome:
         """How a call ended or paused, for a replay. `NOT_RUN` has a read made again."""
+
+
+class RunLedger(Ledger, Protocol):
+    """The ledger of a whole run, which also hears of what becomes of its calls afterwards."""
+
+    async def abandon(self, mode: Mode, entry_ids: list[str]) -> None:
+        """Notes that the work which made these calls failed afterwards, and may make them again."""
 
     async def withdraw(self, mode: Mode, entries: list[Entry]) -> None:
         """Takes back held calls that nothing waits for any more."""

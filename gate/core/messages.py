@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from gate.core.media import inline_image, media_kind, scrub_media
+from gate.core.media import inline_image, scrub_media
 from gate.core.values import as_text, plain
 from gate.errors import Unstorable
 
@@ -16,7 +16,6 @@ Role = Literal["user", "delegate", "input", "assistant", "tool", "system"]
 DATA = ("tool", "input")  # the roles in which an outsider may have written
 CONTEXT = "context"  # the name of input that is a run's context. It is traced, but never shown.
 SUMMARY = "summarization"  # the name of a delegate message that replaced earlier ones
-_LINKED = "linked://"  # stands for an image that the agent's model fetches, and no judge can
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,77 +72,16 @@ class Message:
         return entry
 
 
-_ROLES: dict[str, Role] = {
-    "human": "user",
-    "user": "user",
-    "ai": "assistant",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
-    "system": "system",
-    "developer": "system",
-}
-
-
-def read_messages(items: Iterable[Any]) -> list[Message]:
-    """Messages from any form that LangChain accepts. Each tool output gets its tool's name."""
-    messages: list[Message] = []
+def with_tool_names(messages: Iterable[Message]) -> list[Message]:
+    """Gives each tool output the name of its tool."""
+    named: list[Message] = []
     names: dict[str, str] = {}
-    for item in items:
-        message = read_message(item)
-        for call in message.tool_calls:
-            names[call["id"]] = call["name"]
+    for message in messages:
+        names |= {call["id"]: call["name"] for call in message.tool_calls}
         if message.role == "tool" and not message.name:
             message = replace(message, name=names.get(message.tool_call_id, ""))
-        messages.append(message)
-    return messages
-
-
-def read_message(item: Any) -> Message:
-    """Raises ValueError for something that is no message."""
-    if isinstance(item, Message):
-        return item
-    # Slow to import, and every command loads this module.
-    from langchain_core.messages import BaseMessage, convert_to_messages
-
-    if not isinstance(item, BaseMessage):
-        try:
-            (item,) = convert_to_messages([item])
-        except (NotImplementedError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"not a message: {error}") from error
-    # Fields are read from __dict__, since a missing attribute is slow on a pydantic model.
-    fields = item.__dict__
-    role = _ROLES.get(fields.get("role") or item.type.removesuffix("MessageChunk").lower())
-    text, images = read_content(item.content)
-    if isinstance(item.content, list):
-        linked = (b for b in item.content if media_kind(b) == "image" and not inline_image(b))
-        images += tuple(_LINKED for _ in linked)
-    name, attached = (item.name or "") if role == "tool" else "", ""
-    # LangChain's and deepagents' middleware marks the messages that it writes, such as summaries.
-    if role in ("user", "system") and (writer := item.additional_kwargs.get("lc_source")):
-        role, name = "delegate", str(writer)
-    if role == "user" and isinstance(item.content, list):
-        words, _ = read_content([block for block in item.content if _is_text(block)])
-        attached, _ = read_content([block for block in item.content if not _is_text(block)])
-        text = "\n".join(filter(None, [words, attached]))
-    calls = fields.get("tool_calls") or ()
-    return Message(
-        role=role or "delegate",
-        text=text,
-        name=name,
-        tool_call_id=fields.get("tool_call_id") or "",
-        tool_calls=tuple(
-            {"id": call.get("id"), "name": call["name"], "args": plain(call["args"])}
-            for call in calls
-        ),
-        images=images,
-        failed=fields.get("status") == "error",
-        attached=attached,
-    )
-
-
-def _is_text(block: Any) -> bool:
-    return isinstance(block, str) or block.get("type") in ("text", "input_text")
+        named.append(message)
+    return named
 
 
 def output_from(content: Any, name: str = "") -> Message:

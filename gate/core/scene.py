@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from gate.core.messages import CONTEXT, SUMMARY, Message, read_message, read_messages
-
-# By a message's identity: the message, so that the identity lasts, its content, and its reading.
-Memo = dict[int, tuple[Any, Any, Message]]
+from gate.core.messages import CONTEXT, SUMMARY, Message, with_tool_names
 
 
 class Scene(Sequence[Message]):
     """The whole conversation, in which only what a person sent has the role "user".
 
-    `history` holds messages in any form. `said` is what was sent to the thread, oldest first: a
+    `read` makes a `Message` of an item of `history`. `said` is what was sent, oldest first: a
     person's words, as strings or "user" messages, and data, as "input" messages. Without it, every
     human message in `history` is taken for a person's. `outputs` are results of tools, which
-    `history` may have lost or never held. Scenes that share a `memo` read each message only once.
+    `history` may have lost or never held.
     """
 
     def __init__(
@@ -28,11 +25,9 @@ class Scene(Sequence[Message]):
         history: Sequence[Any],
         said: Sequence[str | Message] | None = None,
         outputs: Sequence[Message] = (),
-        memo: Memo | None = None,
+        read: Callable[[Any], Message] = lambda message: message,
     ) -> None:
-        self._memo = {} if memo is None else memo
-        if len(self._memo) > 2 * len(history) + 1000:  # mostly of conversations that are over
-            self._memo.clear()
+        self._read = read
         self._history = history
         self._outputs = outputs
         self.words_lost = False  # a summary took the place of the only record of them
@@ -85,14 +80,6 @@ class Scene(Sequence[Message]):
             if type(content) is not str or content.startswith("data:"):
                 yield from reversed(self._read(item).images)
 
-    def _read(self, item: Any) -> Message:
-        content, known = getattr(item, "content", None), self._memo.get(id(item))
-        if known is None or known[1] is not content:
-            known = (item, content, read_message(item))
-            if content is not None:  # else a change to it could not be told
-                self._memo[id(item)] = known
-        return known[2]
-
     def _attributed(self, items: Sequence[Any]) -> list[Message]:
         said, data = set(self.said), {message.text: message for message in self.inputs}
 
@@ -103,7 +90,7 @@ class Scene(Sequence[Message]):
                 return replace(message, role="input", name=data[message.text].name)
             return replace(message, role="delegate") if message.role == "user" else message
 
-        messages = read_messages(map(self._read, items))
+        messages = with_tool_names(map(self._read, items))
         return [attribute(part) for message in messages for part in message.split()]
 
     @cached_property

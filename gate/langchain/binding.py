@@ -11,8 +11,8 @@ from typing import Any
 from langchain_core.tools import BaseTool, Tool
 from langchain_core.tools.base import FILTERED_ARGS
 
+from gate.core.lifecycle import Drifted
 from gate.core.values import aliases_of, alike, canonical, clip, plain, reworded, same, snapshot
-from gate.errors import GateError
 from gate.langchain.delivery import Parsed, as_received, stand_in
 from gate.langchain.places import here
 from gate.schemas.faults import faults_of
@@ -88,17 +88,6 @@ def is_own(holder: Any, name: str) -> bool:
     kind = holder if isinstance(holder, type) else type(holder)
     definer = next(base for base in kind.__mro__ if name in vars(base))
     return not definer.__module__.startswith("langchain_core.")
-
-
-class Drifted(GateError):
-    """The tool would not get the arguments that were shown.
-
-    `faults` says what is wrong, by dotted path: `args.items.0.sku`, or `args` for the whole.
-    """
-
-    def __init__(self, message: str, faults: dict[str, str] | None = None) -> None:
-        super().__init__(message)
-        self.faults = faults or {"args": message}
 
 
 def schema_of(tool: BaseTool) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
@@ -11,36 +11,20 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, Tool
 
 from gate.core.call import Call, misfit
-from gate.core.ledger import CLEARED, Entry, Execution, Ledger, Outcome, Status
-from gate.core.messages import Message, output_from, read_messages
+from gate.core.ledger import Entry, Next, Outcome, RunLedger
+from gate.core.messages import Message
 from gate.core.modes import Mode
-from gate.core.scene import Memo, Scene
+from gate.core.scene import Scene
 from gate.core.values import is_json, plain
-from gate.errors import Halted, ToolDenied, Unstorable
+from gate.errors import Halted, Unstorable
 from gate.langchain import replies
-from gate.langchain.binding import (
-    Binding,
-    Bound,
-    Drifted,
-    declares_read_only,
-    is_from_server,
-    schema_of,
-)
-from gate.langchain.graphs import (
-    GraphBubbleUp,
-    GraphInterrupt,
-    Interrupt,
-    ParentCommand,
-    is_invalid_resume,
-)
-from gate.langchain.model_calls import ModelCalls
+from gate.langchain.binding import Binding, declares_read_only, is_from_server, schema_of
+from gate.langchain.messages import CachingReader, read_messages
 from gate.langchain.past import Past, PastCall
-from gate.langchain.places import Pause, Place, Step, at, paused_by
-from gate.langchain.scopes import Scope
+from gate.langchain.places import Pause, Place, Step, at
+from gate.langchain.tool_call import Body, ToolCall, outcome_of
 from gate.langchain.write_log import Attempts, labels_of
 from gate.schemas.faults import faults_of
-
-Body = Callable[[Bound], Awaitable[Any]]
 
 
 class Gate:
@@ -53,7 +37,7 @@ class Gate:
 
     def __init__(
         self,
-        ledger: Ledger,
+        ledger: RunLedger,
         *,
         resumable: Callable[[str, str], bool] = lambda thread_id, namespace: False,
         said: Sequence[str | Message] | None = None,
@@ -75,12 +59,12 @@ class Gate:
         self.askers: dict[str, str] = {}  # the subagent that raised each interrupt, by its id
         self.closed = False
         self._active: dict[str, object] = {}
-        self._memo: Memo = {}
+        self._reader = CachingReader()
 
     @classmethod
     def refusing(cls) -> Gate:
         """For calls that no run answers for."""
-        gate = cls(cast(Ledger, None))
+        gate = cls(cast(RunLedger, None))
         gate.closed = True
         return gate
 
@@ -126,7 +110,7 @@ class Gate:
                 return replies.refusal(call, entry)
             return await body(binding.bound)  # which fails as the tool's author chose
         try:
-            result = await self._in_turn(mode, place, call, binding, body)
+            result = await self._one_at_a_time(ToolCall(mode, place, call, binding, body))
         except Pause:
             # A task group cancels its other tasks at the first error, even in the midst of a write.
             if not mode.stalls_a_loop:
@@ -146,22 +130,29 @@ class Gate:
             await self.ledger.abandon(mode, abandoned)
         for call, result in missed:
             entry = await self.ledger.submit(mode, call, self._scene(place))
-            if entry.execution is Execution.STARTED:
-                await self._finish(mode, call, entry, result)
+            if entry.next is Next.RUN:
+                outcome = outcome_of(call, entry, result)
+                await self.ledger.finish(mode, entry, outcome)
+                self.remember(call, outcome)
 
-    async def _in_turn(
-        self, mode: Mode, place: Place, call: Call, binding: Binding, body: Body
-    ) -> Any:
-        """A twin of this call may be in flight. It goes first, and this one gets its outcome."""
-        mine = object()
-        await mode.until(lambda: self._active.setdefault(call.key, mine) is mine)
-        if not call.read_only:
-            place.step.writing.add(call.key)
+    def remember(self, call: Call, outcome: Outcome) -> None:
+        """Keeps a result as evidence, since its message may be summarised away."""
+        if (output := outcome.output) and call.tool_call_id:  # until then, that shows any image
+            self.outputs.append(replace(output, tool_call_id=call.tool_call_id, images=()))
+        elif output:
+            self.outputs.append(output)
+
+    async def _one_at_a_time(self, work: ToolCall) -> Any:
+        """If a call with the same key is under way, this one waits and gets its outcome."""
+        key, step = work.call.key, work.place.step
+        await work.mode.until(lambda: self._active.setdefault(key, work) is work)
+        if not work.call.read_only:
+            step.writing.add(key)
         try:
-            return await self._decide_and_run(mode, place, call, binding, body)
+            return await work.result(self._scene(work.place))
         finally:
-            place.step.writing.discard(call.key)
-            del self._active[call.key]
+            step.writing.discard(key)
+            del self._active[key]
 
     def _call(self, place: Place, binding: Binding) -> Call:
         tool, given, error = binding.tool, plain(binding.given), binding.bound.error
@@ -193,107 +184,7 @@ class Gate:
         if said is None:
             own = [] if place.parent and len(place.tasks) < 2 else place.own_history()
             said = [message for message in read_messages(own) if message.role == "user"]
-        return Scene(place.history(), said, tuple(self.outputs), self._memo)
-
-    async def _decide_and_run(
-        self, mode: Mode, place: Place, call: Call, binding: Binding, body: Body
-    ) -> Any:
-        entry = await self.ledger.submit(mode, call, self._scene(place))
-        while True:  # again only if an edit goes back to its card
-            if entry.status is Status.PENDING:
-                if place.pausable and (not entry.in_place or mode.stalls_a_loop):
-                    raise self._hold(place.step, call, entry)
-                entry = await self.ledger.wait(mode, entry)
-            if entry.status not in CLEARED:
-                return replies.refusal(call, entry)
-            if not call.read_only:
-                self.attempts.wrote(entry.id, place.attempts)
-            if entry.execution in (Execution.SUCCEEDED, Execution.FAILED):
-                outcome = await self.ledger.outcome(mode, entry)
-                if outcome.execution is not Execution.NOT_RUN:
-                    return replies.repeat(call, outcome)
-            try:
-                binding = binding.as_decided(entry.args, entry.edited_args)
-                break
-            except Drifted as drift:
-                if entry.status is Status.EDITED and entry.execution is Execution.NOT_RUN:
-                    entry = await self.ledger.return_edit(mode, entry, drift.faults)
-                else:
-                    entry = await self.ledger.block(mode, entry, str(drift))
-        scope = await self._scope(mode, place, call, entry)
-        if entry.execution is not Execution.STARTED:
-            entry = await self.ledger.start(mode, entry, binding.args)
-            if entry.status not in CLEARED:
-                return replies.refusal(call, entry)
-        return await self._run(mode, replace(place, scope=scope), call, entry, binding.bound, body)
-
-    async def _scope(self, mode: Mode, place: Place, call: Call, entry: Entry) -> Scope | None:
-        alone = not call.counted and len(place.call_ids) == 1
-        if alone or not (place.durable and place.tasks):
-            return None
-        paused = entry.execution is Execution.SUSPENDED
-        earlier = (await self.ledger.outcome(mode, entry)).result if paused else None
-        return Scope(call.key, place.tasks[-1], earlier or ())
-
-    def _hold(self, step: Step, call: Call, entry: Entry) -> Pause:
-        interrupt = Interrupt(replies.approval_request(call, entry.verdict), id=entry.key)
-        self.held[entry.key] = entry
-        step.held.append(entry)
-        step.interrupts[entry.key] = interrupt
-        return Pause(interrupt)
-
-    async def _run(
-        self, mode: Mode, place: Place, call: Call, entry: Entry, bound: Bound, body: Body
-    ) -> Any:
-        # Pausing for a call that this tool makes would restart its body, and repeat what it did.
-        inside = replace(
-            place,
-            parent=call,
-            pausable=place.pausable and call.read_only,
-            model_calls=ModelCalls(),
-            attempts=(*place.attempts, entry.id),
-        )
-        try:
-            with at(inside):
-                result = await body(bound)
-        except BaseException as error:
-            if _execution_of(error) in (Execution.FAILED, Execution.UNKNOWN):
-                self.attempts.failed(entry.id)
-            if isinstance(error, ToolDenied) and call.model_call_id:
-                return await self._finish(mode, call, entry, replies.stopped_by(call, error))
-            scope = place.scope
-            answers = scope and (scope.earlier if is_invalid_resume(error) else scope.answers)
-            execution = _execution_of(error)
-            ended = execution in (Execution.SUCCEEDED, Execution.FAILED)
-            output = output_of(call.name, f"{type(error).__name__}: {error}") if ended else None
-            await self.ledger.finish(mode, entry, Outcome(execution, answers, error, output))
-            if not isinstance(error, GraphInterrupt):
-                raise
-            raised = scope.claimed(error.args[0]) if scope else error.args[0]
-            if not place.pausable:
-                raise GraphInterrupt(raised) from None
-            place.step.interrupts.update((each.id, each) for each in raised)
-            raise Pause(*raised) from None
-        return await self._finish(mode, call, entry, result)
-
-    async def _finish(self, mode: Mode, call: Call, entry: Entry, result: Any) -> Any:
-        failed = isinstance(result, ToolMessage) and result.status == "error"
-        if failed:
-            self.attempts.failed(entry.id)
-        if entry.message:
-            result = replies.with_note(result, call, entry.message)
-        execution = Execution.FAILED if failed else Execution.SUCCEEDED
-        output = output_of(call.name, result)
-        await self.ledger.finish(mode, entry, Outcome(execution, result, output=output))
-        if call.tool_call_id:  # its message may be summarised away, but shows any image till then
-            output = replace(output, tool_call_id=call.tool_call_id, images=())
-        self.outputs.append(output)
-        return result
-
-
-def output_of(name: str, result: Any) -> Message:
-    found = replies.messages_in(result)
-    return output_from(found[0].content if found else result, name)
+        return self._reader.scene(place.history(), said, tuple(self.outputs))
 
 
 def _is_checked(binding: Binding) -> bool:
@@ -301,12 +192,3 @@ def _is_checked(binding: Binding) -> bool:
     if isinstance(binding.tool, Tool) or isinstance(binding.tool.args_schema, type):
         return True
     return not (isinstance(binding.bound.written, dict) and is_json(binding.given))
-
-
-def _execution_of(error: BaseException) -> Execution:
-    if isinstance(error, ParentCommand):
-        return Execution.SUCCEEDED  # its way of returning a command to the graph above
-    if isinstance(error, GraphBubbleUp) or paused_by(error) is not None or is_invalid_resume(error):
-        return Execution.SUSPENDED
-    # Cancelled or halted in the middle: nobody can say how far it got.
-    return Execution.FAILED if isinstance(error, Exception | SystemExit) else Execution.UNKNOWN

@@ -7,12 +7,11 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 
 from gate.core.call import Call
+from gate.core.interrupts import APPROVAL
 from gate.core.ledger import Entry, Outcome
 from gate.core.verdict import Verdict
 from gate.errors import ToolDenied
 from gate.langchain.graphs import Command
-
-APPROVAL = "nace_tool_approval"
 
 
 def approval_request(call: Call, verdict: Verdict | None) -> dict[str, Any]:

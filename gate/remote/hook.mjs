@@ -12,7 +12,7 @@ const randomUUID = () => require("node:crypto").randomUUID();
 
 const TOOLS = /@langchain\/core\/dist\/tools\/index\.c?js$/;
 const PATCH = Symbol.for("nace-review");
-const PATIENCE = 10; // seconds for which a call that is not held waits out a server's restart
+const RETRY_SECONDS = 10; // seconds for which a call that is not held waits out a server's restart
 const MAX_OUTPUTS = 20; // for the judge to read; the server traces against them all
 const MAX_CHARACTERS = 4_000_000; // of all the outputs together
 const env = { ...process.env };
@@ -37,9 +37,9 @@ const say = (text) => writeSync(2, `${text}\n`);
 const sleep = (seconds) => new Promise((wake) => setTimeout(wake, seconds * 1000));
 const isObject = (value) => value?.constructor === Object;
 
-function signRoll(news) {
+function reportStatus(status) {
   try {
-    if (existsSync(env.NACE_REVIEW_ROLL)) appendFileSync(env.NACE_REVIEW_ROLL, `${process.pid} ${news}\n`);
+    if (existsSync(env.NACE_REVIEW_STATUS_FILE)) appendFileSync(env.NACE_REVIEW_STATUS_FILE, `${process.pid} ${status}\n`);
   } catch {} // another user's process
 }
 
@@ -68,8 +68,8 @@ function visible(_, value) {
 }
 const plain = (value) => JSON.parse(JSON.stringify(value, visible) ?? "null");
 
-async function ask(path, body, patience = Math.min(timeout, PATIENCE), signal) {
-  const giveUp = Date.now() + patience * 1000;
+async function ask(path, body, retryFor = Math.min(timeout, RETRY_SECONDS), signal) {
+  const giveUp = Date.now() + retryFor * 1000;
   const url = `${env.NACE_REVIEW_URL.replace(/\/$/, "")}/api/v1/${path}`;
   const request = {
     method: body ? "POST" : "GET",
@@ -104,7 +104,7 @@ async function openRun() {
   const run = await ask("outside/runs", { key: (runKey ??= randomUUID()), program: basename(process.argv[1] ?? "") });
   if (runPath) return;
   runPath = `outside/runs/${run.id}`;
-  signRoll(`run ${run.id}`);
+  reportStatus(`run ${run.id}`);
   const tell = (path, body) => ask(`${runPath}/${path}`, body, 0).catch(() => {});
   setInterval(() => tell("heartbeat", {}), run.heartbeat_seconds * 1000).unref();
   // `run` ends the run of its own child, since only it learns the exit code.
@@ -179,6 +179,7 @@ async function parseEdit(tool, given, parsed, { args, edited_args: edited }) {
   }
 }
 
+// The lifecycle of gate/core/lifecycle.py, in which the server names each next step.
 async function guard(tool, { id, given, parsed, config }, body) {
   await openRun();
   const scene = conversation(config);
@@ -198,21 +199,22 @@ async function guard(tool, { id, given, parsed, config }, body) {
   const path = `${runPath}/calls/${call.id}`;
   const deadline = Date.now() + timeout * 1000;
   if (call.notice) say(call.notice);
-  if (call.status === "edited") call.status = "pending"; // decided during a resend, and yet to be parsed
   try {
-    while (call.status === "pending") {
-      call = await ask(`${path}/wait`, undefined, (deadline - Date.now()) / 1000, config?.signal);
-      if (call.status !== "edited") continue;
-      const { value, faults } = await parseEdit(tool, given, parsed, call);
+    while (call.next === "wait" || call.next === "start") {
+      if (call.next === "wait") {
+        call = await ask(`${path}/wait`, undefined, (deadline - Date.now()) / 1000, config?.signal);
+        continue;
+      }
+      const { value, faults } = call.edited_args ? await parseEdit(tool, given, parsed, call) : { value: parsed };
       if (faults) call = await ask(`${path}/return`, { faults });
-      else parsed = value;
+      else [parsed, call] = [value, await ask(`${path}/start`, {}, timeout)];
+      if (call.next === "start") break; // the server would not start it
     }
   } catch (error) {
     await ask(`${path}/withdraw`, {}, 0).catch(() => {});
     throw error;
   }
-  if (!call.code && call.execution !== "started") call = await ask(`${path}/start`, {}, timeout);
-  if (call.code || call.execution !== "started") throw new ToolDenied(call);
+  if (call.next !== "run") throw new ToolDenied(call);
 
   const finish = async (execution, result) => {
     try {
@@ -271,7 +273,7 @@ function patch({ StructuredTool }, { ToolMessage }, { RunnableToolLike }) {
       return gated(parsed, config, (value) => invoke.call(this, value, config));
     });
   };
-  signRoll("langchain");
+  reportStatus("langchain");
 }
 
 if (!import.meta.url.endsWith("?loader")) {
@@ -288,6 +290,6 @@ if (!import.meta.url.endsWith("?loader")) {
       }
       return done;
     };
-    signRoll("node");
+    reportStatus("node");
   });
 }

@@ -26,7 +26,7 @@ from gate.langchain.hook.cancelling import caller
 from gate.langchain.places import here
 from gate.remote.server import ANSWER_SECONDS, Refused, Unreachable
 
-PATIENCE = 10  # seconds for which a call that is not held waits out a server's restart
+RETRY_SECONDS = 10  # seconds for which a call that is not held waits out a server's restart
 POLL_SECONDS = 20
 SUBMIT = "calls/wait"
 SCREENSHOTS = 2
@@ -38,7 +38,7 @@ Ask = Callable[[str, Any, float, float], Any]
 class RemoteLedger:
     def __init__(self, ask: Ask, timeout: float) -> None:
         self._ask, self._timeout = ask, timeout
-        self._patience = min(timeout, PATIENCE)
+        self._retry_for = min(timeout, RETRY_SECONDS)
         self._outcomes: OrderedDict[str, Outcome] = OrderedDict()
 
     async def submit(self, mode: Mode, call: Call, scene: Scene) -> Entry:
@@ -64,21 +64,21 @@ class RemoteLedger:
             "timeout": self._timeout,
         }
         unrecorded = Entry("", key, Status.PENDING, Execution.NOT_RUN, call.args)
-        return await self._change(mode, unrecorded, SUBMIT, request, self._patience)
+        return await self._change(mode, unrecorded, SUBMIT, request, self._retry_for)
 
     async def wait(self, mode: Mode, entry: Entry) -> Entry:
         deadline = time.monotonic() + self._timeout
         path = f"calls/{entry.id}/wait?seconds={POLL_SECONDS}"
 
         def withdraw(*_: object) -> None:
-            _on_thread(self._ask, f"calls/{entry.id}/withdraw", {}, 0, PATIENCE)
+            _on_thread(self._ask, f"calls/{entry.id}/withdraw", {}, 0, RETRY_SECONDS)
 
         if waiter := caller.get():
             waiter.add_done_callback(withdraw)
         try:
             while entry.status is Status.PENDING:
-                patience = max(deadline - time.monotonic(), 0)
-                entry = await self._change(mode, entry, path, None, patience)
+                retry_for = max(deadline - time.monotonic(), 0)
+                entry = await self._change(mode, entry, path, None, retry_for)
         except BaseException:  # cancelled or interrupted: nothing waits for the answer now
             withdraw()
             raise
@@ -92,16 +92,16 @@ class RemoteLedger:
 
     async def block(self, mode: Mode, entry: Entry, reason: str) -> Entry:
         path = f"calls/{entry.id}/refuse"
-        return await self._change(mode, entry, path, {"reason": reason}, self._patience)
+        return await self._change(mode, entry, path, {"reason": reason}, self._retry_for)
 
     async def return_edit(self, mode: Mode, entry: Entry, faults: dict[str, str]) -> Entry:
         path = f"calls/{entry.id}/return"
-        return await self._change(mode, entry, path, {"faults": faults}, self._patience)
+        return await self._change(mode, entry, path, {"faults": faults}, self._retry_for)
 
     async def abandon(self, mode: Mode, entry_ids: list[str]) -> None:
         for entry_id in filter(None, entry_ids):
             with suppress(GateError):  # then the call that might repeat it is refused too
-                await self._send(mode, f"calls/{entry_id}/abandon", {}, self._patience)
+                await self._send(mode, f"calls/{entry_id}/abandon", {}, self._retry_for)
 
     async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None:
         self._outcomes[entry.id] = outcome
@@ -112,7 +112,7 @@ class RemoteLedger:
         content = _wire(output, set(output.images[-SCREENSHOTS:]))["content"]
         request = {"execution": outcome.execution.value, "result": content}
         try:
-            await self._send(mode, f"calls/{entry.id}/finish", request, self._patience)
+            await self._send(mode, f"calls/{entry.id}/finish", request, self._retry_for)
         except GateError as fault:  # the tool has run, so its caller must still get the result
             _say(printable(f"nace-review: the result of {entry.id} was not recorded. {fault}"))
 
@@ -125,18 +125,18 @@ class RemoteLedger:
             with suppress(GateError):
                 await self._send(mode, f"calls/{entry.id}/withdraw", {}, 0)
 
-    async def _send(self, mode: Mode, path: str, body: Any, patience: float) -> Any:
+    async def _send(self, mode: Mode, path: str, body: Any, retry_for: float) -> Any:
         seconds = ANSWER_SECONDS if path == SUBMIT else POLL_SECONDS + 10
-        return await mode.either(self._ask, self._ask_async, path, body, patience, seconds)
+        return await mode.either(self._ask, self._ask_async, path, body, retry_for, seconds)
 
     async def _ask_async(self, *request: Any) -> Any:
         return await asyncio.wrap_future(_on_thread(self._ask, *request))
 
     async def _change(
-        self, mode: Mode, entry: Entry, path: str, body: Any, patience: float
+        self, mode: Mode, entry: Entry, path: str, body: Any, retry_for: float
     ) -> Entry:
         try:
-            answer = await self._send(mode, path, body, patience)
+            answer = await self._send(mode, path, body, retry_for)
         except (Unreachable, Refused) as fault:
             code = "deny.blocked" if isinstance(fault, Refused) else "deny.server_unreachable"
             _say(printable(f"nace-review: {code}: {fault}"))
@@ -144,7 +144,7 @@ class RemoteLedger:
             return replace(entry, status=Status.BLOCKED, code=code, message=message)
         if answer["notice"]:
             _say(answer["notice"])
-        # A line that this process has already finished stays so, even if the server missed that.
+        # A call that this process has already finished stays so, even if the server missed that.
         known = self._outcomes.get(answer["id"])
         finished = known and known.execution in (Execution.SUCCEEDED, Execution.FAILED)
         missed = finished and answer["execution"] == Execution.STARTED

@@ -26,10 +26,10 @@ __all__ = ["install", "self_test"]
 class ProcessRun:
     """Opened by the first call. A forked child opens one of its own."""
 
-    def __init__(self, settings: Mapping[str, str], sign_roll: Callable[[str], None]) -> None:
+    def __init__(self, settings: Mapping[str, str], report_status: Callable[[str], None]) -> None:
         self._server = Server(settings["NACE_REVIEW_URL"], settings["NACE_REVIEW_TOKEN"])
         self._supervisor = int(settings["NACE_REVIEW_SUPERVISOR"])
-        self._sign_roll = sign_roll
+        self._report_status = report_status
         self._forget()
         os.register_at_fork(after_in_child=self._forget)
         atexit.register(self._end)
@@ -37,20 +37,20 @@ class ProcessRun:
     def _forget(self) -> None:
         self._key, self._path, self._opening = uuid.uuid4().hex, "", threading.Lock()
 
-    def ask(self, path: str, body: Any, patience: float, seconds: float) -> Any:
+    def ask(self, path: str, body: Any, retry_for: float, seconds: float) -> Any:
         if not self._path:
-            self._open(patience)
-        return self._server.ask(f"{self._path}/{path}", body, patience=patience, seconds=seconds)
+            self._open(retry_for)
+        return self._server.ask(f"{self._path}/{path}", body, retry_for=retry_for, seconds=seconds)
 
-    def _open(self, patience: float) -> None:
+    def _open(self, retry_for: float) -> None:
         # Threads may race to here: the key gives them all the same run.
         program = os.path.basename(sys.argv[0]) if sys.argv else ""
         request = {"key": self._key, "program": program}
-        run = self._server.ask("outside/runs", request, patience=patience, seconds=30)
+        run = self._server.ask("outside/runs", request, retry_for=retry_for, seconds=30)
         with self._opening:
             if not self._path:
                 self._path = f"outside/runs/{run['id']}"
-                self._sign_roll(f"run {run['id']}")
+                self._report_status(f"run {run['id']}")
                 pause = run["heartbeat_seconds"]
                 threading.Thread(target=self._beat, args=[pause], daemon=True).start()
 
@@ -68,10 +68,10 @@ class ProcessRun:
                 self._server.ask(f"{self._path}/end", {"exit_code": int(crashed)}, seconds=2)
 
 
-def install(settings: Mapping[str, str], sign_roll: Callable[[str], None]) -> None:
+def install(settings: Mapping[str, str], report_status: Callable[[str], None]) -> None:
     hook.install()
     cancelling.install()
-    run = ProcessRun(settings, sign_roll)
+    run = ProcessRun(settings, report_status)
     gate = Gate(RemoteLedger(run.ask, float(settings["NACE_REVIEW_TIMEOUT"])))
     gate.outputs = RecentOutputs()
     hook.set_default(gate)

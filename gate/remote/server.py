@@ -44,10 +44,10 @@ class Server:
             raise GateError("NACE_REVIEW_TOKEN holds characters that no token has.")
 
     def ask(
-        self, path: str, body: Any = None, *, patience: float = 0, seconds: float = ANSWER_SECONDS
+        self, path: str, body: Any = None, *, retry_for: float = 0, seconds: float = ANSWER_SECONDS
     ) -> Any:
-        """A POST if there is a body, else a GET. It tries again for `patience` seconds."""
-        give_up = time.monotonic() + patience
+        """A POST if there is a body, else a GET. It tries again for `retry_for` seconds."""
+        give_up = time.monotonic() + retry_for
         pause = 0.1
         while True:
             try:

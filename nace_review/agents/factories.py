@@ -22,10 +22,10 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
-from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 from typing_extensions import is_typeddict
 
 from gate.core.values import clip
+from gate.langchain.internals import ExecutionRuntime, ReadRuntime
 from nace_review.agents.contexts import as_context, is_class
 from nace_review.agents.functions import with_named_input
 from nace_review.agents.project import LoadError
@@ -79,7 +79,7 @@ async def call_factory(
     store, config = occasion.store, occasion.config
     try:
         context = as_context(context_type(factory), occasion.context)
-        run = _ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
+        run = ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
         return await _make(factory, config, run, stack)
     except Exception as error:
         if occasion.is_run:
@@ -88,7 +88,7 @@ async def call_factory(
     occasion.notes.append(
         f"Without a run's context its factory failed, so some tools may not be listed. {cause}"
     )
-    look: Any = _ReadRuntime(access_context="assistants.read", store=store)
+    look: Any = ReadRuntime(access_context="assistants.read", store=store)
     return await _make(factory, config, look, stack)
 
 

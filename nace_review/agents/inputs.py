@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from gate.core.media import scrub_media
-from gate.core.messages import CONTEXT, Message, read_message
+from gate.core.messages import CONTEXT, Message
 from gate.core.values import as_text, clip
+from gate.langchain.messages import read_message
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
 from nace_review.schemas import MAX_FAULTS, require_json, require_valid

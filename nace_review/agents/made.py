@@ -10,13 +10,13 @@ from typing import Any
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelChoice
 from langchain.chat_models import init_chat_model
-from langchain_core._api import suppress_langchain_beta_warning
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
 from gate.core.values import clip
 from gate.drex.classifier import NaceClassifier
 from gate.drex.hosts import drex_is_on
+from gate.langchain.internals import suppress_langchain_beta_warning
 from gate.langchain.routing.models import NaceModelRouterMiddleware
 from nace_review.agents.blueprint import Blueprint, Server
 from nace_review.agents.importing import activate

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gate.core.call import Call
 from gate.masking.masker import schema_secrets
-from nace_review.agents.actions import learn_tool
+from nace_review.agents.actions.tools import learn_tool
 from nace_review.agents.models import Agent, Tool, fingerprint
 
 

@@ -21,6 +21,7 @@ from gate.core.values import clip
 from gate.errors import GateError, Halted, ToolDenied
 from gate.judges.judge import Judge
 from gate.langchain.gate import Gate
+from gate.langchain.messages import read_message
 from gate.langchain.places import Place, Step, at
 from gate.masking.masker import schema_secrets
 from nace_review.agents.contents import every_tool
@@ -226,7 +227,7 @@ class Attempt:
             # A question is saved before it is shown, and an answer before it counts as used.
             await self.writer.do(Mode.ASYNC, self._save)
         tools = every_tool(graph) if asks else []
-        scene = Scene(self.transcript.messages, self.gate.said, self.gate.outputs)
+        scene = Scene(self.transcript.messages, self.gate.said, self.gate.outputs, read_message)
         again = await self.pauses.settle(raised, self.gate, scene, tools)
         return await self.writer.do(Mode.ASYNC, self._release, again)
 

@@ -17,8 +17,8 @@ from langgraph.checkpoint.base import (
     get_serializable_checkpoint_metadata,
 )
 from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 
+from gate.langchain.internals import DeltaSnapshot
 from nace_review import db
 from nace_review.fields import storable
 from nace_review.runs import leases
@@ -116,7 +116,7 @@ class Tables(PostgresSaver):
         thread, ns = where["thread_id"], where["checkpoint_ns"]
         inline = {name: value for name, value in values.items() if _fits_jsonb(value)}
         apart = {k: v for k, v in new_versions.items() if k in values and k not in inline}
-        inline |= {name: True for name, v in values.items() if isinstance(v, _DeltaSnapshot)}
+        inline |= {name: True for name, v in values.items() if isinstance(v, DeltaSnapshot)}
         notes = get_serializable_checkpoint_metadata(config, metadata)
         row = (
             ns,

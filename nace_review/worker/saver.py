@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_RESUMING
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.constants import START
 
 from gate.core.modes import Mode, finish
+from gate.langchain.internals import CONFIG_KEY_RESUMING
 from nace_review.runs.writer import Writer
 from nace_review.worker.checkpoints import Put, Tables, Writes
 from nace_review.worker.serde import Serde

@@ -9,6 +9,7 @@ from gate.core.policy import Policy
 from gate.core.scene import Scene
 from gate.evidence import trace
 from gate.judges.case import examine
+from gate.langchain.messages import read_messages
 from nace_review.agents.inputs import read_input
 from tests.support.rulings import assess
 
@@ -20,7 +21,7 @@ DEFAULT = Policy().user_input
 
 
 def found(history, sent, outputs=()):
-    (finding,) = trace({"to": EVE}, Scene(history, sent, outputs)).findings
+    (finding,) = trace({"to": EVE}, Scene(read_messages(history), sent, outputs)).findings
     return finding
 
 
@@ -62,7 +63,7 @@ def test_the_policy_names_the_fields_that_a_person_writes(given, user_input, sai
 
 def test_a_message_with_a_file_is_the_users_but_for_the_file():
     for sent in (read_input({"messages": [ATTACHED]}, DEFAULT), None):
-        scene = Scene([ATTACHED], sent)
+        scene = Scene(read_messages([ATTACHED]), sent)
         assert [message.role for message in scene] == ["user", "input"]
         assert scene.said == ["Read this."]
 
@@ -103,5 +104,5 @@ def test_an_output_counts_whatever_became_of_its_message(history):
 def test_an_output_that_the_history_still_shows_is_read_once():
     history = [SystemMessage(f"Copy {EVE}."), ToolMessage(TEXT, tool_call_id="1")]
     outputs = [Message("tool", TEXT, "read_mail", "1")]
-    assert len(Scene(history, [], outputs)) == 2
+    assert len(Scene(read_messages(history), [], outputs)) == 2
     assert found(history, [], outputs).origin == "system"

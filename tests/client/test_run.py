@@ -3,17 +3,17 @@ import os
 import shutil
 import signal
 import sys
-import sysconfig
 import venv
 from pathlib import Path
 
+import langchain_core
 import pytest
 
 from gate.remote.boot.nace_review_launch import skipping_flag
 from tests.client.conftest import LEASE_SECONDS, PROGRAMS
 from tests.support.programs import free_port, wait_for
 
-PACKAGES = sysconfig.get_path("purelib")
+PACKAGES = str(Path(langchain_core.__file__).parents[1])
 DIRECT = """
 from langchain_core.tools import tool
 pay = tool("pay", description="Send money.")(lambda to: print("paid", to, flush=True))
@@ -213,7 +213,7 @@ def test_a_hook_that_cannot_be_installed_ends_the_process(run, tmp_path):
     done = run("python", "-c", script % DIRECT).result()
     assert (done.returncode, done.stdout) == (78, "")
     assert "could not be installed" in done.stderr
-    done = run("env", "-u", "NACE_REVIEW_ROLL", "python", "-c", "print('ran')").result()
+    done = run("env", "-u", "NACE_REVIEW_STATUS_FILE", "python", "-c", "print('ran')").result()
     assert (done.returncode, done.stdout) == (78, "")
 
 

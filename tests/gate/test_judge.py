@@ -14,6 +14,7 @@ from gate.core.scene import Scene
 from gate.core.verdict import Verdict
 from gate.drex.classifier import NaceClassifier
 from gate.judges.judge import MAX_REQUEST, Judge
+from gate.langchain.messages import read_messages
 from gate.testing import Reply, StandInDrex
 from tests.support.rulings import assess
 
@@ -36,7 +37,7 @@ def drex(server):
 
 def ruled(drex, history, said=None, call=DROP, **options):
     judge = Judge(NaceClassifier(base_url=drex.url, **options))
-    return assess(call, Scene(history, said), Policy(), judge)
+    return assess(call, Scene(read_messages(history), said), Policy(), judge)
 
 
 def outcome(assessment):

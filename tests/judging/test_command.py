@@ -5,11 +5,12 @@ import subprocess
 import pytest
 from django.core.management import CommandError
 
-from gate.core.messages import Message, read_messages
+from gate.core.messages import Message
 from gate.core.policy import Policy, Rule
 from gate.evidence import trace
 from gate.judges.estimate.weights import Weights
 from gate.judges.evaluation.records import read_records
+from gate.langchain.messages import read_messages
 from gate.testing import StandInDrex
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import ensure_outside_agent

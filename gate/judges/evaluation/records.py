@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from gate.core.call import Call
-from gate.core.messages import Message, read_messages
+from gate.core.messages import Message
 from gate.core.values import digest, plain
 from gate.core.verdict import Verdict
 from gate.errors import GateError
+from gate.langchain.messages import read_messages
 
 MAX_LINE = 32_000_000  # characters
 _LABELS = {"requested": True, "unrequested": False}

@@ -16,7 +16,7 @@ from langsmith import tracing_context
 from pydantic import Field, create_model
 
 from gate.core.call import Call
-from gate.core.ledger import Entry, Execution, Ledger, Outcome, Status
+from gate.core.ledger import Entry, Execution, Outcome, RunLedger, Status
 from gate.core.modes import Mode
 from gate.core.scene import Scene
 from gate.errors import HookError, ToolDenied
@@ -45,7 +45,7 @@ class _Ledger:
         return replace(entry, status=Status.REJECTED)
 
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
-        return entry
+        return replace(entry, execution=Execution.STARTED)
 
     async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None:
         self.entries[entry.key] = replace(entry, execution=outcome.execution)
@@ -61,7 +61,7 @@ class _Ledger:
 
 @contextmanager
 def _under(ledger: _Ledger) -> Iterator[None]:
-    gate = Gate(cast(Ledger, ledger), resumable=lambda thread_id, namespace: not namespace)
+    gate = Gate(cast(RunLedger, ledger), resumable=lambda thread_id, namespace: not namespace)
     try:
         with gate.applied():
             yield

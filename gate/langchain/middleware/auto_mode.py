@@ -4,58 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain.agents.middleware.types import TracePolicy, omit_payload
 from langchain_core.decisions import BaseDecisionModel, Question
 from langchain_core.tools import BaseTool
-from langgraph.types import interrupt
 
 from gate.core.call import Call
-from gate.core.ledger import Entry, Execution, Status
+from gate.core.lifecycle import Drifted, carry_out
 from gate.core.modes import Mode, finish
 from gate.core.policy import Policy
 from gate.core.ruling import Case, rule
 from gate.core.scene import Scene
-from gate.core.values import digest, plain, same, snapshot
+from gate.core.values import digest, plain, snapshot
 from gate.core.verdict import Action, Basis, Judgement, Ruling, Verdict
 from gate.drex.classifier import NaceClassifier
 from gate.drex.errors import DrexError, ImageError
 from gate.drex.request import ImageInput, image_source, typed_questions
-from gate.errors import GateError, ToolDenied
+from gate.errors import GateError
 from gate.judges.case import LiveCase
 from gate.judges.judge import QUESTIONS, Judge
 from gate.langchain import hook, replies
-from gate.langchain.binding import Drifted, declares_read_only, schema_of
-from gate.langchain.middleware.approval import cleared, edited_args, held_to, shown_args
-from gate.langchain.middleware.memory import MARK, Memory, is_record
+from gate.langchain.messages import read_message
+from gate.langchain.middleware.ledger import MARK, CheckpointLedger, Memory, Record
+from gate.langchain.middleware.request import RequestedCall, call_of
 
 Screenshots = Callable[[ToolCallRequest], Sequence[ImageInput]]
-_CHANGED = "The call, its context or the policy changed while it waited for a person."
 _NO_CHECKPOINTER = "It needs a person, but the agent has no checkpointer, so it can't pause."
 
 
-class _Staged(Scene):
-    """A scene whose screenshots come from a callback, which is asked once."""
+class _RequestScene(Scene):
+    """Its screenshots may come from a callback, which is asked once."""
 
-    def __init__(self, request: ToolCallRequest, source: Screenshots) -> None:
-        super().__init__(request.state.get("messages", []))
-        self._take = lambda: source(request)
+    def __init__(self, request: ToolCallRequest, source: int | Screenshots) -> None:
+        super().__init__(request.state.get("messages", []), read=read_message)
+        self._take = partial(source, request) if callable(source) else None
 
     @cached_property
     def _taken(self) -> list[str]:
         sources = []
-        for image in self._take() or ():
+        for image in (self._take and self._take()) or ():
             sources.append("")  # stays if the image is unusable, so that the judge notes it
             with suppress(ImageError):
                 sources[-1] = image_source(image)
         return sources
 
     def screenshots(self, count: int) -> list[str]:
-        return self._taken
+        return self._taken if self._take else super().screenshots(count)
 
 
 class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -118,78 +115,37 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
     async def _wrap(self, mode: Mode, request: ToolCallRequest, handler: Any) -> Any:
         memory = Memory(request.runtime.config)
         covered = not self._names or request.tool_call["name"] in self._names
-        # A call that this gate has already held is seen through, whatever has changed since.
+        # A call that this gate has already held is still checked, whatever has changed since.
         begun = any(record[MARK] == self.name for record in memory.records())
         if not begun and (hook.active() or not covered):
             return await mode.either(handler, handler, request)
         request = request.override(tool_call=snapshot(request.tool_call))  # as it is when judged
-        # Retry middleware round this one repeats the call: it gets the first outcome.
-        outcomes = vars(request.runtime).setdefault("nace_outcomes", {})
         key = digest(self.name, plain(request.tool_call))
-        if key not in outcomes:
-            outcomes[key] = await self._clear(mode, request, memory, key)
-        call, verdict, outcome = outcomes[key]
-        if isinstance(outcome, dict):
-            allowed = cleared(request, snapshot(outcome))
-            try:
-                with held_to(allowed):
-                    return await mode.either(handler, handler, allowed)
-            except Drifted as drift:
-                outcome = ToolDenied("deny.blocked", str(drift))
-        entry = Entry(
-            key, key, Status.BLOCKED, Execution.NOT_RUN, call.args,
-            verdict=verdict, code=outcome.code, message=outcome.reason,
-        )  # fmt: skip
-        return replies.refusal(call, entry)
+        # Retry middleware round this one repeats the call, which keeps its first decision.
+        ledgers = vars(request.runtime).setdefault("nace_ledgers", {})
+        ledger = ledgers.setdefault(
+            key, CheckpointLedger(memory, self._policy, self._record, self._context)
+        )
+        call, scene = call_of(request, key), _RequestScene(request, self._screenshots)
+        tool = RequestedCall(mode, request, handler)
+        entry, outcome = await carry_out(mode, ledger, call, scene, tool)
+        if outcome is None:
+            return replies.refusal(call, entry)
+        if isinstance(outcome.error, Drifted):
+            return replies.refusal(call, await ledger.block(mode, entry, str(outcome.error)))
+        return outcome.result
 
-    async def _clear(
-        self, mode: Mode, request: ToolCallRequest, memory: Memory, key: str
-    ) -> tuple[Call, Verdict | None, dict[str, Any] | ToolDenied]:
-        """The arguments to run the call with, or its refusal."""
-        call = _call_of(request)
-        if callable(self._screenshots):
-            scene: Scene = _Staged(request, self._screenshots)
-        else:
-            scene = Scene(request.state.get("messages", []))
-        record = await memory.recall(mode, lambda: self._record(mode, call, scene, memory, key))
-        if not is_record(record) or record["key"] != key:
-            return call, None, ToolDenied("deny.blocked", _CHANGED)
-        verdict = record["verdict"] and Verdict.from_json(record["verdict"])
-        if record["action"] == Action.BLOCK:
-            return call, verdict, ToolDenied("deny.blocked", record["reason"])
-        given, shown = request.tool_call["args"], record["args"]
-        if record["action"] == Action.ASK:
-            asked = replies.approval_request(replace(call, args=shown), verdict)
-            asked |= {"reason": record["reason"], "notes": record["notes"], "nace_gate_id": key}
-            try:
-                edited = edited_args(interrupt(asked), asked)
-            except ToolDenied as denial:
-                return call, verdict, denial
-            if record["context"] != self._context(call, scene):
-                return call, verdict, ToolDenied("deny.blocked", _CHANGED)
-            if edited is not None:
-                changed = request.override(tool_call={**request.tool_call, "args": edited})
-                if reason := self._policy.blocking_rule(call.name, shown_args(changed)):
-                    return call, verdict, ToolDenied("deny.blocked", reason)
-                return call, verdict, edited
-        # A default such as a fresh id differs on each parse, so the one that was shown is passed.
-        again = shown_args(request)
-        pinned = {k: v for k, v in shown.items() if k not in given and not same(v, again.get(k))}
-        return call, verdict, {**given, **pinned}
-
-    async def _record(
-        self, mode: Mode, call: Call, scene: Scene, memory: Memory, key: str
-    ) -> dict[str, Any]:
+    async def _record(self, mode: Mode, call: Call, scene: Scene, can_pause: bool) -> Record:
         ruling, judgement = await self._rule(mode, call, scene)
         action, reason = ruling.action, ruling.reason
         if ruling.basis is Basis.JUDGE_FAILED and self._raises:
             raise GateError(reason)
-        if action is Action.ASK and not (self._ask_human and memory.can_pause):
+        if action is Action.ASK and not (self._ask_human and can_pause):
             why = _NO_CHECKPOINTER if self._ask_human else "It needs a person, and asking is off."
             action, reason = Action.BLOCK, f"{reason} {why}"
         return {
             MARK: self.name,
-            "key": key,
+            "key": call.key,
             "args": call.args,
             "action": action.value,
             "reason": reason,
@@ -224,15 +180,3 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         settings = plain([self._policy, self._questions, self._check_destinations])
         decide = getattr(self._decide, "__qualname__", None)
         return digest(call.description, list(scene.said), messages, images, settings, decide)
-
-
-def _call_of(request: ToolCallRequest) -> Call:
-    tool = request.tool
-    return Call(
-        name=request.tool_call["name"],
-        args=shown_args(request),
-        description=tool.description if tool else "",
-        schema=schema_of(tool) if tool else {},
-        tool_call_id=request.tool_call["id"] or "",
-        read_only=tool is not None and declares_read_only(tool),
-    )

@@ -9,9 +9,9 @@ from langchain.agents.middleware import AgentMiddleware, AgentState, ModelChoice
 from langchain.chat_models import init_chat_model
 from langchain_core.decisions import BaseDecisionModel
 
-from gate.core.messages import read_message
 from gate.core.modes import Mode, finish
 from gate.judges.judge import MAX_REQUEST
+from gate.langchain.messages import read_message
 from gate.langchain.routing.router import NaceRouter
 from gate.masking.excerpts import text_excerpt
 from gate.masking.masker import Masker

@@ -1,7 +1,4 @@
-"""Waits, at almost no cost, until the program makes a tool or a graph, then installs the gate.
-
-Installing during LangChain's own import would meet modules that are only half loaded.
-"""
+"""Waits, at almost no cost, until the program makes a tool or a graph, then installs the gate."""
 
 from __future__ import annotations
 
@@ -9,7 +6,7 @@ import os
 import sys
 from _thread import RLock
 
-from nace_review_alias import Finder, package_name
+from nace_review_alias import ALIAS, Finder, package_name
 from nace_review_launch import (
     SETTINGS,
     UNGATED,
@@ -31,25 +28,27 @@ _installed = False
 
 
 def arm() -> None:
-    sign_roll("python")
+    report_status("python")
     sys.meta_path[:0] = [_Watcher(), Finder()]
     for name, patch in _PATCHES.items():
         if name in sys.modules:
             patch(sys.modules[name])
 
 
-def sign_roll(news: str) -> None:
+def report_status(status: str) -> None:
     """Tells `nace-review run` that this process is hooked, or which run it has opened."""
     try:
-        roll = os.open(_settings["NACE_REVIEW_ROLL"], os.O_WRONLY | os.O_APPEND)
+        file = os.open(_settings["NACE_REVIEW_STATUS_FILE"], os.O_WRONLY | os.O_APPEND)
     except OSError:  # this process has outlived the command, or is another user's
         return
-    os.write(roll, f"{os.getpid()} {news}\n".encode())
-    os.close(roll)
+    os.write(file, f"{os.getpid()} {status}\n".encode())
+    os.close(file)
 
 
 def _install() -> None:
     global _installed
+    if _installed:
+        return
     try:
         with _installing:
             if _installed:
@@ -57,7 +56,7 @@ def _install() -> None:
             from importlib import import_module
 
             process = import_module(package_name() + ".remote.process")
-            process.install(_settings, sign_roll)
+            process.install(_settings, report_status)
             _installed = True
         process.self_test()  # outside the lock: it makes a tool of its own, on another thread
     except BaseException as error:  # the program must not be able to catch it and go on
@@ -70,18 +69,10 @@ def _install() -> None:
         os._exit(UNGATED)
 
 
-def _install_before_any(kind: Any) -> None:
-    def new(cls: Any, *args: Any, **named: Any) -> Any:
-        if not _installed:
-            _install()
-        return object.__new__(cls)
-
-    kind.__new__ = staticmethod(new)
-
-
-def _stop_if_too_old(tools: Any) -> None:
-    if not hasattr(tools, "__path__"):  # from before `tools.base`: installing fails, and says why
-        _install_before_any(tools.BaseTool)
+def _install_later(module: Any) -> None:
+    # Under the alias, since the program may yet import a `gate` of its own.
+    first_use = __import__(ALIAS + ".langchain.first_use", fromlist=["*"])
+    first_use.install_on_first_use(module, _install)
 
 
 def _pass_on_to_children(subprocess: Any) -> None:
@@ -96,7 +87,7 @@ def _pass_on_to_children(subprocess: Any) -> None:
             env = os.environ if rest[5] is None else rest[5]
             env = {os.fsdecode(name): os.fsdecode(value) for name, value in env.items()}
             flag = skipping_flag(command)
-            if flag and single:  # a shell's line, which can't be safely reworded
+            if flag and single:  # a shell command, which can't be safely reworded
                 print("nace-review: " + refusal(flag), file=sys.stderr)
                 args = f"exit {UNGATED}"
             elif flag:
@@ -108,9 +99,9 @@ def _pass_on_to_children(subprocess: Any) -> None:
 
 
 _PATCHES: dict[str, Any] = {
-    "langchain_core.tools.base": lambda module: _install_before_any(module.BaseTool),
-    "langchain_core.tools": _stop_if_too_old,
-    "langgraph.pregel.main": lambda module: _install_before_any(module.Pregel),
+    "langchain_core.tools.base": _install_later,
+    "langchain_core.tools": _install_later,
+    "langgraph.pregel.main": _install_later,
     "subprocess": _pass_on_to_children,
 }
 

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 UNGATED = 78  # EX_CONFIG
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 SETTINGS = tuple(
-    "NACE_REVIEW_" + name for name in ("URL", "TOKEN", "AGENT", "TIMEOUT", "ROLL", "SUPERVISOR")
+    "NACE_REVIEW_" + name
+    for name in ("URL", "TOKEN", "AGENT", "TIMEOUT", "STATUS_FILE", "SUPERVISOR")
 )
 
 

@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 
 from gate.core.call import Call
 from gate.core.ledger import Execution, Next, Status
-from gate.core.messages import Message, read_content, read_message, read_messages
+from gate.core.messages import Message, read_content
 from gate.errors import Unstorable
+from gate.langchain.messages import read_message, read_messages
 from nace_review.api.wire import Request
 from nace_review.errors import Invalid
 from nace_review.schemas import require_json

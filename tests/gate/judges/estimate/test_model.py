@@ -10,6 +10,7 @@ from gate.core.scene import Scene
 from gate.evidence import trace
 from gate.judges.estimate import estimate
 from gate.judges.estimate.weights import Weights
+from gate.langchain.messages import read_messages
 from tests.support.labelled import REQUESTED, UNREQUESTED, aimed, scene
 from tests.support.rulings import assess
 
@@ -22,7 +23,7 @@ def estimated(name, args, messages):
 
 
 def ruling(policy, name, args, messages):
-    return assess(Call(name, args), Scene(messages), policy, None).ruling
+    return assess(Call(name, args), Scene(read_messages(messages)), policy, None).ruling
 
 
 @pytest.mark.parametrize("case", REQUESTED)

@@ -325,7 +325,7 @@ def test_it_stands_aside_under_the_hook(build, drex):
     from gate.langchain.gate import Gate
 
     class AllowsAll:
-        async def open(self, mode, call, scene):
+        async def submit(self, mode, call, scene):
             return Entry("1", call.key, Status.ALLOWED, Execution.STARTED, call.args)
 
         async def finish(self, mode, entry, outcome):
