@@ -20,8 +20,8 @@ ROUNDS = 7
 
 
 def addresses() -> list[str]:
-    from nace_review.history.ids import id_at
     from nace_review.ledger.models import Call
+    from nace_review.reports.ids import id_at
 
     now = datetime.now(UTC)
     old = Call.objects.filter(id__gt=id_at(now - timedelta(days=80))).order_by("id")[0]

@@ -164,9 +164,9 @@ def seed(past: int, pending: int = 0, *, listed: bool = True) -> None:
     from django.db import connection, transaction
     from django.utils import timezone
 
-    from nace_review.history import listing
-    from nace_review.history.models import Progress
     from nace_review.ledger.models import Brief, Call, Decision, Judgement, Result
+    from nace_review.reports import listing
+    from nace_review.reports.models import Progress
     from nace_review.runs.models import Run, Thread
 
     tools = [tool for tool in TOOLS for _ in range(tool[1])]

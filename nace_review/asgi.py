@@ -6,7 +6,7 @@ from typing import Any
 from a2wsgi import WSGIMiddleware
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
-from django.urls import re_path
+from django.urls import path, re_path
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "nace_review.settings")
 wsgi: Any = get_wsgi_application()
@@ -15,10 +15,10 @@ wsgi: Any = get_wsgi_application()
 from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import URLRouter  # noqa: E402
 
-from nace_review.history import download  # noqa: E402
-from nace_review.history import routing as history  # noqa: E402
-from nace_review.inbox.routing import websocket_urlpatterns  # noqa: E402
+from nace_review.inbox.consumer import InboxConsumer  # noqa: E402
 from nace_review.pool import WarmPool  # noqa: E402
+from nace_review.reports import download  # noqa: E402
+from nace_review.run_pages.consumer import RunConsumer  # noqa: E402
 from nace_review.server import handlers, limits  # noqa: E402
 from nace_review.server.handlers import Receive, Scope, Send  # noqa: E402
 from nace_review.server.lifespan import Lifespan  # noqa: E402
@@ -31,8 +31,12 @@ pages.executor = WarmPool(settings.WEB_THREADS, "web")
 downloads = download.watched(pages)
 bare = handlers.BareHandler()
 no_route: Any = handlers.refuse_socket
-routes = URLRouter([*websocket_urlpatterns, *history.websocket_urlpatterns, re_path("", no_route)])
-sockets = handlers.same_origin_only(AuthMiddlewareStack(routes))
+routes: list[Any] = [
+    path("ws/inbox/", InboxConsumer.as_asgi()),
+    path("ws/runs/<uuid:run_id>/", RunConsumer.as_asgi()),
+    re_path("", no_route),
+]
+sockets = handlers.same_origin_only(AuthMiddlewareStack(URLRouter(routes)))
 lifespan = Lifespan()
 
 

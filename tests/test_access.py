@@ -20,12 +20,12 @@ from gate import Policy
 from gate.core.messages import Message
 from gate.judges.evaluation.promotion import train
 from gate.judges.evaluation.records import read_records
+from nace_review import asgi
 from nace_review.accounts.actions import add_group, create_token
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.actions import ensure_outside_agent
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit.models import AuditEntry
-from nace_review.inbox.routing import websocket_urlpatterns
 from nace_review.judging.models import Candidate
 from nace_review.notifications.models import Channel, Delivery
 from nace_review.runs import events
@@ -58,7 +58,7 @@ def all_routes(patterns, prefix=""):
 
 def test_every_route_is_listed():
     assert set(all_routes(get_resolver().url_patterns)) == {line[1] for line in LISTED}
-    assert set(all_routes(websocket_urlpatterns)) == set(routes.SOCKETS)
+    assert set(all_routes(asgi.routes)) == {*routes.SOCKETS, "ws/runs/<uuid:run_id>/", ""}
 
 
 class Site:

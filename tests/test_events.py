@@ -17,7 +17,7 @@ def test_events_still_arrive_after_a_quiet_spell_that_outlasts_the_layers_member
         async with events.listening(heard.put_nowait), asyncio.timeout(5):
             layer.groups.clear()
             while heard.empty():
-                events.publish("lines", "a run", 1)
+                events.publish("messages", "a run", 1)
                 await asyncio.sleep(0.01)
         return heard.get_nowait()
 

@@ -1,6 +1,6 @@
 from django.apps import AppConfig
 
-from nace_review.periodic import tick
+from nace_review.periodic import every_second
 
 
 class AuditConfig(AppConfig):
@@ -9,4 +9,4 @@ class AuditConfig(AppConfig):
     def ready(self) -> None:
         from nace_review.audit.chain import seal_on_tick
 
-        tick.connect(seal_on_tick)
+        every_second.connect(seal_on_tick)

@@ -1,4 +1,4 @@
-"""The inbox's WebSocket. It only speaks; docs/reviewing.md lists what it says."""
+"""The inbox's WebSocket. It only sends; docs/reviewing.md lists the messages."""
 
 from __future__ import annotations
 
@@ -25,7 +25,17 @@ class InboxConsumer(AsyncWebsocketConsumer):
     _writer: asyncio.Task[None] | None = None
 
     def admit(self) -> Credential | None:
-        return _admit(self.scope)
+        header = dict(self.scope["headers"]).get(b"authorization", b"").decode("latin-1")
+        if secret := tokens.bearer(header):
+            actor = tokens.authenticate(secret)
+            if actor is None or actor.id is None:
+                return None
+            credential = Credential(tokens.digest_of(secret), actor.id)
+        elif (user := self.scope["user"]).is_authenticated:
+            credential = Credential(self.scope["session"].session_key, user.pk, user.password)
+        else:
+            return None
+        return credential if scopes_of([credential]) else None
 
     async def connect(self) -> None:
         credential = await db.offload(self.admit)
@@ -34,7 +44,7 @@ class InboxConsumer(AsyncWebsocketConsumer):
             return
         self._subscriber = subscriber = Subscriber(credential)
         self.feed.add(subscriber)
-        # The feed's first word means that it is listening, so an open socket misses nothing.
+        # The feed's first message means that it is listening, so an open socket misses nothing.
         first = await subscriber.outbox.get()
         await self.accept()
         self._writer = asyncio.create_task(self._write(first, subscriber))
@@ -58,17 +68,3 @@ class InboxConsumer(AsyncWebsocketConsumer):
                 await self.send(item)
                 item = await subscriber.outbox.get()
             await self.close(item)
-
-
-def _admit(scope: dict[str, Any]) -> Credential | None:
-    header = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1")
-    if secret := tokens.bearer(header):
-        actor = tokens.authenticate(secret)
-        if actor is None or actor.id is None:
-            return None
-        credential = Credential(tokens.digest_of(secret), actor.id)
-    elif (user := scope["user"]).is_authenticated:
-        credential = Credential(scope["session"].session_key, user.pk, user.password)
-    else:
-        return None
-    return credential if scopes_of([credential]) else None

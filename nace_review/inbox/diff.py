@@ -25,7 +25,7 @@ MAX_MATCHED_LINES = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class DiffLine:
     kind: Literal["head", "add", "del", "same"]
     text: str
 
@@ -37,7 +37,7 @@ def identical(one: Any, other: Any) -> bool:
     return canonical(one) == canonical(other)
 
 
-def diff(before: Any, after: Any, path: Path = ()) -> Iterator[Line]:
+def diff(before: Any, after: Any, path: Path = ()) -> Iterator[DiffLine]:
     if identical(before, after):
         return
     if isinstance(before, dict) and isinstance(after, dict):
@@ -47,7 +47,7 @@ def diff(before: Any, after: Any, path: Path = ()) -> Iterator[Line]:
         for index, (old, new) in enumerate(zip(before, after, strict=True)):
             yield from diff(old, new, (*path, index))
     else:
-        yield Line("head", path_text(path) or "value")
+        yield DiffLine("head", path_text(path) or "value")
         if isinstance(before, str) and isinstance(after, str) and "\n" in before + after:
             yield from _lines(before.split("\n"), after.split("\n"))
         else:
@@ -58,21 +58,21 @@ def _json_lines(value: Any) -> list[str]:
     return [] if value is ABSENT else json_text(value).split("\n")
 
 
-def _lines(old: list[str], new: list[str]) -> Iterator[Line]:
+def _lines(old: list[str], new: list[str]) -> Iterator[DiffLine]:
     if max(len(old), len(new)) > MAX_MATCHED_LINES:
         start = _shared(old, new)
         end = _shared(old[start:][::-1], new[start:][::-1])
         yield from _unchanged(old[:start])
-        yield from (Line("del", line) for line in old[start : len(old) - end])
-        yield from (Line("add", line) for line in new[start : len(new) - end])
+        yield from (DiffLine("del", line) for line in old[start : len(old) - end])
+        yield from (DiffLine("add", line) for line in new[start : len(new) - end])
         yield from _unchanged(old[len(old) - end :])
         return
     for tag, i, j, k, m in difflib.SequenceMatcher(None, old, new).get_opcodes():
         if tag == "equal":
             yield from _unchanged(old[i:j])
         else:
-            yield from (Line("del", line) for line in old[i:j])
-            yield from (Line("add", line) for line in new[k:m])
+            yield from (DiffLine("del", line) for line in old[i:j])
+            yield from (DiffLine("add", line) for line in new[k:m])
 
 
 def _shared(old: list[str], new: list[str]) -> int:
@@ -80,8 +80,8 @@ def _shared(old: list[str], new: list[str]) -> int:
     return next((n for n, (a, b) in pairs if a != b), min(len(old), len(new)))
 
 
-def _unchanged(lines: list[str]) -> Iterator[Line]:
+def _unchanged(lines: list[str]) -> Iterator[DiffLine]:
     if (skipped := len(lines) - 2 * CONTEXT_LINES) > 1:
         gap = f"⋯ {counted(skipped, 'unchanged line')}"
         lines = [*lines[:CONTEXT_LINES], gap, *lines[-CONTEXT_LINES:]]
-    return (Line("same", line) for line in lines)
+    return (DiffLine("same", line) for line in lines)

@@ -18,24 +18,17 @@ from typing import Any, NamedTuple
 from django.template.loader import render_to_string
 
 from nace_review import db
-from nace_review.inbox.queue import PENDING, Row, rows_by_id
+from nace_review.inbox.queue import SQL, Row, rows_by_id
 from nace_review.inbox.viewers import Credential, scopes_of
 from nace_review.runs import events
 from nace_review.runs.access import Scope
 
 SWEEP_SECONDS = 2
-SWEEPS_A_BEAT = 5
+SWEEPS_PER_HEARTBEAT = 5
 MAX_BATCH = 200
 MAX_BACKLOG = 5000
 SIGNED_OUT, TRY_AGAIN = 4401, 1013
 log = logging.getLogger(__name__)
-
-# The last 60 bits of an id are random, so their sum stands for the whole set.
-_FINGERPRINT = f"""
-SELECT coalesce(sum(('x' || right(replace(id::text, '-', ''), 15))::bit(60)::bigint), 0) AS sum
-FROM {PENDING}
-"""
-_EVERYTHING = f"SELECT id::text, type, agent_id, run_id::text AS run FROM {PENDING}"
 
 
 class Waiting(NamedTuple):
@@ -47,7 +40,7 @@ class Waiting(NamedTuple):
 @dataclass(eq=False)
 class Subscriber:
     credential: Credential
-    scope: Scope | None = None  # until it has been greeted
+    scope: Scope | None = None  # until its first message
     outbox: asyncio.Queue[str | int] = field(default_factory=asyncio.Queue)  # an int closes
 
 
@@ -89,7 +82,7 @@ class Feed:
         try:
             # A listener of its own, which a cancelled predecessor can't take away as it ends.
             async with events.listening(lambda event: self._hear(event)):
-                for key, waiting in (await db.offload(_everything)).items():
+                for key, waiting in (await db.offload(_all_pending)).items():
                     self._note(key, waiting)
                 await self._follow()
         except Exception as error:
@@ -110,12 +103,12 @@ class Feed:
             if clock() >= due:
                 await self._sweep()
                 due, sweeps = clock() + SWEEP_SECONDS, sweeps + 1
-                beat = sweeps % SWEEPS_A_BEAT == 0
+                beat = sweeps % SWEEPS_PER_HEARTBEAT == 0
             await self._deliver(beat)
 
     async def _sweep(self) -> None:
-        if await db.offload(_fingerprint) != self._sum:
-            truth = await db.offload(_everything)
+        if (await db.offload(db.query, SQL.pending_checksum))[0]["sum"] != self._sum:
+            truth = await db.offload(_all_pending)
             for key in sorted(truth.keys() ^ self._waiting.keys()):
                 self._dirty[key] = (truth.get(key) or self._waiting[key]).type
 
@@ -146,7 +139,7 @@ class Feed:
             elif gone := self._waiting.get(key):  # its run was deleted
                 self._note(key, None)
                 news = {"type": gone.type, "id": key, "run": gone.run, "status": "cancelled"}
-                for scope in (scope for scope in audiences if scope.queues(gone.agent_id)):
+                for scope in (scope for scope in audiences if scope.sees(gone.agent_id)):
                     self._send(audiences[scope], scope, news)
 
     def _announce(self, row: Row, html: str, audiences: dict[Scope, list[Subscriber]]) -> None:
@@ -157,10 +150,9 @@ class Feed:
         names = ("type", "id", "run", "agent", "name", "status", "execution")
         news = {name: getattr(row, name) for name in names}
         for scope, subscribers in audiences.items():
-            if scope.queues(row.agent_id):
-                self._send(subscribers, scope, news | {"row": html} if pending else news)
-            elif scope.started(row.starter_id):
-                self._send(subscribers, scope, news)
+            if scope.sees(row.agent_id, row.starter_id):
+                queued = pending and scope.sees(row.agent_id)
+                self._send(subscribers, scope, news | {"row": html} if queued else news)
 
     def _note(self, key: str, waiting: Waiting | None) -> None:
         for entry, sign in ((self._waiting.pop(key, None), -1), (waiting, 1)):
@@ -171,7 +163,7 @@ class Feed:
             self._waiting[key] = waiting
 
     def _send(self, subscribers: list[Subscriber], scope: Scope, news: dict[str, Any]) -> None:
-        waiting = sum(count for agent, count in self._counts.items() if scope.queues(agent))
+        waiting = sum(count for agent, count in self._counts.items() if scope.sees(agent))
         text = json.dumps(news | {"waiting": waiting})
         for subscriber in subscribers:
             subscriber.outbox.put_nowait(text)
@@ -186,12 +178,8 @@ class Feed:
             self.remove(subscriber)
 
 
-def _fingerprint() -> int:
-    return int(db.query(_FINGERPRINT)[0]["sum"])
-
-
-def _everything() -> dict[str, Waiting]:
-    return {row.pop("id"): Waiting(**row) for row in db.query(_EVERYTHING)}
+def _all_pending() -> dict[str, Waiting]:
+    return {row.pop("id"): Waiting(**row) for row in db.query(SQL.all_pending)}
 
 
 def _read(

@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 from gate.core.verdict import Basis
 from nace_review import db
+from nace_review.accounts import tokens
 from nace_review.accounts.actor import Actor
 from nace_review.fields import storable
 from nace_review.inbox.headline import ASKED_AGAIN
@@ -23,35 +24,7 @@ PAGE = 50
 MAX_ROWS = 500
 ORDERS = {"risk": "Riskiest first", "deadline": "Due first", "age": "Oldest first"}
 _ORDER_BY = {"risk": "c.concern DESC, c.id", "deadline": "c.deadline, c.id", "age": "c.id"}
-
-# A row shows only the start of a value, so a large one is not even fetched.
-_COMMON = """
-    c.id::text, c.run_id::text AS run, c.status, c.created_at, c.agent_id, a.slug AS agent,
-    a.name AS agent_name, (SELECT starter_id FROM runs_run WHERE id = c.run_id)
-"""
-_CALLS = f"""
-SELECT {_COMMON}, c.name, c.execution, c.deadline, c.basis, j.risk, c.concern, c.planted, c.warn,
-    c.secret <> '[]' AS recorded,
-    CASE WHEN octet_length(c.args) < 8000 THEN c.args END AS value
-FROM ledger_call c JOIN agents_agent a ON a.id = c.agent_id
-LEFT JOIN ledger_judgement j ON j.call_id = c.id
-"""
-_INTERRUPTS = f"""
-SELECT {_COMMON}, c.kind, (SELECT thread_id FROM runs_run WHERE id = c.run_id),
-    CASE WHEN octet_length(c.value) < 8000 THEN c.value END AS value
-FROM runs_interrupt c JOIN agents_agent a ON a.id = c.agent_id
-"""
-PENDING = """(
-    SELECT id, agent_id, run_id, name, 'call' AS type FROM ledger_call WHERE status = 'pending'
-    UNION ALL
-    SELECT id, agent_id, run_id, NULL, 'interrupt' FROM runs_interrupt
-    WHERE status = 'pending' AND NOT carded
-) pending"""
-_TALLY = f"""
-SELECT a.id, a.slug, a.name AS agent_name, t.name, t.count
-FROM (SELECT agent_id, name, count(*) FROM {PENDING} GROUP BY 1, 2) t
-JOIN agents_agent a ON a.id = t.agent_id
-"""
+SQL = db.statements(__file__, live_token=tokens.LIVE)
 
 
 @dataclass(frozen=True)
@@ -125,20 +98,20 @@ class Queue:
 def queue_for(actor: Actor, filters: Filters) -> Queue:
     """Operators see every agent's queue; reviewers, those of the agents that they review."""
     scope = access.Scope.of(actor)
-    tally = [t for t in db.query(_TALLY) if scope.queues(t["id"])]
-    wanted = [t for t in tally if filters.agent in ("", t["slug"])]
+    counts = [t for t in db.query(SQL.pending_counts) if scope.sees(t["id"])]
+    wanted = [t for t in counts if filters.agent in ("", t["slug"])]
     params = {"agents": list({t["id"] for t in wanted}), "tool": filters.tool, "n": filters.limit}
     where = "WHERE c.status = 'pending' AND c.agent_id = ANY(%(agents)s)"
     tool = "AND c.name = %(tool)s" if filters.tool else ""
     rows = _calls(f"{where} {tool} ORDER BY {_ORDER_BY[filters.order]} LIMIT %(n)s", params)
     if not filters.tool:
-        rows += _interrupts(f"{where} AND NOT c.carded ORDER BY c.id LIMIT %(n)s", params)
+        rows += _interrupts(f"{where} ORDER BY c.id LIMIT %(n)s", params)
     rows.sort(key=lambda row: (row.ranks[filters.order], row.id))
     matching = sum(t["count"] for t in wanted if filters.tool in ("", t["name"]))
     tools: Counter[str] = Counter()
-    for each in tally:
+    for each in counts:
         tools[each["name"]] += each["count"]
-    agents = {filters.agent: filters.agent} | {t["slug"]: t["agent_name"] for t in tally}
+    agents = {filters.agent: filters.agent} | {t["slug"]: t["agent_name"] for t in counts}
     return Queue(
         filters,
         rows[: filters.limit],
@@ -154,25 +127,24 @@ def rows_by_id(calls: Collection[str], interrupts: Collection[str]) -> list[Row]
     where = "WHERE c.id = ANY(%s::uuid[])"
     return [
         *(_calls(where, [list(calls)]) if calls else ()),
-        *(_interrupts(f"{where} AND NOT c.carded", [list(interrupts)]) if interrupts else ()),
+        *(_interrupts(where, [list(interrupts)]) if interrupts else ()),
     ]
 
 
 def _calls(tail: str, params: db.Params) -> list[Row]:
-    rows, calls = [], db.query(_CALLS + tail, params)
+    rows, calls = [], db.query(f"{SQL.calls} {tail}", params)
     maskers = masking.run_maskers([(c["run"], c["agent_id"], c.pop("recorded")) for c in calls])
     for found in calls:
         args = found.pop("value")
         gist = json.loads(args) if args else "Large arguments"
-        if masker := maskers.get(found["run"]):
-            gist = masker.args(found["name"], gist)
+        gist = maskers[found["run"]].args(found["name"], gist)
         flags = _flags(found.pop("basis"), found.pop("planted"), found.pop("warn"))
         rows.append(Row("call", **found, gist=gist or "No arguments", **flags))
     return rows
 
 
 def _interrupts(tail: str, params: db.Params) -> list[Row]:
-    rows, interrupts = [], db.query(_INTERRUPTS + tail, params)
+    rows, interrupts = [], db.query(f"{SQL.interrupts} {tail}", params)
     maskers = masking.thread_maskers([found["thread_id"] for found in interrupts])
     for found in interrupts:
         value = json.loads(found.pop("value") or "null")

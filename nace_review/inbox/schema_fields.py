@@ -42,7 +42,7 @@ def parse_json(text: str) -> Any:
         raise forms.ValidationError(f"This is not valid JSON: {error}.") from None
 
 
-class Kind(Enum):
+class Control(Enum):
     CHOICE = "choice"
     NUMBER = "number"
     TEXT = "text"
@@ -83,16 +83,16 @@ class Slot:
         return options
 
     @property
-    def kind(self) -> Kind:
+    def control(self) -> Control:
         if self.raw:
-            return Kind.JSON
+            return Control.JSON
         if self.choices:
-            return Kind.CHOICE
+            return Control.CHOICE
         if self.type in ("integer", "number") and (self.empty or type(self.value) in (int, float)):
-            return Kind.NUMBER
+            return Control.NUMBER
         if self.type == "string" and (self.empty or self._typable):
-            return Kind.TEXT
-        return Kind.LINES if self.type == "array" and self._line_type else Kind.JSON
+            return Control.TEXT
+        return Control.LINES if self.type == "array" and self._line_type else Control.JSON
 
     @property
     def _line_type(self) -> str | None:
@@ -122,30 +122,32 @@ class Slot:
     @property
     def text(self) -> str:
         """What the control holds at first."""
-        kind = self.kind
-        if self.value is ABSENT or (self.value is None and kind not in (Kind.JSON, Kind.CHOICE)):
+        control = self.control
+        if self.value is ABSENT or (
+            self.value is None and control not in (Control.JSON, Control.CHOICE)
+        ):
             return ""
-        if kind is Kind.LINES:
+        if control is Control.LINES:
             return "\n".join(map(str, self.value))
-        if kind is Kind.TEXT:
+        if control is Control.TEXT:
             return str(self.value).replace("\r\n", "\n")
-        return json_text(self.value, indent=None if kind is Kind.CHOICE else 2)
+        return json_text(self.value, indent=None if control is Control.CHOICE else 2)
 
     def read(self, sent: str) -> Any:
         """The value that the control's text stands for. Untouched text is the value as it was."""
-        sent, kind = sent.replace("\r\n", "\n"), self.kind
+        sent, control = sent.replace("\r\n", "\n"), self.control
         if sent == self.text:
             return self.value
-        if kind is Kind.TEXT:
+        if control is Control.TEXT:
             return sent.replace("\n", "\r\n") if self._crlf else sent
-        if kind is Kind.LINES:
+        if control is Control.LINES:
             return self._read_lines([line.strip() for line in sent.split("\n") if line.strip()])
         if not sent.strip():
-            return None if self.nullable and kind is Kind.NUMBER else ABSENT
+            return None if self.nullable and control is Control.NUMBER else ABSENT
         try:
             return parse_json(sent)
         except forms.ValidationError:
-            if kind is Kind.NUMBER:
+            if control is Control.NUMBER:
                 raise forms.ValidationError("Enter a number, such as 12 or 0.5.") from None
             raise
 
@@ -157,9 +159,9 @@ class Slot:
 
     def field(self, label: str) -> forms.Field:
         notes = [str(self.schema.get("description", ""))]
-        if self.kind is Kind.LINES:
+        if self.control is Control.LINES:
             notes.append("One item on each line.")
-        if self.kind is Kind.JSON and not self.raw:
+        if self.control is Control.JSON and not self.raw:
             quoted = "Written as JSON, in quotes, so that every character shows."
             hint = _JSON_HINTS.get(str(self.type), "Written as JSON.")
             notes.append(quoted if isinstance(self.value, str) else hint)
@@ -173,19 +175,19 @@ class Slot:
         )
 
     def _widget(self) -> forms.Widget:
-        kind, text = self.kind, self.text
-        if kind is Kind.CHOICE:
+        control, text = self.control, self.text
+        if control is Control.CHOICE:
             options = [(json_text(option, indent=None), _label(option)) for option in self.choices]
             if self.value is ABSENT or not self.required:
                 options.insert(0, ("", "Choose…" if self.required else "Not set"))
             return forms.Select(choices=options)
         attrs = {"autocomplete": "off", "spellcheck": "false"}
-        if kind is Kind.NUMBER:
+        if control is Control.NUMBER:
             return forms.TextInput(attrs | {"class": "mono"})
-        if kind is Kind.TEXT and self.path and len(text) <= 70 and "\n" not in text:
+        if control is Control.TEXT and self.path and len(text) <= 70 and "\n" not in text:
             return forms.TextInput(attrs)
         rows = min(max(text.count("\n") + 1 + len(text) // 80, 3), 18)
-        style = {"class": "mono"} if kind is Kind.JSON else {}
+        style = {"class": "mono"} if control is Control.JSON else {}
         return forms.Textarea(attrs | style | {"rows": str(rows)})
 
 

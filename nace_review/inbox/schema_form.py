@@ -30,7 +30,7 @@ from gate.evidence.findings import Path, path_text
 from gate.masking.masker import count_masks
 from nace_review.errors import Invalid
 from nace_review.inbox.diff import ABSENT
-from nace_review.inbox.schema_fields import Kind, Slot
+from nace_review.inbox.schema_fields import Control, Slot
 from nace_review.inbox.text import json_text
 from nace_review.schemas import require_valid
 
@@ -97,7 +97,7 @@ class SchemaForm(forms.Form):
                 name = f"{prefix}-n-{len(self._slots)}"
             self._slots[name] = slot
             self.fields[name] = slot.field(caption(slot) or label)
-            if slot.kind is Kind.TEXT and slot.nullable:
+            if slot.control is Control.TEXT and slot.nullable:
                 self.fields[f"{name}-null"] = forms.BooleanField(
                     label="No value (null)", required=False, initial=slot.value is None
                 )

@@ -19,9 +19,9 @@ from gate.judges.judge import MAX_CALL
 from gate.masking.excerpts import excerpt
 from gate.masking.masker import Masker
 from nace_review.agents.models import Agent
-from nace_review.history.listing import UNRULED
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Brief, Call, Mark
+from nace_review.reports.listing import UNRULED
 
 BATCH = 100
 _ALLOWED = Q(ruling=Action.ALLOW)

@@ -41,7 +41,7 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     return list(calls.values_list("id", flat=True))
 
 
-def reword_calls(calls: Sequence[Call], length: int) -> list[UUID]:
+def remask_search_text(calls: Sequence[Call], length: int) -> list[UUID]:
     """Masks their searchable text by today's marks. Gives the ids of those that had a secret."""
     real = {call.id: call.args for call in calls}
     conceal(calls)

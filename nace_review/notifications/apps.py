@@ -1,6 +1,6 @@
 from django.apps import AppConfig
 
-from nace_review.periodic import tick
+from nace_review.periodic import every_second
 
 
 class NotificationsConfig(AppConfig):
@@ -9,4 +9,4 @@ class NotificationsConfig(AppConfig):
     def ready(self) -> None:
         from nace_review.notifications.dispatcher import on_tick
 
-        tick.connect(on_tick)
+        every_second.connect(on_tick)

@@ -24,12 +24,12 @@ from gate.core.verdict import Action, Basis, Judgement, Verdict
 from gate.drex.hosts import drex_is_on
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.models import Agent, PolicyVersion
-from nace_review.history.filters import Filters
-from nace_review.history.listing import LEDGERS_OWN
-from nace_review.history.search import Search
 from nace_review.ledger import models
 from nace_review.ledger.masking import conceal
 from nace_review.policies.tightening import loosenings
+from nace_review.reports.filters import Filters
+from nace_review.reports.listing import LEDGERS_OWN
+from nace_review.reports.search import Search
 from nace_review.runs.models import Run
 
 LATEST = 100_000

@@ -16,9 +16,9 @@ from pydantic import BaseModel
 from gate.core.text import escaped
 from gate.judges.estimate.verbs import deed_of
 from nace_review.agents.models import Agent, Tool
-from nace_review.history import insights
 from nace_review.ledger.masking import marks_of
 from nace_review.policies.keys import keys_of
+from nace_review.reports import insights
 
 _HEAD = """\
 # Nace Review's policy. Edit it, try it with `nace-review policy plan`, then `policy apply`.

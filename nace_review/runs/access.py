@@ -6,8 +6,10 @@ A developer sees the runs that they started, and their calls.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -19,6 +21,7 @@ from nace_review.runs.models import Interrupt, Run
 
 # For a statement that has the agent as `a`.
 GROUPS_SQL = "ARRAY(SELECT group_id FROM agents_agent_reviewer_groups WHERE agent_id = a.id)"
+_REVIEWER_GROUPS = f"SELECT a.id, {GROUPS_SQL} AS groups FROM agents_agent a"
 
 
 def reviews(actor: Actor, group_ids: Collection[int]) -> bool:
@@ -26,12 +29,16 @@ def reviews(actor: Actor, group_ids: Collection[int]) -> bool:
     return actor.is_reviewer and (not group_ids or not actor.group_ids.isdisjoint(group_ids))
 
 
-def reviewed_agents(actor: Actor) -> list[int]:
+def reviewer_groups() -> dict[int, list[int]]:
+    """The ids of every agent's reviewer groups."""
+    return {row["id"]: row["groups"] for row in db.query(_REVIEWER_GROUPS)}
+
+
+def reviewed_agents(actor: Actor, groups: Mapping[int, list[int]] | None = None) -> list[int]:
     """The ids of the agents whose calls the actor may decide."""
     if not actor.is_reviewer:
         return []
-    rows = db.query(f"SELECT a.id, {GROUPS_SQL} AS groups FROM agents_agent a")
-    return [row["id"] for row in rows if reviews(actor, row["groups"])]
+    return [agent for agent, ids in (groups or reviewer_groups()).items() if reviews(actor, ids)]
 
 
 def needs_another(actor: Actor, starter_id: int | None, forbid_self_approval: bool) -> bool:
@@ -46,40 +53,34 @@ def owns(actor: Actor, run: Run) -> bool:
 
 @dataclass(frozen=True)
 class Scope:
-    """The runs that someone may see: as a test, as a filter and as SQL."""
+    """The runs that someone may see. `_ways_in` is the rule; the other methods only apply it."""
 
-    agents: frozenset[int] | None  # None is all of them
-    starter_id: int | None = None  # and the runs of this developer
+    agents: tuple[int, ...] | None  # None is all of them
+    starters: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, actor: Actor, reviewed: Collection[int] | None = None) -> Scope:
-        """Pass `reviewed_agents(actor)` if it is at hand."""
+    def of(cls, actor: Actor, groups: Mapping[int, list[int]] | None = None) -> Scope:
+        """Pass `reviewer_groups()` if it is at hand."""
         if actor.is_operator:
             return cls(None)
-        agents = reviewed_agents(actor) if reviewed is None else reviewed
-        return cls(frozenset(agents), actor.id if actor.is_developer else None)
+        own = (actor.id,) if actor.is_developer and actor.id else ()
+        return cls(tuple(sorted(reviewed_agents(actor, groups))), own)
 
-    def queues(self, agent_id: int) -> bool:
-        return self.agents is None or agent_id in self.agents
+    def _ways_in(self, agent: Any, starter: Any) -> list[tuple[Any, tuple[int, ...]]]:
+        """A run is visible if any of these facts about it is among its ids, or if none is asked."""
+        if self.agents is None:
+            return []
+        return [(agent, self.agents), *([(starter, self.starters)] if self.starters else [])]
 
-    def started(self, starter_id: int | None) -> bool:
-        return starter_id is not None and starter_id == self.starter_id
+    def sees(self, agent_id: int, starter_id: int | None = None) -> bool:
+        """Without a starter: whether all of the agent's runs are visible, and so its queue."""
+        ways = self._ways_in(agent_id, starter_id)
+        return not ways or any(value in ids for value, ids in ways)
 
     def q(self, starter: str) -> Q:
         """For a model with an `agent`, given the lookup for who started the run."""
-        if self.agents is None:
-            return Q()
-        seen = Q(agent__in=sorted(self.agents))
-        return seen if self.starter_id is None else seen | Q(**{starter: self.starter_id})
-
-    def sql(self, starter: str) -> tuple[str, dict[str, Any]]:
-        """A condition on `agent_id`, given the SQL for who started the run."""
-        if self.agents is None:
-            return "true", {}
-        seen = "agent_id = ANY(%(reviewed)s::bigint[])"
-        if self.starter_id is not None:
-            seen = f"({seen} OR {starter} = %(viewer)s)"
-        return seen, {"reviewed": sorted(self.agents), "viewer": self.starter_id}
+        ways = self._ways_in("agent", starter)
+        return reduce(or_, (Q((f"{lookup}__in", ids)) for lookup, ids in ways), Q())
 
 
 def visible_agents(actor: Actor) -> QuerySet[Agent]:
@@ -99,4 +100,7 @@ def visible_interrupts(actor: Actor) -> QuerySet[Interrupt]:
 
 
 def visible_sql(actor: Actor, starter: str) -> tuple[str, dict[str, Any]]:
-    return Scope.of(actor).sql(starter)
+    """A condition on `agent_id` and its parameters, given the SQL for who started the run."""
+    ways = list(enumerate(Scope.of(actor)._ways_in("agent_id", starter)))
+    seen = " OR ".join(f"{column} = ANY(%(seen{n})s::bigint[])" for n, (column, _) in ways)
+    return f"({seen or 'true'})", {f"seen{n}": list(ids) for n, (_, ids) in ways}

@@ -5,7 +5,7 @@ Every event is a dict with `type`, `run` and `agent` (ids), and:
     run        status
     call       id, name, status, execution, held (whether a person was asked)
     interrupt  id, status
-    lines      (the run's transcript grew)
+    messages   (the run's transcript grew)
     text       id, text (more of a message that a model is writing; not masked)
 
 One more, `{"type": "resync"}`, tells every listener that it may have missed some.

@@ -1,4 +1,4 @@
-"""Tells a worker that a run is queued. If the word is lost, a sweep finds the run in seconds."""
+"""Tells a worker that a run is queued. If the message is lost, a sweep finds the run in seconds."""
 
 from __future__ import annotations
 

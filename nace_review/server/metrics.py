@@ -12,8 +12,8 @@ from prometheus_client.registry import Collector
 
 from nace_review.agents.models import Agent
 from nace_review.audit.models import Unsealed
-from nace_review.history.ids import id_at
 from nace_review.ledger.models import Call
+from nace_review.reports.ids import id_at
 from nace_review.runs.models import Interrupt, Run
 from nace_review.server.health import live_workers
 

@@ -20,7 +20,7 @@ from gate.langchain.hook.sync_middleware import bridge_sync_middleware
 from nace_review import db
 from nace_review.ledger.decisions import expire_overdue
 from nace_review.ledger.judge import shared_judge
-from nace_review.periodic import tick
+from nace_review.periodic import every_second
 from nace_review.runs import leases, wake
 from nace_review.runs.models import RunStatus
 from nace_review.worker import actions
@@ -195,6 +195,6 @@ class Runner:
         for run_id in leases.unclaimed(older_than=BEAT / 2, limit=max(self._room(), 0)):
             if run_id not in self._wanted:
                 self.submit(run_id)
-        for _, result in tick.send_robust(self):
+        for _, result in every_second.send_robust(self):
             if isinstance(result, db.Unreachable):
                 raise result

@@ -75,7 +75,7 @@ class Transcript:
         lease = self._ledger.lease
         with self.saving() as writes:
             leases.write(lease, writes)
-        events.publish("lines", lease.run.id, lease.run.agent_id, hurry=False)
+        events.publish("messages", lease.run.id, lease.run.agent_id, hurry=False)
 
     @contextmanager
     def saving(self) -> Iterator[list[Write]]:

@@ -1,1 +1,1 @@
-from tests.history.conftest import olga, shop  # noqa: F401
+from tests.reports.conftest import olga, shop  # noqa: F401

@@ -11,9 +11,9 @@ from gate.core.verdict import Verdict
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
 from nace_review.agents.models import Tool
-from nace_review.history.ids import id_at
 from nace_review.ledger.models import Call, Judgement, Result
 from nace_review.policies.actions import set_policy
+from nace_review.reports.ids import id_at
 from nace_review.runs.models import Run, Thread, new_id
 
 TYPES = {"approved": "approve", "rejected": "reject", "edited": "edit", "responded": "respond"}

@@ -80,7 +80,7 @@ class ProcessLedger(Ledger):
         if keyed:
             adding = await self.writer.do(NOW, transcript.adding, run, self.blobs, keyed)
             await self._write(NOW, leases.write, [adding])
-            events.publish("lines", run.id, run.agent_id, hurry=False)
+            events.publish("messages", run.id, run.agent_id, hurry=False)
         if entry.status is Status.PENDING:
             await self.show_whether_waiting(NOW)
 

@@ -8,8 +8,8 @@ from ninja import Router
 from nace_review.api.auth import ApiRequest
 from nace_review.api.v1.paging import require_known_filters
 from nace_review.api.wire import answers
-from nace_review.history import export
-from nace_review.history.filters import FilterForm, Filters
+from nace_review.reports import export
+from nace_review.reports.filters import FilterForm, Filters
 
 router = Router(tags=["Calls"])
 

@@ -1,12 +1,27 @@
-"""`{% load cards %}`: the state of the judge, for any page."""
+"""`{% load cards %}`: the state of the judge, and what a card's forms start with."""
 
 from __future__ import annotations
 
 from django import template
 
+from gate.core.interrupts import decisions_for
 from gate.drex.hosts import drex_is_on
+from nace_review.inbox import questions
+from nace_review.inbox.schema_form import SchemaForm
 from nace_review.ledger import judge as judging
+from nace_review.ledger.models import Call
 
 register = template.Library()
 register.simple_tag(drex_is_on, name="drex_is_on")
 register.simple_tag(judging.judge_trouble, name="judge_trouble")
+register.filter("takes_all", questions.takes_all)
+register.filter("decisions", decisions_for)
+
+
+@register.simple_tag
+def returned_form(call: Call) -> SchemaForm | None:
+    """Takes a masked call."""
+    if not call.returned:
+        return None
+    args, faults = call.returned["args"], call.returned["faults"]
+    return SchemaForm(call.brief.schema, args, label="Arguments", resizable=True, faults=faults)

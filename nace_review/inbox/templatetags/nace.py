@@ -24,6 +24,7 @@ from nace_review.inbox import diff, rendering, text
 
 register = template.Library()
 register.filter("json_text", text.json_text)
+register.simple_tag(rendering.render_value, name="show_value")
 
 _LABELS = {"unknown": "Outcome unknown", "started": "Running"}
 
@@ -64,11 +65,6 @@ def score(value: float | None) -> str:
 @register.simple_tag
 def show_text(value: Any, code: bool = False, brief: bool = False) -> SafeString:
     return rendering.render_text(_string(value), code=code, brief=brief)
-
-
-@register.simple_tag
-def show_value(value: Any, key: str = "") -> SafeString:
-    return rendering.render_value(value, key)
 
 
 @register.simple_tag

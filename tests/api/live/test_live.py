@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from tests.history.test_run_pages import png
+from tests.run_pages.test_run_pages import png
 from tests.support.programs import wait_for
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack

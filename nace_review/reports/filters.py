@@ -1,0 +1,139 @@
+"""Which calls someone wants to see: one form for the page, the API and the export."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.db.models import Q
+
+from gate.core.ledger import Execution, Status
+from nace_review.agents.models import Agent
+from nace_review.errors import Invalid
+from nace_review.fields import storable
+from nace_review.ledger.models import Mark
+from nace_review.reports.ids import id_at
+
+LONGEST_NAME = 300
+_SLACK = timedelta(minutes=1)  # between the making of a call's id and its created_at
+
+
+@dataclass(frozen=True)
+class Filters:
+    agent: str = ""  # a slug
+    run: UUID | None = None
+    tool: str = ""
+    status: str = ""
+    execution: str = ""
+    reviewer: str = ""
+    risk_min: float | None = None
+    risk_max: float | None = None
+    since: datetime | None = None
+    until: datetime | None = None  # not included
+    q: str = ""  # words, all of which must be found
+    mark: str = ""
+
+    @classmethod
+    def parse(cls, query: Mapping[str, Any]) -> Filters:
+        """From a query string. Raises Invalid, which names each bad field."""
+        form = FilterForm(query)
+        if not form.is_valid():
+            raise Invalid({name: " ".join(map(str, said)) for name, said in form.errors.items()})
+        return cls(**form.cleaned_data)
+
+    def fixed(self) -> Q:
+        """The conditions on what never changes about a call."""
+        # A deleted agent keeps its history, and its slug may have been used again.
+        agents = Agent.with_removed.filter(slug=self.agent).values_list("id", flat=True)
+        return self.period() & _all_of(
+            agent__in=list(agents) if self.agent else None,
+            name=self.tool,
+            risk__gte=self.risk_min,
+            risk__lte=self.risk_max,
+            created_at__gte=self.since,
+            created_at__lt=self.until,
+        )
+
+    def period(self) -> Q:
+        """A range of ids that covers the span of time."""
+        return _all_of(
+            id__gte=self.since and id_at(self.since - _SLACK),
+            id__lt=self.until and id_at(self.until + _SLACK),
+        )
+
+    def changing(self) -> Q:
+        """The conditions on what changes until a call is over."""
+        return _all_of(status=self.status, execution=self.execution, decided_by=self.reviewer)
+
+    def exact(self) -> Q:
+        """Every condition but the words."""
+        return self.fixed() & self.changing() & _all_of(run=self.run, marked=self.mark)
+
+
+def _all_of(**conditions: Any) -> Q:
+    return Q(**{name: value for name, value in conditions.items() if value not in (None, "")})
+
+
+class _Text(forms.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(required=False, max_length=LONGEST_NAME, **options)
+
+    def to_python(self, value: Any) -> str:
+        return storable(super().to_python(value) or "")
+
+
+def _label(word: str) -> str:
+    return "Ran outside the gate" if word == Status.UNGATED else word.replace("_", " ").capitalize()
+
+
+class _Choice(forms.ChoiceField):
+    def __init__(self, choices: Any) -> None:
+        words = [(each.value, _label(each.value)) for each in choices]
+        fault = f"Use one of: {', '.join(word for word, _ in words)}."
+        super().__init__(
+            required=False, choices=[("", "Any"), *words], error_messages={"invalid_choice": fault}
+        )
+
+    def to_python(self, value: Any) -> str:
+        return str(value or "").strip().lower()
+
+
+class _Moment(forms.DateTimeField):
+    def __init__(self, label: str) -> None:
+        widget = forms.DateTimeInput({"type": "datetime-local"})
+        super().__init__(required=False, label=label, widget=widget)
+
+    def to_python(self, value: Any) -> Any:
+        moment = super().to_python(value)
+        if moment and not 1970 <= moment.year < 9000:
+            raise forms.ValidationError("Use a year from 1970 to 8999.")
+        return moment
+
+
+def _risk(label: str) -> forms.FloatField:
+    return forms.FloatField(required=False, label=label, min_value=0, max_value=1)
+
+
+class FilterForm(forms.Form):
+    q = _Text(label="Search", widget=forms.SearchInput({"placeholder": "Arguments or reasons"}))
+    agent = _Text(widget=forms.TextInput({"list": "agents", "placeholder": "Any"}))
+    tool = _Text(widget=forms.TextInput({"list": "tools", "placeholder": "Any"}))
+    status = _Choice(Status)
+    execution = _Choice(Execution)
+    reviewer = _Text(widget=forms.TextInput({"placeholder": "Anyone"}))
+    risk_min = _risk("Risk from")
+    risk_max = _risk("Risk to")
+    since = _Moment("From (UTC)")
+    until = _Moment("Before (UTC)")
+    mark = _Choice(Mark)
+    run = forms.UUIDField(required=False, widget=forms.HiddenInput)
+
+    def clean(self) -> None:
+        for low, high in (("risk_min", "risk_max"), ("since", "until")):
+            start, end = self.cleaned_data.get(low), self.cleaned_data.get(high)
+            if start is not None and end is not None and start > end:
+                self.add_error(high, "The range ends before it starts.")

@@ -1,0 +1,11 @@
+-- What an open run page asks after each event.
+
+-- name: state
+-- The fingerprint changes whenever the page would.
+SELECT agent_id, starter_id, thread_id, concat(
+    status, legs,
+    (SELECT max(id) FROM runs_runmessage WHERE run_id = r.id),
+    (SELECT sum(hashtext(id || status || execution)) FROM ledger_call WHERE run_id = r.id),
+    (SELECT sum(hashtext(id || status)) FROM runs_interrupt WHERE run_id = r.id)
+) AS fingerprint
+FROM runs_run r WHERE id = %s
