@@ -131,7 +131,9 @@ class Policy(_Section):
         default=("messages",), description="The input fields that are a person's own words."
     )
     rules: Annotated[tuple[Rule, ...], Field(max_length=5000)] = Field(
-        default=(), description="Of the rules that match, block beats ask beats judge beats allow."
+        default=(),
+        description="Rules come before the judge. Block beats ask beats judge beats allow. "
+        "A condition that fails to run counts as a match, except for allow.",
     )
     questions: Annotated[tuple[Question, ...], Field(max_length=13)] = Field(
         default=(), description="More for Drex to answer, where yes is the worrying answer."

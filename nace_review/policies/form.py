@@ -57,7 +57,8 @@ def _read(key: Key, posted: Mapping[str, Any], prefix: str = "") -> Any:
     text = posted[prefix + key.name].strip().replace("\r\n", "\n")
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     if key.shape is dict:
-        return {name.strip(): value for name, _, value in (each.rpartition(":") for each in lines)}
+        pairs = (each.rpartition(":") for each in lines)
+        return {name.strip(): value.strip() for name, _, value in pairs}
     if key.shape is tuple:
         return lines
     return None if key.optional and not text else text
@@ -92,8 +93,8 @@ def _inputs(key: Key, values: dict[str, Any], prefix: str = "") -> Iterator[dict
 
 def _input(key: Key, name: str, value: Any) -> dict[str, Any]:
     attrs: dict[str, Any] = {"aria-label": key.label}
-    if examples := key.field.examples or (key.shape is tuple and ["One a line"]):
-        attrs["placeholder"] = examples[0]
+    if key.field.examples:
+        attrs["placeholder"] = key.field.examples[0]
     widget: forms.Widget = forms.Textarea({"rows": 1, "spellcheck": "false"})
     if key.choices or key.shape is bool:
         choices = ([""] if key.optional else []) + list(key.choices or ("False", "True"))
@@ -106,7 +107,11 @@ def _input(key: Key, name: str, value: Any) -> dict[str, Any]:
         value = "\n".join(f"{left}: {right}" for left, right in (value or {}).items())
     elif key.shape is tuple:
         value = "\n".join(value or ())
-    return {"key": key, "html": widget.render(name, value, attrs)}
+    return {
+        "key": key,
+        "lines": key.shape in (tuple, dict),
+        "html": widget.render(name, value, attrs),
+    }
 
 
 def _keys_in(key: Key) -> list[Key]:

@@ -39,7 +39,7 @@ EXAMPLES = 3
 _UNANSWERED = (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
 _REFUSED = (Status.REJECTED, Status.EDITED)
 _FIELDS = ("id", "name", "read_only", "ruling", "basis", "status", "policy_id")
-_FIELDS += ("planted", "p_requested", "warn")
+_EVIDENCE = ("planted", "p_requested", "warn")
 _SCORES = ("risk", "p_destructive", "p_matches_request", "risk_levels", "extra", "unseen")
 
 
@@ -185,7 +185,12 @@ def _rows(
         text=Cast(F("args"), TextField()),  # parsed only if a condition needs it
         purged=Q(Exists(purged), search=""),
     ).values_list(
-        *(f"judgement__{name}" for name in _SCORES), *_FIELDS, "text", "purged", named=True
+        *(f"judgement__{name}" for name in _SCORES),
+        *_FIELDS,
+        *_EVIDENCE,
+        "text",
+        "purged",
+        named=True,
     )
     left = latest
     for ids in search.batches(BATCH):
@@ -220,14 +225,15 @@ class _Replayer:
         self._for_tool = cache(self._narrowed)
         self._local_of = cache(lambda key: key and PolicyVersion.objects.get(id=key).content.local)
 
-    def _narrowed(self, tool: str) -> tuple[Policy, bool]:
-        """The policy with only that tool's rules, and whether one of them reads the arguments."""
+    def _narrowed(self, tool: str, read_only: bool) -> tuple[Policy, Call | None]:
+        """The policy with only that tool's rules, and its call if none reads the arguments."""
         rules = tuple(self.policy.rules_for(tool))
-        return self.policy.model_copy(update={"rules": rules}), any(each.when for each in rules)
+        call = None if any(each.when for each in rules) else Call(tool, {}, read_only=read_only)
+        return self.policy.model_copy(update={"rules": rules}), call
 
     def action(self, row: Any, judgement: Judgement | None) -> Action | None:
-        policy, reads = self._for_tool(row.name)
-        call = Call(row.name, json.loads(row.text) if reads else {}, read_only=row.read_only)
+        policy, call = self._for_tool(row.name, row.read_only)
+        call = call or Call(row.name, json.loads(row.text), read_only=row.read_only)
         if judgement and row.planted is not None:  # the usual call, of which all is known
             return finish(rule(call, policy, Case(judgement, row.planted))).action
         planted = (False, True) if row.planted is None else (row.planted,)

@@ -139,3 +139,12 @@ def test_a_registered_graph_cannot_be_given_a_second_agent(as_role, agent):
         refused = client.post(address, filled(client, address, graph="a", slug="twin"))
         assert "already registered, as the agent shop" in refused.text
     assert list(Agent.objects.filter(graph="a")) == [agent]
+
+
+def test_an_mcp_tool_is_confirmed_only_as_it_was_shown(as_role):
+    agent = actions.ensure_outside_agent("out", acting_user=SYSTEM)
+    tool = agent.tools.create(name="wire", description="Sends money.", from_server=True)
+    client, box = as_role("operator"), f"confirm-{tool.pk}"
+    assert f'name="{box}" value="{tool.fingerprint}"' in client.get(page_of(agent)).text
+    assert "has changed again" in save(client, page_of(agent), **{box: "older"})
+    assert box not in save(client, page_of(agent), **{box: tool.fingerprint})
