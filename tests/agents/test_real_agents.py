@@ -161,11 +161,16 @@ def test_an_agent_is_made_in_the_admin_from_models_and_an_mcp_server(
     page.get_by_label("MCP server").fill(f"{mcp}/mcp")
     page.get_by_label("Allowlist").fill("pay")
     page.get_by_label("Secret").select_option("SHOP_TOKEN")
-    page.get_by_label("Another tool").fill("pay")
-    page.get_by_label("Its rule").select_option("allow")
     page.get_by_role("button", name="Save").click()
     expect(page.get_by_text("Not on the allowlist")).to_contain_text("balance", timeout=90_000)
     expect(page.get_by_role("img", name="The agent's graph")).to_contain_text("tools")
+    agents_page = page.url
+    page.get_by_role("link", name="Add a rule").click()
+    page.get_by_label("Action").select_option("allow")
+    expect(page.locator("#what-if")).to_contain_text("rule: allow pay", timeout=90_000)
+    page.get_by_role("button", name="Apply").click()
+    expect(page.get_by_text("Version 2 is live.")).to_be_visible(timeout=90_000)
+    page.goto(agents_page)
 
     def routed(route):
         drex.answers = {**ASK, "route": route}
