@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 
 from nace_review import db
 from nace_review.accounts.actor import person
@@ -24,6 +25,7 @@ def scopes_of(credentials: Collection[Credential]) -> dict[Credential, Scope]:
     given = {"keys": [c.key for c in credentials], "users": [c.user_id for c in credentials]}
     holders = {row["key"]: row for row in db.query(SQL.viewers, given)}
     agents = access.reviewer_groups()
+    reviewed = cache(lambda rights: frozenset(access.reviewed_agents(rights, agents)))
     scopes = {}
     for credential in credentials:
         row = holders.get(credential.key)
@@ -31,5 +33,6 @@ def scopes_of(credentials: Collection[Credential]) -> dict[Credential, Scope]:
             groups = {int(number): name for number, name in (row["groups"] or {}).items()}
             actor = person(row["id"], row["username"], row["is_superuser"], groups)
             if actor.roles:
-                scopes[credential] = Scope.of(actor, agents)
+                rights = replace(actor, id=None, name="")  # which many viewers share
+                scopes[credential] = Scope.of(actor, reviewed(rights))
     return scopes

@@ -53,34 +53,34 @@ def owns(actor: Actor, run: Run) -> bool:
 
 @dataclass(frozen=True)
 class Scope:
-    """The runs that someone may see. `_ways_in` is the rule; the other methods only apply it."""
+    """The runs that someone may see. `conditions` is the rule; the other methods only apply it."""
 
-    agents: tuple[int, ...] | None  # None is all of them
+    agents: frozenset[int] | None  # None is all of them
     starters: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, actor: Actor, groups: Mapping[int, list[int]] | None = None) -> Scope:
-        """Pass `reviewer_groups()` if it is at hand."""
+    def of(cls, actor: Actor, reviewed: Collection[int] | None = None) -> Scope:
+        """Pass `reviewed_agents(actor)` if it is at hand."""
         if actor.is_operator:
             return cls(None)
         own = (actor.id,) if actor.is_developer and actor.id else ()
-        return cls(tuple(sorted(reviewed_agents(actor, groups))), own)
+        return cls(frozenset(reviewed_agents(actor) if reviewed is None else reviewed), own)
 
-    def _ways_in(self, agent: Any, starter: Any) -> list[tuple[Any, tuple[int, ...]]]:
-        """A run is visible if any of these facts about it is among its ids, or if none is asked."""
+    def conditions(self, agent: Any, starter: Any) -> list[tuple[Any, Collection[int]]]:
+        """Pairs of a fact about a run and the ids that make it visible. No pairs: all are."""
         if self.agents is None:
             return []
         return [(agent, self.agents), *([(starter, self.starters)] if self.starters else [])]
 
     def sees(self, agent_id: int, starter_id: int | None = None) -> bool:
         """Without a starter: whether all of the agent's runs are visible, and so its queue."""
-        ways = self._ways_in(agent_id, starter_id)
-        return not ways or any(value in ids for value, ids in ways)
+        conditions = self.conditions(agent_id, starter_id)
+        return not conditions or any(value in ids for value, ids in conditions)
 
     def q(self, starter: str) -> Q:
         """For a model with an `agent`, given the lookup for who started the run."""
-        ways = self._ways_in("agent", starter)
-        return reduce(or_, (Q((f"{lookup}__in", ids)) for lookup, ids in ways), Q())
+        conditions = self.conditions("agent", starter)
+        return reduce(or_, (Q((f"{lookup}__in", sorted(ids))) for lookup, ids in conditions), Q())
 
 
 def visible_agents(actor: Actor) -> QuerySet[Agent]:
@@ -101,6 +101,6 @@ def visible_interrupts(actor: Actor) -> QuerySet[Interrupt]:
 
 def visible_sql(actor: Actor, starter: str) -> tuple[str, dict[str, Any]]:
     """A condition on `agent_id` and its parameters, given the SQL for who started the run."""
-    ways = list(enumerate(Scope.of(actor)._ways_in("agent_id", starter)))
-    seen = " OR ".join(f"{column} = ANY(%(seen{n})s::bigint[])" for n, (column, _) in ways)
-    return f"({seen or 'true'})", {f"seen{n}": list(ids) for n, (_, ids) in ways}
+    conditions = list(enumerate(Scope.of(actor).conditions("agent_id", starter)))
+    seen = " OR ".join(f"{column} = ANY(%(seen{n})s::bigint[])" for n, (column, _) in conditions)
+    return f"({seen or 'true'})", {f"seen{n}": sorted(ids) for n, (_, ids) in conditions}

@@ -119,20 +119,21 @@ def test_marking_the_sample_leads_to_its_next_call(shop, olga):
     assert olga.get(f"/history/{newer.id}/mark/").status_code == 405
 
 
-def test_only_operators_reach_insights_policy_and_marks(shop, client, make_user):
+def test_insights_and_marks_are_for_operators_and_policies_are_not_for_reviewers(
+    shop, client, make_user
+):
     call = recorded(shop)
     assert client.get("/history/").status_code == 302
     client.force_login(make_user("dev", "developer"))
     assert client.get(f"/history/{call.id}/").status_code == 404
     client.force_login(make_user("rita", "reviewer", "developer"))
     assert "Mark as wrong" not in client.get(f"/history/{call.id}/").text
-    for path in ("/insights/", "/policy/", "/policy/shop/", "/policy/shop/versions/1/"):
+    assert client.get("/insights/").status_code == 403
+    assert client.post(f"/history/{call.id}/mark/").status_code == 403
+    client.force_login(make_user("rob", "reviewer"))
+    for path in ("/policy/", "/policy/shop/", "/policy/shop/versions/1/"):
         assert client.get(path).status_code == 403
-    for path in (
-        f"/history/{call.id}/mark/",
-        "/policy/shop/",
-        "/policy/shop/versions/1/roll-back/",
-    ):
+    for path in ("/policy/shop/", "/policy/shop/versions/1/roll-back/"):
         assert client.post(path).status_code == 403
 
 
