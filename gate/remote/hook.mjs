@@ -18,6 +18,9 @@ const MAX_CHARACTERS = 4_000_000; // of all the outputs together
 const env = { ...process.env };
 const timeout = Number(env.NACE_REVIEW_TIMEOUT);
 const enclosing = new AsyncLocalStorage(); // the conversation of the tool that is running
+const approved = new AsyncLocalStorage(); // the call that a tool's own methods are passing on
+const attempts = new AsyncLocalStorage(); // for each runnable around this code, the writes made in it
+const abandoned = new Set(); // writes of work that has failed, of which the server is yet to hear
 const outputs = []; // of direct calls, which no conversation shows
 let runKey, runPath;
 
@@ -67,6 +70,13 @@ function visible(_, value) {
   return unwritable || value instanceof RegExp ? String(value) : value;
 }
 const plain = (value) => JSON.parse(JSON.stringify(value, visible) ?? "null");
+
+// The program may go on to change what it passed. An instance of a class can't be safely copied.
+function copy(value) {
+  if (Array.isArray(value)) return value.map(copy);
+  if (isObject(value)) return Object.fromEntries(Object.entries(value).map(([key, each]) => [key, copy(each)]));
+  return value;
+}
 
 async function ask(path, body, retryFor = Math.min(timeout, RETRY_SECONDS), signal) {
   const giveUp = Date.now() + retryFor * 1000;
@@ -161,32 +171,40 @@ function schemaOf({ schema }) {
 }
 
 const asArgs = (value) => plain(isObject(value) ? value : { input: value });
+const isCall = (input) => input?.type === "tool_call";
+const argsIn = (input) => (isCall(input) ? input.args : input);
+const withArgs = (input, args) => (isCall(input) ? { ...input, args } : args);
+const parseWith = (schema, input) => (schema.parseAsync ? schema.parseAsync(input) : input);
 
-// What the tool gets for a reviewer's edit, or the faults that its schema finds in it, by path.
-async function parseEdit(tool, given, parsed, { args, edited_args: edited }) {
+// A reviewer's edit as the tool's input and as its parse, or the faults in it, by path.
+async function parseEdit({ given, parsed, parse }, { args, edited_args: edited }) {
+  if (typeof parsed === "string") {
+    if (typeof edited.input !== "string") return { faults: { "args.input": "This must be text." } };
+    return { given: edited.input, parsed: edited.input };
+  }
   const kept = (key) => isObject(given) && key in given && same(args[key], edited[key]);
   const input = Object.fromEntries(Object.keys(edited).map((key) => [key, kept(key) ? given[key] : edited[key]]));
-  if (typeof parsed === "string") {
-    return typeof edited.input === "string" ? { value: edited.input } : { faults: { "args.input": "This must be text." } };
-  }
   try {
-    const value = tool.schema.parseAsync ? await tool.schema.parseAsync(input) : input;
+    const value = await parse(input);
     const changed = Object.keys(edited).find((key) => !same(asArgs(value)[key], edited[key]));
-    return changed ? { faults: { [`args.${changed}`]: "The tool would get another value." } } : { value };
+    if (changed) return { faults: { [`args.${changed}`]: "The tool would get another value." } };
+    return { given: input, parsed: value };
   } catch (error) {
     const issues = error.issues ?? [{ path: [], message: String(error) }];
     return { faults: Object.fromEntries(issues.map(({ path, message }) => [["args", ...path].join("."), message])) };
   }
 }
 
-// The lifecycle of gate/core/lifecycle.py, in which the server names each next step.
-async function guard(tool, { id, given, parsed, config }, body) {
+async function submit(tool, id, args, scene, fault = "") {
   await openRun();
-  const scene = conversation(config);
-  let call = await ask(`${runPath}/calls/wait`, {
+  for (const write of abandoned) {
+    await ask(`${write.path}/abandon`, {});
+    abandoned.delete(write);
+  }
+  return ask(`${runPath}/calls/wait`, {
     key: randomUUID(),
     name: tool.name,
-    args: asArgs(parsed),
+    args,
     tool_call_id: id,
     description: tool.description,
     schema: schemaOf(tool),
@@ -194,8 +212,17 @@ async function guard(tool, { id, given, parsed, config }, body) {
     messages: withoutOldImages([...scene.messages, ...outputs.map((each) => each.message)]),
     from_server: tool.metadata?.annotations !== undefined,
     checked: true,
+    fault,
     timeout,
   });
+}
+
+// The lifecycle of gate/core/lifecycle.py, in which the server names each next step.
+// `input` has the arguments as `given` and as `parsed`, and the function to `parse` an edit.
+async function guard(tool, id, input, config, body) {
+  const scene = conversation(config);
+  let shown = asArgs(input.parsed);
+  let call = await submit(tool, id, shown, scene);
   const path = `${runPath}/calls/${call.id}`;
   const deadline = Date.now() + timeout * 1000;
   if (call.notice) say(call.notice);
@@ -205,18 +232,28 @@ async function guard(tool, { id, given, parsed, config }, body) {
         call = await ask(`${path}/wait`, undefined, (deadline - Date.now()) / 1000, config?.signal);
         continue;
       }
-      const { value, faults } = call.edited_args ? await parseEdit(tool, given, parsed, call) : { value: parsed };
-      if (faults) call = await ask(`${path}/return`, { faults });
-      else [parsed, call] = [value, await ask(`${path}/start`, {}, timeout)];
-      if (call.next === "start") break; // the server would not start it
+      const edit = call.edited_args && (await parseEdit(input, call));
+      if (edit?.faults) {
+        call = await ask(`${path}/return`, edit);
+        continue;
+      }
+      if (edit) [input, shown] = [edit, asArgs(edit.parsed)];
+      call = await ask(`${path}/start`, {}, timeout);
+      break;
     }
   } catch (error) {
     await ask(`${path}/withdraw`, {}, 0).catch(() => {});
     throw error;
   }
+  if (call.next === "run" && !same(asArgs(input.parsed), shown)) {
+    call = await ask(`${path}/refuse`, { reason: "The program changed its arguments after they were checked." });
+  }
   if (call.next !== "run") throw new ToolDenied(call);
 
+  const write = { path };
+  for (const writes of attempts.getStore() ?? []) writes.push(write);
   const finish = async (execution, result) => {
+    if (execution !== "suspended") write.finishedIn = scene.task;
     try {
       result = plain(result?.content ?? result);
       if (!id) remember(tool.name, result);
@@ -226,8 +263,9 @@ async function guard(tool, { id, given, parsed, config }, body) {
     }
   };
   try {
-    const result = await enclosing.run(scene, body, parsed, call.message);
-    await finish("succeeded", tool.responseFormat === "content_and_artifact" ? result?.[0] : result);
+    const result = await enclosing.run(scene, body, input, call.message);
+    const isPair = tool.responseFormat === "content_and_artifact" && Array.isArray(result);
+    await finish("succeeded", isPair ? result[0] : result);
     return result;
   } catch (error) {
     await finish(error?.is_bubble_up ? "suspended" : "failed", String(error));
@@ -235,25 +273,46 @@ async function guard(tool, { id, given, parsed, config }, body) {
   }
 }
 
-function patch({ StructuredTool }, { ToolMessage }, { RunnableToolLike }) {
+// Work that fails may be retried, and a node that interrupts starts over. The server then asks a
+// person before a write that it had made is made again.
+function watchForFailure({ prototype }) {
+  const { invoke } = prototype;
+  prototype.invoke = async function (input, config, ...more) {
+    const writes = [];
+    try {
+      return await attempts.run([...(attempts.getStore() ?? []), writes], () => invoke.call(this, input, config, ...more));
+    } catch (error) {
+      const task = config?.configurable?.checkpoint_ns;
+      const startsOver = (write) => error.interrupts && task && write.finishedIn === task;
+      for (const write of error?.is_bubble_up ? writes.filter(startsOver) : writes) abandoned.add(write);
+      throw error;
+    }
+  };
+}
+
+function patch(tools, { ToolMessage }, { RunnableBinding, RunnableSequence, RunnableToolLike }) {
+  const { StructuredTool, ToolInputParsingException } = tools;
   const { call } = StructuredTool.prototype;
   const { invoke } = RunnableToolLike.prototype;
   if (!String(call).includes("this._call(")) throw new Error("this version of @langchain/core is unknown");
 
-  // `work` is given a function that gates the tool's body.
+  // `work` gets a function that gates the tool's body, and a copy of the arguments.
   async function answer(tool, input, config, work) {
-    const isCall = input?.type === "tool_call";
-    const id = (isCall && input.id) || config?.toolCall?.id;
-    const given = isCall ? input.args : input;
+    const id = (isCall(input) && input.id) || config?.toolCall?.id;
+    const given = copy(argsIn(input));
     let note;
-    const gated = (parsed, config, body) =>
-      guard(tool, { id, given, parsed, config }, (value, message) => ((note = message), body(value)));
+    const gated = (parsed, config, body, parse = (edit) => parseWith(tool.schema, edit)) =>
+      guard(tool, id, { given, parsed, parse }, config, (decided, message) => ((note = message), body(decided)));
     try {
       const output = await work(gated, given);
       if (note && id && typeof output?.content === "string") output.content += `\n\n${note}`;
       return output;
     } catch (error) {
-      if (!(error instanceof ToolDenied && id) || note !== undefined) throw error;
+      if (note !== undefined) throw error; // the tool's own
+      if (error instanceof ToolInputParsingException) {
+        await submit(tool, id, asArgs(given), conversation(config), error.message).catch(() => {});
+      }
+      if (!(error instanceof ToolDenied && id)) throw error;
       const artifact = { nace_verdict: error.verdict };
       return new ToolMessage({ status: "error", content: error.message, name: tool.name, tool_call_id: id, artifact });
     }
@@ -261,18 +320,72 @@ function patch({ StructuredTool }, { ToolMessage }, { RunnableToolLike }) {
 
   // `call` parses the input, then hands it to `_call`. The gate goes between the two.
   StructuredTool.prototype.call = function (input, config, ...more) {
-    return answer(this, input, config, (gated) => {
-      const _call = (parsed, manager, config) => gated(parsed, config, (value) => this._call(value, manager, config));
+    const run = (input, _call) => {
       const get = (tool, key) => (key === "_call" ? _call : key === "toJSON" ? () => tool.toJSON() : tool[key]);
       return call.call(new Proxy(this, { get }), input, config, ...more);
-    });
+    };
+    const passed = approved.getStore();
+    if (passed?.tool === this && passed.open) {
+      passed.open = false; // one approval runs the body once
+      const unchanged = passed.parsed !== undefined && same(argsIn(input), passed.given);
+      return run(input, (parsed, ...rest) => this._call(unchanged ? passed.parsed : parsed, ...rest));
+    }
+    return answer(this, input, config, (gated, given) =>
+      run(withArgs(input, given), (parsed, manager, config) =>
+        gated(parsed, config, (decided) => this._call(decided.parsed, manager, config)),
+      ),
+    );
   };
   RunnableToolLike.prototype.invoke = function (input, config) {
     return answer(this, input, config, async (gated, given) => {
-      const parsed = input?.type === "tool_call" ? await this.schema.parseAsync(given) : given;
-      return gated(parsed, config, (value) => invoke.call(this, value, config));
+      const parsed = !isCall(input) ? given : await this.schema.parseAsync(given).catch((error) => {
+        throw new ToolInputParsingException(`Received tool input did not match expected schema: ${error.message}`);
+      });
+      return gated(parsed, config, (decided) => invoke.call(this, decided.parsed, config));
     });
   };
+
+  // A tool's own `invoke` or `call` may do its work without coming to ours, so it is gated first.
+  const gateOwn = (tool, method) => async (input, config, ...more) => {
+    const passed = approved.getStore();
+    if (passed?.tool === tool && passed.open && !passed.methods.includes(method)) {
+      passed.methods.push(method);
+      return method.call(tool, input, config, ...more);
+    }
+    return answer(tool, input, config, async (gated, given) => {
+      const entered = { tool, open: true, methods: [method] };
+      const parses = new Map(); // a second parse could give other values, such as a fresh id
+      // The method gets the input unparsed, so what the schema would drop or refuse is shown too.
+      const parse = async (raw) => {
+        const parsed = await Promise.resolve(parseWith(tool.schema, raw)).catch(() => raw);
+        parses.set(raw, parsed);
+        return isObject(raw) && isObject(parsed) ? { ...raw, ...parsed } : raw;
+      };
+      const body = ({ given }) => {
+        Object.assign(entered, { given: copy(given), parsed: parses.get(given) });
+        return approved.run(entered, () => method.call(tool, withArgs(input, given), config, ...more));
+      };
+      return gated(await parse(given), config, body, parse).finally(() => (entered.open = false));
+    });
+  };
+  const kinds = [StructuredTool, tools.Tool, tools.DynamicTool, tools.DynamicStructuredTool];
+  const standard = new Set(kinds.flatMap(({ prototype }) => [prototype.invoke, prototype.call]));
+  const get = (target, key, tool) => {
+    const found = Reflect.get(target, key, tool);
+    const isOwn = (key === "invoke" || key === "call") && typeof found === "function" && !standard.has(found);
+    return isOwn ? gateOwn(tool, found) : found;
+  };
+  // Each tool is made as a proxy, which also sees a method that is a field or is set later.
+  class Watched extends Object.getPrototypeOf(StructuredTool) {
+    constructor(...args) {
+      super(...args);
+      return new Proxy(this, { get });
+    }
+  }
+  Object.setPrototypeOf(StructuredTool, Watched);
+
+  watchForFailure(RunnableSequence); // each node of a graph is one
+  watchForFailure(RunnableBinding); // as made by `withRetry`
   reportStatus("langchain");
 }
 
