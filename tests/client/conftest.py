@@ -50,12 +50,16 @@ def rita(stack):
     return client
 
 
-@pytest.fixture(scope="session")
-def node():
+def node_path():
     if not (PROGRAMS / "node_modules").is_dir():
         reason = "Run `npm install --no-package-lock --prefix tests/client/programs`."
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
     return need("node")
+
+
+@pytest.fixture(scope="session")
+def node():
+    return node_path()
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ def test_a_repeated_request_gets_the_same_call(process, drex):
     assert len(drex.requests) == judged
 
 
-def test_a_rejected_call_stays_rejected_and_the_run_goes_on(process, rita):
+def test_a_process_may_repeat_a_refused_call_without_ending_its_run(process, rita):
     rita.post(f"calls/{process.submit().json()['id']}/decision", json={"type": "reject"})
     assert {process.submit().json()["code"] for _ in range(7)} == {"deny.rejected"}
     assert process.submit("allowed").json()["execution"] == "started"

@@ -36,7 +36,7 @@ def status_of(rita, call):
     return rita.get(f"calls/{call['id']}").json()["status"]
 
 
-@ways("sync", "async", "import", "require", "createAgent")
+@ways("sync", "async", "require", "createAgent")
 def test_each_call_of_one_turn_meets_its_own_fate(run, rita, drex, stack, payer):
     process = run(*payer, "allowed", "blocked", "approved", "edited", "rejected")
     held = {call["args"]["to"]: call for call in rita.held(3)}

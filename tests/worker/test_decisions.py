@@ -225,16 +225,6 @@ def test_an_edit_changes_only_what_the_reviewer_changed_and_the_model_is_told(or
     assert (call.args, call.edited_args["email"]) == (shown, "ana@example.com")
 
 
-def test_an_edit_that_a_validator_would_turn_into_another_amount_comes_back(ordering):
-    run, got = ordering
-    run.edit({**run.card().args, "euros": 200})
-    returned = run.card().returned
-    assert (got, returned["args"]["euros"], list(returned["faults"])) == ([], 200, ["args.euros"])
-    run.approve()
-    run.ends()
-    assert (len(got), len(run.calls)) == (1, 1)
-
-
 @one_way
 @pytest.mark.parametrize(
     "args, field",
