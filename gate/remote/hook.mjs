@@ -38,7 +38,7 @@ export async function load(url, context, next) {
 
 const say = (text) => writeSync(2, `${text}\n`);
 const sleep = (seconds) => new Promise((wake) => setTimeout(wake, seconds * 1000));
-const isObject = (value) => value?.constructor === Object;
+const isObject = (value) => value != null && [Object.prototype, null].includes(Object.getPrototypeOf(value));
 
 function reportStatus(status) {
   try {
