@@ -13,11 +13,11 @@ from langchain_core.tools.base import FILTERED_ARGS
 
 from gate.core.lifecycle import Drifted
 from gate.core.values import aliases_of, alike, canonical, clip, plain, reworded, same, snapshot
-from gate.langchain.delivery import Parsed, as_received, stand_in
+from gate.langchain.delivery import Parsed, as_received, copy_for_call
 from gate.langchain.places import here
 from gate.schemas.faults import faults_of
 
-# The methods by which a caller can set a tool to work.
+# The methods by which a caller can run a tool.
 ENTRIES = frozenset(
     prefix + name for name in ("invoke", "run", "stream", "batch") for prefix in ("", "a")
 )
@@ -45,17 +45,19 @@ class Bound:
             return snapshot(self.written)
         return {k: v if k in self.injected else snapshot(v) for k, v in self.written.items()}
 
-    def stand_in(self, tool_input: Any) -> BaseTool:
+    def copy_for_call(self, tool_input: Any) -> BaseTool:
         """The tool, with this parse. An input that its own code has changed gets a new one."""
         if not self._is(tool_input):
-            return stand_in(self.tool, partial(parse, self.tool), _names_in(self.tool, tool_input))
+            return copy_for_call(
+                self.tool, partial(parse, self.tool), _names_in(self.tool, tool_input)
+            )
 
         def parsed(*_: Any) -> Parsed:
             if self.error:
                 raise self.error
             return self.parsed
 
-        return stand_in(self.tool, parsed, self.parsed[1])
+        return copy_for_call(self.tool, parsed, self.parsed[1])
 
     def _is(self, other: Any) -> bool:
         own = self.written
@@ -191,10 +193,10 @@ class Binding:
         if same(self.args, shown if edited is None else edited):
             return self
         with suppress(Drifted):
-            return self._reworded(shown, edited, spell_out=False)
-        return self._reworded(shown, edited, spell_out=True)
+            return self._rebound(shown, edited, spell_out=False)
+        return self._rebound(shown, edited, spell_out=True)
 
-    def _reworded(
+    def _rebound(
         self, shown: dict[str, Any], edited: dict[str, Any] | None, *, spell_out: bool
     ) -> Binding:
         target = shown if edited is None else edited
@@ -208,14 +210,14 @@ class Binding:
         for name in target.keys() | merged.args.keys():
             if name in target and name in merged.args and same(merged.args[name], target[name]):
                 continue
-            if edited is None or not merged._only_tidied(name, shown, edited):
+            if edited is None or not merged._only_normalised(name, shown, edited):
                 raise Drifted(
                     f"The tool would get another value for {name!r} than was approved.",
                     _changes(f"args.{name}", target.get(name, ...), merged.args.get(name, ...)),
                 )
         return merged
 
-    def _only_tidied(self, name: str, shown: dict[str, Any], edited: dict[str, Any]) -> bool:
+    def _only_normalised(self, name: str, shown: dict[str, Any], edited: dict[str, Any]) -> bool:
         """Whether the schema just put a reviewer's change in its usual form, such as a date's."""
         if name not in edited:
             return name in shown  # the reviewer removed it, so its default applies

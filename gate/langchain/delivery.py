@@ -14,23 +14,23 @@ from langchain_core.tools.base import FILTERED_ARGS, _get_runnable_config_param
 
 Parsed = tuple[tuple[Any, ...], dict[str, Any]]
 # The parameters of the methods between `run` and the function.
-TAKEN = frozenset({"self", "config", "func", "executor_or_config", *FILTERED_ARGS})
+RESERVED = frozenset({"self", "config", "func", "executor_or_config", *FILTERED_ARGS})
 
 
-def stand_in(tool: BaseTool, parse: Callable[..., Parsed], names: Collection[str]) -> BaseTool:
+def copy_for_call(tool: BaseTool, parse: Callable[..., Parsed], names: Collection[str]) -> BaseTool:
     """A copy of `tool` for one call, whose arguments `names` come from `parse`.
 
     Those that would be lost on the way are set aside, and rejoin the rest at the function.
     """
-    twin, taken = copy(tool), TAKEN.intersection(names)
+    copied, reserved = copy(tool), RESERVED.intersection(names)
     aside: dict[str, Any] = {}
 
     def parsed(tool_input: Any, tool_call_id: str | None) -> Parsed:
         positional, named = parse(tool_input, tool_call_id)
-        aside.update({name: named[name] for name in taken & named.keys()})
-        return positional, {name: value for name, value in named.items() if name not in taken}
+        aside.update({name: named[name] for name in reserved & named.keys()})
+        return positional, {name: value for name, value in named.items() if name not in reserved}
 
-    def rejoined(function: Callable[..., Any]) -> Callable[..., Any]:
+    def with_all_arguments(function: Callable[..., Any]) -> Callable[..., Any]:
         return wraps(function)(lambda *args, **named: function(*args, **named | aside))
 
     own: dict[str, Any] = {"_to_args_and_kwargs": parsed}
@@ -38,20 +38,20 @@ def stand_in(tool: BaseTool, parse: Callable[..., Parsed], names: Collection[str
     for name in ("_run", "_arun"):
         # The body gets the real tool as `self`. LangChain's own methods only pass the call on.
         if getattr(type(tool), name) is not getattr(BaseTool, name) and not (
-            taken and name not in ends
+            reserved and name not in ends
         ):
             own[name] = getattr(tool, name)
-    if taken:
-        own |= {name: rejoined(function) for name, function in ends.items()}
-    vars(twin).update(own)
-    return twin
+    if reserved:
+        own |= {name: with_all_arguments(function) for name, function in ends.items()}
+    vars(copied).update(own)
+    return copied
 
 
 def as_received(tool: BaseTool, named: dict[str, Any], written: Any) -> dict[str, Any]:
     """`named` without what LangChain will fill in itself, and with what it wrongly left out."""
     named = dict(named)
     written = written if isinstance(written, dict) else {}
-    if TAKEN.isdisjoint(named) and TAKEN.isdisjoint(written):
+    if RESERVED.isdisjoint(named) and RESERVED.isdisjoint(written):
         return named
     for function in _functions(tool).values():
         named.pop(_get_runnable_config_param(function) or "", None)

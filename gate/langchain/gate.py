@@ -63,7 +63,7 @@ class Gate:
 
     @classmethod
     def refusing(cls) -> Gate:
-        """For calls that no run answers for."""
+        """For calls that belong to no run."""
         gate = cls(cast(RunLedger, None))
         gate.closed = True
         return gate

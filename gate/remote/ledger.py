@@ -60,7 +60,7 @@ class RemoteLedger:
             "fault": call.fault,
             "ungated": call.ungated,
             "retried": call.retried,
-            "messages": [_wire(message, shown) for message in scene],
+            "messages": [_as_json(message, shown) for message in scene],
             "timeout": self._timeout,
         }
         unrecorded = Entry("", key, Status.PENDING, Execution.NOT_RUN, call.args)
@@ -109,7 +109,7 @@ class RemoteLedger:
             self._outcomes.popitem(last=False)
         output = outcome.output or Message("tool", "")
         output = replace(output, text=clip(output.text, MAX_RESULT))
-        content = _wire(output, set(output.images[-SCREENSHOTS:]))["content"]
+        content = _as_json(output, set(output.images[-SCREENSHOTS:]))["content"]
         request = {"execution": outcome.execution.value, "result": content}
         try:
             await self._send(mode, f"calls/{entry.id}/finish", request, self._retry_for)
@@ -161,21 +161,21 @@ class RemoteLedger:
         )
 
 
-def _wire(message: Message, shown: set[str]) -> dict[str, Any]:
+def _as_json(message: Message, shown: set[str]) -> dict[str, Any]:
     """A message in LangChain's style. Only the images in `shown` are worth their upload."""
     images = [{"type": "image", "base64": image} for image in message.images if image in shown]
-    wire: dict[str, Any] = {
+    data: dict[str, Any] = {
         "role": message.role,
         "content": [{"type": "text", "text": message.text}, *images] if images else message.text,
     }
     if message.role in ("delegate", "input"):
-        wire["name"] = message.name
+        data["name"] = message.name
     if message.role == "tool":
         status = "error" if message.failed else "success"
-        wire |= {"name": message.name, "tool_call_id": message.tool_call_id, "status": status}
+        data |= {"name": message.name, "tool_call_id": message.tool_call_id, "status": status}
     if message.tool_calls:
-        wire["tool_calls"] = list(message.tool_calls)
-    return wire
+        data["tool_calls"] = list(message.tool_calls)
+    return data
 
 
 def _say(text: str) -> None:

@@ -30,11 +30,11 @@ class ProcessRun:
         self._server = Server(settings["NACE_REVIEW_URL"], settings["NACE_REVIEW_TOKEN"])
         self._supervisor = int(settings["NACE_REVIEW_SUPERVISOR"])
         self._report_status = report_status
-        self._forget()
-        os.register_at_fork(after_in_child=self._forget)
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)
         atexit.register(self._end)
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         self._key, self._path, self._opening = uuid.uuid4().hex, "", threading.Lock()
 
     def ask(self, path: str, body: Any, retry_for: float, seconds: float) -> Any:
@@ -52,9 +52,9 @@ class ProcessRun:
                 self._path = f"outside/runs/{run['id']}"
                 self._report_status(f"run {run['id']}")
                 pause = run["heartbeat_seconds"]
-                threading.Thread(target=self._beat, args=[pause], daemon=True).start()
+                threading.Thread(target=self._send_heartbeats, args=[pause], daemon=True).start()
 
-    def _beat(self, pause: float) -> None:
+    def _send_heartbeats(self, pause: float) -> None:
         while True:
             time.sleep(pause)
             with suppress(GateError):

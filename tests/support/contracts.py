@@ -7,7 +7,7 @@ from pathlib import Path
 from importlinter import Contract, ContractCheck, fields, output
 
 
-def trespasses(source, libraries):
+def violations(source, libraries):
     """The lines that import a private name of these libraries, or assign to one of their names."""
     nodes, names = list(ast.walk(ast.parse(source))), set()
     for node in nodes:
@@ -41,7 +41,7 @@ class InternalsInOnePackage(Contract):
             for file in sorted(folder.rglob("*.py")):
                 path = file.relative_to(folder.parent)
                 if not path.is_relative_to(self.package.replace(".", "/")):
-                    lines = trespasses(file.read_text(), tuple(self.libraries))
+                    lines = violations(file.read_text(), tuple(self.libraries))
                     found += [f"{path}:{line}" for line in lines]
         return ContractCheck(kept=not found, metadata={"found": found})
 

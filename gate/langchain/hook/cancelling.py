@@ -17,20 +17,20 @@ caller: ContextVar[Future[None] | None] = ContextVar("caller", default=None)
 
 def install() -> None:
     for kind in (BaseTool, StructuredTool, Tool):
-        kind.ainvoke = _telling(kind.ainvoke)  # type: ignore[method-assign]
+        kind.ainvoke = _reporting_cancellation(kind.ainvoke)  # type: ignore[method-assign]
 
 
-def _telling(ainvoke: Callable[..., Any]) -> Callable[..., Any]:
+def _reporting_cancellation(ainvoke: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(ainvoke)
-    async def telling(*args: Any, **options: Any) -> Any:
-        mine: Future[None] = Future()
-        token = caller.set(mine)
+    async def reporting(*args: Any, **options: Any) -> Any:
+        this_call: Future[None] = Future()
+        token = caller.set(this_call)
         try:
             return await ainvoke(*args, **options)
         except asyncio.CancelledError:
-            mine.cancel()
+            this_call.cancel()
             raise
         finally:
             caller.reset(token)
 
-    return telling
+    return reporting

@@ -27,7 +27,7 @@ JOIN_SECONDS = 10.0  # how long a thread's call waits for its node to join the t
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """How the running code came by its work. It holds only while `here` is still `place`."""
+    """Where the running code got its work. It holds only while `here` is still `place`."""
 
     place: Place | None
     certain: bool = False  # the work is one job, which `place` handed over
@@ -45,7 +45,7 @@ class Origin:
         return self.place.gate if self.place else None
 
 
-class _Unclaimed(Gate):
+class _NoKnownRun(Gate):
     async def guard(self, mode: Mode, place: Place, tool: Any, *rest: Any, **more: Any) -> NoReturn:
         # Not `Halted`, which would end a thread that other runs are waiting for.
         raise ToolDenied(
@@ -57,8 +57,8 @@ class _Unclaimed(Gate):
 
 
 current: ContextVar[Origin | None] = ContextVar("gate_origin", default=None)
-_UNCLAIMED = _Unclaimed.refusing().root
-_arrivals: WeakKeyDictionary[Gate, int] = WeakKeyDictionary()  # 0 if it came into company
+_NO_KNOWN_RUN = _NoKnownRun.refusing().root
+_run_numbers: WeakKeyDictionary[Gate, int] = WeakKeyDictionary()  # 0 if others were running
 _numbers = count(1)
 _latest = 0
 _lock = threading.RLock()
@@ -78,7 +78,7 @@ def origin() -> Origin | None:
         return found
     if found and found.place and (found.detached or not found.sender):
         return found
-    return Origin(place, certain=not _is_over(place)) if place else None
+    return Origin(place, certain=not _has_ended(place)) if place else None
 
 
 @contextmanager
@@ -97,13 +97,13 @@ def in_place(place: Place) -> Place:
 
 
 def place_of_call() -> Place | None:
-    """The place that answers for a call made here. If that is in doubt, one that refuses it."""
+    """The place that a call made here belongs to. If that is unclear, one that refuses it."""
     if found := known():
         found.used.set()
         return _resolve(found)
     place = here.get()
-    if place and _has_company(place.gate) and _is_over(place):
-        return _UNCLAIMED
+    if place and _shares_process(place.gate) and _has_ended(place):
+        return _NO_KNOWN_RUN
     return place
 
 
@@ -115,26 +115,26 @@ def serves_a_queue() -> bool:
 def _resolve(source: Origin) -> Place | None:
     place = source.place
     if source.mixed:
-        return _UNCLAIMED
+        return _NO_KNOWN_RUN
     if source.sender:
         own = place is not None and source.sender.gate is place.gate
-        if place and own and not _is_over(place):
+        if place and own and not _has_ended(place):
             return place
         sent = _resolve(source.sender)
         awaited = not source.detached or (source.joined and source.joined.is_set())
         if sent is None or sent.gate.closed or (awaited and not own):
-            return _UNCLAIMED
-        if place and not _is_over(place) and _is_over(sent):
-            return _UNCLAIMED  # it may be a token that was left there, and the work its own
+            return _NO_KNOWN_RUN
+        if place and not _has_ended(place) and _has_ended(sent):
+            return _NO_KNOWN_RUN  # it may be a token that was left there, and the work its own
         return in_place(sent)
-    if place is None or source.certain or not _has_company(place.gate):
+    if place is None or source.certain or not _shares_process(place.gate):
         return place
     if source.joined:
         deadline = time.monotonic() + (0 if _on_a_shared_loop() else JOIN_SECONDS)
         while not source.joined.wait(0.01):
-            if _is_over(place) or place.gate.closed or time.monotonic() > deadline:
-                return _UNCLAIMED
-    return _UNCLAIMED if _is_over(place) or (source.detached and place.gate.closed) else place
+            if _has_ended(place) or place.gate.closed or time.monotonic() > deadline:
+                return _NO_KNOWN_RUN
+    return _NO_KNOWN_RUN if _has_ended(place) or (source.detached and place.gate.closed) else place
 
 
 def _on_a_shared_loop() -> bool:
@@ -142,16 +142,16 @@ def _on_a_shared_loop() -> bool:
     return Mode.BLOCKING.stalls_a_loop and not started_by_a_run
 
 
-def _is_over(place: Place) -> bool:
+def _has_ended(place: Place) -> bool:
     return place.step.completed or (place.step.paused and place.gate.closed)
 
 
-def _has_company(gate: Gate) -> bool:
-    """Whether any other run has been under way in this process since this one came."""
+def _shares_process(gate: Gate) -> bool:
+    """Whether any other run has been under way in this process since this one began."""
     global _latest
     with _lock:
-        if gate not in _arrivals and not gate.closed:
-            alone = all(other.closed for other in _arrivals)
+        if gate not in _run_numbers and not gate.closed:
+            alone = all(other.closed for other in _run_numbers)
             _latest = next(_numbers)
-            _arrivals[gate] = _latest if alone else 0
-        return _arrivals.get(gate, _latest) != _latest
+            _run_numbers[gate] = _latest if alone else 0
+        return _run_numbers.get(gate, _latest) != _latest

@@ -44,7 +44,7 @@ class _Senders:
 
 
 class SimpleQueue(queue.SimpleQueue[Any]):
-    """The standard one is written in C, and takes no wraps."""
+    """The standard one is written in C, so its methods can't be patched."""
 
     def put_nowait(self, item: Any) -> None:
         self.put(item)
@@ -75,8 +75,8 @@ def _putting(put: Method) -> Method:
             "_gate_senders", _Senders()
         )
         # Whoever puts back what it took, such as a token, is not asking for anything.
-        lends = (_task() or threading.current_thread()) in senders.takers
-        senders.add(item, None if lends else sender)
+        puts_back = (_task() or threading.current_thread()) in senders.takers
+        senders.add(item, None if puts_back else sender)
         try:
             return put(items, item, *args, **options)
         except BaseException:

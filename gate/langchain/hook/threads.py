@@ -23,7 +23,7 @@ def install() -> None:
             single = isinstance(thread, Timer) or _is_one_call(getattr(thread, "_target", None))
             joined = Event()
             vars(thread)[JOINED] = id(source.gate), joined
-            thread.run = _carried(thread.run, single, joined)  # type: ignore[method-assign]
+            thread.run = _with_origin(thread.run, single, joined)  # type: ignore[method-assign]
         start(thread)
 
     def join_thread(thread: Thread, timeout: float | None = None) -> None:
@@ -37,12 +37,12 @@ def install() -> None:
     ) -> Future[Any]:
         if not origin():
             return submit(pool, work, *args, **named)
-        carried = _carried(work, _is_one_call(work))
+        wrapped = _with_origin(work, _is_one_call(work))
         with working_for(None):  # a thread that the pool starts now will go on to serve other runs
-            return submit(pool, carried, *args, **named)
+            return submit(pool, wrapped, *args, **named)
 
     def when_done(future: Future[Any], fn: Callable[..., Any]) -> None:
-        add_done_callback(future, _carried(fn, single=True))  # not for whoever ends the future
+        add_done_callback(future, _with_origin(fn, single=True))  # not for whoever ends the future
 
     Thread.start, Thread.join = start_thread, join_thread  # type: ignore[assignment,method-assign]
     ThreadPoolExecutor.submit = submit_work  # type: ignore[assignment,method-assign]
@@ -53,7 +53,7 @@ def _is_one_call(work: Any) -> bool:
     return isinstance(getattr(work, "__self__", None), Runnable)
 
 
-def _carried(
+def _with_origin(
     work: Callable[..., Any], single: bool, joined: Event | None = None
 ) -> Callable[..., Any]:
     """`single`: the work is one job, so it can't be a loop that serves other runs."""
@@ -68,8 +68,8 @@ def _carried(
             used=Event(),
         )
 
-    def carried(*args: Any, **named: Any) -> Any:
+    def wrapped(*args: Any, **named: Any) -> Any:
         with working_for(source), entries.within(call):
             return work(*args, **named)
 
-    return carried
+    return wrapped

@@ -45,7 +45,7 @@ def current_place() -> Place | None:
 
 
 def nearest_place() -> Place | None:
-    """For noting things down. Only `current_place` can say who answers for a call."""
+    """For records only. `current_place` says which run a call belongs to."""
     return here.get() or (_default.root if _default else None)
 
 
@@ -53,13 +53,13 @@ def install() -> None:
     base: Any = BaseTool
     base.run = _marked(_gated_run(Mode.BLOCKING, base.run))
     base.arun = _marked(_gated_run(Mode.ASYNC, base.arun))
-    _wrap_family(base)
+    _wrap_with_subclasses(base)
     inherited = BaseTool.__dict__.get("__pydantic_init_subclass__")
 
     def on_subclass(cls: type[BaseTool], **options: Any) -> None:
         if inherited:
             inherited.__func__(cls, **options)
-        _wrap_family(cls)
+        _wrap_with_subclasses(cls)
 
     base.__pydantic_init_subclass__ = classmethod(on_subclass)
     base.__getattribute__ = _look_up
@@ -71,7 +71,7 @@ def install() -> None:
         node._inject_tool_args = _keeping_runtime(node._inject_tool_args)
 
 
-def _wrap_family(cls: Any) -> None:
+def _wrap_with_subclasses(cls: Any) -> None:
     for name in ENTRIES & vars(cls).keys():
         method = vars(cls)[name]
         if not isfunction(method) or _is_marked(method):
@@ -81,7 +81,7 @@ def _wrap_family(cls: Any) -> None:
         elif name == "ainvoke":
             setattr(cls, name, _counted(method))
     for subclass in cls.__subclasses__():
-        _wrap_family(subclass)
+        _wrap_with_subclasses(subclass)
 
 
 def _look_up(tool: BaseTool, name: str) -> Any:
@@ -145,7 +145,7 @@ def _is_watched() -> bool:
 def _gated_run(mode: Mode, run: Method) -> Method:
     async def gated(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         async def work(bound: Bound, given: Any) -> Any:
-            start = partial(run, bound.stand_in(given), given, *args, **_scoped(options))
+            start = partial(run, bound.copy_for_call(given), given, *args, **_scoped(options))
             with entries.within(None):  # what the body calls is a new call, be it this tool
                 return await mode.either(start, start)
 

@@ -24,7 +24,7 @@ from gate.langchain.binding import (
     preview,
     schema_of,
 )
-from gate.langchain.delivery import TAKEN, Parsed, stand_in, takes_runtime_from_model
+from gate.langchain.delivery import RESERVED, Parsed, copy_for_call, takes_runtime_from_model
 from gate.schemas import validation
 from gate.schemas.faults import faults_of
 
@@ -102,7 +102,7 @@ def _delivering(request: ToolCallRequest) -> ToolCallRequest:
     args = request.tool_call["args"]
     tool, names = request.tool, {*args, *shown_args(request)}
     runtime = takes_runtime_from_model(tool)
-    if tool is None or not (runtime or TAKEN & names):
+    if tool is None or not (runtime or RESERVED & names):
         return request
 
     def parsed(given: Any, tool_call_id: str | None) -> Parsed:
@@ -111,7 +111,7 @@ def _delivering(request: ToolCallRequest) -> ToolCallRequest:
             given |= {name: value for name, value in args.items() if name == "runtime"}
         return parse(tool, given, tool_call_id)
 
-    return request.override(tool=stand_in(tool, parsed, names))
+    return request.override(tool=copy_for_call(tool, parsed, names))
 
 
 class _Watch(BaseCallbackHandler):

@@ -14,7 +14,7 @@ from nace_review_launch import (
     language,
     refusal,
     skipping_flag,
-    unskipped,
+    without_skipping_flags,
 )
 
 TYPE_CHECKING = False
@@ -27,7 +27,7 @@ _installing = RLock()
 _installed = False
 
 
-def arm() -> None:
+def start_watching() -> None:
     report_status("python")
     sys.meta_path[:0] = [_Watcher(), Finder()]
     for name, patch in _PATCHES.items():
@@ -91,7 +91,7 @@ def _pass_on_to_children(subprocess: Any) -> None:
                 print("nace-review: " + refusal(flag), file=sys.stderr)
                 args = f"exit {UNGATED}"
             elif flag:
-                args, env = unskipped(command, env)
+                args, env = without_skipping_flags(command, env)
             rest = (*rest[:5], hooked(env, _settings), *rest[6:])
         return execute(popen, args, *rest)
 

@@ -48,7 +48,7 @@ def skipping_flag(command: Sequence[str]) -> str | None:
     return next(("-" + command[word][letter] for word, letter in _flags(command)), None)
 
 
-def unskipped(
+def without_skipping_flags(
     command: Sequence[str], environment: Mapping[str, str]
 ) -> tuple[list[str], dict[str, str]]:
     """A Python command and environment that are as isolated as these, but will load the hook.

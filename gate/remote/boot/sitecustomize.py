@@ -1,4 +1,4 @@
-"""Arms the hook, then runs the `sitecustomize` that this one hides, if there is one."""
+"""Loads the hook, then runs the `sitecustomize` that this one hides, if there is one."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ try:
     import nace_review_hook
     from nace_review_launch import FOLDER
 
-    nace_review_hook.arm()
+    nace_review_hook.start_watching()
 except BaseException as error:  # Python would only warn, and run the program ungated
     sys.stderr.write(f"nace-review: the gate could not be installed: {error!r}\n")
     sys.stderr.flush()
