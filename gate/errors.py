@@ -25,5 +25,9 @@ class HookError(GateError):
     """The hook is not on the path of tool calls, so they would run unchecked."""
 
 
+class LoadError(GateError):
+    """Why an agent can't be loaded, in words for its developer."""
+
+
 class Halted(BaseException):
     """The run must stop here. Not an `Exception`, so that error handlers can't carry on."""

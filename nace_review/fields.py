@@ -5,10 +5,7 @@ from typing import Any
 
 from django.db import models
 
-
-def storable(text: str) -> str:
-    """The text, with what Postgres would refuse written as escapes."""
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+from gate.core.text import storable
 
 
 def exact_json(value: Any) -> str | None:

@@ -51,5 +51,10 @@ def printable(text: str) -> str:
     return replace_hidden(text, _json_escape_of).replace("\n", "\\u000a").replace("\t", "\\u0009")
 
 
+def storable(text: str) -> str:
+    """The text, with what Postgres would refuse written as escapes."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -17,7 +17,7 @@ from gate.langchain.graphs import Pregel, PregelNode
 
 MAX_PARTS = 50_000
 MAX_COLLECTION = 5_000  # a longer one is data
-_FRAMEWORKS = ("langchain", "langgraph", "deepagents", "gate.", "nace_review.agents.")
+_FRAMEWORKS = ("langchain", "langgraph", "deepagents", "gate.")
 _PLAIN = (str, bytes, int, float, type(None))
 # By name, since a program may have LangGraph without the `langchain` package.
 _HOLDERS = {"AgentMiddleware", "_TaskFunction"}

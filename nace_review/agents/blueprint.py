@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, field_validator, model_validator
 
-from nace_review.agents.project import RESERVED, LoadError
+from gate.errors import LoadError
+from nace_review.agents.project import RESERVED
 
 
 class _Part(BaseModel):
@@ -52,13 +53,13 @@ class Server(_Part):
             return f"{self.secret} may be sent only to {', '.join(sorted(hosts))}."
         return f"{self.secret} is not listed in NACE_REVIEW_AGENT_SECRETS."
 
-    def headers(self) -> dict[str, str]:
+    def headers(self, variables: dict[str, str]) -> dict[str, str]:
         """Checked here too, since the deployment may have withdrawn a secret since it was named."""
         if not self.secret:
             return {}
         if refusal := self.refusal():
             raise LoadError(refusal)
-        value = os.environ.get(self.secret, "").strip()
+        value = os.environ.get(self.secret, variables.get(self.secret, "")).strip()
         if not (value and value.isascii() and value.isprintable()):
             raise LoadError(f"The variable {self.secret} is not set, or is not one line of ASCII.")
         return {self.header: value} if self.header else {"Authorization": f"Bearer {value}"}

@@ -10,12 +10,11 @@ from gate.core.media import scrub_media
 from gate.core.messages import CONTEXT, Message
 from gate.core.values import as_text, clip
 from gate.langchain.messages import read_message
+from gate.process.report import MESSAGES
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
 from nace_review.schemas import MAX_FAULTS, require_json, require_valid
 
-# Stands in an input schema for a conversation, which LangChain takes in many spellings.
-MESSAGES = {"title": "Messages", "type": "array", "format": "messages"}
 _ANY_CHAT = {"properties": {"messages": MESSAGES}}
 
 

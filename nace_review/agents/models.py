@@ -10,8 +10,9 @@ from django.db.models import Q
 from django.utils import timezone
 
 from gate.core.policy import Policy
+from gate.core.text import storable
 from gate.core.values import digest
-from nace_review.fields import ExactJSON, UntrustedText, storable
+from nace_review.fields import ExactJSON, UntrustedText
 
 INPUT = "(input)"  # stands for a tool's name, in patterns for what an input schema marks secret
 
@@ -62,7 +63,8 @@ class Agent(models.Model):
     context_schema = ExactJSON(null=True, editable=False)
     needs_context = models.BooleanField(default=False, editable=False)  # or its factory fails
     load_error = UntrustedText(blank=True, editable=False)
-    ends_process = models.BooleanField(default=False, editable=False)  # as it last loaded
+    # When this changes, workers start a new process for new runs.
+    deployment = models.PositiveIntegerField(default=0, editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(auto_now=True)
 

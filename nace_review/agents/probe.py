@@ -15,8 +15,8 @@ from typing import IO
 
 from django.conf import settings
 
+from gate.process.report import Report
 from nace_review.agents.models import Agent
-from nace_review.agents.report import Report
 
 PATIENCE = 45  # seconds without news of any agent
 
@@ -56,7 +56,7 @@ def probe(
             yield agent, Report(f"The process that loads agents did not start. {complaint}".strip())
         else:
             error = f"Loading it ended the process, with status {process.returncode}."
-            yield agent, Report(error, ends_process=True)
+            yield agent, Report(error)
 
 
 def _start(agents: Sequence[Agent], connect: bool, errors: IO[bytes]) -> subprocess.Popen[bytes]:

@@ -12,13 +12,26 @@ from pathlib import Path
 
 from django.conf import settings
 
+from gate.errors import LoadError
 from gate.langchain import hook
 from gate.langchain.gate import Gate
-from nace_review.agents.describing import describe
-from nace_review.agents.models import Agent
-from nace_review.agents.project import enter_project
+from gate.process.loading.describing import describe
+from gate.process.report import Report
+from nace_review.agents.loading import source_of
+from nace_review.agents.models import Agent, AgentKind
+from nace_review.agents.project import agents_project, enter_project
 
 HEAD_START = 3  # seconds, after which a slow agent no longer holds up the next
+
+
+def report_on(agent: Agent, connect: bool = False) -> Report:
+    try:
+        report = asyncio.run(describe(source_of(agent), connect))
+        if agent.kind == AgentKind.GRAPH:
+            report.warnings.extend(agents_project().ignored())
+        return report
+    except LoadError as error:
+        return Report(str(error))
 
 
 def main() -> None:
@@ -37,7 +50,7 @@ def main() -> None:
     turn = threading.Lock()
 
     def report(place: int, agent: Agent) -> None:
-        line = json.dumps([place, asdict(asyncio.run(describe(agent, request["connect"])))])
+        line = json.dumps([place, asdict(report_on(agent, request["connect"]))])
         with turn:
             print(line, file=replies, flush=True)
 

@@ -11,7 +11,7 @@ from typing import Any
 from django.conf import settings
 from dotenv import dotenv_values
 
-from nace_review.errors import ReviewError
+from gate.errors import LoadError
 
 FILE = "langgraph.json"
 MAX_BYTES = 2**20
@@ -35,10 +35,6 @@ UNUSED = {
     "store": "items don't expire, and a search is not ranked by its `query`",
     "webhooks": "only notification channels send webhooks",
 }
-
-
-class LoadError(ReviewError):
-    """Why an agent can't be loaded, in words for its developer."""
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
+from gate.core.text import storable
 from gate.core.verdict import Basis
 from nace_review import db
 from nace_review.accounts import tokens
 from nace_review.accounts.actor import Actor
-from nace_review.fields import storable
 from nace_review.inbox.headline import ASKED_AGAIN
 from nace_review.inbox.questions import prompt_of
 from nace_review.ledger import masking

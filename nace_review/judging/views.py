@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from gate.core.policy import Thresholds
+from gate.core.text import storable
 from gate.drex.hosts import drex_is_on
 from gate.judges.estimate.features import REASONS
 from gate.judges.estimate.weights import Weights
@@ -15,7 +16,6 @@ from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
-from nace_review.fields import storable
 from nace_review.judging import actions, figures, labels
 from nace_review.judging.models import Candidate
 from nace_review.policies.replay import replay

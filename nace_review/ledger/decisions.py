@@ -12,13 +12,14 @@ from django.utils import timezone
 
 from gate.core.interrupts import decisions_for
 from gate.core.ledger import Status
+from gate.core.text import storable
 from gate.core.values import digest
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import read_policy
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
-from nace_review.fields import exact_json, storable
+from nace_review.fields import exact_json
 from nace_review.ledger.checks import checked_answer, checked_edit
 from nace_review.ledger.masking import fingerprint
 from nace_review.ledger.models import Call, Decision

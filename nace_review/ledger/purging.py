@@ -7,11 +7,11 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from gate.core.text import storable
 from gate.core.values import as_text
 from nace_review import db
 from nace_review.accounts.actor import SYSTEM
 from nace_review.audit import actions as audit
-from nace_review.fields import storable
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Brief, Call, Decision, Mark, Result
 from nace_review.runs.models import Blob, Interrupt, Run, RunMessage, Thread

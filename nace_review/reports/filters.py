@@ -12,9 +12,9 @@ from django import forms
 from django.db.models import Q
 
 from gate.core.ledger import Execution, Status
+from gate.core.text import storable
 from nace_review.agents.models import Agent
 from nace_review.errors import Invalid
-from nace_review.fields import storable
 from nace_review.ledger.models import Mark
 from nace_review.reports.ids import id_at
 

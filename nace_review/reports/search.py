@@ -17,10 +17,10 @@ from django.db.models import BinaryField, F, Func, Q, QuerySet
 from django.db.models.expressions import RawSQL
 
 from gate.core.ledger import Status
+from gate.core.text import storable
 from gate.core.values import as_text
 from nace_review import db
 from nace_review.accounts.actor import Actor
-from nace_review.fields import storable
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Call
 from nace_review.reports import listing

@@ -16,10 +16,11 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from gate.core.policy import Policy
+from gate.core.text import storable
 from gate.errors import Halted
 from nace_review import db
 from nace_review.agents.models import Agent, read_policy
-from nace_review.fields import exact_json, storable
+from nace_review.fields import exact_json
 from nace_review.runs import events
 from nace_review.runs.models import Interrupt, Run, RunStatus
 from nace_review.runs.signals import stopped

@@ -18,6 +18,7 @@ from django.core.management import (
 )
 from django.db import OperationalError
 
+from gate.errors import LoadError
 from nace_review.errors import ReviewError
 from nace_review.server import database
 from nace_review.server.postgres import PostgresError
@@ -89,7 +90,7 @@ def run_command(argv: list[str]) -> None:
                 elif name not in UNMIGRATED:
                     database.migrate()
             execute_from_command_line(argv)
-    except (ImproperlyConfigured, PostgresError, ReviewError) as error:
+    except (ImproperlyConfigured, LoadError, PostgresError, ReviewError) as error:
         sys.exit(str(error))
     except OperationalError as error:
         where = "the embedded Postgres" if settings.EMBEDDED else "NACE_REVIEW_DATABASE_URL"

@@ -24,13 +24,13 @@ from gate.langchain.gate import Gate
 from gate.langchain.messages import read_message
 from gate.langchain.places import Place, Step, at
 from gate.masking.masker import schema_secrets
-from nace_review.agents.contents import every_tool
-from nace_review.agents.contexts import configurable_of, context_for
-from nace_review.agents.factories import Occasion
+from gate.process.loading.contents import every_tool
+from gate.process.loading.contexts import configurable_of, context_for
+from gate.process.loading.factories import GraphRequest
+from gate.process.loading.versions import version_of
 from nace_review.agents.inputs import read_input
 from nace_review.agents.loading import open_graph
 from nace_review.agents.models import INPUT
-from nace_review.agents.versions import version_of
 from nace_review.ledger import outputs
 from nace_review.ledger.masking import thread_masker
 from nace_review.runs import leases, models
@@ -144,11 +144,11 @@ class Attempt:
             "configurable": {**configurable_of(run.context), "thread_id": run.thread_id},
             "metadata": {RUN_MARK: str(run.id)},
         }
-        occasion = Occasion(config, Store(self.writer), run.context)
+        request = GraphRequest(config, Store(self.writer), run.context)
         with self.gate.applied():
             async with AsyncExitStack() as stack:
-                loaded = await load_with_retries(self.ledger, lambda: self._load(occasion, stack))
-                ours = {"checkpointer": self.saver, "store": occasion.store}
+                loaded = await load_with_retries(self.ledger, lambda: self._load(request, stack))
+                ours = {"checkpointer": self.saver, "store": request.store}
                 graph = loaded.copy({**ours, "auto_validate": False})
                 self.saver.serve(graph)
                 steps = run.steps
@@ -166,10 +166,10 @@ class Attempt:
         await self.writer.do(Mode.ASYNC, self._succeed)
         return False
 
-    async def _load(self, occasion: Occasion, stack: AsyncExitStack) -> Any:
+    async def _load(self, request: GraphRequest, stack: AsyncExitStack) -> Any:
         # Each try counts its calls from one, so that a factory's own call is not made twice.
         with at(Place(self.gate, Step(""))):
-            return await stack.enter_async_context(open_graph(self.run.agent, occasion))
+            return await stack.enter_async_context(open_graph(self.run.agent, request))
 
     async def _stream(self, graph: Any, config: RunnableConfig) -> list[Interrupt]:
         """Runs the graph as far as it goes, and gives the interrupts at which it stopped."""

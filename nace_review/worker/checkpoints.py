@@ -18,9 +18,9 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.postgres import PostgresSaver
 
+from gate.core.text import storable
 from gate.langchain.internals import DeltaSnapshot
 from nace_review import db
-from nace_review.fields import storable
 from nace_review.runs import leases
 from nace_review.runs.leases import Lease, Write
 from nace_review.worker.serde import Serde, is_plain_text

@@ -11,8 +11,8 @@ from django.conf import settings
 
 from gate.core.modes import Mode
 from gate.core.values import clip
+from gate.errors import LoadError
 from nace_review.agents.actions import recheck_load_error
-from nace_review.agents.project import LoadError
 from nace_review.runs import leases
 from nace_review.worker.ledger import HostedLedger
 

@@ -32,9 +32,9 @@ from gate.langchain.binding import (
     schema_of,
 )
 from gate.langchain.gate import Gate
+from gate.process.loading.contents import tools_of
+from gate.process.loading.versions import version_of
 from gate.schemas.faults import as_lines, faults_of
-from nace_review.agents.contents import tools_of
-from nace_review.agents.versions import version_of
 from nace_review.ledger.call_history import Row
 from nace_review.runs import interrupts as stored
 from nace_review.runs.models import Interrupt, InterruptStatus

@@ -11,9 +11,9 @@ from typing import Any
 from langchain_core.messages import AIMessageChunk
 
 from gate.core.media import scrub_media
+from gate.core.text import storable
 from gate.core.values import digest, plain
 from gate.langchain.messages import read_message
-from nace_review.fields import storable
 from nace_review.runs import events, leases, transcript
 from nace_review.runs.leases import Write
 from nace_review.worker.ledger import HostedLedger

@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
+from gate.process.loading.factories import GraphRequest
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import loading
 from nace_review.agents.actions import inspections
-from nace_review.agents.describing import describe
-from nace_review.agents.factories import Occasion
 from nace_review.agents.models import Agent
+from nace_review.agents.prober import report_on
 from nace_review.runs.models import Run, Thread
 
 
@@ -27,12 +27,12 @@ class Folder:
             (self.path / name).write_text(text)
 
     def describe(self, key="a"):
-        return asyncio.run(describe(Agent(graph=key)))
+        return report_on(Agent(graph=key))
 
     def invoke(self, sent, key="a"):
         async def invoke():
             config = {"configurable": {"thread_id": "t"}}
-            async with loading.open_graph(Agent(graph=key), Occasion(config)) as graph:
+            async with loading.open_graph(Agent(graph=key), GraphRequest(config)) as graph:
                 return await graph.ainvoke(sent)
 
         return asyncio.run(invoke())
@@ -41,7 +41,7 @@ class Folder:
 @pytest.fixture
 def folder(tmp_path, settings, monkeypatch):
     settings.AGENTS_DIR = tmp_path
-    monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.setattr(sys, "path", [each for each in sys.path if not each.endswith("example")])
     monkeypatch.setattr(os, "environ", dict(os.environ))
     known = set(sys.modules)
     yield Folder(tmp_path)
@@ -56,7 +56,7 @@ def in_process(monkeypatch):
     monkeypatch.setattr(
         inspections,
         "probe",
-        lambda agents, connect: [(each, asyncio.run(describe(each, connect))) for each in agents],
+        lambda agents, connect: [(each, report_on(each, connect)) for each in agents],
     )
 
 

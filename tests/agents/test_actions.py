@@ -4,6 +4,7 @@ import pytest
 from django.contrib.auth.models import Group
 
 from gate.core.policy import Policy
+from gate.errors import LoadError
 from nace_review.accounts.actions import create_token
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.accounts.models import Token
@@ -12,7 +13,6 @@ from nace_review.agents import actions
 from nace_review.agents.actions import inspections
 from nace_review.agents.blueprint import Blueprint, Server
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.agents.project import LoadError
 from nace_review.audit.models import AuditEntry
 from nace_review.errors import Conflict, Forbidden, Invalid
 from nace_review.policies.actions import set_policy
@@ -86,13 +86,13 @@ def test_only_a_permitted_variable_can_be_sent(settings, monkeypatch, name):
             "m", kind=AgentKind.MADE, blueprint=blueprint(secret=name), acting_user=SYSTEM
         )
     with pytest.raises(LoadError):
-        Server(url=URL, secret=name).headers()
+        Server(url=URL, secret=name).headers({})
 
 
 def test_a_permitted_secret_goes_in_the_header_that_is_named(settings, monkeypatch):
     settings.AGENT_SECRETS = ["CRM@127.0.0.1"]
     monkeypatch.setenv("CRM", "value\n")
-    assert Server(url=URL, secret="CRM", header="X-Key").headers() == {"X-Key": "value"}
+    assert Server(url=URL, secret="CRM", header="X-Key").headers({}) == {"X-Key": "value"}
 
 
 def test_deleting_keeps_history_and_is_no_way_round_a_policy(agent, has_run):

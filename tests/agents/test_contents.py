@@ -5,10 +5,10 @@ from langchain.agents import create_agent
 from langchain_core.tools import BaseTool, StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 
+from gate.process.loading.bypasses import bypasses_in
+from gate.process.loading.contents import tools_of
 from gate.testing import ScriptedChatModel
 from nace_review.agents.admin.picture import draw
-from nace_review.agents.bypasses import bypasses_in
-from nace_review.agents.contents import tools_of
 
 
 def named(name, **options):

@@ -1,6 +1,6 @@
 import pytest
 
-from nace_review.agents.functions import WrongReturn
+from gate.process.loading.functions import WrongReturn
 from nace_review.agents.inputs import graph_input
 from nace_review.agents.models import Agent
 

@@ -7,10 +7,10 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.managed import RemainingSteps
 from pydantic import BaseModel
 
+from gate.process.loading.shapes import input_schema_of
 from gate.testing import ScriptedChatModel
 from nace_review.agents.inputs import graph_input, words_of
 from nace_review.agents.models import Agent
-from nace_review.agents.shapes import input_schema_of
 from nace_review.errors import Invalid
 
 HELLO = {"messages": [{"role": "user", "content": "Hello"}]}

@@ -1,18 +1,17 @@
 import asyncio
 import os
-import sys
 
 import pytest
 from langgraph.store.memory import InMemoryStore
 
+from gate.process.loading.factories import GraphRequest
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents import actions, probe
 from nace_review.agents.actions import inspections
-from nace_review.agents.factories import Occasion
 from nace_review.agents.inputs import require_context
 from nace_review.agents.loading import open_graph
 from nace_review.agents.models import Agent
-from nace_review.agents.project import LoadError, enter_project
+from nace_review.agents.project import enter_project
 from nace_review.errors import Invalid
 from tests.agents.sources import PAYER
 
@@ -20,26 +19,9 @@ ENVIRON = os.environ  # the real one, which children inherit
 CONFIG = {"configurable": {"thread_id": "t"}}
 
 
-async def load(agent, **occasion):
-    async with open_graph(agent, Occasion(CONFIG, **occasion)) as graph:
+async def load(agent, **request):
+    async with open_graph(agent, GraphRequest(CONFIG, **request)) as graph:
         return graph
-
-
-def test_a_slow_import_blocks_no_loop_and_outlives_a_cancelled_run(folder):
-    files = {"latch.py": "import threading; gate = threading.Event(); imports = []"}
-    waits = "import latch; latch.imports.append(1); assert latch.gate.wait(30)\n"
-    folder.write({**files, "agent.py": waits + PAYER})
-
-    async def two_runs():
-        first, second = (asyncio.create_task(load(Agent(graph="a"))) for _ in range(2))
-        while not getattr(sys.modules.get("latch"), "imports", None):
-            await asyncio.sleep(0.01)
-        first.cancel()
-        sys.modules["latch"].gate.set()
-        return await second
-
-    assert asyncio.run(two_runs()) is asyncio.run(load(Agent(graph="a")))
-    assert sys.modules["latch"].imports == [1]
 
 
 def test_a_failed_import_is_tried_again(folder):
@@ -72,8 +54,7 @@ def test_an_agent_that_ends_its_process_stops_neither_the_others_nor_a_worker(db
     folder.write(files, {"dies": "./dies.py:graph", "well": "./agent.py:graph"})
     dies, well = actions.sync_agents(acting_user=SYSTEM)
     assert (well.load_error, well.tools.count()) == ("", 2)
-    with pytest.raises(LoadError, match="ended the process, with status 3"):
-        asyncio.run(load(dies))
+    assert "ended the process, with status 3" in dies.load_error
 
 
 def test_relative_folders_still_hold_once_the_project_is_entered(folder, monkeypatch):
@@ -95,12 +76,6 @@ def test_a_process_that_was_killed_once_is_no_fault_of_the_agent(folder):
     folder.write({"agent.py": once + PAYER})
     ((_, report),) = probe.probe([Agent(graph="a")])
     assert (report.error, (folder.path / "hit").exists()) == ("", True)
-
-
-def test_a_process_that_ended_earlier_stops_no_run_once_the_agent_loads(folder):
-    folder.write({"agent.py": PAYER})
-    marked = Agent(graph="a", ends_process=True)
-    assert "tools" in asyncio.run(load(marked)).nodes
 
 
 def test_a_load_error_that_is_over_is_cleared_by_a_later_inspection(db, folder, in_process):

@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from nace_review.agents.project import LoadError, read_project
+from gate.errors import LoadError
+from nace_review.agents.project import read_project
 from tests.agents.sources import PAYER
 
 CLEAN = json.dumps({"graphs": {"café": "./pkg/a.py:graph"}, "env": ".env"}, indent=2)
@@ -92,7 +93,7 @@ def test_two_files_of_one_name_stay_apart(folder):
         ("", "./agent.py:graph", "nothing named graph"),
         ("graph = 3", "./agent.py:graph", "not a graph or a function"),
         ("def graph(): pass", "./agent.py:graph", "returned NoneType"),
-        ("import sys; sys.exit(2)", "./agent.py:graph", "SystemExit(2)"),
+        ("import sys; sys.exit(2)", "./agent.py:graph", "SystemExit: 2"),
         ("def (", "./agent.py:graph", "SyntaxError"),
     ],
 )

@@ -12,11 +12,12 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
+from gate.errors import LoadError
+from gate.process.loading.made import tools_at
 from gate.testing import StandInDrex
 from gate.testing.answers import gate_answers
 from nace_review.agents.blueprint import Server
-from nace_review.agents.made import tools_at
-from nace_review.agents.project import LoadError
+from nace_review.agents.launching import server_source
 from tests.agents.openai_stand_in import openai_stand_in
 from tests.agents.runs import Runs
 from tests.support.programs import free_port, wait_for
@@ -140,7 +141,7 @@ def test_a_server_that_refuses_its_secret_does_not_get_it_shown(mcp, settings, m
     monkeypatch.setenv("SHOP_TOKEN", "an-outdated-token")
     server = Server(url=f"{mcp}/mcp", secret="SHOP_TOKEN")
     with pytest.raises(LoadError, match=f"{mcp}/mcp failed") as refusal:
-        asyncio.run(tools_at(server, AsyncExitStack()))
+        asyncio.run(tools_at(server_source(server, {}), AsyncExitStack(), []))
     assert "outdated" not in str(refusal.value)
 
 

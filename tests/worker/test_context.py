@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import pytest
 from langgraph.graph import START, MessagesState, StateGraph
 
-from nace_review.agents.shapes import context_schema_of
+from gate.process.loading.shapes import context_schema_of
 from nace_review.errors import Invalid
 from nace_review.runs.actions import start_run
 from tests.support.world import DEV, Running

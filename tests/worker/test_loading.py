@@ -3,9 +3,9 @@ from contextlib import asynccontextmanager
 import pytest
 from langgraph.types import interrupt
 
+from gate.errors import LoadError
 from gate.testing import tool_call
 from nace_review.agents.models import Agent
-from nace_review.agents.project import LoadError
 from nace_review.worker import attempt
 from nace_review.worker import loading as opening
 from tests.support.world import agent_graph, node_graph
@@ -58,12 +58,12 @@ def test_the_wait_has_an_end(world, down, pay, paid, settings):
     settings.LOAD_WAIT_SECONDS = 0.1
     down.append("It is gone.")
     run.approve(card)
-    assert (run.ends("failed").error, paid) == ("LoadError: It is gone.", [])
+    assert (run.ends("failed").error, paid) == ("It is gone.", [])
 
 
 def test_a_run_that_has_not_begun_fails_at_once(world, down, pay):
     down.append("A typo.")
-    assert world.start(agent_graph(PAYS, [pay])).ends("failed").error == "LoadError: A typo."
+    assert world.start(agent_graph(PAYS, [pay])).ends("failed").error == "A typo."
 
 
 def test_a_run_that_loads_a_marked_agent_has_it_inspected_again(world, pay, monkeypatch):

@@ -6,9 +6,10 @@ import sys
 import pytest
 
 from gate.core.call import Call
+from gate.process.loading import made
 from gate.testing import ScriptedChatModel, tool_call
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents import loading, made
+from nace_review.agents import loading
 from nace_review.agents.actions import register
 from nace_review.agents.models import AgentKind
 from nace_review.ledger.call_history import CallHistory

@@ -13,17 +13,18 @@ from typing import Any
 from django.db import connection, transaction
 from django.utils.text import slugify
 
+from gate.core.text import storable
 from gate.core.values import digest
+from gate.errors import LoadError
 from gate.masking.masker import schema_secrets
+from gate.process.report import Report
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions.registry import SLUG, register
 from nace_review.agents.actions.secrets import retire_secrets
 from nace_review.agents.actions.tools import record_tools
 from nace_review.agents.models import INPUT, Agent, AgentKind, Inspection, Tool
 from nace_review.agents.probe import probe
-from nace_review.agents.project import LoadError, Project, agents_project
-from nace_review.agents.report import Report
-from nace_review.fields import storable
+from nace_review.agents.project import Project, agents_project
 
 FIRST_START_SECONDS = 10
 RETRY_SECONDS = (30, 120, 600)  # after a start, what an agent needs may still be coming up
@@ -85,10 +86,11 @@ def register_example(*, acting_user: Actor) -> Agent:
 
 def _describe_here(agent: Agent) -> Report:
     """Our own code needs no process of its own. LangChain is imported late, being slow."""
-    from nace_review.agents.describing import describe
+    from gate.process.loading.describing import describe
+    from nace_review.agents.loading import source_of
 
     with ThreadPoolExecutor(1) as pool:  # the caller's thread may have a loop already
-        return pool.submit(asyncio.run, describe(agent)).result()
+        return pool.submit(asyncio.run, describe(source_of(agent))).result()
 
 
 def _in_background(work: Callable[..., None], *args: Any, after: float = 0) -> threading.Thread:
@@ -141,7 +143,7 @@ def _record(agent: Agent, report: Report) -> None:
     now = Agent.with_removed.select_for_update(no_key=True).get(pk=agent.pk)
     if (now.graph, now.blueprint) != (agent.graph, agent.blueprint):
         return  # whoever changed it meanwhile inspects it
-    now.load_error, now.ends_process = report.error, report.ends_process
+    now.load_error = report.error
     found = {}
     if not report.error:
         schemas = now.input_schema, report.input_schema

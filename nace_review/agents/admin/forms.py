@@ -8,10 +8,11 @@ from django import forms
 from django.contrib.auth.models import Group
 from pydantic import ValidationError
 
+from gate.errors import LoadError
 from nace_review.accounts.roles import ALL_ROLES
 from nace_review.agents.blueprint import Blueprint, Model, Server, permitted_secrets
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.agents.project import LoadError, agents_project
+from nace_review.agents.project import agents_project
 
 
 def as_form_error(error: ValidationError) -> forms.ValidationError:

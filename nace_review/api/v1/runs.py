@@ -7,6 +7,7 @@ from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
+from gate.core.text import storable
 from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
@@ -17,7 +18,6 @@ from nace_review.api.v1 import shapes
 from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.wire import answers, read_body, reply, show
 from nace_review.errors import Forbidden, Invalid, NotFound
-from nace_review.fields import storable
 from nace_review.ledger.masking import thread_masker, thread_maskers
 from nace_review.runs import access, actions
 from nace_review.runs.models import Run, RunStatus

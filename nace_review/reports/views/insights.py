@@ -4,10 +4,10 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_safe
 
+from gate.core.text import storable
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent
-from nace_review.fields import storable
 from nace_review.reports import listing
 from nace_review.reports.insights import PERIODS, Insights
 

@@ -8,12 +8,12 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods
 
+from gate.core.text import storable
 from gate.core.values import digest
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Invalid, ReviewError
-from nace_review.fields import storable
 from nace_review.run_pages.forms import StartForm
 from nace_review.runs import access, actions
 from nace_review.runs.models import Run

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from nace_review.fields import storable
+from gate.core.text import storable
 
 # These say which thread, checkpoint or person a graph works for, so a caller must not set them.
 _NOT_A_CALLERS = ("__", "checkpoint", "thread_id", "task_id", "run_id", "langgraph_", "nace_")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from nace_review.agents.contents import parts_of
+from gate.process.loading.contents import parts_of
 
 _PROVIDERS_OWN = re.compile(
     r"(web_search|web_fetch|file_search|code_interpreter|code_execution|image_generation"

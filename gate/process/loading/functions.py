@@ -26,8 +26,8 @@ from pydantic import (
     create_model,
 )
 
-from nace_review.agents.importing import Imported
-from nace_review.agents.project import LoadError
+from gate.errors import LoadError
+from gate.process.loading.importing import Imported
 
 _SHARED = (Runnable, BaseCheckpointSaver, BaseStore)  # what a copied instance keeps as it is
 

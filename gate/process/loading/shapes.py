@@ -11,8 +11,8 @@ from pydantic import TypeAdapter
 from typing_extensions import TypedDict, is_typeddict
 
 from gate.core.values import canonical, plain
-from nace_review.agents.contexts import is_class
-from nace_review.agents.inputs import MESSAGES
+from gate.process.loading.contexts import is_class
+from gate.process.report import MESSAGES
 
 _MESSAGE = re.compile(r"/(Human|Base)Message\b")
 

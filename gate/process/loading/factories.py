@@ -25,10 +25,10 @@ from langgraph.store.memory import InMemoryStore
 from typing_extensions import is_typeddict
 
 from gate.core.values import clip
+from gate.errors import LoadError
 from gate.langchain.internals import ExecutionRuntime, ReadRuntime
-from nace_review.agents.contexts import as_context, is_class
-from nace_review.agents.functions import with_named_input
-from nace_review.agents.project import LoadError
+from gate.process.loading.contexts import as_context, is_class
+from gate.process.loading.functions import with_named_input
 
 # Annotations are read as text, because their names are often imported only for type checkers.
 _GRAPH = re.compile(r"\b(Pregel\w*|\w*StateGraph|CompiledGraph|Runnable|\w*ContextManager)\b")
@@ -37,14 +37,16 @@ _NONE = inspect.Parameter.empty
 
 
 @dataclass(frozen=True)
-class Occasion:
-    """What a graph is made for: a run, or else a look at what is in it."""
+class GraphRequest:
+    """What a graph is made for: a run, or else an inspection."""
 
     config: RunnableConfig
     store: BaseStore = field(default_factory=InMemoryStore)
     context: Any = None
     is_run: bool = True
     notes: list[str] = field(default_factory=list)  # is given what its developer should know
+    # Is given words for each thing that stays open with the graph, and can't be made again.
+    sessions: list[str] = field(default_factory=list)
 
 
 def as_graph(value: Any) -> Pregel[Any] | None:
@@ -68,28 +70,28 @@ def is_factory(function: Callable[..., Any]) -> bool:
 
 
 async def call_factory(
-    factory: Callable[..., Any], occasion: Occasion, stack: AsyncExitStack
+    factory: Callable[..., Any], request: GraphRequest, stack: AsyncExitStack
 ) -> Pregel[Any]:
     """If the factory is a context manager, `stack` closes it.
 
-    A look is made as for a run if it can be, since many factories add their tools only then.
+    An inspection first asks as a run does, since many factories add their tools only then.
     """
     if _runtime_parameter(factory) is None:
-        return await _make(factory, occasion.config, None, stack)
-    store, config = occasion.store, occasion.config
+        return await _make(factory, request, None, stack)
+    store = request.store
     try:
-        context = as_context(context_type(factory), occasion.context)
+        context = as_context(context_type(factory), request.context)
         run = ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
-        return await _make(factory, config, run, stack)
+        return await _make(factory, request, run, stack)
     except Exception as error:
-        if occasion.is_run:
+        if request.is_run:
             raise
         cause = clip(f"{type(error).__name__}: {error}", 300)
-    occasion.notes.append(
+    request.notes.append(
         f"Without a run's context its factory failed, so some tools may not be listed. {cause}"
     )
-    look: Any = ReadRuntime(access_context="assistants.read", store=store)
-    return await _make(factory, config, look, stack)
+    reading: Any = ReadRuntime(access_context="assistants.read", store=store)
+    return await _make(factory, request, reading, stack)
 
 
 def context_type(factory: Callable[..., Any]) -> Any:
@@ -108,8 +110,9 @@ def _runtime_parameter(factory: Callable[..., Any]) -> inspect.Parameter | None:
 
 
 async def _make(
-    factory: Callable[..., Any], config: RunnableConfig, runtime: Any, stack: AsyncExitStack
+    factory: Callable[..., Any], request: GraphRequest, runtime: Any, stack: AsyncExitStack
 ) -> Pregel[Any]:
+    config = request.config
     offered = {"config": {**config, "configurable": {**config["configurable"]}}, "runtime": runtime}
     signature = inspect.signature(factory)
     call = signature.bind_partial()
@@ -123,6 +126,7 @@ async def _make(
     made = await asyncio.to_thread(factory, *call.args, **call.kwargs)
     if inspect.isawaitable(made):
         made = await made
+    is_context = isinstance(made, AbstractAsyncContextManager | AbstractContextManager)
     if isinstance(made, AbstractAsyncContextManager):
         made = await stack.enter_async_context(made)
     elif isinstance(made, AbstractContextManager):
@@ -134,6 +138,8 @@ async def _make(
             f"The factory returned {type(made).__name__}, not a graph. "
             "If the function is itself the agent, annotate its parameters and what it returns."
         )
+    if is_context:
+        request.sessions.append("what its factory opened")
     return graph
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
-import os
 import sys
 import sysconfig
 from dataclasses import dataclass
@@ -14,7 +13,8 @@ from types import ModuleType
 from typing import Any
 
 from gate.core.values import digest
-from nace_review.agents.project import RESERVED, LoadError, Project
+from gate.errors import LoadError
+from gate.process.source import ProjectSource
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,13 @@ class Imported:
     name: str
 
 
-def import_entry(project: Project, key: str) -> Imported:
-    target = project.entry(key).target
+def import_target(project: ProjectSource) -> Imported:
+    target = project.target
     where, _, names = (part.strip() for part in target.rpartition(":"))
     if not where or not names:
         raise LoadError(f"{target!r} must be like ./pkg/file.py:graph or pkg.module:graph.")
-    activate(project)
+    for root in project.roots:
+        _search(root)
     importlib.invalidate_caches()
     is_file = where.endswith(".py") or "/" in where
     owner = value = _import_file(project, where) if is_file else importlib.import_module(where)
@@ -40,15 +41,6 @@ def import_entry(project: Project, key: str) -> Imported:
     return Imported(value, owner, name)
 
 
-def activate(project: Project) -> None:
-    """Gives this process the project's variables and modules. Variables already set win."""
-    for name, value in project.variables().items():
-        if not name.upper().startswith(RESERVED):
-            os.environ.setdefault(name, value)
-    for root in project.roots:
-        _search(root)
-
-
 def _search(folder: Path) -> None:
     """Before installed packages, but after the standard library: a project may have email.py."""
     if str(folder) not in sys.path:
@@ -56,7 +48,7 @@ def _search(folder: Path) -> None:
         sys.path.insert(sys.path.index(packages) if packages in sys.path else 0, str(folder))
 
 
-def _import_file(project: Project, where: str) -> ModuleType:
+def _import_file(project: ProjectSource, where: str) -> ModuleType:
     """Under the name by which the project's other modules know it, so that it is run once."""
     path = (project.folder / where).resolve()
     if path.suffix != ".py" or not path.is_file():

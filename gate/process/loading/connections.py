@@ -11,20 +11,19 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 
 from gate.core.values import clip
-from nace_review.agents import made
-from nace_review.agents.blueprint import Blueprint, Server
-from nace_review.agents.contents import parts_of
-from nace_review.agents.project import LoadError
+from gate.errors import LoadError
+from gate.process.loading.contents import parts_of
+from gate.process.source import MadeSource, ServerSource
 
 SECONDS = 25
 MAX_MODELS = 8
 Check = tuple[bool, str]
 
 
-async def check_blueprint(blueprint: Blueprint) -> tuple[list[Check], list[Check]]:
+async def check_blueprint(blueprint: MadeSource) -> tuple[list[Check], list[Check]]:
     """The checks of its models, and those of its servers."""
     models = [_check(f"The model {m.name}", _ask_by_name(m.name)) for m in blueprint.models]
-    servers = [_check(f"The MCP server {each.place}", _list(each)) for each in blueprint.servers]
+    servers = [_check(f"The MCP server {each.name}", _list(each)) for each in blueprint.servers]
     checks = await asyncio.gather(*models, *servers)
     return checks[: len(models)], checks[len(models) :]
 
@@ -63,6 +62,8 @@ def _name(model: BaseChatModel) -> str:
 
 
 async def _ask_by_name(name: str) -> str:
+    from gate.process.loading import made
+
     return await _ask(await asyncio.to_thread(made.chat_model, name))
 
 
@@ -71,7 +72,9 @@ async def _ask(model: BaseChatModel) -> str:
     return "answers"
 
 
-async def _list(server: Server) -> str:
+async def _list(server: ServerSource) -> str:
+    from gate.process.loading import made
+
     async with AsyncExitStack() as stack:
-        count = len(await made.tools_at(server, stack))
+        count = len(await made.tools_at(server, stack, []))
     return f"offers {count} tool{'s' * (count != 1)}"

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, partial
+from hashlib import sha256
 from importlib.util import resolve_name
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,6 +23,7 @@ from langchain_core.tools import BaseTool
 from gate.core.values import digest
 from gate.langchain.binding import schema_of
 from gate.langchain.parts import is_the_agents_own
+from gate.process.source import ProjectSource
 
 
 def version_of(tool: BaseTool) -> str:
@@ -29,6 +31,17 @@ def version_of(tool: BaseTool) -> str:
     bodies = [vars(tool).get("func"), vars(tool).get("coroutine"), type(tool)]
     code = [_code_digest(*_origin(body)) for body in bodies if body]
     return " ".join(digest(part)[:12] for part in (tool.description, schema_of(tool), code))
+
+
+def version_of_project(project: ProjectSource) -> str:
+    """A digest of the project's own files that are imported. It is the same in any folder."""
+    files = {}
+    for name, module in list(sys.modules.items()):
+        if source := _source(name):
+            path = Path(vars(module)["__file__"])
+            if roots := [root for root in project.roots if path.is_relative_to(root)]:
+                files[path.relative_to(roots[0]).as_posix()] = sha256(source).hexdigest()
+    return digest(project.target, files)[:12]
 
 
 def remember_sources() -> None:

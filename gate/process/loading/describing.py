@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 import traceback
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -10,39 +12,38 @@ from uuid import uuid4
 from langchain_core.tools import BaseTool
 
 from gate.core.values import clip
-from gate.errors import Halted
+from gate.errors import Halted, LoadError
 from gate.langchain.binding import declares_read_only, is_from_server, schema_of
-from nace_review.agents.blueprint import Blueprint
-from nace_review.agents.bypasses import bypasses_in
-from nace_review.agents.connections import check_blueprint, check_graph
-from nace_review.agents.contents import tools_of
-from nace_review.agents.factories import Occasion
-from nace_review.agents.loading import needs_context, open_graph
-from nace_review.agents.models import Agent, AgentKind
-from nace_review.agents.project import LoadError, agents_project
-from nace_review.agents.report import Report
-from nace_review.agents.shapes import context_schema_of, input_schema_of
+from gate.process.loading.bypasses import bypasses_in
+from gate.process.loading.connections import check_blueprint, check_graph
+from gate.process.loading.contents import tools_of
+from gate.process.loading.factories import GraphRequest
+from gate.process.loading.loaded import load
+from gate.process.loading.shapes import context_schema_of, input_schema_of
+from gate.process.report import Report
+from gate.process.source import MadeSource, read_source
 
 
-async def describe(agent: Agent, connect: bool = False) -> Report:
+async def describe(source: dict[str, Any], connect: bool = False) -> Report:
     """With `connect`, its models and servers are tried too."""
-    look = Occasion({"configurable": {"thread_id": str(uuid4())}}, is_run=False)
+    request = GraphRequest({"configurable": {"thread_id": str(uuid4())}}, is_run=False)
     checks = []
     try:
-        if connect and agent.blueprint:
-            models, servers = await check_blueprint(Blueprint.model_validate(agent.blueprint))
+        if connect and isinstance(made := read_source(source), MadeSource):
+            models, servers = await check_blueprint(made)
             checks = models + servers
             if failed := [text for passed, text in servers if not passed]:
                 return Report(error=failed[0], checks=checks)  # and not wait for it a second time
-        async with open_graph(agent, look) as graph:
-            ignored = agents_project().ignored() if agent.kind == AgentKind.GRAPH else []
+        loaded = await asyncio.to_thread(load, source)
+        async with AsyncExitStack() as stack:
+            graph = await loaded.open(request, stack)
             return Report(
                 tools=[_tool(tool) for tool in tools_of(graph).values()],
                 input_schema=input_schema_of(graph),
                 context_schema=context_schema_of(graph),
-                needs_context=await needs_context(agent),
+                needs_context=loaded.needs_context,
                 outline=_outline(graph),
-                warnings=[*bypasses_in(graph), *look.notes, *ignored],
+                warnings=[*bypasses_in(graph), *request.notes],
                 checks=checks or (await check_graph(graph) if connect else []),
             )
     except BaseException as error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import cache, lru_cache
 from typing import Any
 
@@ -16,11 +16,11 @@ from langchain_core.tools import BaseTool
 from gate.core.values import clip
 from gate.drex.classifier import NaceClassifier
 from gate.drex.hosts import drex_is_on
+from gate.errors import LoadError
 from gate.langchain.internals import suppress_langchain_beta_warning
 from gate.langchain.routing.models import NaceModelRouterMiddleware
-from nace_review.agents.blueprint import Blueprint, Server
-from nace_review.agents.importing import activate
-from nace_review.agents.project import LoadError, agents_project
+from gate.process.loading.factories import GraphRequest
+from gate.process.source import MadeSource, ServerSource
 
 CONNECT_SECONDS = 20
 CALL_SECONDS = 300
@@ -28,17 +28,17 @@ MAX_RESULT_BYTES = 64 * 2**20
 _EXTRAS = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
 
 
-async def build(blueprint: Blueprint, stack: AsyncExitStack, notes: list[str]) -> Any:
+async def build(blueprint: MadeSource, request: GraphRequest, stack: AsyncExitStack) -> Any:
     """Servers are asked for their tools each time, so that a change is seen before a call."""
     models = [await asyncio.to_thread(chat_model, model.name) for model in blueprint.models]
-    tools = []
+    tools, notes = [], request.notes
     for server in blueprint.servers:
-        offered = await tools_at(server, stack)
+        offered = await tools_at(server, stack, request.sessions)
         tools += [offered[name] for name in server.tools if name in offered]
         if missing := [name for name in server.tools if name not in offered]:
-            notes.append(f"{server.place} does not offer {', '.join(missing)}.")
+            notes.append(f"{server.name} does not offer {', '.join(missing)}.")
         if others := [name for name in offered if name not in server.tools]:
-            notes.append(f"Not on the allowlist of {server.place}: {clip(', '.join(others), 4000)}")
+            notes.append(f"Not on the allowlist of {server.name}: {clip(', '.join(others), 4000)}")
     if len(models) > 1 and not drex_is_on():
         notes.append(f"Drex is off, so every run uses the last model, {blueprint.models[-1].name}.")
     return await asyncio.to_thread(_assemble, blueprint, models, tools)
@@ -46,7 +46,6 @@ async def build(blueprint: Blueprint, stack: AsyncExitStack, notes: list[str]) -
 
 @lru_cache(maxsize=64)
 def chat_model(name: str) -> BaseChatModel:
-    _read_project_variables()
     try:
         return init_chat_model(name)
     except ImportError as error:
@@ -57,39 +56,42 @@ def chat_model(name: str) -> BaseChatModel:
         raise LoadError(f"The model {name} can't be used. {clip(str(error), 600)}") from error
 
 
-async def tools_at(server: Server, stack: AsyncExitStack) -> dict[str, BaseTool]:
+async def tools_at(
+    server: ServerSource, stack: AsyncExitStack, sessions: list[str]
+) -> dict[str, BaseTool]:
     """All that a server offers, over a connection that `stack` closes."""
-    adapter = await asyncio.to_thread(_adapter, server)
+    adapter, transport = await asyncio.to_thread(_adapter, server)
     try:
         async with AsyncExitStack() as connection, asyncio.timeout(CONNECT_SECONDS):
             await connection.enter_async_context(adapter)
             tools = await adapter.list_tools(cache_mode="refresh")
             stack.push_async_callback(_close, server, connection.pop_all())
     except Exception as error:
-        raise LoadError(f"The MCP server {server.place} failed. {_cause(server, error)}") from None
+        raise LoadError(f"The MCP server {server.name} failed. {_cause(server, error)}") from None
+    if transport.get_session_id():
+        sessions.append(f"its session with the MCP server {server.name}")
     return {tool.name: tool for tool in tools}
 
 
-async def _close(server: Server, connection: AsyncExitStack) -> None:
+async def _close(server: ServerSource, connection: AsyncExitStack) -> None:
     """The client raises here what broke its connection, in words that name no server."""
     try:
         await connection.aclose()
     except Exception as error:
         raise ConnectionError(
-            f"The MCP server {server.place} broke off, so a call that shows as failed may have "
+            f"The MCP server {server.name} broke off, so a call that shows as failed may have "
             f"taken effect. {_cause(server, error)}"
         ) from None
 
 
-def _cause(server: Server, error: Exception) -> str:
-    cause = str(error).replace(server.url, server.place) or "It did not answer in time."
-    for value in server.headers().values():  # a server may quote what it was sent
+def _cause(server: ServerSource, error: Exception) -> str:
+    cause = str(error).replace(server.url, server.name) or "It did not answer in time."
+    for value in server.headers.values():  # a server may quote what it was sent
         cause = cause.replace(value.removeprefix("Bearer "), f"${server.secret}")
     return clip(cause, 400)
 
 
-def _adapter(server: Server) -> Any:
-    _read_project_variables()
+def _adapter(server: ServerSource) -> tuple[Any, Any]:
     try:
         with suppress_langchain_beta_warning():
             from fastmcp import Client
@@ -98,12 +100,12 @@ def _adapter(server: Server) -> Any:
     except ImportError as error:
         raise LoadError(f"MCP servers need a client. {_install('mcp')}") from error
     transport = StreamableHttpTransport(
-        server.url, headers=server.headers(), max_sse_event_size=MAX_RESULT_BYTES
+        server.url, headers=server.headers, max_sse_event_size=MAX_RESULT_BYTES
     )
-    return MCPAdapter(Client(transport, timeout=CALL_SECONDS))
+    return MCPAdapter(Client(transport, timeout=CALL_SECONDS)), transport
 
 
-def _assemble(blueprint: Blueprint, models: list[BaseChatModel], tools: list[BaseTool]) -> Any:
+def _assemble(blueprint: MadeSource, models: list[BaseChatModel], tools: list[BaseTool]) -> Any:
     middleware = []
     if len(models) > 1 and drex_is_on():
         choices = {
@@ -126,12 +128,6 @@ def _usual_tasks(place: int, count: int) -> str:
 @cache
 def _classifier() -> NaceClassifier:
     return NaceClassifier()
-
-
-def _read_project_variables() -> None:
-    """Keys in the project's env file serve these agents too, whichever agent loads first."""
-    with suppress(LoadError):
-        activate(agents_project())
 
 
 def _install(extra: str) -> str:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+# Stands in an input schema for a conversation, which LangChain takes in many spellings.
+MESSAGES = {"title": "Messages", "type": "array", "format": "messages"}
+
 
 @dataclass(frozen=True)
 class Report:
     """Plain JSON throughout, since it comes from another process."""
 
     error: str = ""
-    ends_process: bool = False
     tools: list[dict[str, Any]] = field(default_factory=list)  # fields of models.Tool
     input_schema: dict[str, Any] | None = None
     context_schema: dict[str, Any] | None = None

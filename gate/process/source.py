@@ -1,0 +1,48 @@
+"""What an agent's process is told to load. It travels as plain JSON."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class ProjectSource(_Frozen):
+    kind: Literal["project"] = "project"
+    folder: Path
+    roots: tuple[Path, ...]  # the folders that its modules are imported from
+    target: str  # `./pkg/file.py:name` or `pkg.module:name`
+
+
+class ModelSource(_Frozen):
+    name: str  # for `init_chat_model`
+    suits: str = ""
+
+
+class ServerSource(_Frozen):
+    name: str  # for messages
+    tools: tuple[str, ...] = ()  # the allowlist
+    url: str = ""
+    headers: dict[str, str] = {}
+    secret: str = ""  # the name of the variable that the headers hold
+
+
+class MadeSource(_Frozen):
+    kind: Literal["made"] = "made"
+    version: str
+    models: tuple[ModelSource, ...]  # cheapest first
+    system_prompt: str = ""
+    servers: tuple[ServerSource, ...] = ()
+
+
+Source = ProjectSource | MadeSource
+
+
+def read_source(fields: dict[str, Any]) -> Source:
+    adapter: TypeAdapter[Source] = TypeAdapter(Annotated[Source, Field(discriminator="kind")])
+    return adapter.validate_python(fields)
