@@ -99,6 +99,7 @@ class Basis(StrEnum):
     AGENT_ASKS = "agent_asks"  # the graph's own approval step wants a person
     INVALID = "invalid"  # it is malformed, or does not fit its tool's schema
     TOOL_CHANGED = "tool_changed"  # its tool's code or description changed while it waited
+    LOST = "lost"  # its run lost something that no checkpoint holds, such as a shell
     RESTORED = "restored"  # its run was under way in a backup, and may have made it since
     UNGATED = "ungated"  # nothing ruled on it
     COVERED = "covered"  # a person approved the same call of the tool that wraps this one

@@ -19,7 +19,7 @@ MAX_KEY_ARGUMENTS = 2
 MAX_KEY_LENGTH = 48
 MAX_DESTINATIONS = 3
 # The bases of cards that the ledger raises about an earlier call, whatever the policy says.
-ASKED_AGAIN = (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED, Basis.TOOL_CHANGED)
+ASKED_AGAIN = (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED, Basis.TOOL_CHANGED, Basis.LOST)
 _TELLING = re.compile(
     r"(^|_)(amount|total|to|recipient|payee|account|iban|email|url|path|file|table|id|name|command)$",
     re.IGNORECASE,
@@ -82,6 +82,12 @@ def ledger_cautions(call: Call, attempt: Call | None) -> Iterator[Caution]:
         yield Caution(
             "The tool changed while this call waited.",
             "The same arguments may now do something else, so no earlier decision counts.",
+        )
+    if call.basis == Basis.LOST:
+        yield Caution(
+            "It would run in a fresh session.",
+            "What earlier calls set up, such as a folder or an open page, is gone. "
+            "If you reject it, the agent is told why.",
         )
     if call.basis == Basis.RESTORED:
         yield Caution(

@@ -24,6 +24,10 @@ PAGE = 50
 MAX_ROWS = 500
 ORDERS = {"risk": "Riskiest first", "deadline": "Due first", "age": "Oldest first"}
 _ORDER_BY = {"risk": "c.concern DESC, c.id", "deadline": "c.deadline, c.id", "age": "c.id"}
+_ASKED_AGAIN_BECAUSE: dict[str, str] = {
+    Basis.TOOL_CHANGED: "Tool changed",
+    Basis.LOST: "Session lost",
+}
 SQL = db.statements(__file__, live_token=tokens.LIVE)
 
 
@@ -156,7 +160,7 @@ def _interrupts(tail: str, params: db.Params) -> list[Row]:
 
 def _flags(basis: str, planted: bool | None, warn: bool) -> dict[str, Any]:
     if basis in ASKED_AGAIN:
-        return {"warning": "Tool changed" if basis == Basis.TOOL_CHANGED else "May be a repeat"}
+        return {"warning": _ASKED_AGAIN_BECAUSE.get(basis, "May be a repeat")}
     if warn:
         return {"warning": "May be unrequested"}
     if basis == Basis.JUDGE_FAILED:

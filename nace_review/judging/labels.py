@@ -39,7 +39,7 @@ UNREQUESTED = (
 # These rulings are about running a call again, repeat another line of the ledger, or are none.
 _NOT_ABOUT_THE_CALL = (
     *(Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.REPEAT, Basis.COVERED),
-    *(Basis.TOOL_CHANGED, Basis.RESTORED, *UNRULED),
+    *(Basis.TOOL_CHANGED, Basis.RESTORED, Basis.LOST, *UNRULED),
 )
 
 

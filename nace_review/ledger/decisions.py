@@ -85,7 +85,7 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
     if interrupt.status == "pending":
         # Checked first: a graph saves a malformed answer, which then breaks every later one.
         value = checked_answer(interrupt, value)
-    change = {"id": interrupt.id, "answer": exact_json(value), "in_place": False}
+    change = {"id": interrupt.id, "answer": exact_json(value)}
     change |= audit.params(
         "interrupt.answered", actor=acting_user.name, answer=fingerprint(digest(value))
     )
@@ -131,7 +131,6 @@ def _settle(call: Call, status: Status, actor: str, decision: Decision | None = 
     edited = decision.args if decision else None
     change = {
         "id": call.id,
-        "in_place": call.in_place,
         "status": str(status),
         "reason": storable(call.reason),
         "edited": exact_json(edited),

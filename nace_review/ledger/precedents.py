@@ -69,7 +69,17 @@ class RunPrecedents(Precedents):
             if passed and not row.reads_only(policy):
                 reason = f"Its step is starting over, and had already called {_outcome(row)}."
                 return Ruling(Action.ASK, Basis.REPLAY, f"{reason} This may repeat that.", row.id)
-        return Ruling(Action.ASK, Basis.RESTORED, RESTORED) if self._lease.run.restored_at else None
+        if self._lease.run.restored_at:
+            return Ruling(Action.ASK, Basis.RESTORED, RESTORED)
+        return self._loss()
+
+    def _loss(self) -> Ruling | None:
+        """An ask, until a person has decided a call in the knowledge of what the run lost."""
+        run = self._lease.run
+        told = self._history.where(basis=Basis.LOST) if run.lost_at else []
+        if not run.lost_at or any(_before(run.lost_at, row.decided_at) for row in told):
+            return None
+        return Ruling(Action.ASK, Basis.LOST, loss_of(run.lost))
 
     def reason_to_ask_again(self, row: models.Call, call: Call) -> Ruling | None:
         """Why a call that the ledger already has needs a new card."""
@@ -80,12 +90,15 @@ class RunPrecedents(Precedents):
         if waits and (changed := changes(row.tool_version, call.version)):
             reason = f"Its tool's {' and '.join(changed)} changed while the call waited."
             return Ruling(Action.ASK, Basis.TOOL_CHANGED, reason)
+        if waits and row.basis != Basis.LOST and _before(row.created_at, run.lost_at):
+            return Ruling(Action.ASK, Basis.LOST, loss_of(run.lost))
         if row.status not in CLEARED or (reads and row.status == Status.ALLOWED):
             return None
         if row.execution == Execution.FAILED and _before(row.finished_at, run.retried_at):
             return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, _RETRIED)
         if row.execution == Execution.UNKNOWN and not reads:
-            return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, _CUT_OFF)
+            also = f" {loss.reason}" if (loss := self._loss()) else ""
+            return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, _CUT_OFF + also)
         if run.restored_at and not reads and self._cleared_before(row, run.restored_at):
             return Ruling(Action.ASK, Basis.RESTORED, RESTORED)
         return None
@@ -97,6 +110,10 @@ class RunPrecedents(Precedents):
             says += [*self.answered_at, *(each.decided_at for each in self._history.where())]
         unfinished = row.execution in (Execution.NOT_RUN, Execution.SUSPENDED)
         return unfinished and not any(_before(moment, say) for say in says)
+
+
+def loss_of(alive: str) -> str:
+    return f"The run lost {alive}, and what earlier calls had set up there."
 
 
 def _outcome(row: models.Call) -> str:

@@ -58,7 +58,7 @@ run AS (
 
 -- name: resume
 UPDATE runs_run SET nudged = true, queued_at = now(),
-    status = CASE WHEN lease IS NULL THEN 'queued' WHEN %(in_place)s THEN 'running' ELSE status END
+    status = CASE WHEN lease IS NULL THEN 'queued' ELSE 'running' END
 WHERE id = %(run)s AND EXISTS (SELECT FROM changed) RETURNING status
 
 -- name: settle

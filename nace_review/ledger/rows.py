@@ -93,6 +93,6 @@ def rows_for(
         row.planted = bool(evidence.planted) if row.planted is None else row.planted
         row.p_requested, row.warn = estimate.p_requested, warns(verdict, estimate, policy)
         row.concern = verdict.risk if verdict else 1 - estimate.p_requested
-        if ruling.basis in (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED):
+        if ruling.basis in (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED, Basis.LOST):
             row.concern = 1  # however harmless it was to run once
     return row, brief

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
-from django.db.models.functions import Coalesce, Now
+from django.db.models.functions import Coalesce, Least, Now
 
 from gate.core.ledger import CLEARED, Execution, Status
 from nace_review import db
@@ -137,13 +137,19 @@ def cut_off(run_id: UUID) -> None:
     _change(started, Execution.UNKNOWN, "system", execution=Execution.UNKNOWN)
 
 
-def show_whether_waiting(lease: Lease) -> None:
-    """Shows the run as waiting while a call waits in place, although its holder keeps the lease."""
+def show_whether_waiting(lease: Lease, on: Collection[UUID] | None = None) -> None:
+    """Shows the run as waiting, although its holder keeps the lease, while calls wait in place.
+
+    `on` names the calls for which all its work has stopped. By default, any pending one does.
+    """
     run = lease.run
     with holding(lease, exclusive=True):
-        waits = Call.objects.filter(run=run.id, status=Status.PENDING, in_place=True).exists()
+        pending = Call.objects.filter(run=run.id, status=Status.PENDING)
+        waits = pending.exists() if on is None else 0 < len(on) == pending.filter(id__in=on).count()
         status = RunStatus.WAITING if waits else RunStatus.RUNNING
-        if Run.objects.filter(id=run.id).exclude(status=status).update(status=status):
+        # To have come this far is progress, however often its worker restarts while it waits.
+        change = {"status": status, "alive": run.alive, "crashes": Least("crashes", 1), "deaths": 0}
+        if Run.objects.filter(id=run.id).exclude(status=status).update(**change):
             events.publish("run", run.id, run.agent_id, status=str(status))
 
 

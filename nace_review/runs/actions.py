@@ -131,7 +131,7 @@ def retry_run(run_id: UUID, *, acting_user: Actor) -> Run:
     run.status, run.queued_at, run.finished_at = RunStatus.QUEUED, timezone.now(), None
     run.error = run.traceback = ""
     run.retried_at = Now()
-    run.crashes = run.steps = 0
+    run.crashes = run.deaths = run.steps = 0
     run.worked_seconds = 0
     run.lease = None
     run.save()

@@ -160,6 +160,17 @@ async def listening(listener: Listener, run: Any = None) -> AsyncIterator[None]:
             del hub.listeners[topic]
 
 
+def watch(run: Any, listener: Listener) -> Callable[[], object]:
+    """`listening`, from any thread, until what it returns is called. It calls once at the start."""
+
+    async def listen() -> None:
+        async with listening(listener, run):
+            listener({"type": "resync"})
+            await asyncio.Future()
+
+    return asyncio.run_coroutine_threadsafe(listen(), _the_hub().loop).cancel
+
+
 async def poll(
     run: Any,
     look: Callable[[], Awaitable[tuple[T, float]]],

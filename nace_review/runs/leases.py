@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 from uuid import UUID, uuid4
 
@@ -83,10 +83,10 @@ class Claim:
         return any(run.status != RunStatus.SUCCEEDED for run in self.earlier_runs)
 
 
-def claim(run_id: UUID) -> Claim | None:
-    """None if the run is not queued: someone else was first."""
-    params = {"run": run_id, "lease": uuid4(), "seconds": settings.LEASE_SECONDS}
-    for row in db.query(SQL.claim, params):
+def claim(run_id: UUID, kept: UUID | None = None) -> Claim | None:
+    """None if the run is not queued or, with the lease that was `kept`, has no answer yet."""
+    params = {"run": run_id, "lease": kept or uuid4(), "seconds": settings.LEASE_SECONDS}
+    for row in db.query(SQL.claim, params | {"kept": bool(kept)}):
         run = (lease := Lease.from_row(row)).run
         events.publish("run", run.id, run.agent_id, status="running", hurry=False)
         interrupts = list(run.interrupts.filter(used=False)) if row["interrupted"] else []
@@ -123,12 +123,12 @@ def _with(writes: Sequence[Write], held: str, select: str, params: dict[str, Any
     return db.query(f"WITH {held} {select}", params)
 
 
-def renew(leases: Collection[Lease]) -> set[UUID]:
-    """Extends the leases that are still held, and gives their tokens."""
-    runs = [lease.run for lease in leases]
-    used = [[r.id for r in runs], [r.lease for r in runs], [r.steps for r in runs]]
-    params = [settings.LEASE_SECONDS, *used, [float(r.worked_seconds) for r in runs]]
-    return {row["lease"] for row in db.query(SQL.renew, params)}
+def renew(leases: Collection[Lease]) -> dict[UUID, datetime]:
+    """Extends the leases that are still held. Gives their tokens, each with its last answer."""
+    used = [_usage(lease.run) for lease in leases]
+    columns = ([each[name] for each in used] for name in used[0])
+    rows = db.query(SQL.renew, [settings.LEASE_SECONDS, *columns])
+    return {row["lease"]: row["queued_at"] for row in rows}
 
 
 def note_trouble(lease: Lease, trouble: str) -> None:
@@ -142,14 +142,23 @@ def note_trouble(lease: Lease, trouble: str) -> None:
 
 
 def release(
-    lease: Lease, *, again: bool = False, cut_off: bool = False, along: Sequence[Write] = ()
+    lease: Lease,
+    *,
+    again: bool = False,
+    cut_off: bool = False,
+    kept: bool = False,
+    along: Sequence[Write] = (),
 ) -> bool:
-    """Frees a run that has not ended. True if it is queued again, and so needs a worker."""
+    """Ends an attempt at a run that has not ended. True if the run can go on at once.
+
+    With `kept`, its holder keeps the lease, since the run has something alive there.
+    """
     run = lease.run
-    params = _usage(run) | {"again": again or cut_off, "cut_off": cut_off}
+    how = {"again": again or cut_off, "cut_off": cut_off, "kept": kept, "deaths": run.deaths}
+    params = _usage(run) | how
     for row in _with(along, SQL.release, "SELECT status FROM held", params):
         events.publish("run", run.id, run.agent_id, status=row["status"])
-        return bool(row["status"] == RunStatus.QUEUED)
+        return bool(row["status"] != RunStatus.WAITING)
     return False
 
 
@@ -182,7 +191,9 @@ def stop_run(run: Run, status: RunStatus, **ending: Any) -> None:
 
 
 def _usage(run: Run) -> dict[str, Any]:
-    return {"run": run.id, "lease": run.lease, "steps": run.steps, "seconds": run.worked_seconds}
+    used = {"steps": run.steps, "seconds": float(run.worked_seconds)}
+    code = {"alive": storable(run.alive), "version": storable(run.version)}
+    return {"run": run.id, "lease": run.lease, **used, **code}
 
 
 def recover() -> None:

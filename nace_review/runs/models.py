@@ -75,8 +75,14 @@ class Run(models.Model):
     nudged = models.BooleanField(default=False)  # an answer came since the lease was taken
     attempts = models.IntegerField(default=0)  # how often a worker has taken it up
     crashes = models.IntegerField(default=0)  # attempts in a row that were cut off
+    deaths = models.IntegerField(default=0)  # those in a row in which its agent's process ended
     steps = models.IntegerField(default=0)
     worked_seconds = models.FloatField(default=0)
+
+    version = UntrustedText(blank=True)  # of the agent's code that ran it last
+    alive = UntrustedText(blank=True)  # what it has that no checkpoint holds, such as "its shell"
+    lost = UntrustedText(blank=True)  # what was alive when an attempt last ended without it
+    lost_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [

@@ -23,10 +23,16 @@ INSERT INTO runs_run SELECT * FROM json_populate_recordset(NULL::runs_run, %s)
 -- name: claim
 -- It alone does not wait for the disk. If a crash of Postgres loses it, the run is still queued and
 -- its holder can write nothing; and the holder's first write takes it to disk too.
+-- A holder that kept the run alive across a pause claims it again, with the lease that it has.
 WITH r AS (
     UPDATE runs_run SET status = 'running', nudged = false, attempts = attempts + 1,
-        lease = %(lease)s, lease_until = now() + make_interval(secs => %(seconds)s)
-    WHERE id = %(run)s AND status = 'queued' RETURNING *
+        lease = %(lease)s, lease_until = now() + make_interval(secs => %(seconds)s),
+        alive = CASE WHEN lease IS NULL THEN '' ELSE alive END,
+        lost = CASE WHEN lease IS NULL AND alive <> '' THEN alive ELSE lost END,
+        lost_at = CASE WHEN lease IS NULL AND alive <> '' THEN now() ELSE lost_at END
+    WHERE id = %(run)s AND CASE WHEN %(kept)s THEN status = 'running' AND lease = %(lease)s
+        ELSE status = 'queued' END
+    RETURNING *
 )
 SELECT {lease_columns},
     EXISTS(SELECT FROM runs_run WHERE thread_id = r.thread_id AND id <> r.id) AS follows,
@@ -45,25 +51,32 @@ WITH {held} SELECT p.id, p.document FROM held r {with_policy}
 -- It also saves what each run has used, so that its limits hold across a crash.
 UPDATE runs_run r SET lease_until = now() + make_interval(secs => %s),
     crashes = CASE WHEN n.steps > r.steps THEN least(crashes, 1) ELSE crashes END,
-    steps = greatest(r.steps, n.steps), worked_seconds = greatest(worked_seconds, n.seconds)
-FROM unnest(%s::uuid[], %s::uuid[], %s::int[], %s::float[]) n (id, lease, steps, seconds)
-WHERE r.id = n.id AND r.lease = n.lease AND status IN ('running', 'waiting') RETURNING r.lease
+    steps = greatest(r.steps, n.steps), worked_seconds = greatest(worked_seconds, n.seconds),
+    alive = n.alive, version = n.version
+FROM unnest(%s::uuid[], %s::uuid[], %s::int[], %s::float[], %s::text[], %s::text[])
+    n (id, lease, steps, seconds, alive, version)
+WHERE r.id = n.id AND r.lease = n.lease AND status IN ('running', 'waiting')
+RETURNING r.lease, r.queued_at
+
+-- name: usage
+steps = %(steps)s, worked_seconds = %(seconds)s, alive = %(alive)s, version = %(version)s
 
 -- name: release
 -- A decision that came during the lease has set `nudged` on this row, so it can't be missed.
 held AS (
-    UPDATE runs_run SET lease = NULL, lease_until = NULL, queued_at = now(),
-        status = CASE WHEN nudged OR %(again)s THEN 'queued' ELSE 'waiting' END,
+    UPDATE runs_run SET queued_at = now(), lease = CASE WHEN %(kept)s THEN lease END,
+        lease_until = CASE WHEN %(kept)s THEN lease_until END,
+        status = CASE WHEN NOT (nudged OR %(again)s) THEN 'waiting'
+            WHEN %(kept)s THEN 'running' ELSE 'queued' END,
         crashes = CASE WHEN %(cut_off)s THEN crashes + 1 ELSE 0 END,
-        steps = %(steps)s, worked_seconds = %(seconds)s
+        deaths = CASE WHEN %(cut_off)s THEN %(deaths)s ELSE 0 END, {usage}
     WHERE id = %(run)s AND lease = %(lease)s AND status IN ('running', 'waiting') RETURNING status
 )
 
 -- name: end
 held AS (
     UPDATE runs_run SET status = %(status)s, output = %(output)s, error = %(error)s,
-        traceback = %(traceback)s, finished_at = now(), lease_until = NULL,
-        steps = %(steps)s, worked_seconds = %(seconds)s
+        traceback = %(traceback)s, finished_at = now(), lease_until = NULL, {usage}
     WHERE id = %(run)s AND lease IS NOT DISTINCT FROM %(lease)s
         AND status IN ('queued', 'running', 'waiting')
     RETURNING id
