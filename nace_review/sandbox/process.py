@@ -1,0 +1,146 @@
+"""Starts an agent process, confined, under a keeper that ends it and all that it started."""
+
+from __future__ import annotations
+
+import functools
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from gate.process import tree
+from nace_review.sandbox import files, kernel, landlock, secrets, services
+from nace_review.sandbox.mounts import HIDDEN
+
+BOOT = Path(tree.__file__).resolve().with_name("boot.py")
+KEEPER = Path(__file__).resolve().with_name("keeper.py")
+WAIT_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Launch:
+    folder: Path | None  # where it works; None for a private folder that lasts
+    name: str
+    python: str = sys.executable
+    env: Mapping[str, str] = field(default_factory=dict)  # the project's own variables
+    roots: tuple[Path, ...] = ()  # the project's import roots
+
+
+class Child:
+    def __init__(self, name: str, plan: dict[str, Any]) -> None:
+        self._line, theirs = socket.socketpair()
+        ports = plan["confinement"]["ports"]
+        with theirs:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", KEEPER, name, str(theirs.fileno())],
+                pass_fds=[theirs.fileno(), plan["connection"], *([ports] if ports else [])],
+                stdin=subprocess.DEVNULL,
+                cwd="/",
+                # The project's variables, such as LD_PRELOAD, must wait until it is confined.
+                env={key: os.environ[key] for key in ["LD_LIBRARY_PATH"] if key in os.environ},
+                start_new_session=True,  # Ctrl-C is for the worker
+            )
+        self._reports: dict[str, str] = {}
+        self._started, self._ended = threading.Event(), threading.Event()
+        threading.Thread(target=self._follow, args=[marshal.dumps(plan)], daemon=True).start()
+
+    @property
+    def pid(self) -> int:
+        """The agent process's. Just after `spawn`, this waits the moment that it takes to exist."""
+        self._started.wait()
+        return int(self._reports.get("pid", self._keeper.pid))
+
+    def kill(self) -> None:
+        """Ends it and every descendant."""
+        with suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+        self._ended.wait(WAIT_SECONDS)
+
+    def ending(self) -> str:
+        if not self._ended.wait(WAIT_SECONDS):
+            return "stopped answering"
+        if "error" in self._reports:
+            return f"could not start ({self._reports['error']})"
+        status = int(self._reports.get("status", self._keeper.returncode))
+        if status >= 0:
+            return f"exited with status {status}"
+        names = {number.value: number.name for number in signal.Signals}
+        return f"was killed by {names.get(-status, f'signal {-status}')}"
+
+    def memory(self) -> int:
+        """In bytes, with its descendants. Files that processes map, and so share, don't count."""
+        pids = [] if self._ended.is_set() else tree.descendants(self._keeper.pid)
+        if pids and sys.platform != "linux":
+            command = ["/bin/ps", "-o", "rss=", "-p", ",".join(map(str, pids))]
+            return 1024 * sum(map(int, subprocess.run(command, capture_output=True).stdout.split()))
+        sizes = filter(None, (tree.read(pid, "statm").split() for pid in pids))
+        return sum(int(size[1]) - int(size[2]) for size in sizes) * os.sysconf("SC_PAGE_SIZE")
+
+    def _follow(self, plan: bytes) -> None:
+        with suppress(OSError), self._line, self._line.makefile("rb") as lines:
+            self._line.sendall(b"%d\n%b" % (len(plan), plan))
+            for line in lines:
+                name, _, value = line.decode(errors="replace").strip().partition(" ")
+                self._reports[name] = value
+                if name == "pid":
+                    self._started.set()
+        self._keeper.wait()
+        self._started.set()
+        self._ended.set()
+
+
+def spawn(launch: Launch, connection: socket.socket, entry: str = "gate.process.main") -> Child:
+    """The child calls `entry`.main with its copy of the connection. Close yours afterwards."""
+    shield()
+    folder = (launch.folder or files.private_folder(launch.name)).absolute()
+    arguments = [BOOT, launch.name, connection.fileno(), entry, *launch.roots]
+    ports = services.closed_ports() if landlock.version() >= landlock.SINCE_PORTS else None
+    plan = {
+        "command": [str(word) for word in (launch.python, *arguments)],
+        "folder": str(folder),
+        "environment": secrets.environment(launch.name, launch.env) | {"PWD": str(folder)},
+        "connection": connection.fileno(),
+        "confinement": {
+            "paths": files.rules(folder),
+            "sockets": services.sockets(),
+            "namespaces": has_namespaces(),
+            "abi": landlock.version(),
+            "ports": _port_rules(ports) if ports else None,
+        },
+    }
+    return Child(launch.name, plan)
+
+
+def weaknesses() -> list[str]:
+    """What this machine can't keep from an agent, in plain sentences."""
+    return []
+
+
+def shield() -> None:
+    """Closes this process's memory and environment to the other processes of its user."""
+    if sys.platform == "linux":
+        kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
+
+
+@functools.cache
+def has_namespaces() -> bool:
+    """Tried once, so that a later failure stops an agent rather than confines it less."""
+    if sys.platform != "linux":
+        return False
+    code = (
+        "import sys; sys.path.append(sys.argv[1]); from nace_review.sandbox import mounts; "
+        f"mounts.apply({{sys.argv[2]: {HIDDEN!r}}})"
+    )
+    command = [sys.executable, "-I", "-S", "-c", code, str(KEEPER.parents[2]), str(KEEPER.parent)]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+_port_rules = functools.cache(landlock.for_ports)  # one rule for each port takes a while
