@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
@@ -13,7 +15,9 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from gate.core.values import plain, same
 from gate.errors import Unstorable
 
-KEPT = 1000  # a process with no graph has one list for all of its life
+KEPT = 1000  # calls of one conversation, and conversations of a process that may live for months
+RECENT = 50  # the messages at the end of a history in which unanswered calls are looked for
+_lock = threading.Lock()
 
 
 @dataclass(slots=True)
@@ -22,13 +26,43 @@ class ModelCall:
     name: str
     args: dict[str, Any]
     gated: bool = False  # the gate has seen it made
+    answered: bool = False  # it has its tool message
+    heard: bool = False  # it was seen to come from a model, and not only found among messages
+    recorded: bool = False  # it is from the ledger, so it may have arguments that code added
+    declined: bool = False  # the graph asked a person while it was open, and got no yes
+
+
+class Conversation:
+    """The model calls of one run of a graph, whichever of its tasks hears or makes them."""
+
+    def __init__(self) -> None:
+        self._calls: dict[str, ModelCall] = {}
+
+    def get(self, call_id: str) -> ModelCall | None:
+        return self._calls.get(call_id)
+
+    def open(self) -> list[ModelCall]:
+        return [call for call in list(self._calls.values()) if not call.answered]
+
+    def hear(self, calls: Iterable[ModelCall]) -> None:
+        """A model may use an id again, for a new call."""
+        with _lock:
+            for call in calls:
+                self._calls.pop(call.id, None)
+                _keep(self._calls, call.id, replace(call, heard=True))
+
+    def recall(self, calls: Iterable[ModelCall]) -> None:
+        """For calls that may date from before the run last paused."""
+        with _lock:
+            for call in calls:
+                _keep(self._calls, call.id, call)
 
 
 class ModelCalls:
-    """Those of one graph task, or of one tool's body. `outer` has the enclosing task's.
+    """Those that one graph task, or one tool's body, may make. `outer` has the enclosing task's.
 
-    `earlier` were made by this step before it paused. They stand in for a model's message that a
-    replay does not show again, such as the saved result of an `@task`.
+    `open` are in its input, or were heard in it. `earlier` stand in for a model's message that a
+    replay does not show again: what this step made before it paused, and what its input plans.
     """
 
     def __init__(
@@ -36,44 +70,104 @@ class ModelCalls:
         calls: Iterable[ModelCall] = (),
         outer: ModelCalls | None = None,
         earlier: Iterable[ModelCall] = (),
+        graph_run: Hashable = None,
     ) -> None:
         self.open = deque(calls, KEPT)
         self.outer = outer
         self.earlier = list(earlier)
-        self.missed: list[Any] = []  # calls that will never reach the gate, each with its result
         self.has_inner_tasks = False
-        if outer:
-            outer.has_inner_tasks = True
+        self._graph_runs: dict[Hashable, Conversation] = {}
+        self.conversation: Conversation = outer._share(graph_run) if outer else Conversation()
+
+    def _share(self, graph_run: Hashable) -> Conversation:
+        """A subgraph is part of its parent's conversation. Any other graph starts its own."""
+        self.has_inner_tasks = True
+        with _lock:
+            return (
+                self.conversation
+                if self.outer
+                else _keep(self._graph_runs, graph_run, Conversation())
+            )
 
     def all(self) -> list[ModelCall]:
         return [*(self.outer.all() if self.outer else ()), *self.open]
 
+    def within_reach(self) -> list[ModelCall]:
+        """Nearest first. Outside a task nothing ends, so there only unanswered calls count."""
+        own = list(self.open) if self.outer else []
+        ids = {call.id for call in own}
+        others = [call for call in self.conversation.open() if call.id not in ids]
+        return [*own, *others, *self.earlier]
+
     def names(self) -> set[str]:
-        return {call.name for call in (*self.open, *self.earlier)}
+        return {call.name for call in self.within_reach()}
 
     def take(self, name: str, args: dict[str, Any], call_id: str | None) -> ModelCall | None:
         """The model's call that this one makes. Without an id, it is known by its arguments."""
-        found = None
-        for calls in (list(self.open), self.earlier):
-            alike = [
-                call
-                for call in calls
-                if not call.gated and (call.id == call_id if call_id else call.name == name)
-            ]
-            # The code may add arguments of its own, or tidy the model's.
-            exact = (call for call in alike if call_id or _within(call.args, args))
-            if found := next(exact, alike[0] if alike else None):
+        with _lock:
+            calls = self.within_reach()
+            alike = [c for c in calls if (c.id == call_id if call_id else c.name == name)]
+            unmade = [call for call in alike if not call.gated]
+            exact = (call for call in unmade if call_id or _within(call.args, args))
+            # The code may add arguments of its own, tidy the model's, or try a call again.
+            again = (call for call in alike if call.id and not call_id and _within(call.args, args))
+            if found := next(chain(exact, unmade, again), None):
                 found.gated = True
-                break
-        if call_id and not found:
-            self.open.append(ModelCall(call_id, name, args, gated=True))
-        if self.outer and self.outer.open and (found or call_id):
-            self.outer.take(name, args, found.id if found else call_id)
+            elif call_id:
+                self.open.append(ModelCall(call_id, name, args, gated=True))
+        if call_id := found.id if found else call_id:
+            self._mark(call_id)
         return found
+
+    def _mark(self, call_id: str) -> None:
+        """Each list has its own copy of a call."""
+        copies = [self.conversation.get(call_id), *self.earlier]
+        for call in filter(None, [*copies, *(self.outer.all() if self.outer else ())]):
+            call.gated |= call.id == call_id
 
     def start_over(self) -> None:
         for call in (*self.open, *self.earlier):
             call.gated = False
+
+
+def _keep(items: dict[Any, Any], key: Hashable, default: Any) -> Any:
+    """Like `setdefault`, but it forgets what was used longest ago."""
+    items[key] = found = items.pop(key, default)
+    if len(items) > KEPT:
+        del items[next(iter(items))]
+    return found
+
+
+def turns_in(history: Sequence[Any]) -> Iterator[tuple[ModelCall, ToolMessage | None]]:
+    """The calls of the latest messages, each with its answer. Of those with one id, the last."""
+    answers: dict[str, ToolMessage] = {}
+    seen = set()
+    for message in map(as_message, reversed(history[-RECENT:])):
+        if isinstance(message, ToolMessage):
+            answers[message.tool_call_id] = message
+        for call in calls_in(message, 0) if isinstance(message, AIMessage) else ():
+            if call.id not in seen:
+                seen.add(call.id)
+                yield call, answers.get(call.id)
+
+
+def planned_in(state: Any, depth: int = 3) -> Iterator[ModelCall]:
+    """Calls that a task's input keeps in a form of its own: a name beside a dict of arguments."""
+    if as_message(state):
+        return
+    if isinstance(state, list | tuple):
+        parts = list(state[-RECENT:])
+        name, args = parts if len(parts) == 2 else (None, None)
+    else:
+        fields = dict(state if isinstance(state, dict) else getattr(state, "__dict__", {}))
+        parts = list(fields.values())[:RECENT]
+        name = fields.get("name", fields.get("tool"))
+        args = fields.get("args", fields.get("arguments"))
+    if isinstance(name, str) and isinstance(args, dict):
+        yield ModelCall("", name, args)
+    elif depth:
+        for part in parts:
+            yield from planned_in(part, depth - 1)
 
 
 def calls_in(state: Any, depth: int = 2) -> list[ModelCall]:

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -20,7 +20,7 @@ MAX_COLLECTION = 5_000  # a longer one is data
 _FRAMEWORKS = ("langchain", "langgraph", "deepagents", "gate.")
 _PLAIN = (str, bytes, int, float, type(None))
 # By name, since a program may have LangGraph without the `langchain` package.
-_HOLDERS = {"AgentMiddleware", "_TaskFunction"}
+_HOLDERS = {"AgentMiddleware", "_TaskFunction", "_lru_cache_wrapper", "SimpleNamespace"}
 
 
 def parts_of(root: Any, *, package: str = "", names: Collection[str] = ()) -> Iterator[Any]:
@@ -83,7 +83,7 @@ def _inside(part: Any, is_own: Any) -> list[Any]:
 
 
 def _held_by(function: FunctionType) -> list[Any]:
-    found = list(function.__dict__.values())
+    found = [*function.__dict__.values(), function.__defaults__, function.__kwdefaults__]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # the variable was never set
             found.append(cell.cell_contents)
@@ -94,9 +94,14 @@ def _named_by(function: FunctionType, also: Collection[str]) -> list[Any]:
     """The globals that it uses, and what it takes from modules, also ones that it imports."""
     names, scope = [*_names_in(function.__code__), *also], function.__globals__
     used = [scope[name] for name in names if name in scope]
-    imported = [sys.modules[name] for name in names if name in sys.modules]
-    modules = [vars(each) for each in (*used, *imported) if inspect.ismodule(each)]
-    return used + [module[name] for module in modules for name in names if name in module]
+    homes = [*names, *(f"{scope.get('__package__')}.{name}" for name in names)]
+    used += [sys.modules[home] for home in homes if home in sys.modules]
+    searched = set()
+    for each in used:  # which grows, since a module may hold the next
+        if issubclass(type(each), ModuleType) and each not in searched:
+            searched.add(each)
+            used += [vars(each)[name] for name in names if name in vars(each)]
+    return used
 
 
 def _names_in(code: Any) -> list[str]:

@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 
 from gate.core.call import Call
 from gate.core.ledger import Entry
@@ -52,6 +54,8 @@ class Step:
         self.outer = outer
         self.interrupts: dict[str, Interrupt] = {}
         self.held: list[Entry] = []
+        self.inner_interrupts: dict[str, Interrupt] = {}  # that held calls of its inner steps
+        self.missed: list[Any] = []  # calls that will never reach the gate, each with its result
         self.in_flight: set[object] = set()
         self.writing: set[str] = set()  # the keys of calls under way that are not read-only
         self.stranded: set[str] = set()  # interrupts of inner graphs that keep no checkpoints
@@ -138,7 +142,7 @@ class Place:
     def in_tool_node(self) -> bool:
         """Whether LangGraph's `ToolNode` makes the call, and so answers a model's mistake."""
         by_task = bool(self.tasks) and self.attempts[-1] == self.namespace  # and not by a tool
-        return by_task and hasattr(node_of(self.tasks[-1]), "tools_by_name")
+        return by_task and tools_of_node(self.tasks[-1]) is not None
 
     def counts(self, tool_call_id: str | None) -> bool:
         """Whether a call has no id, or one that a model would make up anew on a replay."""
@@ -167,7 +171,7 @@ class Place:
 
     def history(self) -> list[Any]:
         """The messages of every enclosing graph, outermost first."""
-        layers = [messages for task in self.tasks if (messages := _messages_of(task))]
+        layers = [messages for task in self.tasks if (messages := messages_of(task))]
         if len(layers) <= 1:
             return layers[0] if layers else []
         # A subgraph usually shares its parent's messages.
@@ -176,7 +180,7 @@ class Place:
 
     def own_history(self) -> list[Any]:
         """The outermost graph's messages: the only ones that a person may have written."""
-        return _messages_of(self.tasks[0]) if self.tasks else []
+        return messages_of(self.tasks[0]) if self.tasks else []
 
 
 here: ContextVar[Place | None] = ContextVar("gate_place", default=None)
@@ -192,8 +196,23 @@ def at(place: Place | None) -> Iterator[None]:
 
 
 def node_of(task: Any) -> Any:
-    """The runnable that was added to the graph, without the writers that follow it."""
-    return getattr(task.proc, "steps", [task.proc])[0]
+    """The runnable that was added to the graph, without its writers, retries and fallbacks."""
+    node = vars(task.proc).get("steps", [task.proc])[0]
+    # Never by `getattr`, which such a wrapper answers by running code of its own.
+    while isinstance(node, RunnableBindingBase | RunnableWithFallbacks):
+        node = vars(node).get("bound") or vars(node)["runnable"]
+    return node
+
+
+def is_called(task: Any) -> bool:
+    """An `@task`, which is checkpointed with its caller."""
+    return task.path[-1] is True
+
+
+def tools_of_node(task: Any) -> dict[str, Any] | None:
+    """By name, if the task's node is a `ToolNode`."""
+    node = node_of(task)
+    return node.tools_by_name if hasattr(type(node), "tools_by_name") else None
 
 
 def call_ids_in(state: Any, depth: int = 1) -> tuple[str, ...]:
@@ -216,7 +235,7 @@ def call_ids_in(state: Any, depth: int = 1) -> tuple[str, ...]:
     return tuple(each for each in found if each and isinstance(each, str))
 
 
-def _messages_of(task: Any) -> list[Any]:
+def messages_of(task: Any) -> list[Any]:
     read = task.config["configurable"]["__pregel_read"]
     try:
         found = read("messages")

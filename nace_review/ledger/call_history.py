@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from heapq import merge
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -12,9 +13,12 @@ from gate.core.call import Call
 from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.values import digest, same
 from nace_review.ledger import models
+from nace_review.ledger.fresh_values import without_fresh_values
 
 Row = models.Call
 BY_A_PERSON = (Status.APPROVED, Status.EDITED)
+IN_DOUBT = (Execution.FAILED, Execution.UNKNOWN)
+LOOK_BACK = 100  # calls, among which a failed one is known again under a fresh id
 _REFUSED = (Status.REJECTED, Status.EXPIRED, Status.BLOCKED)
 
 
@@ -28,6 +32,7 @@ class CallHistory:
         self._keys: dict[str, UUID] = {}
         self._order: dict[UUID, int] = {}
         self._alike: defaultdict[str, list[UUID]] = defaultdict(list)  # by likeness, in order
+        self._in_doubt: defaultdict[str, dict[UUID, Row]] = defaultdict(dict)  # by name
         self._refused: defaultdict[str, set[UUID]] = defaultdict(set)  # by likeness
         self._edited: set[UUID] = set()
         self._abandoned: defaultdict[str, set[UUID]] = defaultdict(set)  # by name
@@ -49,6 +54,10 @@ class CallHistory:
         if row.id not in self._order:
             self._order[row.id] = len(self._order)
             self._alike[row.likeness].append(row.id)
+        if row.execution in IN_DOUBT:
+            self._in_doubt[row.name][row.id] = row
+        if row.follows_id and row.execution != Execution.NOT_RUN:  # a person has had it repeated
+            self._in_doubt[row.name].pop(row.follows_id, None)
         if row.status in _REFUSED:
             self._refused[row.likeness].add(row.id)
         if row.edited_args is not None:
@@ -132,6 +141,14 @@ class CallHistory:
         newest_first = merge(alike, edited, key=lambda row: self._order[row.id], reverse=True)
         last = next((row for row in newest_first if row.execution != Execution.NOT_RUN), None)
         return None if last and last.id in self.ending else last
+
+    def failed_but_for_fresh_values(self, call: Call) -> Row | None:
+        """A call in doubt that this one may repeat."""
+        for row in islice(reversed(self._in_doubt.get(call.name, {}).copy().values()), LOOK_BACK):
+            doubted = row.execution in IN_DOUBT and row.id not in self.ending
+            if doubted and same(*map(without_fresh_values, (row.final_args, call.args))):
+                return row
+        return None
 
     def abandoned(self, call: Call) -> list[Row]:
         """This tool's writes in work that failed afterwards, those with equal arguments first."""

@@ -11,7 +11,7 @@ from gate.core.ruling import Precedents
 from gate.core.values import same
 from gate.core.verdict import Action, Basis, Ruling
 from nace_review.ledger import models
-from nace_review.ledger.call_history import BY_A_PERSON, CallHistory, may_replace
+from nace_review.ledger.call_history import BY_A_PERSON, IN_DOUBT, CallHistory, may_replace
 from nace_review.runs.leases import Lease
 
 _JUDGED_BLOCKS = (Basis.RISK, Basis.UNASKED_DESTRUCTIVE, Basis.QUESTION)
@@ -54,9 +54,11 @@ class RunPrecedents(Precedents):
     def repeat(self, call: Call, policy: Policy) -> Ruling | None:
         history = self._history
         last = history.last_run_like(call)
-        if last and last.execution in (Execution.FAILED, Execution.UNKNOWN):
+        what = "The same call" if last else "The same call, but for an id or a time,"
+        last = last or history.failed_but_for_fresh_values(call)
+        if last and last.execution in IN_DOUBT:
             how = "failed" if last.execution == Execution.FAILED else "got no answer"
-            reason = f"The same call {how} earlier in this run, and may have taken effect."
+            reason = f"{what} {how} earlier in this run, and may have taken effect."
             return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, reason, last.id)
         # Work that starts over may make its old call with new values, and so as a new call.
         for row in history.abandoned(call):

@@ -88,7 +88,7 @@ class Ledger:
         try:
             await self.writer.do_anyway(mode, self._finish, row, outcome)
         finally:
-            self.history.ending.discard(row.id)
+            self.history.ending.discard(self.history.note(row).id)
 
     async def block(self, mode: Mode, entry: Entry, reason: str) -> Entry:
         await self._stop(mode, [entry.id], writes.UNFINISHED, Status.BLOCKED, reason)

@@ -147,6 +147,16 @@ def test_a_failed_write_is_made_again_only_with_approval(agent, payee):
 
 
 @with_a_server
+def test_a_failed_write_under_a_fresh_id_needs_approval_too(agent):
+    args = [{"to": f"order {uuid4()}", "amount": 4} for _ in range(2)]
+    agent.send([{"name": "fail", "args": each} for each in args])
+    card = agent.card()
+    assert (card["basis"], card["args"]["to"]) == ("unknown_outcome", args[1]["to"])
+    agent.decide(type="reject")
+    assert agent.told()[1].startswith("deny.rejected")
+
+
+@with_a_server
 def test_a_read_only_hint_is_trusted_unless_an_mcp_server_gives_it(agent, payee):
     payee.send("read", 50)
     assert agent.told() == ["Paid."]

@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+from gate.process.loading.versions import watch_tools
 from gate.testing import tool_call
 from tests.support.world import agent_graph
 
@@ -35,11 +36,12 @@ _releases = count()
 @pytest.fixture
 def deploy(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
+    watch_tools()
 
-    def deploy(old="", new=""):
+    def deploy(old="", new="", files=FILES):
         package = tmp_path / f"release{next(_releases)}"
         package.mkdir()
-        for name, source in FILES.items():
+        for name, source in files.items():
             (package / f"{name}.py").write_text(source.replace(old, new) if old else source)
         importlib.invalidate_caches()
         tools = importlib.import_module(f"{package.name}.tools")
@@ -92,3 +94,52 @@ def test_a_tool_that_differs_on_every_load_still_gets_to_run(world, deploy):
         assert run.approve().in_place == (number == 2)
     run.ends()
     assert tools.paid == [(5, "EUR")]
+
+
+MAKERS = """
+from langchain_core.tools import BaseTool, StructuredTool, tool
+paid, SETTINGS = [], {}
+
+class Refund(BaseTool):
+    name: str = "refund"
+    description: str = "Refunds."
+    unit: str
+    def _run(self, amount: int): paid.append(self.unit)
+
+def make(unit):
+    def refund(amount: int):
+        "Refunds."
+        paid.append(SETTINGS.get("unit", unit))
+    return refund
+"""
+BODY = '@tool\ndef refund(amount: int):\n    "Refunds."\n    '
+
+
+@pytest.mark.parametrize("old, new", [("EUR", "USD"), ("beside", "other")])
+@pytest.mark.parametrize(
+    "made",
+    [
+        'refund = Refund(unit="EUR")',
+        'UNIT = "EUR"\nrefund = tool(make(UNIT))',
+        'refund = StructuredTool.from_function(makers.make("EUR"))',
+        'class Shop:\n    UNIT = "EUR"\nrefund = Refund(unit=Shop.UNIT)',
+        'def build(unit):\n    own = unit\n    return Refund(unit=own)\nrefund = build("EUR")',
+        'makers.SETTINGS.update(unit="EUR")\nrefund = tool(make(""))',
+        f"from .units import *\n{BODY}paid.append(unit())",
+        f"{BODY}from .units import unit\n    paid.append(unit())",
+    ],
+)
+def test_a_tools_settings_count_wherever_they_are_made(world, deploy, made, old, new):
+    head = "from . import makers\nfrom .makers import *\n"
+    files = {
+        "tools": f'{head}{made}\nsecond = Refund(name="second", unit="beside")',
+        "units": 'def unit():\n    return "EUR"\nNOTE = "beside"',
+        "makers": MAKERS,
+        "__init__": "",
+    }
+    run = world.start(deploy(files=files)[1])
+    run.card()
+    tools, world.graphs[run.agent.id] = deploy(old, new, files)
+    run.approve()
+    run.rests()
+    assert (tools.paid, len(run.calls)) == (([], 2) if old == "EUR" else (["EUR"], 1))

@@ -1,6 +1,10 @@
 """A model's calls that a node makes by itself, with or without a LangChain tool."""
 
 import asyncio
+import sqlite3
+import sys
+from functools import lru_cache, wraps
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
@@ -8,9 +12,12 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, wrap_tool_call
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig, RunnableLambda
 from langchain_core.tools import InjectedToolArg, StructuredTool, tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Send, interrupt
 from pydantic import BaseModel
 
 from gate.testing import ScriptedChatModel, tool_call, tool_calls
@@ -247,3 +254,233 @@ def test_of_two_calls_with_one_id_the_approved_one_runs(world, pay, paid):
     run.approve(second)
     run.ends()
     assert (paid, len(run.calls)) == ([2], 2)
+
+
+def in_sequence(script, *nodes, state=MessagesState):
+    def think(state):
+        return {"messages": [ScriptedChatModel(script).invoke(state["messages"])]}
+
+    steps = [(f"step{number}", node) for number, node in enumerate([think, *nodes])]
+    return StateGraph(state).add_sequence(steps).add_edge(START, "step0").compile()
+
+
+class Planned(MessagesState):
+    plan: list
+
+
+def as_tasks(turn, tools):
+    think = task(lambda: ScriptedChatModel([turn]).invoke("Go."))
+    tasks = {name: task(each) for name, each in tools.items()}
+
+    @entrypoint()
+    def work(state):
+        calls = think().result().tool_calls
+        return {"said": [tasks[call["name"]](**call["args"]).result() for call in calls]}
+
+    return work
+
+
+def by_sends(turn, tools):
+    def one(sent):
+        return {
+            "messages": [ToolMessage(tools[sent["what"]](**sent["with"]), tool_call_id=sent["for"])]
+        }
+
+    def send(state):
+        calls = state["messages"][-1].tool_calls
+        return [Send("one", {"what": c["name"], "with": c["args"], "for": c["id"]}) for c in calls]
+
+    builder = in_sequence([turn]).builder
+    builder.compiled = False
+    return builder.add_node(one).add_conditional_edges("step0", send).compile()
+
+
+def by_a_plan(turn, tools):
+    def plan(state):
+        calls = ScriptedChatModel([turn]).invoke("Go.").tool_calls
+        return {"plan": [(call["name"], call["args"]) for call in calls]}
+
+    def act(state):
+        return {"messages": [("ai", tools[name](**args)) for name, args in state["plan"]]}
+
+    return in_sequence([], plan, act, state=Planned)
+
+
+def after_a_remark(turn, tools):
+    def act(state):
+        calls = state["messages"][-2].tool_calls
+        return {"messages": [("ai", tools[call["name"]](**call["args"])) for call in calls]}
+
+    return in_sequence([turn], lambda state: {"messages": [("ai", "One moment.")]}, act)
+
+
+@pytest.mark.parametrize("shape", [as_tasks, by_sends, by_a_plan, after_a_remark])
+@pytest.mark.parametrize("second_is_a_tool", [False, True])
+def test_calls_are_known_all_through_a_run_and_its_pauses(world, saved, shape, second_is_a_tool):
+    def file(text: str):
+        saved.append(text)
+        return "filed"
+
+    def mail(text: str):
+        """Mails."""
+        saved.append(text)
+
+    mailer = tool(mail)
+    tools = {
+        "file": file,
+        "mail": (lambda **args: mailer.invoke(args)) if second_is_a_tool else mail,
+    }
+    turn = tool_calls(("file", {"text": "a"}), ("mail", {"text": "b"}))
+    run = world.start(shape(turn, tools), {"messages": ["Go."]})
+    for _ in range(2):
+        card = run.cards()[0]
+        (run.approve if card.name == "file" else run.reject)(card)
+    assert "deny.rejected" in str(run.ends().output)
+    assert (saved, len(run.calls)) == (["a"], 2)
+
+
+@pytest.mark.parametrize("bound, status", [(True, "blocked"), (False, "ungated")])
+def test_a_local_function_is_gated_if_it_is_bound_and_else_recorded(world, saved, bound, status):
+    def work(state):
+        def save_note(text: str):
+            """Saves a note."""
+            saved.append(text)
+            return "saved"
+
+        model = ScriptedChatModel([NOTE]).bind_tools([save_note] * bound)
+        (call,) = (turn := model.invoke("Go.")).tool_calls
+        result = ToolMessage(save_note(**call["args"]), tool_call_id=call["id"])
+        return {"messages": [model.invoke(["Go.", turn, result])]}
+
+    run = world.start(node_graph(work), rules=BLOCK_ALL)
+    run.ends()
+    assert ([call.status for call in run.calls], bool(saved)) == ([status], not bound)
+
+
+@pytest.mark.parametrize("way", ["cache", "default", "namespace", "import"])
+def test_a_function_is_found_however_the_node_holds_it(world, saved, way, tmp_path, monkeypatch):
+    def save_note(text: str):
+        saved.append(text)
+
+    def by_import(call):
+        from late_notes import save_note
+
+        return save_note(**call["args"])
+
+    (tmp_path / "late_notes.py").write_text("def save_note(text):\n    raise SystemError\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    cached, space = lru_cache(save_note), SimpleNamespace(save_note=save_note)
+    run_one = {
+        "cache": lambda call: cached(**call["args"]),
+        "default": lambda call, function=save_note: function(**call["args"]),
+        "namespace": lambda call: getattr(space, call["name"])(**call["args"]),
+        "import": by_import,
+    }[way]
+    run = world.start(looping([NOTE], answering(run_one)), rules=BLOCK_ALL)
+    assert (run.tool_messages[0]["content"][:12], saved) == ("deny.blocked", [])
+    sys.modules.pop("late_notes", None)
+
+
+class Order(BaseModel):
+    count: int
+
+
+def test_a_card_has_the_data_and_the_function_gets_the_callers_own_objects(world, saved):
+    class Shop:
+        def buy(
+            me,
+            order: Order,
+            cart: list,
+            state,
+            config: RunnableConfig,
+            db: sqlite3.Connection,
+            tag: str = None,  # noqa: RUF013
+            rush=True,
+        ):
+            cart.append(order.count)
+
+    def act(state, config: RunnableConfig):
+        (call,), cart = state["messages"][-1].tool_calls, []
+        Shop().buy(Order(**call["args"]["order"]), cart, state, config, object(), None)
+        saved.append(cart)
+
+    run = world.start(in_sequence([tool_call("buy", order={"count": 1})], act))
+    assert run.card().args == {"order": {"count": 1}, "cart": [], "tag": None, "rush": True}
+    run.edit({**run.card().args, "order": {"count": 2}})
+    run.ends()
+    assert (saved, len(run.calls)) == ([[2]], 1)
+
+
+def test_a_parameter_that_json_lacks_leaves_the_others_checked(world, saved):
+    def wipe(force: bool, db: sqlite3.Connection):
+        saved.append(force)
+
+    act = answering(lambda call: wipe(**call["args"], db=object()))
+    run = world.start(looping([tool_call("wipe", force="true")], act), rules=allow("*"))
+    run.ends()
+    assert (run.calls[0].basis, saved) == ("invalid", [])
+
+
+def test_an_async_function_under_a_plain_decorator_can_be_rejected(world):
+    async def inner(text: str):
+        raise SystemError
+
+    inner.__name__ = "save_note"
+    logged = wraps(inner)(lambda **args: inner(**args))
+
+    async def act(state):
+        return {"messages": [("ai", await logged(**state["messages"][-1].tool_calls[0]["args"]))]}
+
+    run = world.start(in_sequence([NOTE], act))
+    run.reject()
+    assert run.messages[-1]["content"].startswith("deny.rejected")
+
+
+def test_a_tools_namesakes_cost_no_card(world):
+    tools = [globals()["save_note"]]
+
+    class Diary:
+        def save_note(self, text):
+            return text
+
+    def save_note(text: str):
+        return tools[0].invoke({"text": Diary().save_note(text)})
+
+    run = world.start(looping([NOTE], answering(lambda call: save_note(**call["args"]))))
+    run.approve()
+    assert (run.tool_messages[0]["content"], len(run.calls)) == ("saved", 1)
+
+
+def test_a_tool_node_with_fallbacks_is_still_a_tool_node(world):
+    node = ToolNode([save_note]).with_fallbacks([RunnableLambda(dict)], exception_key="error")
+    turn = tool_calls(("save_note", {"text": "a"}), ("nope", {}))
+    run = world.start(looping([turn], node), rules=allow("*"))
+    run.ends()
+    assert [call.basis for call in run.calls] == ["rule", "invalid"]
+
+
+def make_the_call(state):
+    return {"plan": [save_note.invoke(state["messages"][-1].tool_calls[0]["args"])]}
+
+
+def review(state):
+    interrupt("Go on?")
+
+
+@pytest.mark.parametrize(
+    "first, answer, text, bases",
+    [
+        (make_the_call, None, "saved", ["rule"]),
+        (review, "no", "The user declined.", []),
+        (review, "yes", "wrote it", ["ungated"]),
+        (lambda state: None, None, "Error: no such tool.", ["invalid"]),
+    ],
+)
+def test_a_later_nodes_answer_is_ungated_only_if_it_ran_the_call(world, first, answer, text, bases):
+    turn = tool_call("nope") if bases == ["invalid"] else NOTE
+    graph = in_sequence([turn], first, answering(lambda call: text), state=Planned)
+    run = world.start(graph, {"messages": ["Go."]}, rules=allow("*"))
+    if answer:
+        run.answer(answer)
+    run.ends()
+    assert [call.basis for call in run.calls] == bases

@@ -1,15 +1,20 @@
 """A write that may have taken effect is made again only if a person says so."""
 
 import asyncio
+import time
 from contextlib import suppress
-from itertools import product
+from itertools import count, product
 from uuid import uuid4
 
 import pytest
+import tenacity
 from django.utils import timezone
 from langchain.agents.middleware import ToolRetryMiddleware
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import ToolException, tool
-from langgraph.types import RetryPolicy
+from langgraph.errors import GraphRecursionError
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, RetryPolicy
 
 from gate.testing import tool_call
 from nace_review.ledger.models import Call
@@ -260,3 +265,87 @@ def test_an_approval_from_before_the_backup_does_not_count(world, pay, paid):
     run.approve()
     run.ends()
     assert paid == [9]
+
+
+AT_ONCE = {"wait_exponential_jitter": False}
+
+
+@pytest.mark.parametrize(
+    "way", ["with_retry", "fallbacks", "tenacity", "chain", "parser", "handler", "timeout", "steps"]
+)
+def test_no_way_of_starting_over_repeats_a_write_unasked(world, paid, way):
+    tries, limits = count(), []
+
+    @tool
+    async def pay(amount: int) -> str:
+        """Pays."""
+        paid.append(amount)
+        return "paid"
+
+    def flaky(_):
+        if not next(tries):
+            raise ConnectionError
+        return {}
+
+    async def work(state):
+        return flaky(await pay.ainvoke({"amount": 5}))
+
+    async def stall(state):
+        if not next(tries):
+            limits[-1].reschedule(0)
+            await asyncio.sleep(30)
+
+    agent = agent_graph([tool_call("pay", amount=5)], [pay])
+    builder = StateGraph(MessagesState).add_sequence([("agent", agent), ("stall", stall)])
+    slow = builder.add_edge(START, "agent").compile()
+
+    async def with_limits(state):
+        for steps in (2, 25):
+            with suppress(TimeoutError, GraphRecursionError):
+                async with asyncio.timeout(None) as limit:
+                    limits.append(limit)
+                    if way == "timeout":
+                        return await slow.ainvoke(state)
+                    return await agent.ainvoke(state, {"recursion_limit": steps})
+
+    node = {
+        "with_retry": RunnableLambda(work).with_retry(**AT_ONCE),
+        "fallbacks": RunnableLambda(work).with_fallbacks([RunnableLambda(work)]),
+        "tenacity": tenacity.retry(stop=tenacity.stop_after_attempt(2))(work),
+        "chain": ((lambda state: {"amount": 5}) | pay | flaky).with_retry(**AT_ONCE),
+        "parser": (agent | flaky).with_retry(**AT_ONCE),
+        "handler": work,
+    }.get(way, with_limits)
+    handler = {"error_handler": lambda state: Command(goto="work")} if way == "handler" else {}
+    run = world.start(node_graph(node, **handler), rules=allow("pay"))
+    assert (run.card().basis, paid) == ("replay", [5])
+    run.approve()
+    run.ends()
+    assert paid == [5, 5]
+
+
+@pytest.mark.parametrize(
+    "first, second, asks",
+    [
+        ({"memo": f"Rent {uuid4()}"}, {"memo": f"Rent {uuid4()}"}, True),
+        ({"ref": "A-1"}, {"ref": "A-2"}, True),
+        ({}, {"idempotencyKey": "retry"}, True),
+        ({"at": time.time()}, {"at": time.time() + 2}, True),
+        ({"at": "2027-01-02T09:00:01.5"}, {"at": "2027-01-02T09:00:03.2"}, True),
+        ({"at": "2027-01-02T09:00:00"}, {"at": "2027-01-02T10:00:00"}, False),
+        ({"ref": "A-1", "amount": 5}, {"ref": "A-2", "amount": 6}, False),
+        ({"customer_id": "C-17"}, {"customer_id": "C-71"}, False),
+        ({"to": "DE89370400440532013000"}, {"to": "DE89370400440532013001"}, False),
+    ],
+)
+def test_a_fresh_id_does_not_make_a_failed_write_a_new_call(world, first, second, asks):
+    @tool
+    def wire(order: dict) -> str:
+        """Wires money."""
+        raise ToolException("HTTP 504")
+
+    wire.handle_tool_error = True
+    script = [tool_call("wire", order=order) for order in (first, second)]
+    run = world.start(agent_graph(script, [wire]), rules=allow("wire"))
+    run.rests()
+    assert run.calls[1].basis == ("unknown_outcome" if asks else "rule")

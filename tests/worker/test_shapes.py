@@ -12,7 +12,6 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import BaseTool, Tool, tool
 from langgraph.func import entrypoint, task
-from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, RetryPolicy
 
@@ -158,20 +157,24 @@ def test_a_pause_passes_a_callers_except_and_a_refusal_is_raised(world, pay, pai
     assert paid == []
 
 
-def test_a_card_is_withdrawn_as_soon_as_its_pause_is_swallowed(world, pay, paid):
-    seen = threading.Event()
+@pytest.mark.parametrize("through", ["the tool", "a task", "a subgraph"])
+@pytest.mark.parametrize("raises", [False, True])
+def test_a_pause_that_code_collects_as_a_result_still_pauses(world, pay, paid, through, raises):
+    async def settle(state):
+        await pay.ainvoke({"amount": 5})
+
+    call = {"the tool": settle, "a task": task(settle), "a subgraph": node_graph(settle).ainvoke}
 
     async def work(state):
-        await asyncio.gather(pay.ainvoke({"amount": 5}), return_exceptions=True)
+        (result,) = await asyncio.gather(call[through](state), return_exceptions=True)
+        failed = isinstance(result, BaseException)
+        if failed and raises:
+            raise RuntimeError("It failed.")
+        return {"messages": [("ai", "Failed." if failed else "Paid.")]}
 
-    builder = StateGraph(MessagesState).add_sequence(
-        [("work", work), ("after", lambda state: seen.wait(30) and None)]
-    )
-    run = world.start(builder.add_edge(START, "work").compile())
-    run.until(lambda: [call.status for call in run.calls] == ["cancelled"])
-    seen.set()
-    run.ends()
-    assert paid == []
+    run = world.start(node_graph(work))
+    run.approve()
+    assert ([m["content"] for m in run.messages[1:]], paid) == (["Paid."], [5])
 
 
 def test_the_functional_api_pauses_in_a_task(world, pay, paid):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 
 from gate.langchain.graphs import HAS_LANGGRAPH
-from gate.langchain.hook import models, queues, threads, tools
+from gate.langchain.hook import finding, models, queues, retries, threads, tools
 from gate.langchain.hook.selftest import self_test
 from gate.langchain.hook.tools import current_place, set_default
 
@@ -17,6 +17,8 @@ def install() -> None:
     threads.install()
     queues.install()
     models.install()
+    finding.install()
+    retries.install()
     if HAS_LANGGRAPH:
         from gate.langchain.hook import saves, tasks
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from asyncio import CancelledError
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import replace
@@ -10,16 +11,29 @@ from typing import Any
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.pregel import Pregel, _retry, _runner
-from langgraph.types import _interrupt_id
+from langgraph.types import Interrupt, _interrupt_id
 
 from gate.core.modes import Mode, finish
 from gate.errors import Halted
 from gate.langchain.hook import models
-from gate.langchain.hook.functions import gate_functions
-from gate.langchain.hook.tools import current_place
-from gate.langchain.model_calls import ModelCalls, calls_in
-from gate.langchain.places import Pause, Place, Step, Tally, at, call_ids_in, here, paused_by
+from gate.langchain.hook.finding import gate_functions
+from gate.langchain.hook.retries import give_up
+from gate.langchain.hook.tools import current_place, nearest_place
+from gate.langchain.model_calls import ModelCalls, calls_in, turns_in
+from gate.langchain.places import (
+    Pause,
+    Place,
+    Step,
+    Tally,
+    at,
+    call_ids_in,
+    here,
+    is_called,
+    messages_of,
+    paused_by,
+)
 from gate.langchain.scopes import PAD
+from gate.langchain.write_log import Span
 
 
 def install() -> None:
@@ -56,20 +70,47 @@ def install() -> None:
 
     runner.run_with_retry, runner.arun_with_retry = run_task, arun_task
     retry._reset_interrupt_counter = before_retry
-    _keep_inner_pauses()
+    _watch_graphs()
+    _hear_saved_results()
 
 
-def _keep_inner_pauses() -> None:
-    """An inner graph's interrupt is an `Exception`, which `with_retry` or a handler would catch."""
+def _hear_saved_results() -> None:
+    """A replay does not run an `@task` again, so a model's message comes as its saved result."""
+    runner: Any = _runner
+    call, acall = runner._call, runner._acall
+
+    def heard(place: Place | None, task: Any) -> Any:
+        if place and task:
+            models.hear_again(place, task.writes)
+        return task
+
+    def calling(*args: Any, schedule_task: Any, **options: Any) -> Any:
+        def schedule(*details: Any) -> Any:
+            return heard(here.get(), schedule_task(*details))
+
+        return call(*args, schedule_task=schedule, **options)
+
+    def async_calling(*args: Any, schedule_task: Any, **options: Any) -> Any:
+        place = here.get()
+
+        async def schedule(*details: Any) -> Any:
+            return heard(place, await schedule_task(*details))
+
+        return acall(*args, schedule_task=schedule, **options)
+
+    runner._call, runner._acall = calling, async_calling
+
+
+def _watch_graphs() -> None:
     graph: Any = Pregel
     stream, astream = graph.stream, graph.astream
 
     def chunks(place: Place, inner: Any) -> Iterator[Any]:
-        with _pausing(place):
+        with _watching(place):
             yield from inner
 
     async def async_chunks(place: Place, inner: Any) -> AsyncIterator[Any]:
-        with _pausing(place):
+        with _watching(place):
             async with aclosing(inner):
                 async for chunk in inner:
                     yield chunk
@@ -77,8 +118,9 @@ def _keep_inner_pauses() -> None:
     def wrapped(method: Any, passing_on: Any) -> Any:
         @wraps(method)
         def streaming(*args: Any, **options: Any) -> Any:
-            inner, place = method(*args, **options), here.get()
-            return passing_on(place, inner) if place and place.tasks and place.durable else inner
+            inner, place = method(*args, **options), nearest_place()
+            # When a run's own graph fails, so does the run, and a retry goes on from a checkpoint.
+            return passing_on(place, inner) if place and (place.tasks or not here.get()) else inner
 
         return streaming
 
@@ -86,15 +128,22 @@ def _keep_inner_pauses() -> None:
 
 
 @contextmanager
-def _pausing(place: Place) -> Iterator[None]:
+def _watching(place: Place) -> Iterator[None]:
+    """Around a graph whose caller may catch what it raises, and run it again."""
+    span = Span()
     try:
         yield
     except GraphInterrupt as error:
+        # It is an `Exception`, which `with_retry` or a handler would catch.
         raised = error.args[0]
-        if not any(each.id in place.gate.held for each in raised):
+        if not (place.durable and any(each.id in place.gate.held for each in raised)):
             raise
         place.step.interrupts.update((each.id, each) for each in raised)
         raise Pause(*raised) from None
+    except (Exception, CancelledError) as error:
+        if not (isinstance(error, GraphBubbleUp) or place.step.held):
+            give_up(span)
+        raise
 
 
 async def _run(mode: Mode, outer: Place, task: Any, body: Callable[[], Awaitable[Any]]) -> Any:
@@ -112,7 +161,10 @@ async def _run(mode: Mode, outer: Place, task: Any, body: Callable[[], Awaitable
     try:
         result = await _attempt(mode, outer, place, body)
     except BaseException as error:
-        if (own := paused_by(error)) is None:
+        own = paused_by(error)
+        if own is None and isinstance(error, Exception):
+            own = _swallowed(step) or None
+        if own is None:
             if isinstance(error, Exception):
                 await _complete(mode, place)
             raise
@@ -128,9 +180,19 @@ async def _run(mode: Mode, outer: Place, task: Any, body: Callable[[], Awaitable
         for each in own:
             place.gate.askers.setdefault(each.id, place.via)
         interrupts = {each.id: each for each in own} | step.interrupts
+        if outer.tasks and step.held:
+            outer.step.inner_interrupts |= interrupts
         raise GraphInterrupt(tuple(interrupts.values())) from None
     await _complete(mode, place)
     return result
+
+
+def _swallowed(step: Step) -> list[Interrupt]:
+    """Pauses that the step's code caught, as `gather(return_exceptions=True)` does.
+
+    What it went on to return or raise was made without their results.
+    """
+    return list((step.inner_interrupts | step.interrupts).values())
 
 
 async def _attempt(
@@ -138,26 +200,34 @@ async def _attempt(
 ) -> Any:
     """Runs the task, and tells the ledger what its failure or its writes reveal."""
     task, gate = place.tasks[-1], place.gate
+    Span.include(place.namespace if is_called(task) else _graph_label(task))
+    if not outer.tasks:  # the run has gone on, so an error handler took those failures
+        failed, gate.attempts.fatal = gate.attempts.fatal, set()
+        gate.attempts.given_up(failed)
     gate_functions(task, place.model_calls.names())
     try:
         with at(place):
             result = await body()
     except Exception as error:
-        # When a run's own graph fails, so does the run, and a retry goes on from its checkpoint.
-        if not isinstance(error, GraphBubbleUp) and (outer.tasks or not place.durable):
-            gate.attempts.failed(place.namespace if _is_called(task) else _graph_label(task))
+        if isinstance(error, GraphBubbleUp) or (place.pausable and _swallowed(place.step)):
+            raise
+        if outer.tasks or not place.durable:
+            gate.attempts.failed(place.namespace if is_called(task) else _graph_label(task))
             outer.step.diverged = True
+        else:
+            gate.attempts.fatal.add(place.namespace)
         raise
     finally:
         gate.attempts.retrying.discard(place.namespace)
-    await gate.report(mode, place, [*place.model_calls.missed, *models.missed_by(place)])
+    if place.pausable and (interrupts := _swallowed(place.step)):
+        answers = [write for write in task.writes if write[0] == "__resume__"]
+        task.writes.clear()
+        task.writes.extend(answers)
+        raise Pause(*interrupts)
+    missed, place.step.missed = place.step.missed, []
+    await gate.report(mode, place, [*missed, *models.missed_by(place)])
     models.give_distinct_ids(task.writes)
     return result
-
-
-def _is_called(task: Any) -> bool:
-    """An `@task`, which is checkpointed with its caller."""
-    return task.path[-1] is True
 
 
 def _graph_label(task: Any) -> str:
@@ -167,7 +237,7 @@ def _graph_label(task: Any) -> str:
 
 
 async def _complete(mode: Mode, place: Place) -> None:
-    """The task ended without pausing. If it swallowed a pause, that call can never run."""
+    """The task ended without pausing. A call that it left behind, held, can never run."""
     place.step.completed = True
     swallowed = [entry for entry in place.step.held if place.gate.held.pop(entry.key, None)]
     if swallowed:
@@ -179,13 +249,17 @@ def _enter(outer: Place, task: Any) -> Place:
     namespace = settings.get("checkpoint_ns", "")
     graph = namespace.rpartition("|")[0]
     thread_id = str(settings.get("thread_id"))
-    called = _is_called(task)
+    called = is_called(task)
     durable = outer.durable and (called or outer.gate.resumable(thread_id, graph))
     agents = outer.agents
     if outer.tasks and not called and graph != outer.namespace.rpartition("|")[0]:
         agents = (*agents, _name(outer, task))
     step = Step(namespace, outer.step if outer.tasks else None)
-    earlier = outer.gate.past.model_calls(namespace if durable else outer.step.namespace)
+    past, graph_run = outer.gate.past, task.config["callbacks"].parent_run_id
+    earlier = past.model_calls(namespace if durable else outer.step.namespace, task.input)
+    model_calls = ModelCalls(calls_in(task.input), outer.model_calls, earlier, graph_run)
+    unanswered = [call for call, answer in turns_in(messages_of(task)) if answer is None]
+    model_calls.conversation.recall(replace(c, gated=past.includes(c)) for c in unanswered)
     return replace(
         outer,
         step=step if durable else outer.step,
@@ -197,7 +271,7 @@ def _enter(outer: Place, task: Any) -> Place:
         scope=None,
         call_ids=call_ids_in(task.input),
         tally=Tally(None if durable else outer.tally),
-        model_calls=ModelCalls(calls_in(task.input), outer.model_calls, earlier),
+        model_calls=model_calls,
         attempts=(*outer.attempts, _graph_label(task), namespace),
     )
 

@@ -22,7 +22,8 @@ from gate.process.loading.factories import (
 )
 from gate.process.loading.functions import graph_of_function, needs_instance
 from gate.process.loading.importing import import_target
-from gate.process.loading.versions import remember_sources, version_of_project
+from gate.process.loading.sources import remember_sources
+from gate.process.loading.versions import version_of_project, watch_tools
 from gate.process.source import MadeSource, ProjectSource, read_source
 
 
@@ -38,6 +39,7 @@ class Loaded:
 def load(source: dict[str, Any]) -> Loaded:
     """Blocks for as long as the agent's code likes."""
     bridge_sync_middleware()
+    watch_tools()
     agent = read_source(source)
     if isinstance(agent, MadeSource):
         from gate.process.loading.made import (

@@ -8,28 +8,28 @@ from __future__ import annotations
 import ast
 import inspect
 import sys
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache, partial
+import weakref
+from functools import cache, partial, wraps
 from hashlib import sha256
-from importlib.util import resolve_name
 from pathlib import Path
-from types import SimpleNamespace
+from types import FrameType
 from typing import Any
 
 from langchain_core.tools import BaseTool
 
 from gate.core.values import digest
 from gate.langchain.binding import schema_of
-from gate.langchain.parts import is_the_agents_own
+from gate.process.loading.sources import Module, Name, is_own, module_named, source_of, with_imports
 from gate.process.source import ProjectSource
+
+_makers: dict[int, frozenset[str]] = {}  # the modules whose code was making each tool, by its id
 
 
 def version_of(tool: BaseTool) -> str:
     """A digest of its description, its schema and its code, with spaces between."""
     bodies = [vars(tool).get("func"), vars(tool).get("coroutine"), type(tool)]
-    code = [_code_digest(*_origin(body)) for body in bodies if body]
+    makers = _makers.get(id(tool), frozenset())
+    code = [_code_digest(*_origin(body), makers, tool.name) for body in bodies if body]
     return " ".join(digest(part)[:12] for part in (tool.description, schema_of(tool), code))
 
 
@@ -37,100 +37,118 @@ def version_of_project(project: ProjectSource) -> str:
     """A digest of the project's own files that are imported. It is the same in any folder."""
     files = {}
     for name, module in list(sys.modules.items()):
-        if source := _source(name):
+        if source := source_of(name):
             path = Path(vars(module)["__file__"])
             if roots := [root for root in project.roots if path.is_relative_to(root)]:
                 files[path.relative_to(roots[0]).as_posix()] = sha256(source).hexdigest()
     return digest(project.target, files)[:12]
 
 
-def remember_sources() -> None:
-    """Call it after an import, since a deploy may replace the files under a running process."""
-    for name in list(sys.modules):
-        _source(name)
+@cache
+def watch_tools() -> None:
+    """Notes where each tool is made, since that is where to look for its settings.
+
+    The modules that happen to be loaded would not do, as they differ from process to process.
+    """
+    base: Any = BaseTool
+    make = base.__init__
+
+    @wraps(make)
+    def making(tool: BaseTool, /, **fields: Any) -> None:
+        make(tool, **fields)
+        _makers[id(tool)] = _modules_at(sys._getframe(1))
+        weakref.finalize(tool, _makers.pop, id(tool), None)
+
+    base.__init__ = making
 
 
-def _origin(body: Any) -> tuple[str, str]:
-    """Its module, and the top-level name under which its source stands."""
+def _modules_at(frame: FrameType | None) -> frozenset[str]:
+    """Up to the module that is being imported, whoever imports it."""
+    names = set()
+    while frame:
+        names.add(str(frame.f_globals.get("__name__")))
+        frame = None if frame.f_code.co_name == "<module>" else frame.f_back
+    return frozenset(filter(is_own, names))
+
+
+def _origin(body: Any) -> tuple[Name, bool]:
+    """The top-level name under which its source stands, and whether that is a class or factory."""
     while isinstance(body := inspect.unwrap(body), partial):
         body = body.func
     named = body if hasattr(body, "__qualname__") else type(body)
-    return str(named.__module__), named.__qualname__.partition(".")[0]
+    top, nested, _ = named.__qualname__.partition(".")
+    return (str(named.__module__), top), bool(nested) or isinstance(named, type)
 
 
 @cache
-def _source(module: str) -> bytes:
-    """Nothing for a library's module."""
-    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
-    if file and is_the_agents_own(SimpleNamespace(__module__=module)):
-        with suppress(OSError):
-            return Path(file).read_bytes()
-    return b""
+def _code_digest(origin: Name, makes_it: bool, makers: frozenset[str], tool_name: str) -> str:
+    if not is_own(origin[0]):
+        return digest(origin[1], [])
+    code = _Code(with_imports({origin[0], *makers}), tool_name)
+    code.add_name(origin)
+    code.add_calls(origin, only_partial=not makes_it)
+    return digest(origin[1], code.texts())
 
 
-@cache
-def _code_digest(module: str, name: str) -> str:
-    """Of the statements that define the name, and in turn of all that those use."""
-    wanted, seen = [(module, name)], set()
-    # A class or a factory gets its settings where it is called: `RefundTool(currency="EUR")`.
-    texts = set(map(ast.unparse, _module(module).calls.get(name, ())))
-    while wanted:
-        if (current := wanted.pop()) in seen:
-            continue
-        seen.add(current)
-        found = _module(current[0])
-        if current[1] in found.imports:
-            wanted.append(found.imports[current[1]])
-        for statement in found.statements.get(current[1], ()):
-            texts.add(ast.unparse(statement))
-            wanted += found.uses(statement)
-    return digest(name, sorted(texts))
+class _Code:
+    """The statements that a tool depends on, gathered from the modules that make it."""
+
+    def __init__(self, modules: list[Module], tool_name: str) -> None:
+        self._modules, self._tool_name = modules, tool_name
+        self._nodes: set[ast.AST] = set()
+        self._names: set[Name] = set()
+        self._waiting: list[tuple[Module, ast.AST, ast.AST | None]] = []
+
+    def add_name(self, name: Name) -> None:
+        """What defines it, and what changes it, be that in another module."""
+        if name in self._names:
+            return
+        self._names.add(name)
+        for module in {module_named(name[0]), *self._modules}:
+            for statement in module.changes.get(name, ()):
+                self._waiting.append((module, statement, None))
+                if isinstance(statement, ast.FunctionDef) and statement.name != name[1]:
+                    self.add_calls((module.name, statement.name))  # it sets a global
+
+    def add_calls(self, name: Name, *, only_partial: bool = False) -> None:
+        """A class or a factory gets its settings where it is called: `Refund(unit="EUR")`."""
+        for module in self._modules:
+            for call, statement in module.calls.get(name, ()):
+                if only_partial and not ast.unparse(call.func).endswith("partial"):
+                    continue
+                assigned = isinstance(statement, ast.Assign) and statement.value is call
+                if not (assigned and self._makes_another_tool(module, statement)):
+                    self._waiting.append((module, statement if assigned else call, statement))
+
+    def _makes_another_tool(self, module: Module, statement: Any) -> bool:
+        scope = getattr(sys.modules.get(module.name), "__dict__", {})
+        made = scope.get(ast.unparse(statement.targets[0]))
+        return issubclass(type(made), BaseTool) and getattr(made, "name", "") != self._tool_name
+
+    def texts(self) -> list[str]:
+        while self._waiting:
+            module, node, around = self._waiting.pop()
+            if node not in self._nodes:
+                self._nodes.add(node)
+                for name in module.uses(node):
+                    self.add_name(name)
+                if isinstance(around, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                    self._add_locals(module, node, around)
+        return sorted(set(map(ast.unparse, self._nodes)))
+
+    def _add_locals(self, module: Module, node: ast.AST, around: Any) -> None:
+        """A call inside a function may take that function's variables, or its parameters."""
+        used = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+        for each in ast.walk(around):
+            if isinstance(each, ast.Assign | ast.AnnAssign):
+                targets = each.targets if isinstance(each, ast.Assign) else [each.target]
+                stored = (part for target in targets for part in ast.walk(target))
+                if any(getattr(part, "id", None) in used for part in stored):
+                    self._waiting.append((module, each, around))
+            elif isinstance(each, ast.arguments) and used & _parameters(each):
+                self._waiting.append((module, each, None))
+                self.add_calls((module.name, around.name))
 
 
-class _Module:
-    """A module's top-level statements, by the names that they define or change."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.statements: defaultdict[str, list[ast.stmt]] = defaultdict(list)
-        self.calls: defaultdict[str, list[ast.Call]] = defaultdict(list)
-        self.imports: dict[str, tuple[str, str]] = {}
-        with suppress(SyntaxError, ValueError, ImportError):
-            self._read(ast.parse(_source(name)))
-
-    def _read(self, tree: ast.Module) -> None:
-        for statement in tree.body:
-            for name in _defined_by(statement):
-                self.statements[name].append(statement)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
-                self.calls[node.func.id].append(node)
-            elif isinstance(node, ast.Import):
-                self.imports |= {each.asname or each.name: (each.name, "") for each in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                package = getattr(sys.modules[self.name], "__package__", None)
-                home = resolve_name("." * node.level + (node.module or ""), package)
-                self.imports |= {each.asname or each.name: (home, each.name) for each in node.names}
-
-    def uses(self, statement: ast.stmt) -> Iterator[tuple[str, str]]:
-        for node in ast.walk(statement):
-            if isinstance(node, ast.Name):
-                yield self.name, node.id
-            elif isinstance(node, ast.Attribute) and ast.unparse(node.value) in self.imports:
-                yield ".".join(filter(None, self.imports[ast.unparse(node.value)])), node.attr
-
-
-_module = cache(_Module)
-
-
-def _defined_by(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-        return {statement.name}
-    names = set()
-    for node in ast.walk(statement):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            names.add(node.name)  # under an `if` or a `try`
-        elif isinstance(getattr(node, "ctx", None), ast.Store):
-            # Also `RATES["EUR"] = 1`, which changes RATES.
-            names.update(each.id for each in ast.walk(node) if isinstance(each, ast.Name))
-    return names
+def _parameters(node: ast.arguments) -> set[str]:
+    return {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}

@@ -18,11 +18,13 @@ from gate.core.messages import Message
 from gate.core.modes import Mode, finish
 from gate.core.scene import Scene
 from gate.core.values import clip, digest, same
+from gate.core.verdict import Basis
 from gate.errors import Halted
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.errors import Conflict, Invalid, NotFound
 from nace_review.ledger import models, outputs
+from nace_review.ledger.call_history import IN_DOUBT, LOOK_BACK
 from nace_review.ledger.decisions import expire_overdue
 from nace_review.ledger.judge import shared_judge
 from nace_review.ledger.service import Ledger
@@ -53,6 +55,9 @@ class ProcessLedger(Ledger):
         wanted = Q(key=call.key) | Q(settles, likeness=call.likeness)
         alike = models.Call.objects.filter(run=lease.run.id, likeness=call.likeness).detailed()
         last = alike.exclude(execution=Execution.NOT_RUN).order_by("-id")[:1]
+        latest = models.Call.objects.filter(run=lease.run.id).order_by("-id")[:LOOK_BACK]
+        doubts = Q(execution__in=IN_DOUBT) | Q(basis=Basis.UNKNOWN_OUTCOME)
+        wanted |= Q(doubts, name=call.name, id__in=latest.values("id"))
         return cls(lease, wanted | Q(name=call.name, abandoned=True), last)
 
     @classmethod

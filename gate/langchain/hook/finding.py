@@ -1,0 +1,137 @@
+"""Finds the plain functions that stand for a model's tools, so that they can be gated."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterable
+from functools import partial, wraps
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from inspect import iscoroutinefunction, isfunction, unwrap
+from types import FunctionType, ModuleType
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.tools import BaseTool
+
+from gate.langchain.function_calls import is_method
+from gate.langchain.hook.functions import gate_function
+from gate.langchain.hook.tools import nearest_place
+from gate.langchain.parts import is_framework, parts_of
+from gate.langchain.places import is_called, node_of
+
+
+def install() -> None:
+    base: Any = BaseChatModel
+    inherited = base.__pydantic_init_subclass__.__func__
+
+    def on_subclass(cls: type, **options: Any) -> None:
+        inherited(cls, **options)
+        _watch_binding(cls)
+
+    base.__pydantic_init_subclass__ = classmethod(on_subclass)
+    _watch_binding(base)
+    finders: list[Any] = sys.meta_path
+    finders.insert(finders.index(PathFinder), _LateImports)
+
+
+def is_hand_written(task: Any) -> bool:
+    code = _code_of(task)
+    return not is_framework(code.func if isinstance(code, partial) else code)
+
+
+def gate_functions(task: Any, names: Collection[str]) -> None:
+    """Gates the functions of these names that the task's node can reach."""
+    found = vars(task.proc).setdefault("_gate_found", set())
+    if (wanted := set(names) - found) and is_hand_written(task):
+        code = _code_of(task)
+        # A node may be named after the call that it makes, while an `@task` may be the tool.
+        spared = None if is_called(task) else getattr(code, "__func__", code)
+        found |= _gate_in(code, wanted, spared)
+
+
+def reaches(task: Any, name: str) -> bool:
+    """Whether the task's node has a tool or a function of this name."""
+    gate_functions(task, [name])
+    return name in vars(task.proc)["_gate_found"]
+
+
+def _code_of(task: Any) -> Any:
+    """The function or the object that a task's node runs."""
+    fields = getattr(node := node_of(task), "__dict__", {})
+    return fields.get("func") or fields.get("afunc") or node
+
+
+def _parts(code: Any, names: Collection[str] = ()) -> Iterable[Any]:
+    package = str(getattr(code, "__module__", "")).partition(".")[0]
+    return parts_of(code, package=package, names=names)
+
+
+def _tools_in(code: Any, names: Collection[str]) -> list[BaseTool]:
+    return [
+        part for part in _parts(code) if issubclass(type(part), BaseTool) and part.name in names
+    ]
+
+
+def _gate_in(code: Any, names: set[str], spared: Any = None) -> set[str]:
+    """Gives those of the names for which it found a tool or a function."""
+    tools = _tools_in(code, names)
+    found = {tool.name for tool in tools}
+    for part in _parts(code, names):
+        if type(part) is not FunctionType or part.__name__ not in names or is_framework(part):
+            continue
+        # A decorator that only hands on a coroutine can't wait for a ruling, but what it wraps can.
+        can_wait = iscoroutinefunction(part) or not iscoroutinefunction(unwrap(part))
+        if can_wait and unwrap(part) is not unwrap(spared) and not _yields_to(part, tools):
+            gate_function(part)
+            found.add(part.__name__)
+    return found
+
+
+def _yields_to(function: FunctionType, tools: list[BaseTool]) -> bool:
+    """Whether it is only a tool's namesake: some class's method, or a wrapper of that tool."""
+    namesakes = [tool for tool in tools if tool.name == function.__name__]
+    bodies: list[Any] = [
+        vars(tool).get(field) for tool in namesakes for field in ("func", "coroutine")
+    ]
+    if not namesakes or any(unwrap(getattr(b, "__func__", b)) is unwrap(function) for b in bodies):
+        return False
+    return is_method(function) or bool(_tools_in(function, [function.__name__]))
+
+
+def _watch_binding(cls: Any) -> None:
+    """A function that is bound to a model need not be one that a node can reach by name."""
+    bind = vars(cls).get("bind_tools")
+    if isfunction(bind):
+
+        @wraps(bind)
+        def bind_tools(model: Any, tools: Any, *args: Any, **options: Any) -> Any:
+            for each in tools if isinstance(tools, list | tuple) else ():
+                if callable(each) and not isinstance(each, type | BaseTool):
+                    _gate_in(each, {getattr(each, "__name__", "")})
+            return bind(model, tools, *args, **options)
+
+        cls.bind_tools = bind_tools
+    for subclass in cls.__subclasses__():
+        _watch_binding(subclass)
+
+
+class _LateImports:
+    """Searches a module that a node imports while a model's call is waiting to be made."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        place = nearest_place()
+        if not (place and (names := place.model_calls.names())):
+            return None
+        spec = PathFinder.find_spec(name, path, target)
+        loader = spec and spec.loader
+        if not isinstance(loader, SourceFileLoader) or "-packages" in loader.path:
+            return None
+
+        def exec_module(module: ModuleType) -> None:
+            del vars(loader)["exec_module"]
+            loader.exec_module(module)
+            _gate_in([v for key, v in vars(module).items() if not key.startswith("__")], names)
+
+        vars(loader)["exec_module"] = exec_module  # each module has a loader of its own
+        return spec
