@@ -20,6 +20,7 @@ from pydantic import (
 from gate.core.call import Call
 from gate.core.condition_check import check_condition
 from gate.core.conditions import holds
+from gate.core.quorum import Need, Quorum
 from gate.core.verdict import Action, Basis, Ruling, Verdict
 from gate.judges.estimate.weights import Weights
 
@@ -35,6 +36,15 @@ class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
 
+class Escalation(_Section):
+    after_seconds: Annotated[int, Field(ge=1, le=366 * 86400)] = Field(
+        title="Escalate after, in seconds", examples=["never"]
+    )
+    to: Annotated[tuple[Name, ...], Field(min_length=1, max_length=50)] = Field(
+        title="Escalate to", examples=["groups, one to a line"]
+    )
+
+
 class Rule(_Section):
     tool: Name = Field(examples=["a name, or a glob_*"])
     action: Annotated[Literal["allow", "ask", "block", "judge"], AnyCase]
@@ -42,6 +52,25 @@ class Rule(_Section):
         default="", max_length=2000, title="Condition", examples=["always, or: args.amount > 500"]
     )
     note: str = Field(default="", max_length=500, examples=["For reviewers and the model"])
+    approvers: Annotated[int, Field(ge=1, le=20)] = 1  # different people
+    reviewers: Annotated[tuple[Name, ...], Field(max_length=50)] = Field(
+        default=(), title="From the groups", examples=["any, or one to a line"]
+    )
+    escalate: Escalation | None = None
+
+    @field_validator("approvers", mode="before")
+    @classmethod
+    def _is_a_count(cls, count: Any) -> Any:
+        if isinstance(count, bool):
+            raise ValueError("it should be a number of people")
+        return count
+
+    @field_validator("approvers", "reviewers", "escalate")
+    @classmethod
+    def _is_for_asking(cls, value: Any, info: ValidationInfo) -> Any:
+        if value not in (1, (), None) and info.data.get("action", "ask") != "ask":
+            raise ValueError("only an ask rule takes this")
+        return value
 
     @field_validator("when")
     @classmethod
@@ -49,6 +78,15 @@ class Rule(_Section):
         if source and info.context != _STORED:
             check_condition(source)
         return source
+
+    @property
+    def need(self) -> Need | None:
+        """None if it wants no more than any held call does."""
+        if self.escalate:
+            later = self.escalate
+            return Need(self.approvers, self.reviewers, later.after_seconds, later.to)
+        plain = self.approvers == 1 and not self.reviewers
+        return None if plain else Need(self.approvers, self.reviewers)
 
     def belongs_to(self, tool: str) -> bool:
         """Whether it is that tool's own rule: for it alone, and with no condition."""
@@ -162,7 +200,7 @@ class Policy(_Section):
 
     def by_rules(self, call: Call) -> Ruling | None:
         """None leaves the call to the judge. Block beats ask beats judge beats allow."""
-        named = self.rules_for(call.name)
+        named = sorted(self.rules_for(call.name), key=lambda rule: -rule.approvers)
         for action in STRICTEST_FIRST:
             for rule in (rule for rule in named if rule.action == action):
                 met = holds(rule.when, call) if rule.when else True
@@ -174,6 +212,15 @@ class Policy(_Section):
                 reason = f"The rule “{rule}” {how}. {rule.note}".strip()
                 return Ruling(Action(action), Basis.RULE, reason)
         return None
+
+    def quorum(self, call: Call) -> Quorum:
+        """Whose approvals it needs if it is held, for whatever reason. Every ask rule counts."""
+        needs = (
+            need
+            for rule in self.rules_for(call.name)
+            if (need := rule.need) and (not rule.when or holds(rule.when, call) is not False)
+        )
+        return Quorum(tuple(dict.fromkeys(needs)))
 
     def blocking_rule(self, name: str, args: dict[str, Any]) -> str | None:
         """The reason, if a rule blocks this call."""

@@ -102,6 +102,7 @@ class Basis(StrEnum):
     LOST = "lost"  # its run lost something that no checkpoint holds, such as a shell
     RESTORED = "restored"  # its run was under way in a backup, and may have made it since
     UNGATED = "ungated"  # nothing ruled on it
+    OVERRULED = "overruled"  # a person overruled the judge's block of the same call
     COVERED = "covered"  # a person approved the same call of the tool that wraps this one
 
 

@@ -14,6 +14,7 @@ class Actor:
     roles: frozenset[Role] = frozenset()
     group_ids: frozenset[int] = frozenset()
     agent: str = ""
+    group_names: frozenset[str] = frozenset()
 
     def has(self, *roles: Role) -> bool:
         """Whether any of these roles is held."""
@@ -43,7 +44,8 @@ def roles_of(is_superuser: bool, group_names: Iterable[str]) -> frozenset[Role]:
 
 
 def person(user_id: int, name: str, is_superuser: bool, groups: Mapping[int, str]) -> Actor:
-    return Actor(user_id, name, roles_of(is_superuser, groups.values()), frozenset(groups))
+    names = frozenset(groups.values())
+    return Actor(user_id, name, roles_of(is_superuser, names), frozenset(groups), group_names=names)
 
 
 def actor_of(user: Any) -> Actor:

@@ -13,7 +13,7 @@ from gate.schemas.unknown_keys import unknown_keys
 from nace_review.errors import Invalid
 from nace_review.ledger.masking import conceal_interrupt, masker_of, thread_masker
 from nace_review.ledger.models import Call
-from nace_review.ledger.returned_edits import masked_return
+from nace_review.ledger.returned_edits import masked_edit, masked_return
 from nace_review.runs.models import Interrupt
 from nace_review.schemas import require_json
 
@@ -25,6 +25,8 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
     require_json(args, "args")
     if call.returned and (returned := masked_return(call, masker)):
         args = unmask(args, returned["args"], call.returned["args"])
+    if call.edited_args is not None:
+        args = unmask(args, masked_edit(call, call.edited_args, masker), call.edited_args)
     args = keep_unchanged(call.args, unmask(args, masker.args(call.name, call.args), call.args))
     for name, value in args.items():
         if count_masks(value) > count_masks(call.args.get(name)):

@@ -7,11 +7,13 @@ from copy import copy
 from typing import Any
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from gate.core.interrupts import decisions_for
-from gate.core.ledger import Status
+from gate.core.ledger import CLEARED, Status
+from gate.core.policy import Policy
 from gate.core.text import storable
 from gate.core.values import digest
 from nace_review import db
@@ -20,6 +22,7 @@ from nace_review.agents.models import read_policy
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
 from nace_review.fields import exact_json
+from nace_review.ledger import quorums
 from nace_review.ledger.checks import checked_answer, checked_edit
 from nace_review.ledger.masking import fingerprint
 from nace_review.ledger.models import Call, Decision
@@ -29,29 +32,53 @@ from nace_review.runs.models import Interrupt, RunStatus, new_id
 from nace_review.runs.wake import wake
 
 MAX_MESSAGE = 10_000
-_STATUS = {
-    "approve": Status.APPROVED,
-    "edit": Status.EDITED,
-    "reject": Status.REJECTED,
-    "respond": Status.RESPONDED,
-}
+_REFUSALS = {"reject": Status.REJECTED, "respond": Status.RESPONDED}
+_WITHDRAWN = "This call was withdrawn: its run no longer waits for it."
 
 
-def decide(call_id: UUID, decision: Decision, *, acting_user: Actor) -> Call:
+def decide(
+    call_id: UUID,
+    decision: Decision,
+    *,
+    acting_user: Actor,
+    revision: int | None = None,
+    via: str = "",
+) -> Call:
     """Takes an unsaved decision. In an edit's `args`, masked values may stay masked.
 
-    Raises Conflict, saying who decided what, if the call is no longer pending.
+    The call stays pending while it needs more approvals. `revision` is the one that the reviewer
+    looked at. Raises Conflict, saying who did what, if it has been decided or edited since.
     """
+    decision = copy(decision)  # the caller may use it for several calls
+    decision.via = via
+    while True:  # again only if someone else got in between the reading and the writing
+        call, policy = _pending(call_id, acting_user, approving=decision.type != "reject")
+        revision = call.revision if revision is None else revision
+        if decision.type != "reject" and revision != call.revision:
+            raise Conflict(_edited_since(call))
+        _check(decision, call)
+        quorums.require_may(acting_user, decision.type, call, quorums.quorum_of(call, policy))
+        if _record(copy(decision), acting_user, call, policy):
+            return call
+        _expire(call.id)  # if that is why, and no sweep has seen it yet
+
+
+def _pending(call_id: UUID, actor: Actor, *, approving: bool) -> tuple[Call, Policy]:
     rows = db.query(SQL.to_decide, [call_id])
     if not rows:
         raise NotFound("There is no such call.")
     (row,) = rows
-    call, policy = Call.from_row(row), read_policy(row["document"])
-    _require_may_answer(acting_user, row, approving=decision.type != "reject")
+    call = Call.from_row(row)
+    _require_may_answer(actor, row, approving=approving)
     if call.status != Status.PENDING:
         raise Conflict(what_became_of(call))
-    if len(decision.message) > MAX_MESSAGE:
-        raise Invalid({"message": f"Use at most {MAX_MESSAGE:,} characters."})
+    if not row["active"]:
+        raise Conflict(_WITHDRAWN)
+    return call, read_policy(row["document"])
+
+
+def _check(decision: Decision, call: Call) -> None:
+    check_lengths(decision)
     if decision.type not in (taken := decisions_for(call.choices)):
         fault = f"This call does not take “{decision.type}”, only: {', '.join(taken)}."
         raise Invalid({"type": fault})
@@ -59,16 +86,38 @@ def decide(call_id: UUID, decision: Decision, *, acting_user: Actor) -> Call:
         raise Invalid({"message": "Write the response that the agent will read."})
     if decision.type == "respond" and storable(decision.message) != decision.message:
         raise Invalid({"message": "A response can't hold U+0000 or a lone surrogate."})
-    decision = copy(decision)  # the caller may use it for several calls
-    decision.id, decision.call, decision.reviewer = new_id(), call, acting_user.name
+
+
+def check_lengths(decision: Decision) -> None:
+    for name in ("message", "note"):
+        if len(getattr(decision, name)) > MAX_MESSAGE:
+            raise Invalid({name: f"Use at most {MAX_MESSAGE:,} characters."})
+
+
+def _record(decision: Decision, actor: Actor, call: Call, policy: Policy) -> bool:
+    """False if the decision was not taken, because the call is no longer as it was read."""
+    decision.id, decision.call, decision.reviewer = new_id(), call, actor.name
     decision.args = checked_edit(call, decision.args, policy) if decision.type == "edit" else None
-    if decision.type == "approve" and (reason := policy.blocking_rule(call.name, call.args)):
+    seen = _seen(call)
+    if decision.type in _REFUSALS:
+        return _settle(call, seen, _REFUSALS[decision.type], actor.name, decision)
+    edit = decision.type == "edit"
+    if not edit and (reason := policy.blocking_rule(call.name, call.final_args)):
         call.reason = reason
-        _settle(call, Status.BLOCKED, "gate")
-    elif _settle(call, _STATUS[decision.type], acting_user.name, decision):
-        return call
-    _settle(call, Status.EXPIRED, "system")  # if that is why, and no sweep has seen it yet
-    raise Conflict(what_became_of(Call.objects.detailed().get(id=call.id)))
+        _settle(call, seen, Status.BLOCKED, "gate")
+        return False
+    if quorums.count(decision, actor, call, policy):
+        status = Status.APPROVED if call.edited_args is None else Status.EDITED
+        return _settle(call, seen, status, actor.name, decision)
+    kind = "call.edit_proposed" if edit else "call.approval_added"
+    change = _change(call, kind, actor.name, decision) | {"escalate_at": call.escalate_at}
+    if not db.query(SQL.add_approval, change | seen | {"run": call.run_id}):
+        return False
+    call.decision, call.returned = None, None
+    if call.assignee == {"user": actor.name}:
+        call.assignee = None
+    publish(call, changed=True)
+    return True
 
 
 def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
@@ -99,21 +148,22 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
 
 
 def expire_overdue(limit: int = 500) -> None:
-    overdue = Call.objects.filter(status=Status.PENDING, deadline__lte=Now()).order_by("deadline")
-    for call in overdue.defer("args", "search")[:limit]:
-        _settle(call, Status.EXPIRED, "system")
+    for call in _overdue().order_by("deadline")[:limit]:
+        _settle(call, _seen(call), Status.EXPIRED, "system")
 
 
 def what_became_of(call: Call) -> str:
     if call.status == Status.EXPIRED:
         return "This call expired before anyone decided."
     if call.status == Status.CANCELLED:
-        return "This call was withdrawn: its run no longer waits for it."
+        return _WITHDRAWN
     if call.status == Status.BLOCKED and call.decided_by:
         how = Status.APPROVED if call.edited_args is None else Status.EDITED
         return f"{call.decided_by} has already {how} this call. It was then blocked. {call.reason}"
     if call.status in (Status.ALLOWED, Status.BLOCKED):
         return f"This call was {call.status}. {call.reason}"
+    if call.status in CLEARED and len(names := [each.by for each in call.approved_by]) > 1:
+        return f"{' and '.join(names)} have already approved this call."
     done = "responded to" if call.status == Status.RESPONDED else call.status
     return f"{call.decided_by} has already {done} this call."
 
@@ -127,26 +177,62 @@ def _require_may_answer(actor: Actor, facts: Mapping[str, Any], *, approving: bo
         raise Forbidden("You started this run, so someone else must approve it.")
 
 
-def _settle(call: Call, status: Status, actor: str, decision: Decision | None = None) -> bool:
-    edited = decision.args if decision else None
-    change = {
-        "id": call.id,
-        "status": str(status),
-        "reason": storable(call.reason),
-        "edited": exact_json(edited),
-        "decision": db.as_json(*filter(None, [decision])),
-        "decision_id": decision and decision.id,
-    }
-    edit = edited and fingerprint(digest(call.name, edited))
-    change |= audit.params(
-        f"call.{status}", actor=actor, likeness=fingerprint(call.likeness), edit=edit
-    )
-    if not _apply(SQL.settle, call.run_id, change):
+def _edited_since(call: Call) -> str:
+    edit = _last_edit(call)
+    what = f"{edit.reviewer} has edited this call" if edit else "This call is at another revision"
+    return f"{what}, so nothing was decided. Look at it again: it is at revision {call.revision}."
+
+
+def _last_edit(call: Call) -> Decision | None:
+    return call.decisions.filter(type="edit").defer("note").order_by("created_at", "id").last()
+
+
+def _expire(call_id: UUID) -> None:
+    for call in _overdue().filter(id=call_id):
+        _settle(call, _seen(call), Status.EXPIRED, "system")
+
+
+def _overdue() -> QuerySet[Call]:
+    return Call.objects.filter(status=Status.PENDING, deadline__lte=Now()).defer("args", "search")
+
+
+def _seen(call: Call) -> dict[str, int]:
+    return {"seen_revision": call.revision, "seen_count": len(call.approvals or ())}
+
+
+def _settle(
+    call: Call, seen: dict[str, int], status: Status, actor: str, decision: Decision | None = None
+) -> bool:
+    # The agent hears from whoever edited the call, and not from those who then approved that.
+    confirms_edit = status is Status.EDITED and decision and decision.type != "edit"
+    final = _last_edit(call) if confirms_edit else decision
+    if status is not Status.EDITED:
+        call.edited_args = None
+    change = _change(call, f"call.{status}", actor, decision) | seen
+    change |= {"status": str(status), "reason": storable(call.reason)}
+    if not _apply(SQL.settle, call.run_id, change | {"decision_id": final and final.id}):
         return False
-    call.status, call.decided_at, call.edited_args = status, timezone.now(), edited
-    call.decision, call.returned = decision, None
+    call.status, call.decided_at = status, timezone.now()
+    call.decision, call.returned = final, None
     publish(call)
     return True
+
+
+def _change(call: Call, kind: str, actor: str, decision: Decision | None) -> dict[str, Any]:
+    edit = call.edited_args and fingerprint(digest(call.name, call.edited_args))
+    facts = {"likeness": fingerprint(call.likeness), "edit": edit}
+    if decision and decision.via:
+        facts["via"] = decision.via
+    if call.needs:
+        facts |= {"needs": call.needs, "approvers": [each.by for each in call.approved_by]}
+    return audit.params(kind, actor=actor, **facts) | {
+        "id": call.id,
+        "edited": exact_json(call.edited_args),
+        "needs": exact_json(call.needs),
+        "approvals": exact_json(call.approvals),
+        "revision": call.revision,
+        "decision": db.as_json(*filter(None, [decision])),
+    }
 
 
 def _apply(sql: str, run_id: UUID, change: dict[str, Any]) -> bool:

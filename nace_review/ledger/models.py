@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.policy import Policy
+from gate.core.quorum import Approval, Quorum
 from gate.core.values import same
 from gate.core.verdict import Action, Verdict
 from nace_review import db
@@ -49,7 +50,9 @@ class Calls(models.QuerySet["Call"]):
     def detailed(self) -> Self:
         """With the decision, the judgement and the result of each."""
         related = self.select_related("decision", "judgement", "stored_result")
-        return related.defer("search", "stored_result__outcome", "stored_result__terms")
+        return related.defer(
+            "search", "decision__note", "stored_result__outcome", "stored_result__terms"
+        )
 
 
 class Call(models.Model):
@@ -71,6 +74,9 @@ class Call(models.Model):
     tool_version = models.TextField(blank=True)
     via = UntrustedText(blank=True)
     step = UntrustedText(blank=True)
+    turn = models.TextField(
+        blank=True, default="", db_default=""
+    )  # equal for calls that a model made at once
     in_place = models.BooleanField(default=False)
     follows = models.ForeignKey("self", null=True, related_name="+", **UNCHECKED)  # its precedent
     interrupt = models.ForeignKey(Interrupt, null=True, related_name="cards", **UNCHECKED)
@@ -90,7 +96,14 @@ class Call(models.Model):
     deadline = models.DateTimeField(null=True)
     decision = models.ForeignKey("Decision", null=True, related_name="+", **UNCHECKED)  # the latest
     decided_at = models.DateTimeField(null=True)  # when it stopped waiting, for whatever reason
-    edited_args = ExactJSON(null=True)
+    edited_args = ExactJSON(null=True)  # while it is pending: an edit that needs more approvals
+
+    needs = ExactJSON(null=True)  # a Quorum
+    approvals = ExactJSON(null=True)  # each an Approval, of `final_args`
+    revision = models.IntegerField(default=0, db_default=0)  # how often those have changed
+    escalate_at = models.DateTimeField(null=True)
+    escalated_at = models.DateTimeField(null=True)
+    assignee = ExactJSON(null=True)  # who is to look at it: {"user": name} or {"groups": names}
 
     execution = models.TextField(choices=_choices(Execution), default=Execution.NOT_RUN.value)
     started_at = models.DateTimeField(null=True)
@@ -128,6 +141,12 @@ class Call(models.Model):
             models.Index(
                 fields=["marked", "id", "agent"], condition=Q(marked__gt=""), name="call_marked"
             ),
+            models.Index(
+                fields=["escalate_at"],
+                condition=Q(status="pending", escalate_at__isnull=False),
+                name="pending_escalation",
+            ),
+            models.Index(fields=["run", "turn"], condition=Q(turn__gt=""), name="call_turn"),
             # An outside process's run may have millions of calls, and each new one asks for these.
             models.Index(fields=["run", "likeness"], condition=PRECEDENT, name="call_precedent"),
             models.Index(fields=["run", "likeness", "id"], name="call_alike"),
@@ -157,6 +176,24 @@ class Call(models.Model):
         """Those that a reviewer's edit gave another value."""
         edited = self.edited_args or {}
         return {name: v for name, v in edited.items() if not same(v, self.args.get(name, ...))}
+
+    @property
+    def quorum(self) -> Quorum:
+        return Quorum.from_json(self.needs)
+
+    @property
+    def approved_by(self) -> list[Approval]:
+        return [Approval(**each) for each in self.approvals or ()]
+
+    @property
+    def waited(self) -> float:
+        """Seconds that it has been held, or was."""
+        return ((self.decided_at or timezone.now()) - self.created_at).total_seconds()
+
+    @property
+    def waits_for(self) -> str:
+        pending = self.status == Status.PENDING
+        return self.quorum.wanted(self.approved_by, self.waited) if pending else ""
 
     @property
     def wrote(self) -> bool:
@@ -209,12 +246,34 @@ class Decision(models.Model):
 
     id = models.UUIDField(primary_key=True, default=new_id)
     call = models.ForeignKey(Call, models.CASCADE, related_name="decisions")
-    type = models.TextField()  # approve, reject, edit or respond
+    type = models.TextField()  # approve, reject, edit, respond or overrule
     reviewer = models.TextField(blank=True)  # a name, which outlasts its account
     created_at = models.DateTimeField(default=timezone.now)
     message = UntrustedText(blank=True)  # a response, or a reason
+    note = UntrustedText(blank=True, default="", db_default="")  # only `ledger.notes` reads it
     args = ExactJSON(null=True)  # for an edit: all of them
     faults = ExactJSON(null=True)  # by path, if the tool refused the edit
+
+    via = ""  # for the audit log: where it was made, if not here
+
+
+class Grant(models.Model):
+    """An overruled block: the same call may be made once."""
+
+    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="grant")
+    reviewer = models.TextField()
+    likeness = models.TextField(db_index=True)
+    until = models.DateTimeField()
+    used_by = models.TextField(blank=True)  # the run and the key of the call that took it
+
+
+class Viewing(models.Model):
+    """Someone has the card of a call or a question open."""
+
+    pk = models.CompositePrimaryKey("card", "name")
+    card = models.UUIDField()
+    name = models.TextField()
+    seen_at = models.DateTimeField()
 
 
 class Judgement(models.Model):
@@ -287,7 +346,7 @@ DETAILED = ", ".join(
     [
         db.columns(Call, "c", without=["search"]),
         *(
-            db.columns(model, name, f"{name}.", without=["outcome", "terms"])
+            db.columns(model, name, f"{name}.", without=["outcome", "terms", "note"])
             for name, (model, _) in _RELATED.items()
         ),
     ]

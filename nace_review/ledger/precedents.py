@@ -10,7 +10,7 @@ from gate.core.policy import Policy
 from gate.core.ruling import Precedents
 from gate.core.values import same
 from gate.core.verdict import Action, Basis, Ruling
-from nace_review.ledger import models
+from nace_review.ledger import models, quorums
 from nace_review.ledger.call_history import BY_A_PERSON, IN_DOUBT, CallHistory, may_replace
 from nace_review.runs.leases import Lease
 
@@ -39,13 +39,14 @@ class RunPrecedents(Precedents):
 
     def approval(self, call: Call) -> Ruling | None:
         """A tool that a person approved passes the same call on, or asks about it: once each."""
-        history = self._history
+        history, quorum = self._history, self._lease.policy.quorum(call)
         parent = history.find(call.parent) if call.parent else None
         for row in (
             [parent] if parent else [] if call.step else history.where(execution="suspended")
         ):
             alike = row.name == call.name and same(row.final_args, call.args)
             covers = alike and row.status in BY_A_PERSON
+            covers = covers and (quorum.anyone or quorum.met_by(row.approved_by))
             if covers and not history.where(follows_id=row.id, basis=Basis.COVERED):
                 reason = f"{row.decided_by} approved this very call, of the tool that wraps it."
                 return Ruling(Action.ALLOW, Basis.COVERED, reason, row.id)
@@ -94,6 +95,8 @@ class RunPrecedents(Precedents):
             return Ruling(Action.ASK, Basis.TOOL_CHANGED, reason)
         if waits and row.basis != Basis.LOST and _before(row.created_at, run.lost_at):
             return Ruling(Action.ASK, Basis.LOST, loss_of(run.lost))
+        if waits and (short := quorums.shortfall(row, row.final_args, self._lease.policy)):
+            return Ruling(Action.ASK, Basis.RULE, short)
         if row.status not in CLEARED or (reads and row.status == Status.ALLOWED):
             return None
         if row.execution == Execution.FAILED and _before(row.finished_at, run.retried_at):

@@ -45,7 +45,8 @@ RETURNING created_at
 SELECT {detailed} FROM ledger_call c {joins} WHERE c.run_id = %s ORDER BY c.id
 
 -- name: to_decide
-SELECT {detailed}, p.document, r.starter_id, a.forbid_self_approval, {groups} AS groups
+SELECT {detailed}, p.document, r.starter_id, a.forbid_self_approval, {groups} AS groups,
+    r.status IN ('queued', 'running', 'waiting') AS active
 FROM ledger_call c {joins} JOIN runs_run r ON r.id = c.run_id {with_policy}
 WHERE c.id = %s
 
@@ -61,17 +62,38 @@ UPDATE runs_run SET nudged = true, queued_at = now(),
     status = CASE WHEN lease IS NULL THEN 'queued' ELSE 'running' END
 WHERE id = %(run)s AND EXISTS (SELECT FROM changed) RETURNING status
 
+-- name: as_seen
+-- No approval or edit has come since the call was read.
+revision = %(seen_revision)s AND coalesce(json_array_length(approvals::json), 0) = %(seen_count)s
+
+-- name: counted
+edited_args = %(edited)s, needs = %(needs)s, approvals = %(approvals)s, revision = %(revision)s
+
+-- name: decision
+decision AS (
+    INSERT INTO ledger_decision
+    SELECT d.* FROM changed, json_populate_recordset(NULL::ledger_decision, %(decision)s) d
+)
+
+-- name: add_approval
+-- An approval or an edit that leaves the call pending, so its run is not resumed.
+WITH {locked_run}, changed AS (
+    UPDATE ledger_call SET {counted}, escalate_at = %(escalate_at)s, decision_id = NULL,
+        assignee = CASE WHEN assignee::json ->> 'user' = %(actor)s THEN NULL ELSE assignee END
+    WHERE id = %(id)s AND run_id IN (SELECT id FROM run) AND status = 'pending'
+        AND deadline > clock_timestamp() AND {as_seen}
+    RETURNING id
+), {decision}, {audit}
+SELECT id FROM changed
+
 -- name: settle
 WITH {locked_run}, changed AS (
     UPDATE ledger_call SET status = %(status)s, decided_at = now(), decision_id = %(decision_id)s,
-        edited_args = %(edited)s, reason = %(reason)s
-    WHERE id = %(id)s AND run_id IN (SELECT id FROM run) AND status = 'pending'
+        {counted}, reason = %(reason)s
+    WHERE id = %(id)s AND run_id IN (SELECT id FROM run) AND status = 'pending' AND {as_seen}
         AND (deadline <= clock_timestamp()) = (%(status)s = 'expired')
     RETURNING id
-), decision AS (
-    INSERT INTO ledger_decision
-    SELECT d.* FROM changed, json_populate_recordset(NULL::ledger_decision, %(decision)s) d
-), {audit}
+), {decision}, {audit}
 {resume}
 
 -- name: answer

@@ -1,4 +1,4 @@
-"""An edit that its tool refused, as the reviewers who mend it may see it."""
+"""An edit that was refused, or that needs more approvals, as reviewers may see it."""
 
 from __future__ import annotations
 
@@ -13,14 +13,18 @@ def masked_return(call: Call, masker: Masker) -> dict[str, Any] | None:
     """`call.returned` without its secrets. The call itself must not be masked yet."""
     if not (returned := call.returned):
         return None
-    before, after = call.args, returned["args"]
-    args = _told_apart(before, after, masker.args(call.name, before), masker.args(call.name, after))
     return {
         "by": returned["by"],
-        "args": args,
+        "args": masked_edit(call, returned["args"], masker),
         "message": masker.text(returned["message"]),
         "faults": {path: masker.text(fault) for path, fault in returned["faults"].items()},
     }
+
+
+def masked_edit(call: Call, edit: dict[str, Any], masker: Masker) -> Any:
+    """The call itself must not be masked yet."""
+    masked = (masker.args(call.name, each) for each in (call.args, edit))
+    return _told_apart(call.args, edit, *masked)
 
 
 def _told_apart(before: Any, after: Any, masked_before: Any, masked_after: Any) -> Any:

@@ -10,14 +10,15 @@ from django.utils import timezone
 from gate.core.call import Call
 from gate.core.ledger import Execution, Status
 from gate.core.media import scrub_media
+from gate.core.messages import Message
 from gate.core.ruling import Case
 from gate.core.scene import Scene
-from gate.core.values import as_text, clip
+from gate.core.values import as_text, clip, digest
 from gate.core.verdict import Action, Basis, Judgement, Ruling
 from gate.judges.case import examine, warns
 from gate.masking.excerpts import excerpt
 from gate.masking.masker import Masker
-from nace_review.ledger import models
+from nace_review.ledger import models, quorums
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.leases import Lease
 
@@ -69,11 +70,13 @@ def rows_for(
         row.status, row.ruling = Status.UNGATED, ""
     elif ruling.action is Action.ASK:
         row.deadline = now + timedelta(seconds=policy.deadline_seconds)
+        quorums.require(row, policy.quorum(call))
     elif allowed and random.random() < policy.sample_allowed:
         row.marked = models.Mark.SAMPLED
 
     count, length, screenshots = ALLOWED_EXCERPT if allowed else HELD_EXCERPT
     recent = scene.recent(count + 1)
+    row.turn = _turn(call, recent)
     conversation = [message.to_json() for message in excerpt(recent[-count:], masker, length)]
     brief = models.Brief(
         call_id=row.id,
@@ -96,3 +99,12 @@ def rows_for(
         if ruling.basis in (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED, Basis.LOST):
             row.concern = 1  # however harmless it was to run once
     return row, brief
+
+
+def _turn(call: Call, recent: list[Message]) -> str:
+    """Names the model's message that made this call, if it made others too."""
+    for message in reversed(recent):
+        ids = [each["id"] for each in message.tool_calls]
+        if call.model_call_id and call.model_call_id in ids:
+            return digest(ids) if len(ids) > 1 else ""
+    return ""

@@ -18,7 +18,7 @@ from gate.evidence.terms import terms_of
 from gate.judges.case import LiveCase
 from gate.masking.masker import Masker
 from gate.schemas import validation
-from nace_review.ledger import models, writes
+from nace_review.ledger import models, quorums, writes
 from nace_review.ledger.call_history import CallHistory, next_key
 from nace_review.ledger.decisions import decide
 from nace_review.ledger.entries import entry_of
@@ -74,7 +74,7 @@ class Ledger:
 
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
         row = self.row(entry)
-        while not (reason := self.lease.policy.blocking_rule(row.name, args)):
+        while not (reason := self._forbids(row, args)):
             if await self._write(mode, writes.start, row, args):
                 if (earlier := self.history.precedent_of(row)) and earlier.abandoned:
                     await self._update(mode, [earlier], abandoned=False)  # a person has looked
@@ -121,6 +121,12 @@ class Ledger:
     def pack(self, outcome: Outcome) -> bytes | None:
         """What an adapter stores, so that a replay can end as the call did."""
         return None
+
+    def _forbids(self, row: models.Call, args: dict[str, Any]) -> str:
+        """Why the live policy does not let a cleared call start with these arguments, if so."""
+        policy, first = self.lease.policy, row.execution == Execution.NOT_RUN
+        blocked = policy.blocking_rule(row.name, args)
+        return blocked or (quorums.shortfall(row, args, policy) if first else "")
 
     async def _add(self, mode: Mode, call: Call, scene: Scene, columns: Any) -> models.Call:
         if len(canonical(call.args)) > MAX_ARGS:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, Least, Now
 
 from gate.core.ledger import CLEARED, Execution, Status
@@ -24,7 +24,8 @@ SQL = db.statements(__file__, **vars(leases.SQL), **_PARTS, audit=audit.RECORD_S
 UNFINISHED = (Status.PENDING, *CLEARED)
 
 
-def publish(call: Call, *, hurry: bool = True) -> None:
+def publish(call: Call, *, hurry: bool = True, changed: bool = False) -> None:
+    """`changed`: it was pending, and still is, but its card is not the same."""
     events.publish(
         "call",
         call.run_id,
@@ -35,6 +36,7 @@ def publish(call: Call, *, hurry: bool = True) -> None:
         status=str(call.status),
         execution=str(call.execution),
         held=call.ruling == "ask",
+        changed=changed,
     )
 
 
@@ -104,7 +106,11 @@ def return_edit(lease: Lease, call: Call, faults: dict[str, str]) -> Call:
     """Puts an edit that the tool refuses back on its card, as a draft."""
     edited = Call.objects.filter(id=call.id, status=Status.EDITED, execution=Execution.NOT_RUN)
     # Once the graph has made the call, it is the gate that waits, and not the graph's own step.
-    waiting = {"status": Status.PENDING, "interrupt": None if call.step else call.interrupt_id}
+    waiting: dict[str, Any] = {
+        "status": Status.PENDING,
+        "interrupt": None if call.step else call.interrupt_id,
+    }
+    waiting |= {"approvals": None, "revision": F("revision") + 1}
     with holding(lease):
         Decision.objects.filter(id__in=edited.values("decision")).update(faults=faults)
         _change(edited, "returned", "gate", decided_at=None, edited_args=None, **waiting)

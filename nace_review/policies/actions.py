@@ -13,6 +13,7 @@ from nace_review.agents.actions import privileges
 from nace_review.agents.actions.versions import add_version
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.errors import Conflict
+from nace_review.ledger.quorums import raise_for_waiting
 from nace_review.policies.keys import fingerprint
 from nace_review.policies.models import Plan
 from nace_review.policies.reading import Proposal
@@ -34,6 +35,7 @@ def set_policy(
     if live and live.content == policy:
         return live
     require_right(agent, live.content if live else Policy(), policy, acting_user)
+    transaction.on_commit(lambda: raise_for_waiting(agent.pk, policy), robust=True)
     return add_version(agent, policy, acting_user, note)
 
 

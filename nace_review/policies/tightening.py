@@ -7,7 +7,7 @@ from operator import eq, ge, le
 from typing import Any
 
 from gate.core.policy import Policy, Rule
-from nace_review.policies.keys import PLAIN_RULE
+from gate.core.quorum import Need
 
 # Each takes the new value, then the old. Any other field must stay as it is: a further secret,
 # for one, hides an argument from the judge and from reviewers.
@@ -41,7 +41,7 @@ def loosenings(old: Policy, new: Policy) -> list[str]:
 
 
 def _may_go(rule: Rule, new: Policy) -> bool:
-    return rule.action == "allow" or _covered(rule, new, rule.action, "block")
+    return rule.action == "allow" or _covered(rule, new, rule.action, "block", need=rule.need)
 
 
 def _may_come(rule: Rule, old: Policy) -> bool:
@@ -53,17 +53,15 @@ def _may_come(rule: Rule, old: Policy) -> bool:
     return rule.action == "ask" and unjudged and _covered(always, old, "allow")
 
 
-def _covered(rule: Rule, policy: Policy, *actions: str) -> bool:
-    """Whether the policy has a rule, with one of these actions, for every call that this meets."""
+def _covered(rule: Rule, policy: Policy, *actions: str, need: Need | None = None) -> bool:
+    """Whether the policy has a rule, with one of these actions, for every call that this meets.
+
+    Needs add up, so a new one loosens nothing, and only one that goes must be made up for.
+    """
     return any(
         each.action in actions
         and each.tool in (rule.tool, "*")
         and each.when in (rule.when, "")
-        and (each.action == "block" or _terms(each) == _terms(rule))
+        and (each.action == "block" or (each.need or Need()).implies(need or Need()))
         for each in policy.rules
     )
-
-
-def _terms(rule: Rule) -> dict[str, Any]:
-    """Any further keys of a rule. Like those of a policy, they must stay as they are."""
-    return rule.model_dump(exclude=PLAIN_RULE)

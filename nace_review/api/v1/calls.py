@@ -18,7 +18,7 @@ from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.v1.runs import SQL
 from nace_review.api.wire import answers, read_body, reply, show
 from nace_review.errors import Invalid, NotFound
-from nace_review.ledger import decisions
+from nace_review.ledger import decisions, notes
 from nace_review.ledger.masking import conceal, thread_masker
 from nace_review.ledger.models import JOINS, Brief, Call, Decision, Judgement
 from nace_review.runs import access
@@ -27,12 +27,13 @@ router = Router(tags=["Calls"])
 
 _SHOWN = "run agent tool_call_id name args edited_args choices secret ruling basis status execution"
 _SHOWN += " reason decision decided_at deadline created_at"
+_SHOWN += " needs approvals revision assignee turn"
 _COLUMNS = ", ".join(
     [
         "c.id::text",
         *(f"c.{Call._meta.get_field(name).column}" for name in _SHOWN.split()),  # type: ignore[union-attr]
         *(
-            db.columns(m, m.__name__.lower(), f"{m.__name__.lower()}.")
+            db.columns(m, m.__name__.lower(), f"{m.__name__.lower()}.", without=["note"])
             for m in (Decision, Judgement)
         ),
     ]
@@ -60,7 +61,7 @@ def find_calls(actor: Actor, asked: CallQuery, call_id: UUID | None = None) -> l
     }
     order = "ASC" if oldest else "DESC"
     sql = f"""
-    SELECT {_COLUMNS}, slug FROM (
+    SELECT {_COLUMNS}, slug, {notes.LATEST_SQL} AS note, {access.GROUPS_SQL} AS groups FROM (
         SELECT * FROM ledger_call WHERE {" AND ".join(k for k, on in conditions.items() if on)}
         ORDER BY id {order} LIMIT {asked.limit + 1}
     ) c JOIN agents_agent a ON a.id = c.agent_id {JOINS}
@@ -69,12 +70,13 @@ def find_calls(actor: Actor, asked: CallQuery, call_id: UUID | None = None) -> l
     rows = db.query(sql, {**params, **vars(asked), "id": call_id})
     for row in rows:
         row["call"] = Call.from_row(row)
+        row["note"] = row["note"] if notes.may_read(actor, row["groups"]) else ""
     conceal([row["call"] for row in rows])
     return rows
 
 
 def show_row(row: dict[str, Any]) -> dict[str, Any]:
-    """Takes a call that has been through `conceal`, and its agent's slug."""
+    """Takes a call that has been through `conceal`, its agent's slug, and its note."""
     call = row["call"]
     return show(
         shapes.Call,
@@ -84,6 +86,11 @@ def show_row(row: dict[str, Any]) -> dict[str, Any]:
         decisions=decisions_for(call.choices),
         verdict=call.verdict and call.verdict.to_json(),
         decided_by=call.decided_by or None,
+        note=call.mask(row["note"] or ""),
+        approvers=call.quorum.approvers,
+        reviewers=call.quorum.groups(call.waited),
+        approvals=[each.by for each in call.approved_by],
+        turn=call.turn or None,
     )
 
 
@@ -98,7 +105,8 @@ def decide_as_sent(request: HttpRequest, actor: Actor, call_id: UUID) -> Call:
     if body.args is not None and body.type != "edit":
         raise Invalid({"args": "Only an edit takes arguments."})
     decision = Decision(type=body.type, message=body.message or "", args=body.args)
-    return decisions.decide(call_id, decision, acting_user=actor)
+    decision.note = body.note or ""
+    return decisions.decide(call_id, decision, acting_user=actor, revision=body.revision)
 
 
 @router.get("/calls", **answers(shapes.Page[shapes.Call]))
@@ -126,6 +134,8 @@ def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
         for each in Evidence.from_json(brief.evidence).findings
     ]
     context = {"request": brief.latest_request, "notes": brief.notes, "sources": sources}
+    written = notes.notes_on(call, request.auth)
+    shown["private_notes"] = [vars(each) for each in written]
     shown["policy_version"] = call.policy and call.policy.number
     shown["thresholds"] = policy.thresholds.model_dump()
     return reply(shown | thread_masker(call.run.thread_id).text(context))
@@ -133,7 +143,13 @@ def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
 
 @router.post("/calls/{id}/decision", **answers(shapes.Call, 200, 409, takes=shapes.NewDecision))
 def decide_call(request: ApiRequest, id: UUID) -> HttpResponse:
-    """One decision wins. A later one gets a 409 that says who decided, and what."""
+    """The call stays `pending` while it needs more approvals.
+
+    One decision wins. A later one gets a 409 that says who decided, and what.
+    """
     call = decide_as_sent(request, request.auth, id)
+    if call.needs or call.decision is None:  # others may have left notes
+        return reply(_read(request.auth, id))
     conceal([call])
-    return reply(show_row({"call": call, **db.query(SQL.slug, [call.agent_id])[0]}))
+    row = {"call": call, "note": call.decision.note, **db.query(SQL.slug, [call.agent_id])[0]}
+    return reply(show_row(row))

@@ -34,6 +34,10 @@ class NewDecision(Request):
     message: str | None = Field(
         None, description="Your response, or your reason. The model reads all but an approval's."
     )
+    note: str | None = Field(None, description="For reviewers and operators only.")
+    revision: int | None = Field(
+        None, description="The call's, as you saw it. If it was edited since, you get a 409."
+    )
     args: Any = Field(
         None,
         description="For an edit: all of the arguments. Masked ones may stay masked.",
@@ -70,6 +74,13 @@ class ReturnedEdit(BaseModel):
     faults: dict[str, str] = Field(description="What the tool refused, by dotted path.")
 
 
+class Note(BaseModel):
+    by: str
+    type: str = Field(description="Of the decision that it came with.")
+    note: str
+    created_at: datetime
+
+
 class Call(BaseModel):
     id: UUID
     run: UUID
@@ -87,6 +98,14 @@ class Call(BaseModel):
     execution: Execution
     reason: str = Field(description="Why the gate allowed, held or blocked it.")
     message: str = Field(description="What the reviewer wrote.")
+    note: str = Field(description="The latest private note. Empty if those are not yours to read.")
+    approvers: int = Field(description="How many different people must approve it, if it is held.")
+    reviewers: list[str] = Field(description="The groups that they must be from. Empty for any.")
+    approvals: list[str] = Field(description="Who has approved its arguments as they now stand.")
+    waits_for: str = Field(description="What it still needs, in words.")
+    revision: int = Field(description="It goes up with each edit.")
+    assignee: dict[str, Any] | None = Field(description="A `user`, or `groups`, to look at it.")
+    turn: str | None = Field(description="Equal for a run's calls that the model made at once.")
     decided_by: str | None
     decided_at: datetime | None
     deadline: datetime | None
@@ -98,6 +117,7 @@ class Explanation(Call):
     thresholds: Thresholds = Field(description="Of the policy that ruled.")
     request: str = Field(description="The user's latest words before the call.")
     notes: list[str] = Field(description="What the judge did not get to see.")
+    private_notes: list[Note] = Field(description="For reviewers and operators only.")
     sources: list[dict[str, Any]] = Field(description="Where each argument's value came from.")
 
 

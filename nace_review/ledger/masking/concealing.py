@@ -9,11 +9,12 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
+from gate.core.ledger import Status
 from gate.core.values import as_text
 from gate.masking.masker import MASK, Masker
 from nace_review.ledger.masking.maskers import answer_name, call_maskers
 from nace_review.ledger.models import Brief, Call
-from nace_review.ledger.returned_edits import masked_return
+from nace_review.ledger.returned_edits import masked_edit, masked_return
 from nace_review.runs.models import Interrupt
 
 
@@ -34,8 +35,11 @@ def conceal_call(call: Call, masker: Masker) -> None:
     call.returned = masked_return(call, masker)
     if brief := call._state.fields_cache.get("brief"):
         _conceal_brief(brief, call, masker)
+    if call.edited_args is not None and call.status == Status.PENDING:
+        call.edited_args = masked_edit(call, call.edited_args, masker)
+    else:
+        call.edited_args = masker.args(call.name, call.edited_args)
     call.args = masker.args(call.name, call.args)
-    call.edited_args = masker.args(call.name, call.edited_args)
     _conceal_text(call, masker, "reason")
     call.mask = masker.text
 
