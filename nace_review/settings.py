@@ -233,6 +233,8 @@ if EMAIL_URL:
 EMAIL_TIMEOUT = 10
 DEFAULT_FROM_EMAIL = env.str("EMAIL_FROM", "") or f"nace-review@{_public.hostname or 'localhost'}"
 
+SLACK_API_URL = _url("SLACK_API_URL", "https", "http") or "https://slack.com/api/"
+
 OIDC_URL = _url("OIDC_URL", "https", "http")
 if OIDC_URL:
     if not find_spec("allauth"):

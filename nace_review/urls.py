@@ -14,6 +14,7 @@ urlpatterns = [
     path("policy/", include("nace_review.policies.urls")),
     path("", include("nace_review.judging.urls")),
     path("", include("nace_review.agents.urls")),
+    path("", include("nace_review.notifications.urls")),
     path("", include("nace_review.accounts.urls")),
     path("admin/", admin.site.urls),
 ]

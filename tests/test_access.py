@@ -27,7 +27,7 @@ from nace_review.agents.actions import ensure_outside_agent
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit.models import AuditEntry
 from nace_review.judging.models import Candidate
-from nace_review.notifications.models import Channel, Delivery
+from nace_review.notifications.models import Channel, Delivery, SlackLink
 from nace_review.runs import events
 from nace_review.runs.models import Blob, Run, RunMessage
 from nace_review.runs.outside import open_run
@@ -107,6 +107,7 @@ class Site:
             "policy number": 1,
             "judge number": candidate.pk,
             "token_id": users["reviewer"].tokens.get().pk,
+            "link_id": SlackLink.objects.create(user=users["reviewer"]).pk,
             "app_label": "auth",
             "user object_id": users["newcomer"].pk,
             "group object_id": add_group("spare", acting_user=SYSTEM).pk,

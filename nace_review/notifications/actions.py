@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 from datetime import timedelta
+from typing import Any
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, QuerySet, TextField
+from django.db.models import Exists, F, OuterRef, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
@@ -16,7 +17,17 @@ from nace_review.errors import Forbidden
 from nace_review.ledger.models import Call
 from nace_review.notifications import sending, unsent
 from nace_review.notifications.encryption import OTHER_KEY, is_current
-from nace_review.notifications.models import Channel, ChannelKind, Delivery, Event, Notice, State
+from nace_review.notifications.errors import NotSent, RateLimited
+from nace_review.notifications.models import (
+    Channel,
+    ChannelKind,
+    Delivery,
+    Event,
+    Notice,
+    SlackMessage,
+    State,
+)
+from nace_review.notifications.slack import messages as slack
 from nace_review.runs.models import Interrupt
 
 QUIET = timedelta(seconds=5)  # after a message, events gather for the next
@@ -45,6 +56,9 @@ def save_channel(channel: Channel, *, acting_user: Actor) -> None:
     before = Channel.objects.select_for_update().filter(id=channel.id).first()
     if not (before and before.enabled and before.agent_id == channel.agent_id):
         channel.since = timezone.now()
+    if before and before.kind == ChannelKind.SLACK != channel.kind:
+        SlackMessage.objects.filter(channel=channel).delete()
+        channel.deliveries.filter(event=Event.CHANGED).delete()
     channel.save()
     _audit("channel.saved", channel, acting_user)
 
@@ -67,16 +81,19 @@ def send_test(channel: Channel, *, acting_user: Actor) -> None:
 def gather(channel_id: int) -> None:
     """Turns a channel's new events into deliveries, unless another process is doing so."""
     now = timezone.now()
-    ready = Channel.objects.filter(id=channel_id, enabled=True, quiet_until__lte=now)
+    ready = Channel.objects.filter(id=channel_id, enabled=True)
     channel = ready.select_for_update(no_key=True, skip_locked=True).first()
     if channel is None:
         return
+    if channel.kind == ChannelKind.SLACK:
+        slack.queue_changes(channel)
+    if channel.quiet_until > now:
+        return
     found = dict(unsent.take(channel))
-    size = WEBHOOK_ITEMS if channel.kind == ChannelKind.WEBHOOK else unsent.MOST
     Delivery.objects.bulk_create(
-        Delivery(channel=channel, event=event, items=items[start : start + size])
+        Delivery(channel=channel, event=event, items=part)
         for event, items in found.items()
-        for start in range(0, len(items), size)
+        for part in _split(channel, event, items)
     )
     if found or now - channel.ends_read_at > unsent.OVERLAP / 4:
         behind = len(found.get(Event.ENDED, ())) == unsent.MOST
@@ -86,8 +103,18 @@ def gather(channel_id: int) -> None:
         )
 
 
+def _split(channel: Channel, event: Event, items: list[Any]) -> list[list[Any]]:
+    if channel.kind == ChannelKind.SLACK and event == Event.HELD:
+        return slack.split(items)
+    size = WEBHOOK_ITEMS if channel.kind == ChannelKind.WEBHOOK else unsent.MOST
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
 def due_deliveries() -> QuerySet[Delivery]:
-    return Delivery.objects.filter(state=State.WAITING, due_at__lte=timezone.now())
+    now = timezone.now()
+    return Delivery.objects.filter(
+        state=State.WAITING, due_at__lte=now, channel__paused_until__lte=now
+    )
 
 
 def deliver_next(channel_id: int) -> bool:
@@ -104,7 +131,11 @@ def deliver_next(channel_id: int) -> bool:
     row = Delivery.objects.filter(id=delivery.id, attempts=delivery.attempts)
     try:
         row.update(state=_attempt(delivery), items=[], error="")
-    except sending.NotSent as error:
+    except RateLimited as error:  # no failure, and it holds for all that the channel has to send
+        until = timezone.now() + timedelta(seconds=error.seconds)
+        Channel.objects.filter(id=channel_id).update(paused_until=until)
+        row.update(due_at=until, attempts=delivery.attempts - 1, error=str(error))
+    except NotSent as error:
         log.warning("Notification channel %d: %s", channel_id, str(error))
         if delivery.attempts > len(RETRY_SECONDS):
             row.update(state=State.FAILED, items=[], error=str(error))
@@ -117,7 +148,7 @@ def deliver_next(channel_id: int) -> bool:
 def _attempt(delivery: Delivery) -> State:
     """People are not called to what was decided during an outage. A webhook is told everything."""
     model = _WAITERS.get(Event(delivery.event))
-    if model and delivery.channel.kind == ChannelKind.APPRISE:
+    if model and delivery.channel.kind != ChannelKind.WEBHOOK:
         rows = model._default_manager.filter(id__in=[item["id"] for item in delivery.items])
         waiting = set(map(str, rows.filter(status="pending").values_list("id", flat=True)))
         delivery.items = [item for item in delivery.items if item["id"] in waiting]
@@ -139,7 +170,9 @@ def renew_encryption() -> None:
 
 
 def forget_old() -> None:
-    """Old deliveries, and the notices that nothing could repeat."""
+    """Old deliveries and Slack messages, and the notices that nothing could repeat."""
+    recent = Q(status="pending") | Q(decided_at__gt=timezone.now() - KEPT)
+    SlackMessage.objects.exclude(Exists(Call.objects.filter(recent, id=OuterRef("call")))).delete()
     Delivery.objects.filter(created_at__lt=timezone.now() - KEPT).delete()
     old = Notice.objects.filter(at__lt=F("channel__ends_read_at") - 2 * unsent.OVERLAP)
     waits = {"id": OuterRef("subject"), "status": "pending"}

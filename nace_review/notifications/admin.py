@@ -10,16 +10,17 @@ from nace_review.accounts.access import actor_for
 from nace_review.accounts.admin import OperatorAdmin
 from nace_review.notifications import actions
 from nace_review.notifications.encryption import OTHER_KEY
+from nace_review.notifications.errors import NotSent
 from nace_review.notifications.forms import ChannelForm, name_of
-from nace_review.notifications.models import Channel, Delivery
-from nace_review.notifications.sending import NotSent
+from nace_review.notifications.models import Channel, ChannelKind, Delivery, SlackLink
+from nace_review.notifications.slack import links
 
 
 @admin.register(Channel)
 class ChannelAdmin(OperatorAdmin):
     form = ChannelForm
     fieldsets = [
-        (None, {"fields": ["name", "kind", "url", "secret", "agent", "enabled"]}),
+        (None, {"fields": ["name", "kind", "url", "secret", "conversation", "agent", "enabled"]}),
         ("What to send", {"fields": ["on_wait", "remind_minutes", "on_end", "with_arguments"]}),
     ]
     list_display = ["name", "service", "agents", "enabled", "latest_delivery"]
@@ -48,6 +49,9 @@ class ChannelAdmin(OperatorAdmin):
         actions.save_channel(obj, acting_user=actor_for(request))
         if form.new_secret:
             self.message_user(request, f"Copy the signing secret now, once: {form.new_secret}")
+        if obj.kind == ChannelKind.SLACK and not obj.with_arguments:
+            advice = "Its messages have no buttons until it includes a call's arguments."
+            self.message_user(request, advice, messages.WARNING)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Its deliveries go with it, though nobody may delete one by itself."""
@@ -76,3 +80,21 @@ class DeliveryAdmin(OperatorAdmin):
     list_filter = ["state", "channel"]
     list_select_related = ["channel"]
     ordering = ["-id"]
+
+
+@admin.register(SlackLink)
+class SlackLinkAdmin(OperatorAdmin):
+    """An operator can end a link. Only its own two sides can make one."""
+
+    fields = list_display = ("user", "name", "member", "team", "created_at")
+    list_select_related = ["user"]
+    ordering = ["user__username"]
+
+    has_delete_permission = OperatorAdmin.has_view_permission
+
+    def delete_model(self, request: HttpRequest, obj: SlackLink) -> None:
+        links.unlink(obj, acting_user=actor_for(request))
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[SlackLink]) -> None:
+        for link in queryset:
+            self.delete_model(request, link)

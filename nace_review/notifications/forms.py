@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import re
 import secrets
 from typing import Any
 
@@ -12,8 +13,9 @@ from django.db.models import Q
 
 from nace_review.agents.models import Agent
 from nace_review.notifications.encryption import OTHER_KEY, Unreadable
+from nace_review.notifications.errors import NotSent
 from nace_review.notifications.models import ChannelKind
-from nace_review.notifications.sending import NotSent, service_for
+from nace_review.notifications.sending import service_for
 
 PREFIX = "whsec_"
 SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
@@ -30,15 +32,23 @@ def _write_only(label: str, help_text: str) -> forms.CharField:
     )
 
 
+def _matching(pattern: str, value: str, fault: str) -> str:
+    if not re.fullmatch(pattern, value, re.ASCII):
+        raise forms.ValidationError(fault)
+    return value
+
+
 class ChannelForm(forms.ModelForm):
     url = _write_only(
-        "Address",
-        "An Apprise URL such as slack://… or mailtos://…, or a webhook's https://… address. "
+        "Address or token",
+        "An Apprise URL such as slack://… or mailtos://…, a webhook's https://… address, or a "
+        "Slack app's bot token, xoxb-…. "
         "It is never shown again: leave this empty to keep it.",
     )
     secret = _write_only(
         "Signing secret",
-        f"For a webhook: {PREFIX} and base64. Leave this empty to keep it, or to have one made.",
+        f"For a webhook: {PREFIX} and base64. Leave this empty to keep it, or to have one made. "
+        "For a Slack app: the one under its Basic Information.",
     )
     new_secret = ""
 
@@ -50,16 +60,20 @@ class ChannelForm(forms.ModelForm):
         agent.queryset = Agent.with_removed.filter(Q(removed=False) | Q(id=self.instance.agent_id))
         if self.instance.unreadable:
             self.fields["url"].help_text = OTHER_KEY
-            self.fields[
-                "secret"
-            ].help_text = (
-                "For a webhook, enter it again too, or leave this empty to have a new one made."
-            )
+            again = "Enter it again too. For a webhook, leave this empty to have a new one made."
+            self.fields["secret"].help_text = again
+
+    def _entered_or_kept(self, name: str) -> str:
+        """What was saved for one kind of receiver is never used with another."""
+        same_kind = self.cleaned_data.get("kind") == self.instance.kind
+        return self.cleaned_data[name] or (getattr(self.instance, name) if same_kind else "")
 
     def clean_url(self) -> str:
-        url = self.cleaned_data["url"] or self.instance.url
+        url = self._entered_or_kept("url")
         if isinstance(url, Unreadable):
             return url  # so that the channel can still be renamed or switched off
+        if self.cleaned_data.get("kind") == ChannelKind.SLACK:
+            return _matching(r"xoxb-[\w-]+", url, "Give the app's bot token. It starts with xoxb-.")
         if not url:
             raise forms.ValidationError("Give the address to send to.")
         try:
@@ -74,11 +88,15 @@ class ChannelForm(forms.ModelForm):
         return url
 
     def clean_secret(self) -> str:
-        if self.cleaned_data.get("kind") != ChannelKind.WEBHOOK:
+        kind = self.cleaned_data.get("kind")
+        if kind not in (ChannelKind.WEBHOOK, ChannelKind.SLACK):
             return ""
-        secret = self.cleaned_data["secret"] or self.instance.secret
+        secret = self._entered_or_kept("secret")
         if isinstance(secret, Unreadable) and not self.cleaned_data.get("url"):
             return secret
+        if kind == ChannelKind.SLACK:
+            fault = "Give the signing secret from the app's Basic Information."
+            return _matching(r"\w{24,}", secret, fault)
         if not secret:
             secret = self.new_secret = PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
         try:
@@ -88,3 +106,9 @@ class ChannelForm(forms.ModelForm):
         if len(key) < SHORTEST_KEY:
             raise forms.ValidationError(f"Use {PREFIX} and {SHORTEST_KEY} or more bytes in base64.")
         return secret
+
+    def clean_conversation(self) -> str:
+        if self.cleaned_data.get("kind") != ChannelKind.SLACK:
+            return ""
+        fault = "Give the channel's ID, such as C0123456789, not its name."
+        return _matching(r"[CG][A-Z0-9]{2,}", self.cleaned_data["conversation"], fault)

@@ -13,7 +13,9 @@ from django.utils import timezone
 from standardwebhooks import Webhook
 
 from nace_review.notifications.encryption import OTHER_KEY
+from nace_review.notifications.errors import NotSent
 from nace_review.notifications.models import Channel, ChannelKind, Delivery, Event
+from nace_review.notifications.slack import messages as slack
 from nace_review.notifications.unsent import with_arguments
 from nace_review.notifications.wording import LISTED, words_for
 
@@ -25,10 +27,6 @@ _FILE_OPTIONS = ("template", "file", "pgp")
 logging.getLogger("apprise").propagate = False
 
 
-class NotSent(Exception):
-    """Its text is safe to show and to log."""
-
-
 def send(channel: Channel, delivery: Delivery) -> None:
     if channel.unreadable:
         raise NotSent(OTHER_KEY)
@@ -36,6 +34,8 @@ def send(channel: Channel, delivery: Delivery) -> None:
     if channel.with_arguments:
         shown = len(items) if channel.kind == ChannelKind.WEBHOOK else LISTED
         items = with_arguments(items[:shown]) + items[shown:]
+    if channel.kind == ChannelKind.SLACK:
+        return slack.send(channel, delivery, items)
     try:
         if channel.kind == ChannelKind.WEBHOOK:
             asyncio.run(_post(channel, delivery, items))

@@ -33,14 +33,26 @@ def inert(text: str) -> str:
 def words_for(event: Event, items: list[dict[str, Any]], *, markdown: bool) -> tuple[str, str]:
     """The title and the body."""
     link = ("[{0}]({0})" if markdown else "{0}").format
+    paragraphs = [f"{words}\n{link(url)}" for words, url in lines_for(event, items)]
+    return title_for(event, len(items)), "\n\n".join(paragraphs)
+
+
+def title_for(event: Event, count: int) -> str:
     if event == Event.TEST:
-        return "Nace Review: a test", f"This channel works.\n{link(address())}"
+        return "Nace Review: a test"
     noun, state = _TITLES[event]
-    paragraphs = [f"{_line(item)}\n{link(item['url'])}" for item in items[:LISTED]]
+    return f"Nace Review: {counted(count, noun)} {state}"
+
+
+def lines_for(event: Event, items: list[dict[str, Any]]) -> list[tuple[str, str]]:
+    """Each with the address that it leads to."""
+    if event == Event.TEST:
+        return [("This channel works.", address())]
+    lines = [(_line(item), item["url"]) for item in items[:LISTED]]
     if rest := len(items[LISTED:]):
         page = "/runs/" if event == Event.ENDED else "/"
-        paragraphs.append(f"And {rest:,} more:\n{link(address() + page)}")
-    return f"Nace Review: {counted(len(items), noun)} {state}", "\n\n".join(paragraphs)
+        lines.append((f"And {rest:,} more:", address() + page))
+    return lines
 
 
 def _line(item: dict[str, Any]) -> str:

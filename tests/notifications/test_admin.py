@@ -12,6 +12,7 @@ from nace_review.agents.actions import register, remove_agent
 from nace_review.audit.models import AuditEntry
 from nace_review.notifications import actions
 from nace_review.notifications.models import Channel
+from tests.notifications import slack_stand_in
 
 LIST = "/admin/notifications/channel/"
 FORM = {"name": "hook", "kind": "webhook", "enabled": "on", "on_wait": "on", "remind_minutes": 60}
@@ -122,3 +123,36 @@ def test_a_channel_stays_with_its_deleted_agent_when_it_is_saved(operator, chann
     assert operator.post(page, FORM | {"agent": agent.id}).status_code == 302
     assert Channel.objects.get().agent_id == agent.id
     assert "shop" not in operator.get(f"{LIST}add/").text
+
+
+SLACK = FORM | {
+    "kind": "slack",
+    "url": slack_stand_in.TOKEN,
+    "secret": slack_stand_in.SECRET,
+    "conversation": slack_stand_in.ROOM,
+}
+
+
+def test_an_operator_adds_a_slack_app_whose_secrets_are_never_stored_or_shown(operator, slack):
+    added = operator.post(f"{LIST}add/", SLACK, follow=True).text
+    assert "no buttons until" in added
+    channel = Channel.objects.get()
+    page, kept = f"{LIST}{channel.id}/change/", SLACK | {"url": "", "secret": ""}
+    assert operator.post(page, kept).status_code == 302
+    assert "the test was sent" in try_out(operator, channel)
+    assert "This channel works" in slack_stand_in.words(slack.messages)
+    slack.rooms.clear()
+    failed = try_out(operator, channel)
+    assert "channel_not_found" in failed and "invite the app" in failed
+    seen = added + failed + operator.get(page).text + str(list(AuditEntry.objects.values()))
+    assert not any(SLACK[name] in seen + stored() for name in ("url", "secret"))
+    operator.post(page, kept | {"kind": "webhook", "url": "http://receiver.invalid"})
+    assert Channel.objects.get().secret.startswith("whsec_")
+
+
+@pytest.mark.parametrize(
+    "change", [{"url": ""}, {"url": "xoxp-1"}, {"secret": ""}, {"conversation": "#approvals"}]
+)
+def test_a_bad_slack_app_is_refused_at_its_field(operator, change):
+    refused = operator.post(f"{LIST}add/", SLACK | change)
+    assert list(refused.context["adminform"].form.errors) == list(change)

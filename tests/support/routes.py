@@ -72,6 +72,9 @@ PAGES = [
     ("GET POST", "account/", SIGNED_IN),
     ("GET POST", "account/password/", SIGNED_IN),
     ("POST", "account/tokens/<int:token_id>/revoke/", REVIEWER),
+    ("GET POST", "account/slack/", SIGNED_IN),
+    ("POST", "account/slack/<int:link_id>/unlink/", REVIEWER),
+    ("POST", "slack/actions/", NOBODY),  # Only Slack's signature opens it.
     ("GET", "", ANY_ROLE),
     ("GET", "judge-banner/", OPERATOR),
     ("POST", "calls/reject/", REVIEWER | STRANGER),
@@ -126,6 +129,7 @@ MODELS = {
     "runs/run": (OPERATOR, NOBODY, NOBODY, NOBODY),
     "ledger/call": (OPERATOR, NOBODY, NOBODY, NOBODY),
     "notifications/channel": (OPERATOR, OPERATOR, OPERATOR, OPERATOR),
+    "notifications/slacklink": (OPERATOR, NOBODY, NOBODY, OPERATOR),
     "notifications/delivery": (OPERATOR, NOBODY, NOBODY, NOBODY),
 }
 
