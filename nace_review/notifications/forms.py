@@ -42,7 +42,7 @@ class ChannelForm(forms.ModelForm):
     url = _write_only(
         "Address or token",
         "An Apprise URL such as slack://… or mailtos://…, a webhook's https://… address, or a "
-        "Slack app's bot token, xoxb-…. "
+        "Slack app's xoxb-… token. "
         "It is never shown again: leave this empty to keep it.",
     )
     secret = _write_only(

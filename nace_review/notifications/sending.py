@@ -30,12 +30,12 @@ logging.getLogger("apprise").propagate = False
 def send(channel: Channel, delivery: Delivery) -> None:
     if channel.unreadable:
         raise NotSent(OTHER_KEY)
+    if channel.kind == ChannelKind.SLACK:
+        return slack.send(channel, delivery)
     items = delivery.items
     if channel.with_arguments:
         shown = len(items) if channel.kind == ChannelKind.WEBHOOK else LISTED
         items = with_arguments(items[:shown]) + items[shown:]
-    if channel.kind == ChannelKind.SLACK:
-        return slack.send(channel, delivery, items)
     try:
         if channel.kind == ChannelKind.WEBHOOK:
             asyncio.run(_post(channel, delivery, items))

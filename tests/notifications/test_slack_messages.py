@@ -103,6 +103,7 @@ def test_a_burst_is_ten_messages_and_a_list_and_a_question_is_a_link(space, slac
     space.work()
     assert [bool(buttons(each)) for each in slack.messages] == [True] * 10 + [False] * 2
     assert "15 calls waiting" in slack.messages[10]["text"]
+    assert "amount" not in str(slack.messages[10])
     assert f"/interrupts/{question.id}/" in str(slack.messages[11])
 
 

@@ -41,7 +41,9 @@ def split(items: list[Any]) -> list[list[Any]]:
     return [[item] for item in items[:LISTED]] + ([items[LISTED:]] if items[LISTED:] else [])
 
 
-def send(channel: Channel, delivery: Delivery, items: list[dict[str, Any]]) -> None:
+def send(channel: Channel, delivery: Delivery) -> None:
+    """A list has no arguments: they are shown whole, in a call's own message, or not at all."""
+    items = delivery.items
     if delivery.event == Event.CHANGED:
         _update(channel, items[0]["id"])
     elif delivery.event == Event.HELD and len(items) == 1:
