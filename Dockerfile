@@ -7,7 +7,7 @@ RUN python -m venv /opt/venv \
 
 FROM python:3.13-slim
 COPY --from=build /opt/venv /opt/venv
-RUN useradd --uid 10001 --create-home nace && install -d -o nace -m 700 /data
+RUN useradd --uid 10001 --create-home nace && install -d -o nace -m 700 /data /data-agents
 ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1 NACE_REVIEW_DATA_DIR=/data
 USER 10001
 WORKDIR /data

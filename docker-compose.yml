@@ -10,7 +10,7 @@ x-app: &app
       required: false
   environment:
     NACE_REVIEW_DATABASE_URL: postgresql://nace:${POSTGRES_PASSWORD:?set it in .env}@postgres/nace
-    NACE_REVIEW_REDIS_URL: redis://redis:6379/0
+    NACE_REVIEW_REDIS_URL: redis://:${POSTGRES_PASSWORD:?set it in .env}@redis:6379/0
     NACE_REVIEW_SECRET_KEY: ${NACE_REVIEW_SECRET_KEY:?set it in .env}
     # AGENTS names a folder on this machine that holds a langgraph.json.
     NACE_REVIEW_AGENTS_DIR: ${AGENTS:+/agents}
@@ -18,6 +18,7 @@ x-app: &app
     NACE_REVIEW_TRUSTED_PROXIES: ${NACE_REVIEW_TRUSTED_PROXIES:-172.16.0.0/12,192.168.0.0/16}
   volumes:
     - data:/data
+    - agent-folders:/data-agents
     - ${AGENTS:-no-agents}:/agents:ro
   depends_on:
     migrate:
@@ -75,16 +76,19 @@ services:
       interval: 5s
       start_period: 30s
 
-  # Redis only wakes things up, so it keeps nothing.
+  # Redis only wakes things up, so it keeps nothing. The password keeps agents out.
   redis:
     image: redis:7
     restart: unless-stopped
-    command: [redis-server, --save, ""]
+    command: [redis-server, --save, "", --requirepass, "${POSTGRES_PASSWORD:?set it in .env}"]
+    environment:
+      REDISCLI_AUTH: ${POSTGRES_PASSWORD:?set it in .env}
     healthcheck:
       test: [CMD, redis-cli, ping]
       interval: 5s
 
 volumes:
+  agent-folders:
   data:
   no-agents:
   postgres:

@@ -71,6 +71,7 @@ class Aegra:
             "BENCH_PEER": "1",
             "DATABASE_URL": "postgresql://nace@/postgres",
             "PGHOST": str(self.postgres.socket_dir),
+            "PGPASSWORD": self.postgres.password,
             "REDIS_BROKER_ENABLED": "true",
             "REDIS_URL": self.redis.url,
             "AEGRA_CHECKPOINT_DURABILITY": "sync",

@@ -3,7 +3,7 @@
 import os
 import struct
 
-from nace_review.sandbox import kernel, landlock, mounts
+from nace_review.sandbox import kernel, landlock, mounts, seccomp
 from nace_review.sandbox.mounts import HIDDEN, WRITE
 
 # CHOWN, DAC_OVERRIDE and FOWNER let root work in a project that is someone else's. They get past
@@ -29,6 +29,7 @@ def confine(
         landlock.restrict(landlock.for_files(abi, readable, writable, reachable))
     if ports is not None:
         landlock.restrict(ports)
+        seccomp.allow_only_plain_tcp()
     kept = held & ROOT_KEEPS if os.geteuid() == 0 else 0
     # With no new privileges, no program that it runs gets the others back.
     header = struct.pack("Ii", CAPABILITY_VERSION, 0)

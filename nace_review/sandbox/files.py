@@ -42,7 +42,7 @@ def rules(folder: Path) -> dict[str, str]:
     """What an agent that works in this folder may do under each path. The longest match counts."""
     folder = folder.resolve()
     wanted = {path: READ for path in _real(_searched()) if not path.is_relative_to(folder)}
-    if not any(folder.is_relative_to(package) for package in PACKAGES):
+    if not is_ours(folder):
         wanted[folder] = WRITE
     wanted |= dict.fromkeys(_real(code()), READ)
     wanted |= dict.fromkeys(_real(hidden(folder)), HIDDEN)
@@ -52,6 +52,18 @@ def rules(folder: Path) -> dict[str, str]:
         if wanted[path] != around:
             needed[path] = wanted[path]
     return {str(path): access for path, access in needed.items()}
+
+
+def is_ours(folder: Path) -> bool:
+    """Whether it is among our own code or installed packages, as the example project is."""
+    installed = _real([*PACKAGES, *site.getsitepackages()])
+    return any(folder.resolve().is_relative_to(each) for each in installed)
+
+
+def note_backup(file: Path) -> None:
+    """Agent processes that start from now on won't see it."""
+    with suppress(OSError), (settings.DATA_DIR / BACKUP_LIST).open("ab") as names:
+        names.write(os.fsencode(file.resolve()) + b"\0")
 
 
 def code() -> Iterator[Path | str]:

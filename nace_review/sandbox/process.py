@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import logging
 import marshal
 import os
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,13 +18,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
+
 from gate.process import tree
-from nace_review.sandbox import files, kernel, landlock, secrets, services
-from nace_review.sandbox.mounts import HIDDEN
+from nace_review.sandbox import files, kernel, landlock, secrets, services, trial
+from nace_review.sandbox.mounts import HIDDEN, WRITE
 
 BOOT = Path(tree.__file__).resolve().with_name("boot.py")
 KEEPER = Path(__file__).resolve().with_name("keeper.py")
 WAIT_SECONDS = 1
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -99,17 +105,22 @@ class Child:
 
 def spawn(launch: Launch, connection: socket.socket, entry: str = "gate.process.main") -> Child:
     """The child calls `entry`.main with its copy of the connection. Close yours afterwards."""
-    shield()
+    _shield()
     folder = (launch.folder or files.private_folder(launch.name)).absolute()
     arguments = [BOOT, launch.name, connection.fileno(), entry, *launch.roots]
     ports = services.closed_ports() if landlock.version() >= landlock.SINCE_PORTS else None
+    paths = files.rules(folder)
+    environment = secrets.environment(launch.name, launch.env) | {"PWD": str(folder)}
+    closed = [path for path, access in paths.items() if access != WRITE]
+    if not has_namespaces() and any(path.startswith("/tmp/") for path in closed):
+        environment.setdefault("TMPDIR", "/var/tmp")  # Landlock alone shuts the top of /tmp
     plan = {
         "command": [str(word) for word in (launch.python, *arguments)],
         "folder": str(folder),
-        "environment": secrets.environment(launch.name, launch.env) | {"PWD": str(folder)},
+        "environment": environment,
         "connection": connection.fileno(),
         "confinement": {
-            "paths": files.rules(folder),
+            "paths": paths,
             "sockets": services.sockets(),
             "namespaces": has_namespaces(),
             "abi": landlock.version(),
@@ -119,12 +130,21 @@ def spawn(launch: Launch, connection: socket.socket, entry: str = "gate.process.
     return Child(launch.name, plan)
 
 
+@functools.cache
 def weaknesses() -> list[str]:
     """What this machine can't keep from an agent, in plain sentences."""
-    return []
+    with tempfile.TemporaryDirectory() as empty:
+        folder = Path(settings.AGENTS_DIR or empty)
+        return trial.run(folder, functools.partial(spawn, Launch(folder, "trial")))
 
 
-def shield() -> None:
+def announce_weaknesses() -> None:
+    """For the start of a server or worker. It also does the slow part of the first `spawn`."""
+    for sentence in weaknesses():
+        logger.warning("%s", sentence)
+
+
+def _shield() -> None:
     """Closes this process's memory and environment to the other processes of its user."""
     if sys.platform == "linux":
         kernel.prctl(kernel.PR_SET_DUMPABLE, 0)

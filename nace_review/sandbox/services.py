@@ -15,19 +15,29 @@ from psycopg.conninfo import conninfo_to_dict
 POSTGRES_PORT, REDIS_PORT = 5432, 6379
 USUAL_SOCKET_FOLDERS = ("/run/postgresql", "/tmp")
 
+Address = str | tuple[str, int]  # a socket's path, or a host and port
+
 
 def closed_ports() -> frozenset[int]:
-    return _closed_ports(settings.DATABASE_URL, settings.REDIS_URL)
+    """A port closes for every host, and an agent's own database may well be on the usual one.
+
+    So that one stays open if our server, when tried, asks for a password.
+    """
+    return frozenset(
+        address[1]
+        for _, address, asks in _doors(settings.DATABASE_URL, settings.REDIS_URL)
+        if isinstance(address, tuple) and not (asks and address[1] in (POSTGRES_PORT, REDIS_PORT))
+    )
+
+
+def without_password() -> list[tuple[str, Address]]:
+    doors = _doors(settings.DATABASE_URL, settings.REDIS_URL)
+    return [(name, address) for name, address, asks in doors if not asks]
 
 
 def sockets() -> list[str]:
-    found = []
-    if settings.DATABASE_URL:
-        # A server on this machine has a socket too, where it may trust whoever has our user id.
-        for host, port in _addresses(settings.DATABASE_URL):
-            local = host in ("", "localhost", "::1") or host.startswith("127.")
-            folders = [host] if host.startswith("/") else USUAL_SOCKET_FOLDERS if local else []
-            found += [f"{folder}/.s.PGSQL.{port}" for folder in folders]
+    doors = _doors(settings.DATABASE_URL, settings.REDIS_URL)
+    found = [address for _, address, _ in doors if isinstance(address, str)]
     # systemd starts any program that its own user asks for.
     session = os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.geteuid()}"
     found += [f"{session}/bus", f"{session}/systemd/private"]
@@ -52,20 +62,32 @@ def private_files() -> Iterator[Path | str]:
 
 
 @functools.cache
-def _closed_ports(database_url: str, redis_url: str) -> frozenset[int]:
-    """A port closes for every host, and an agent's own database may well be on the usual one.
+def _doors(database_url: str, redis_url: str) -> list[tuple[str, Address, bool]]:
+    """Scaled mode's services: a name, an address, and whether a password is asked for there."""
+    if not database_url:
+        return []
+    doors: list[tuple[str, Address, bool]] = []
+    for host, port in _addresses(database_url):
+        by_socket = not host or host.startswith("/")
+        # A server on this machine has both ways in, and may trust whoever has our user id.
+        if by_socket or host in ("localhost", "::1") or host.startswith("127."):
+            for folder in [host] if host.startswith("/") else USUAL_SOCKET_FOLDERS:
+                if os.path.exists(path := f"{folder}/.s.PGSQL.{port}"):
+                    doors.append(("Postgres", path, _postgres_asks(database_url, folder, port)))
+        if not by_socket or _has_tcp(database_url):
+            host = "localhost" if by_socket else host
+            doors.append(("Postgres", (host, port), _postgres_asks(database_url, host, port)))
+    parts = urlsplit(redis_url)
+    address = (parts.hostname or "localhost", parts.port or REDIS_PORT)
+    return [*doors, ("Redis", address, _redis_asks(redis_url))]
 
-    So that one stays open if our server, when tried, asks for a password.
-    """
-    closed = set()
-    for host, port in _addresses(database_url) if database_url else ():
-        if port != POSTGRES_PORT or not _postgres_asks(database_url, host, port):
-            closed.add(port)
-    if redis_url:
-        port = urlsplit(redis_url).port or REDIS_PORT
-        if port != REDIS_PORT or not _redis_asks(redis_url):
-            closed.add(port)
-    return frozenset(closed)
+
+def _has_tcp(url: str) -> bool:
+    try:
+        with psycopg.connect(url, connect_timeout=3) as connection:
+            return connection.execute("SHOW listen_addresses").fetchone() != ("",)
+    except psycopg.Error:
+        return True
 
 
 def _options(url: str) -> dict[str, str]:
@@ -82,8 +104,6 @@ def _addresses(url: str) -> list[tuple[str, int]]:
 
 
 def _postgres_asks(url: str, host: str, port: int) -> bool:
-    if not host or host.startswith("/"):
-        host = "localhost"
     try:
         # libpq gives up, before it sends anything, as soon as the server asks for proof.
         psycopg.connect(url, host=host, port=port, require_auth="none", connect_timeout=3).close()

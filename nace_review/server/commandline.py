@@ -20,6 +20,7 @@ from django.db import OperationalError
 
 from gate.errors import LoadError
 from nace_review.errors import ReviewError
+from nace_review.sandbox import AGENT_VARIABLE
 from nace_review.server import database
 from nace_review.server.postgres import PostgresError
 
@@ -76,6 +77,8 @@ def run_command(argv: list[str]) -> None:
     if name in ("version", "--version"):
         print(version("nace-review"))
         return
+    if AGENT_VARIABLE in os.environ:  # only for a clear answer: the confinement is what stops it
+        sys.exit(f"An agent can't run `nace-review {name}`: it has no access to the server's data.")
     # Leave through the `with` below, so that the embedded Postgres is stopped too.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:

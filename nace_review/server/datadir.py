@@ -46,8 +46,8 @@ def open_private(path: Path) -> TextIO:
         ) from error
 
 
-def secret_key(data_dir: Path) -> str:
-    with open_private(data_dir / "secret-key") as file:
+def secret_key(data_dir: Path, name: str = "secret-key") -> str:
+    with open_private(data_dir / name) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         key = file.read().strip()
         if not key:

@@ -53,6 +53,22 @@ def test_it_has_no_network_address_and_its_socket_is_private(server):
         assert modes(server.socket_dir)[0] == modes(server.data_dir)[0] == 0o700
 
 
+@pytest.mark.parametrize("before", ["as it is", "trusting", "without its password file"])
+def test_it_asks_for_its_password_and_keeps_its_data(server, before):
+    with server.in_use():
+        ask(server, "CREATE TABLE IF NOT EXISTS earlier AS SELECT 7")
+        if before == "trusting":
+            ask(server, "ALTER ROLE nace PASSWORD NULL")
+            (server.cluster / "pg_hba.conf").write_text("local all all trust\n")
+    if before == "without its password file":
+        (server.data_dir / "postgres-password").unlink()
+        del server.password
+    with server.in_use():
+        assert ask(server, "TABLE earlier") == 7
+        with pytest.raises(psycopg.OperationalError, match="password"):
+            psycopg.connect(server.url, password="a guess")
+
+
 def test_it_comes_back_after_it_is_killed(server):
     with server.in_use():
         server.stop(signal.SIGKILL)

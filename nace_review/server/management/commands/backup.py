@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 
 from nace_review.notifications.models import Channel
+from nace_review.sandbox.files import note_backup
 from nace_review.server import dumps
 
 
@@ -21,6 +22,7 @@ class Command(BaseCommand):
             dumps.back_up(file)
         except OSError as error:
             raise CommandError(f"Cannot write {file}: {error.strerror}") from None
+        note_backup(file)
         self.stdout.write(f"Backed up to {file}")
         if Channel.objects.exists():
             self.stdout.write(

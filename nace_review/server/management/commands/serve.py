@@ -16,6 +16,7 @@ from django.db import connections
 
 from nace_review.accounts import demo, links
 from nace_review.accounts.actor import SYSTEM
+from nace_review.sandbox.process import announce_weaknesses
 from nace_review.server import database, datadir
 
 MAX_SOCKET_MESSAGE = 64 * 1024
@@ -59,6 +60,7 @@ class Command(BaseCommand):
         with self.claim(host, port) as listener, self.only_server(), database.running():
             address = self.announce(host, listener.getsockname()[1])
             database.migrate()
+            announce_weaknesses()
             if settings.AGENTS_DIR:
                 from nace_review.agents.actions import sync_at_start
                 from nace_review.agents.project import enter_project

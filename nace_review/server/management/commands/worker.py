@@ -10,6 +10,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db import connections
 
 from nace_review.agents.project import enter_project
+from nace_review.sandbox.process import announce_weaknesses
 from nace_review.server.health import live_workers
 from nace_review.server.tuning import tune_gc
 
@@ -45,6 +46,7 @@ class Command(BaseCommand):
         from nace_review.celery import app
 
         logging.captureWarnings(True)
+        announce_weaknesses()
         connections.close_all()
         worker = app.Worker(
             quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True
