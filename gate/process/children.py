@@ -53,8 +53,12 @@ def install() -> None:
         (os, "system", _system),
     ):
         setattr(module, name, replacement)
-    # uvloop runs these too when it starts a program.
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    # uvloop runs the first two when it starts a program.
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )
 
 
 def running(owner: object) -> list[str]:
@@ -68,14 +72,14 @@ def running(owner: object) -> list[str]:
 
 def end(owner: object) -> bool:
     """Kills this owner's programs. False if any are left that are, or may be, its own."""
+    if not _CAN_TAG:
+        return not _any_started
     tag, deadline = _tag(owner), time.monotonic() + END_SECONDS
     while True:
         programs = _programs()
         own = [pid for pid, program in programs.items() if program[0] == tag]
         if not own:
-            return all(program[0] for program in programs.values()) and (
-                _CAN_TAG or not _any_started
-            )
+            return all(program[0] for program in programs.values())
         if time.monotonic() > deadline:
             return False
         for pid in own:
@@ -124,25 +128,32 @@ def _tag_for(arguments: Any) -> int | None:
     return _tag(owner.get())
 
 
-def _set(tag: int | None) -> None:
+def _begin(tag: int | None) -> None:
+    """Until `_finish`, this process has the tag itself, for its next child to inherit."""
+    global _any_started
+    _any_started = True
+    _starting.acquire()
+    if _CAN_TAG and tag:
+        resource.setrlimit(RLIMIT_LOCKS, (tag, resource.RLIM_INFINITY))
+
+
+def _finish() -> None:
     if _CAN_TAG:
-        resource.setrlimit(RLIMIT_LOCKS, (tag or resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+        resource.setrlimit(RLIMIT_LOCKS, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    _starting.release()
 
 
 def _tagging(start: Callable[..., int]) -> Callable[..., int]:
     @functools.wraps(start)
     def tagged(*args: Any, **named: Any) -> int:
-        global _any_started
         if _forked:  # it passes on the tag that it has
             return start(*args, **named)
-        _any_started = True
         tag = _tag_for(args[0] if args and isinstance(args[0], list | tuple) else ())
-        with _starting:
-            _set(tag)
-            try:
-                pid = start(*args, **named)
-            finally:
-                _set(None)
+        _begin(tag)
+        try:
+            pid = start(*args, **named)
+        finally:
+            _finish()
         if tag and not _CAN_TAG:
             _started[pid] = tag
         return pid
@@ -157,18 +168,20 @@ def _system(command: Any) -> int:
 
 
 def _before_fork() -> None:
-    global _any_started
-    _any_started = True
-    _tag(owner.get())  # numbered here, where the parent will remember it
-
-
-def _after_fork() -> None:
-    global _forked
     if not _forked:
-        _forked = True
-        _set(_tag(owner.get()))
-        if "langchain_core.tools.base" in sys.modules:
-            refuse_tools()
+        _begin(_tag(owner.get()))
+
+
+def _after_fork_in_parent() -> None:
+    if not _forked:
+        _finish()
+
+
+def _after_fork_in_child() -> None:
+    global _forked
+    _forked = True
+    if "langchain_core.tools.base" in sys.modules:
+        refuse_tools()
 
 
 def _programs() -> dict[int, tuple[int | None, int, str]]:

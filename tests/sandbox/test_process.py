@@ -60,7 +60,8 @@ def test_a_stuck_agent_and_its_daemons_end_when_the_worker_is_killed(project, se
         f"    print(os.getpid(), {DAEMON}, flush=True)\n    re.match('(a+)+$', 'a' * 99 + 'b')"
     )
     code = (
-        "import pathlib, socket; from nace_review.sandbox.process import *; p = pathlib.Path.cwd()\n"
+        "import pathlib, socket; from nace_review.sandbox.process import *\n"
+        "p = pathlib.Path.cwd()\n"
         "a, b = socket.socketpair(); spawn(Launch(p, 'stuck', roots=(p,)), b, 'stuck'); input()"
     )
     env = os.environ | {

@@ -192,3 +192,6 @@ def test_compose_publishes_only_the_web_port_and_has_no_default_secret():
     ]
     assert ":?" in services["web"]["environment"]["NACE_REVIEW_SECRET_KEY"]
     assert ":?" in services["postgres"]["environment"]["POSTGRES_PASSWORD"]
+    flag, password = services["redis"]["command"][-2:]
+    assert flag == "--requirepass"
+    assert f":{password}@" in services["web"]["environment"]["NACE_REVIEW_REDIS_URL"]

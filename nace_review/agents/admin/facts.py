@@ -16,6 +16,7 @@ from nace_review.agents.admin.picture import draw
 from nace_review.agents.inputs import takes_messages
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.runs.access import visible_runs
+from nace_review.sandbox.process import weaknesses
 
 RECENT_RUNS = 8
 MAX_TOOLS = 300  # to keep the page usable
@@ -30,6 +31,7 @@ def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
         "tools": [(tool, agent.live_policy.rules_for(tool.name)) for tool in tools[:MAX_TOOLS]],
         "tools_left_out": len(tools[MAX_TOOLS:]),
         "inspection": inspection,
+        "weaknesses": [] if agent.kind == AgentKind.OUTSIDE else weaknesses(),
         "picture": draw(inspection.outline) if inspection else None,
         "runs": runs.order_by("-id")[:RECENT_RUNS],
         "restricted": not actor.is_operator and is_live(agent),
