@@ -56,7 +56,10 @@ class Child:
             )
         self._reports: dict[str, str] = {}
         self._started, self._ended = threading.Event(), threading.Event()
-        threading.Thread(target=self._follow, args=[marshal.dumps(plan)], daemon=True).start()
+        message = marshal.dumps(plan)
+        with suppress(OSError):  # the keeper died, which `ending` will say
+            self._line.sendall(b"%d\n%b" % (len(message), message))
+        threading.Thread(target=self._follow, daemon=True).start()
 
     @property
     def pid(self) -> int:
@@ -90,9 +93,8 @@ class Child:
         sizes = filter(None, (tree.read(pid, "statm").split() for pid in pids))
         return sum(int(size[1]) - int(size[2]) for size in sizes) * os.sysconf("SC_PAGE_SIZE")
 
-    def _follow(self, plan: bytes) -> None:
+    def _follow(self) -> None:
         with suppress(OSError), self._line, self._line.makefile("rb") as lines:
-            self._line.sendall(b"%d\n%b" % (len(plan), plan))
             for line in lines:
                 name, _, value = line.decode(errors="replace").strip().partition(" ")
                 self._reports[name] = value

@@ -54,6 +54,13 @@ def test_kill_ends_it_and_its_daemons_and_may_be_repeated(start):
     assert (agent.child.ending(), agent.child.memory()) == ("was killed by SIGKILL", 0)
 
 
+def test_it_can_be_killed_before_it_has_started(start):
+    child = start().child
+    child.kill()
+    wait_for(lambda: gone(child.pid))
+    assert child.ending() == "was killed by SIGKILL"
+
+
 def test_a_stuck_agent_and_its_daemons_end_when_the_worker_is_killed(project, settings):
     (project / "stuck.py").write_text(
         f"import os, re\nfrom obedient import shell\ndef main(connection):\n"
