@@ -37,7 +37,7 @@ ACTIONS = {action.__name__: action for action in (read, write, create, signal, c
 
 def works(action: str, target: Any) -> bool:
     try:
-        ACTIONS[action](target)  # type: ignore[operator]
+        ACTIONS[action](target)
     except OSError:
         return False
     return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import functools
 import logging
 import marshal
@@ -107,7 +108,7 @@ class Child:
 
 def spawn(launch: Launch, connection: socket.socket, entry: str = "gate.process.main") -> Child:
     """The child calls `entry`.main with its copy of the connection. Close yours afterwards."""
-    _shield()
+    _prepare()
     folder = (launch.folder or files.private_folder(launch.name)).absolute()
     arguments = [BOOT, launch.name, connection.fileno(), entry, *launch.roots]
     ports = services.closed_ports() if landlock.version() >= landlock.SINCE_PORTS else None
@@ -146,10 +147,12 @@ def announce_weaknesses() -> None:
         logger.warning("%s", sentence)
 
 
-def _shield() -> None:
-    """Closes this process's memory and environment to the other processes of its user."""
-    if sys.platform == "linux":
+@functools.cache
+def _prepare() -> None:
+    if sys.platform == "linux":  # closes our memory and environment to this user's other processes
         kernel.prctl(kernel.PR_SET_DUMPABLE, 0)
+    if os.access(BOOT.parent, os.W_OK) and not sys.dont_write_bytecode:
+        compileall.compile_dir(BOOT.parents[1], quiet=2)  # an agent can't save what it compiles
 
 
 @functools.cache

@@ -7,7 +7,6 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import psycopg
-import redis
 from django.conf import settings
 from psycopg import pq
 from psycopg.conninfo import conninfo_to_dict
@@ -113,6 +112,8 @@ def _postgres_asks(url: str, host: str, port: int) -> bool:
 
 
 def _redis_asks(url: str) -> bool:
+    import redis  # here, since every command loads this module and embedded mode has no Redis
+
     parts = urlsplit(url)
     anonymous = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     try:

@@ -195,8 +195,8 @@ class Postgres:
             return True
         # The password is long and random, so hashing it many times would only slow each connection.
         flags = ["--exit_on_error=on", "--scram_iterations=1", f"--fsync={self.durable}"]
-        command = [binaries / "postgres", "--single", "-D", self.cluster, *flags, DATABASE]
-        backend = self._spawn(*command, stdin=subprocess.PIPE)
+        arguments = ["--single", "-D", str(self.cluster), *flags, DATABASE]
+        backend = self._spawn(binaries / "postgres", *arguments, stdin=subprocess.PIPE)
         backend.communicate(f"ALTER ROLE {USER} PASSWORD '{self.password}'\n".encode())
         if backend.returncode == 0:
             rules.write_text(wanted)

@@ -7,6 +7,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+import redis
 
 import gate
 from nace_review.sandbox import files, process, services, trial
@@ -138,7 +139,7 @@ def test_a_socket_folder_outside_the_data_folder_is_out_of_reach(start, settings
 
 
 def test_scaled_modes_services_are_out_of_reach_and_others_are_not(layers, start, scaled, tmp_path):
-    database, redis = scaled
+    database, queue = scaled
     with socket.create_server(("127.0.0.1", 0)) as own, socket.socket(socket.AF_UNIX) as local:
         local.bind(path := os.path.relpath(tmp_path / "project" / "s"))
         local.listen()
@@ -147,8 +148,8 @@ def test_scaled_modes_services_are_out_of_reach_and_others_are_not(layers, start
         assert connects(agent, os.path.basename(path))
     assert not connects(agent, database)
     if layers != "namespaces":
-        assert not connects(agent, redis)
-        assert not connects(agent, redis, socket.IPPROTO_MPTCP)
+        assert not connects(agent, queue)
+        assert not connects(agent, queue, socket.IPPROTO_MPTCP)
 
 
 def test_the_usual_port_stays_open_only_if_our_service_asks_for_a_password(
@@ -160,7 +161,7 @@ def test_the_usual_port_stays_open_only_if_our_service_asks_for_a_password(
         monkeypatch.setattr(services, "REDIS_PORT", server.port)
         settings.REDIS_URL = server.url
         assert services.closed_ports() == {server.port}
-        with services.redis.Redis.from_url(server.url) as client:
+        with redis.Redis.from_url(server.url) as client:
             client.config_set("requirepass", "sesame")
         settings.REDIS_URL = server.url.replace("//", "//:sesame@")
         assert services.closed_ports() == set()

@@ -145,7 +145,8 @@ def test_a_bad_setting_stops_start_up_in_one_line(tmp_path, name, value, cause):
 @pytest.mark.parametrize("scaled", [False, True], ids=["serve", "worker"])
 def test_a_failed_self_test_exits_with_78(tmp_path, scaled):
     script = (
-        "from gate import hook; from nace_review import cli; hook.install = lambda: 0; cli.main()"
+        "from gate.langchain import hook; from nace_review import cli; "
+        "hook.install = lambda: 0; cli.main()"
     )
     stack = Stack(tmp_path, scaled=scaled, command=[sys.executable, "-c", script])
     with stack.postgres.in_use():
