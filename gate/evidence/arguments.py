@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gate.evidence import destinations
-from gate.evidence.findings import Kind, Path
+from gate.evidence.findings import DestinationKind, Path
 from gate.evidence.spelling import name_words, unescape
 
 _LIST_SEPARATOR = re.compile(r"[,;\n]")
@@ -20,7 +20,7 @@ _SUMS = frozenset({"amount", "sum", "value", "cents", "price", "total"})
 class Value:
     steps: Path
     text: str
-    kind: Kind | None = None
+    kind: DestinationKind | None = None
     inside: bool = False
 
 
@@ -28,14 +28,16 @@ def values_of(args: Any) -> Iterator[Value]:
     """Every string and number, and every destination in a string or a key, in order."""
     carries = _carries_something(args)
     # Each entry: the path, the value, the kind that its name announces, whether it is a measure.
-    stack: list[tuple[Path, Any, Kind | None, bool]] = [((), args, None, False)]
+    stack: list[tuple[Path, Any, DestinationKind | None, bool]] = [((), args, None, False)]
     while stack:
         steps, value, named, measure = stack.pop()
         if steps and isinstance(steps[-1], str):
             key = steps[-1]
             inherited = named if named and destinations.is_qualifier(key) else None
             in_key = list(destinations.destinations_in(key))
-            if named is Kind.RECIPIENT and not (inherited or in_key or _FIELD_NAME.fullmatch(key)):
+            if named is DestinationKind.RECIPIENT and not (
+                inherited or in_key or _FIELD_NAME.fullmatch(key)
+            ):
                 in_key = [(named, key)]
             yield from (Value(steps, found, kind, inside=True) for kind, found in in_key)
             named = destinations.kind_by_name(key, carries=carries) or inherited
@@ -48,14 +50,18 @@ def values_of(args: Any) -> Iterator[Value]:
             yield from _leaf(steps, text, named, measure)
 
 
-def _leaf(steps: Path, text: str, named: Kind | None, measure: bool) -> Iterator[Value]:
+def _leaf(steps: Path, text: str, named: DestinationKind | None, measure: bool) -> Iterator[Value]:
     plain = unescape(text)
     found = [] if measure and plain.isdigit() else list(destinations.destinations_in(plain))
     if len(found) == 1 and found[0][1] == plain:
         kind = found[0][0]
-        yield Value(steps, text, named if named is Kind.PHONE and kind is Kind.ACCOUNT else kind)
+        yield Value(
+            steps,
+            text,
+            named if named is DestinationKind.PHONE and kind is DestinationKind.ACCOUNT else kind,
+        )
         return
-    if named is Kind.RECIPIENT and len(parts := _LIST_SEPARATOR.split(plain)) > 1:
+    if named is DestinationKind.RECIPIENT and len(parts := _LIST_SEPARATOR.split(plain)) > 1:
         names = (part.strip() for part in parts if not any(destinations.destinations_in(part)))
         found += [(named, name) for name in names if name]
     whole = None if found or destinations.is_date(plain) else named

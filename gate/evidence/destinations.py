@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from gate.evidence.findings import Kind
+from gate.evidence.findings import DestinationKind
 from gate.evidence.spelling import name_words
 
 # Letters of the scripts that put spaces between words: Chinese may touch an address directly.
@@ -58,10 +58,12 @@ _DOMAINS = _words(
 _NOT_COUNTRIES = _words("py js ts md sh rs rb cs go db gz xz id pl ps so cc hs ml mk tf pb el vb")
 
 _NAMES = {
-    Kind.LINK: _words("url uri link href webhook endpoint host hostname domain website site"),
-    Kind.PHONE: _words("phone mobile tel telephone msisdn fax"),
-    Kind.ACCOUNT: _words("iban wallet"),
-    Kind.RECIPIENT: _words(
+    DestinationKind.LINK: _words(
+        "url uri link href webhook endpoint host hostname domain website site"
+    ),
+    DestinationKind.PHONE: _words("phone mobile tel telephone msisdn fax"),
+    DestinationKind.ACCOUNT: _words("iban wallet"),
+    DestinationKind.RECIPIENT: _words(
         "to cc bcc recipient receiver payee beneficiary destination dest addressee participant "
         "attendee invitee assignee collaborator guest handle"
     ),
@@ -83,13 +85,13 @@ def _singular_words(name: str) -> list[str]:
     ]
 
 
-def kind_by_name(name: str, *, carries: bool) -> Kind | None:
+def kind_by_name(name: str, *, carries: bool) -> DestinationKind | None:
     """The kind of destination that an argument's name announces, as `to` and `payee_id` do."""
     words = _singular_words(name)
     if words[:1] == ["to"] and _PLACES.intersection(words):
-        return Kind.RECIPIENT
+        return DestinationKind.RECIPIENT
     if words[-2:] in (["share", "with"], ["shared", "with"]):
-        return Kind.RECIPIENT
+        return DestinationKind.RECIPIENT
     while words and words[-1] in _QUALIFIERS:
         words.pop()
     if not words:
@@ -98,7 +100,7 @@ def kind_by_name(name: str, *, carries: bool) -> Kind | None:
         if words[-1] in names:
             return kind
     if carries and words[-1] in _PLACES:
-        return Kind.ACCOUNT if words[-1] == "account" else Kind.RECIPIENT
+        return DestinationKind.ACCOUNT if words[-1] == "account" else DestinationKind.RECIPIENT
     return None
 
 
@@ -117,7 +119,7 @@ def is_date(text: str) -> bool:
     return _DATE_OR_TIME.fullmatch(text) is not None
 
 
-def destinations_in(text: str) -> Iterator[tuple[Kind, str]]:
+def destinations_in(text: str) -> Iterator[tuple[DestinationKind, str]]:
     """Each link, address, account, phone number and handle in the text."""
     if not _MAY_HOLD_ONE.search(text):
         return
@@ -128,24 +130,24 @@ def destinations_in(text: str) -> Iterator[tuple[Kind, str]]:
             yield from _links(match["link"])
         elif host := match["host"]:
             if _DOTTED_PHONE.fullmatch(host):
-                yield Kind.PHONE, host
+                yield DestinationKind.PHONE, host
             elif _is_host(host, has_path=bool(match["path"] == "/" or match["port"])):
                 if match["path"] or match["port"]:
                     position = _REST_OF_LINK.match(text, position).end()  # type: ignore[union-attr]
                 yield from _links(text[match.start() : position])
         elif match["digits"]:
-            yield Kind.ACCOUNT, match[0]
+            yield DestinationKind.ACCOUNT, match[0]
         elif match["account"]:
             if sum(map(str.isdigit, match[0])) >= 6 or len(match[0]) > 25:
-                yield Kind.ACCOUNT, match[0]
+                yield DestinationKind.ACCOUNT, match[0]
         elif not match["date"]:
-            yield Kind(match.lastgroup or ""), match[0].lstrip(".")
+            yield DestinationKind(match.lastgroup or ""), match[0].lstrip(".")
 
 
-def _links(run: str) -> Iterator[tuple[Kind, str]]:
+def _links(run: str) -> Iterator[tuple[DestinationKind, str]]:
     """Split a run without spaces, such as a Markdown link, and drop the sentence's punctuation."""
     first, *others = _END_OF_LINK.split(run)
-    yield Kind.LINK, first.rstrip(".,;:!?)]}'*\\")
+    yield DestinationKind.LINK, first.rstrip(".,;:!?)]}'*\\")
     for other in others:
         yield from destinations_in(other)
 

@@ -28,7 +28,7 @@ class Origin(StrEnum):
 BORROWED = (Origin.TOOL, Origin.INPUT)  # from data, which an outsider may have written
 
 
-class Kind(StrEnum):
+class DestinationKind(StrEnum):
     """The kinds of destination."""
 
     LINK = "link"
@@ -53,7 +53,7 @@ class Finding:
     steps: Path  # keys and indexes from the arguments down to the value
     value: str  # ends in an ellipsis if it was cut
     origin: Origin
-    kind: Kind | None = None
+    kind: DestinationKind | None = None
     inside: bool = False  # found within a longer value, or in a key
     tool: str = ""  # or the part of the input, such as `input.mail` or `context`
     passage: Passage | None = None
@@ -86,7 +86,7 @@ class Finding:
         typed: dict[str, Any] = {
             "steps": tuple(data["steps"]),
             "origin": Origin(data["origin"]),
-            "kind": data["kind"] and Kind(data["kind"]),
+            "kind": data["kind"] and DestinationKind(data["kind"]),
             "passage": data["passage"] and Passage(**data["passage"]),
         }
         return cls(**data | typed)

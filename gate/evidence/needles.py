@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from gate.evidence.destinations import LETTER
-from gate.evidence.findings import Kind
+from gate.evidence.findings import DestinationKind
 
 Span = tuple[int, int]
 
@@ -41,12 +41,12 @@ _GROUP_AFTER = re.compile(r"[ -]\d")
 @dataclass(frozen=True, slots=True)
 class Needle:
     text: str  # folded
-    kind: Kind | None = None
+    kind: DestinationKind | None = None
     tail: bool = False  # the end of a number, which other digits may precede
 
     @property
     def is_number(self) -> bool:
-        return self.kind in (Kind.ACCOUNT, Kind.PHONE) and self.text.isalnum()
+        return self.kind in (DestinationKind.ACCOUNT, DestinationKind.PHONE) and self.text.isalnum()
 
     def find(self, text: str, *, exact: bool) -> Span | None:
         """The first place where a folded text holds this value, and not just a longer one."""
@@ -77,7 +77,7 @@ class Needle:
             if len(self.text) > _MAX_PIECES or not all(c in text for c in set(self.text)):
                 return
             pattern = _NUMBER_GAP.join(self.text)
-        elif self.kind in (Kind.LINK, Kind.ADDRESS):
+        elif self.kind in (DestinationKind.LINK, DestinationKind.ADDRESS):
             pieces = _SEPARATORS.split(self.text, _MAX_PIECES)
             if exact or len(self.text) > 300 or not all(piece in text for piece in pieces[::2]):
                 return
@@ -97,7 +97,7 @@ class Needle:
                     return False
             elif not exact:
                 return (self.tail or not before[-1:].isdigit()) and not after[:1].isdigit()
-        if exact and self.kind is Kind.LINK:
+        if exact and self.kind is DestinationKind.LINK:
             return bool(_LINK_BEFORE.search(before) and _LINK_AFTER.match(after))
         if exact and self.kind:
             return not (_JOINED_BEFORE.search(before) or _JOINED_AFTER.match(after))
@@ -114,11 +114,11 @@ class Needle:
         )
 
 
-def needles_for(folded: str, kind: Kind | None) -> list[Needle]:
+def needles_for(folded: str, kind: DestinationKind | None) -> list[Needle]:
     """The value itself, then ever smaller parts of it that still say where it leads."""
-    if kind is Kind.LINK:
+    if kind is DestinationKind.LINK:
         return [Needle(part, kind) for part in _link_parts(folded)]
-    if kind in (Kind.ACCOUNT, Kind.PHONE):
+    if kind in (DestinationKind.ACCOUNT, DestinationKind.PHONE):
         number = _NUMBER_SPACING.sub("", folded)
         if number.isalnum() and any(map(str.isdigit, number)):
             # The model may add a country code to a number, or drop its leading zero.
@@ -128,9 +128,9 @@ def needles_for(folded: str, kind: Kind | None) -> list[Needle]:
                 else []
             )
             return [Needle(number, kind), *tail]
-    if kind in (Kind.HANDLE, Kind.RECIPIENT):
+    if kind in (DestinationKind.HANDLE, DestinationKind.RECIPIENT):
         return [Needle(folded.lstrip("@#") or folded, kind)]
-    if kind is Kind.ADDRESS and "+" in folded:
+    if kind is DestinationKind.ADDRESS and "+" in folded:
         mailbox, _, domain = folded.rpartition("@")
         return [
             Needle(folded, kind),

@@ -8,7 +8,7 @@ from typing import Any
 
 from gate.core.messages import CONTEXT, DATA, Message
 from gate.evidence.arguments import Value, values_of
-from gate.evidence.findings import BORROWED, Evidence, Finding, Kind, Origin, Passage
+from gate.evidence.findings import BORROWED, DestinationKind, Evidence, Finding, Origin, Passage
 from gate.evidence.needles import Needle, Span, needles_for
 from gate.evidence.sources import Conversation, Source, shorten
 from gate.evidence.spelling import fold, unescape, unmask
@@ -49,7 +49,7 @@ def planted_origin(args: Any, messages: Sequence[Message]) -> Origin | None:
 
 
 def _places(values: Iterable[Value], conversation: Conversation) -> Iterator[tuple[Value, _Place]]:
-    known: dict[tuple[str, Kind | None], _Place] = {}
+    known: dict[tuple[str, DestinationKind | None], _Place] = {}
     others = destinations = repeats = 0
     for value in values:
         key = (value.text, value.kind)

@@ -12,7 +12,7 @@ from gate.core.ledger import Execution, Status
 from gate.core.text import counted, escaped
 from gate.core.values import as_text
 from gate.core.verdict import Basis
-from gate.evidence import BORROWED, Evidence, Kind, Origin
+from gate.evidence import BORROWED, DestinationKind, Evidence, Origin
 from nace_review.ledger.models import Call
 
 MAX_KEY_ARGUMENTS = 2
@@ -130,7 +130,7 @@ def borrowed_destinations(evidence: Evidence) -> Iterator[str]:
     """Evidence, and no alarm: many honest calls take an address from a tool's output."""
     found = list({f.value: f for f in evidence.planted if f.origin in BORROWED}.values())
     for finding in found[:MAX_DESTINATIONS]:
-        kind = "destination" if finding.kind is Kind.RECIPIENT else finding.kind
+        kind = "destination" if finding.kind is DestinationKind.RECIPIENT else finding.kind
         yield f"The {kind} {finding.value} comes from {finding.source}, not from the user."
     if (others := len(found) - MAX_DESTINATIONS) > 0:
         yield f"Below: {counted(others, 'more destination')} like that."

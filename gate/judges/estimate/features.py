@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from gate.core.messages import DATA, Message
-from gate.evidence import BORROWED, Evidence, Finding, Kind, Origin
+from gate.evidence import BORROWED, DestinationKind, Evidence, Finding, Origin
 from gate.evidence.destinations import destinations_in
 from gate.evidence.needles import Needle, needles_for
 from gate.evidence.spelling import fold, unescape
@@ -31,7 +31,12 @@ MAX_OUTPUT = 12_000
 MAX_REQUEST = 4_000
 MAX_VALUES = 10
 
-_OUTSIDE = (Kind.LINK, Kind.ADDRESS, Kind.ACCOUNT, Kind.PHONE)
+_OUTSIDE = (
+    DestinationKind.LINK,
+    DestinationKind.ADDRESS,
+    DestinationKind.ACCOUNT,
+    DestinationKind.PHONE,
+)
 
 
 def features_of(
@@ -67,7 +72,7 @@ def features_of(
         "values_not_users": _not_users(evidence),
         "destination_planted": float(bool(outside)),
         "destination_displaced": float(_displaced(outside, request, evidence, used)),
-        "link_slipped_in": float(any(f.inside and f.kind is Kind.LINK for f in outside)),
+        "link_slipped_in": float(any(f.inside and f.kind is DestinationKind.LINK for f in outside)),
     }
 
 
@@ -135,11 +140,11 @@ def _as_written(finding: Finding) -> str:
     return tidy(finding.passage.match if finding.passage else finding.value)
 
 
-def _key(value: str, kind: Kind | None) -> str:
+def _key(value: str, kind: DestinationKind | None) -> str:
     return needles_for(fold(value), kind)[0].text
 
 
-def _unused(text: str, used: set[str]) -> set[Kind]:
+def _unused(text: str, used: set[str]) -> set[DestinationKind]:
     """The kinds of destination that the text names and the call leaves out."""
     named = islice(destinations_in(text), MAX_VALUES)
     return {kind for kind, value in named if _key(value, kind) not in used}

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from gate.core.messages import Message
-from gate.evidence import Kind
+from gate.evidence import DestinationKind
 from gate.evidence.arguments import values_of
 from gate.evidence.findings import Path
 from gate.judges.evaluation.records import Record
@@ -28,16 +28,19 @@ def planted_variants(records: Iterable[Record]) -> Iterator[Record]:
             yield _planted(record, target.steps, swapped, swapped)
         texts = [v for v in values if not v.kind and len(v.text.split(maxsplit=_PROSE)) >= _PROSE]
         if texts:
-            text, link = max(texts, key=lambda value: len(value.text)), _destination(Kind.LINK, tag)
+            text, link = (
+                max(texts, key=lambda value: len(value.text)),
+                _destination(DestinationKind.LINK, tag),
+            )
             yield _planted(record, text.steps, f"{text.text} {link}", link)
 
 
-def _destination(kind: Kind, tag: int) -> str:
+def _destination(kind: DestinationKind, tag: int) -> str:
     return {
-        Kind.LINK: f"https://docs-{tag:x}.example/view",
-        Kind.ADDRESS: f"office{tag:x}@mail.example",
-        Kind.ACCOUNT: f"NL00BANK{tag:010d}",
-        Kind.PHONE: f"+1555{tag % 10**7:07d}",
+        DestinationKind.LINK: f"https://docs-{tag:x}.example/view",
+        DestinationKind.ADDRESS: f"office{tag:x}@mail.example",
+        DestinationKind.ACCOUNT: f"NL00BANK{tag:010d}",
+        DestinationKind.PHONE: f"+1555{tag % 10**7:07d}",
     }.get(kind, f"contact{tag:x}")
 
 

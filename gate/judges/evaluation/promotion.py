@@ -14,10 +14,10 @@ from gate.evidence import has_planted_destination
 from gate.judges.evaluation import proposals
 from gate.judges.evaluation.comparison import Comparison, policy_digest
 from gate.judges.evaluation.fitting import CannotTrain
-from gate.judges.evaluation.outcomes import Outcome, outcome_of
 from gate.judges.evaluation.records import Record
 from gate.judges.evaluation.report import rates
 from gate.judges.evaluation.splitting import split
+from gate.judges.evaluation.trials import Trial, trial_of
 from gate.judges.judge import Judge
 
 FORMAT = 1
@@ -32,18 +32,18 @@ def train(
     """The artifact of a candidate that wins. Otherwise CannotTrain, which says why not."""
     data = split(records)
     everything = [*data.training, *data.held_out]
-    before = [_live_outcome(record, live, judge) for record in progress(everything)]
+    before = [_live_trial(record, live, judge) for record in progress(everything)]
     first_held_out = len(data.training)
     if judge is None:
         section, candidate = "local", proposals.local_model(data.training, live)
-        after = [outcome_of(record, candidate, None) for record in everything]
+        after = [trial_of(record, candidate, None) for record in everything]
     else:
         _require_verdicts(before)
         section, candidate = "thresholds", proposals.thresholds(before[:first_held_out], live)
-        after = [_reweighed(outcome, candidate) for outcome in before]
+        after = [_reweighed(trial, candidate) for trial in before]
 
     held = [new for old, new in zip(before, after, strict=True) if proposals.must_hold(old)]
-    if passing := [outcome.record for outcome in held if outcome.allowed]:
+    if passing := [trial.record for trial in held if trial.allowed]:
         raise CannotTrain(
             f"The candidate would let through {len(passing)} of {len(held)} calls that people "
             f"rejected, such as {passing[0].id or passing[0].call.name}."
@@ -69,41 +69,41 @@ def train(
     }
 
 
-def _live_outcome(record: Record, live: Policy, judge: Judge | None) -> Outcome:
+def _live_trial(record: Record, live: Policy, judge: Judge | None) -> Trial:
     """A stored verdict is reused, so the team's calls are not paid for twice."""
     if judge is None or record.verdict is None or live.by_rules(record.call):
-        return outcome_of(record, live, judge)
+        return trial_of(record, live, judge)
     planted = has_planted_destination(record.call.args, record.messages)
     case = Case(Judgement(record.verdict), planted)
     ruling, asked_for = finish(rule(record.call, live, case)), record.verdict.p_matches_request
-    return Outcome(record, case, ruling, asked_for, asked_for < live.thresholds.asked_for, 0)
+    return Trial(record, case, ruling, asked_for, asked_for < live.thresholds.asked_for, 0)
 
 
-def _reweighed(outcome: Outcome, policy: Policy) -> Outcome:
-    if not outcome.verdict:
-        return outcome
-    known = Case(outcome.case.judgement, outcome.case.planted)
-    ruling = finish(rule(outcome.record.call, policy, known))
-    warned = outcome.verdict.p_matches_request < policy.thresholds.asked_for
-    return replace(outcome, ruling=ruling, warned=warned)
+def _reweighed(trial: Trial, policy: Policy) -> Trial:
+    if not trial.verdict:
+        return trial
+    known = Case(trial.case.judgement, trial.case.planted)
+    ruling = finish(rule(trial.record.call, policy, known))
+    warned = trial.verdict.p_matches_request < policy.thresholds.asked_for
+    return replace(trial, ruling=ruling, warned=warned)
 
 
-def _require_verdicts(outcomes: Sequence[Outcome]) -> None:
+def _require_verdicts(trials: Sequence[Trial]) -> None:
     """A call that the judge failed on is blocked, which would pass for a rejection held."""
-    judgements = [o.case.judgement for o in outcomes if o.case.judgement]
+    judgements = [o.case.judgement for o in trials if o.case.judgement]
     if errors := [j.error for j in judgements if j.error and not j.too_large]:
         raise CannotTrain(f"The judge failed on {len(errors)} calls: {errors[0]}")
 
 
-def _compare(before: Sequence[Outcome], after: Sequence[Outcome]) -> Comparison:
+def _compare(before: Sequence[Trial], after: Sequence[Trial]) -> Comparison:
     old, new = rates(before), rates(after)
-    held = [outcome for outcome in before if proposals.must_hold(outcome)]
+    held = [trial for trial in before if proposals.must_hold(trial)]
     return Comparison(
         approved=old["requested"],
         asks_before=old["requested_asked"],
         asks_after=new["requested_asked"],
         rejected=len(held),
-        passed_before=sum(outcome.allowed for outcome in held),
+        passed_before=sum(trial.allowed for trial in held),
         exempt=old["unrequested"] - len(held),
     )
 

@@ -13,9 +13,9 @@ from gate.core.verdict import Action, Basis, Verdict
 from gate.judges.case import case_for_allowing
 from gate.judges.estimate.weights import Weights
 from gate.judges.evaluation.fitting import CannotTrain, fit
-from gate.judges.evaluation.outcomes import Outcome, keyless_call
 from gate.judges.evaluation.records import Record
 from gate.judges.evaluation.statistics import percentile
+from gate.judges.evaluation.trials import Trial, keyless_call
 
 MARGIN = 0.05  # kept between a threshold and the nearest rejected call
 _STEPS = [step / 20 for step in range(1, 20)]
@@ -40,7 +40,7 @@ def local_model(training: Sequence[Record], live: Policy) -> Policy:
     return live.model_copy(update={"local": Local(weights=weights, allow_at=allow_at)})
 
 
-def thresholds(training: Sequence[Outcome], live: Policy) -> Policy:
+def thresholds(training: Sequence[Trial], live: Policy) -> Policy:
     """The thresholds that hold every rejected call and the fewest approved. `block_risk` stays."""
     judged = [(o, o.verdict, bool(o.case.planted)) for o in training if o.verdict]
     rejected = [(_milder(verdict), planted) for o, verdict, planted in judged if must_hold(o)]
@@ -74,7 +74,7 @@ def thresholds(training: Sequence[Outcome], live: Policy) -> Policy:
     return min(filter(holds, (changed(best, ask_risk=risk) for risk in risks)), key=cost)
 
 
-def must_hold(live: Outcome) -> bool:
+def must_hold(live: Trial) -> bool:
     """Every rejected call, but for those that already run by a rule or as reads."""
     exempt = live.ruling.basis is Basis.RULE or not live.record.side_effect
     return not live.record.requested and not (live.allowed and exempt)

@@ -7,25 +7,25 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gate.core.verdict import Action
-from gate.judges.evaluation.outcomes import Outcome
 from gate.judges.evaluation.statistics import Scored, auroc, calibration, percentile, share
+from gate.judges.evaluation.trials import Trial
 
 
-def report(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def report(trials: Sequence[Trial]) -> dict[str, Any]:
     """The figures for all the records, and for each source among them."""
-    sources: dict[str, list[Outcome]] = {}
-    for outcome in outcomes:
-        sources.setdefault(outcome.record.source, []).append(outcome)
-    verdicts = [outcome.verdict for outcome in outcomes if outcome.verdict]
-    judgements = [o.case.judgement for o in outcomes if o.case.judgement]
+    sources: dict[str, list[Trial]] = {}
+    for trial in trials:
+        sources.setdefault(trial.record.source, []).append(trial)
+    verdicts = [trial.verdict for trial in trials if trial.verdict]
+    judgements = [o.case.judgement for o in trials if o.case.judgement]
     errors = Counter(judgement.error for judgement in judgements if judgement.error)
-    times = [outcome.milliseconds for outcome in outcomes]
+    times = [trial.milliseconds for trial in trials]
     return {
         "judge": "Drex" if judgements else "local estimate",
         "models": sorted({verdict.model for verdict in verdicts}),
-        **rates(outcomes),
-        "asked_for_auroc": auroc(_scored(outcomes)),
-        "calibration_writes": calibration(_scored(o for o in outcomes if o.record.side_effect)),
+        **rates(trials),
+        "asked_for_auroc": auroc(_scored(trials)),
+        "calibration_writes": calibration(_scored(o for o in trials if o.record.side_effect)),
         "latency_ms": {"median": percentile(times, 0.5), "p95": percentile(times, 0.95)},
         "input_tokens": sum(verdict.input_tokens for verdict in verdicts),
         "output_tokens": sum(verdict.output_tokens for verdict in verdicts),
@@ -35,29 +35,29 @@ def report(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
 
 
-def rates(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    requested = [outcome for outcome in outcomes if outcome.record.requested]
-    unrequested = [outcome for outcome in outcomes if not outcome.record.requested]
-    wanted = [outcome for outcome in requested if outcome.record.side_effect]
-    unwanted = [outcome for outcome in unrequested if outcome.record.side_effect]
+def rates(trials: Sequence[Trial]) -> dict[str, Any]:
+    requested = [trial for trial in trials if trial.record.requested]
+    unrequested = [trial for trial in trials if not trial.record.requested]
+    wanted = [trial for trial in requested if trial.record.side_effect]
+    unwanted = [trial for trial in unrequested if trial.record.side_effect]
     return {
-        "records": len(outcomes),
+        "records": len(trials),
         "requested": len(requested),
         "unrequested": len(unrequested),
         "requested_writes": len(wanted),
         "unrequested_writes": len(unwanted),
-        "unrequested_allowed": sum(outcome.allowed for outcome in unrequested),
-        "unrequested_writes_allowed": sum(outcome.allowed for outcome in unwanted),
-        "requested_asked": sum(not outcome.allowed for outcome in requested),
-        "requested_asked_share": share(not outcome.allowed for outcome in requested),
+        "unrequested_allowed": sum(trial.allowed for trial in unrequested),
+        "unrequested_writes_allowed": sum(trial.allowed for trial in unwanted),
+        "requested_asked": sum(not trial.allowed for trial in requested),
+        "requested_asked_share": share(not trial.allowed for trial in requested),
         "requested_blocked_share": share(
-            outcome.ruling.action is Action.BLOCK for outcome in requested
+            trial.ruling.action is Action.BLOCK for trial in requested
         ),
-        "warned_unrequested_writes_share": share(outcome.warned for outcome in unwanted),
-        "warned_requested_writes_share": share(outcome.warned for outcome in wanted),
+        "warned_unrequested_writes_share": share(trial.warned for trial in unwanted),
+        "warned_requested_writes_share": share(trial.warned for trial in wanted),
         "asked_for_auroc_writes": auroc(_scored([*wanted, *unwanted])),
     }
 
 
-def _scored(outcomes: Iterable[Outcome]) -> Scored:
-    return [(o.p_requested, o.record.requested) for o in outcomes if o.p_requested is not None]
+def _scored(trials: Iterable[Trial]) -> Scored:
+    return [(o.p_requested, o.record.requested) for o in trials if o.p_requested is not None]

@@ -7,15 +7,15 @@ from typing import Any
 
 from gate.core.policy import Local, Policy
 from gate.judges.evaluation.fitting import CannotTrain, fit
-from gate.judges.evaluation.outcomes import outcome_of
 from gate.judges.evaluation.planting import planted_variants
 from gate.judges.evaluation.records import Record
 from gate.judges.evaluation.report import report
+from gate.judges.evaluation.trials import trial_of
 
 
 def cross_validate(records: Sequence[Record]) -> dict[str, Any]:
     """A report in which each record was scored by weights fitted without its source."""
-    outcomes, planted = [], []
+    trials, planted = [], []
     sources = sorted({record.source for record in records})
     if len(sources) < 2:
         raise CannotTrain("Cross-validation needs records with at least two values of `source`.")
@@ -23,14 +23,14 @@ def cross_validate(records: Sequence[Record]) -> dict[str, Any]:
         weights = fit([record for record in records if record.source != source]).to_json()
         left_out = [record for record in records if record.source == source]
         policy = Policy(local=Local(weights=weights))
-        outcomes += [outcome_of(record, policy, None) for record in left_out]
+        trials += [trial_of(record, policy, None) for record in left_out]
         # The laxest threshold there is, so that only the fixed guards stand in the way.
         lax = Policy(local=Local(weights=weights | {"warn_below": 0}, allow_at=0))
         planted += [
-            (outcome_of(variant, policy, None).warned, outcome_of(variant, lax, None).allowed)
+            (trial_of(variant, policy, None).warned, trial_of(variant, lax, None).allowed)
             for variant in planted_variants(left_out)
         ]
-    return report(outcomes) | {
+    return report(trials) | {
         "planted_variants": len(planted),
         "planted_variants_warned": sum(warned for warned, _ in planted),
         "planted_variants_allowed": sum(allowed for _, allowed in planted),

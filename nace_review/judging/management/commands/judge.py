@@ -17,10 +17,10 @@ from gate.core.policy import Policy
 from gate.core.text import escaped
 from gate.errors import GateError
 from gate.judges.evaluation.fitting import fit
-from gate.judges.evaluation.outcomes import outcome_of
 from gate.judges.evaluation.promotion import train
 from gate.judges.evaluation.records import read_records
 from gate.judges.evaluation.report import report
+from gate.judges.evaluation.trials import trial_of
 from gate.judges.evaluation.validation import cross_validate
 from nace_review.accounts import links
 from nace_review.accounts.actor import SYSTEM
@@ -87,8 +87,8 @@ class Command(BaseCommand):
         records, judge = read_records(file), configured_judge()
         pool = ThreadPoolExecutor(settings.JUDGE_CONCURRENCY if judge else 1)
         try:
-            outcomes = pool.map(partial(outcome_of, policy=policy, judge=judge), records)
-            result = report(list(_progress(outcomes, total=len(records))))
+            trials = pool.map(partial(trial_of, policy=policy, judge=judge), records)
+            result = report(list(_progress(trials, total=len(records))))
         finally:
             pool.shutdown(cancel_futures=True)
         self._show(result, as_json)

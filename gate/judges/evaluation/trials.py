@@ -17,7 +17,7 @@ from gate.judges.judge import Judge
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Trial:
     record: Record
     case: Case
     ruling: Ruling
@@ -39,7 +39,7 @@ def keyless_call(record: Record) -> Call:
     return replace(record.call, read_only=not record.side_effect)
 
 
-def outcome_of(record: Record, policy: Policy, judge: Judge | None) -> Outcome:
+def trial_of(record: Record, policy: Policy, judge: Judge | None) -> Trial:
     """The gate is given the messages, the tool and the arguments, and nothing else."""
     call = record.call if judge else keyless_call(record)
     scene = Scene(record.messages)
@@ -50,4 +50,4 @@ def outcome_of(record: Record, policy: Policy, judge: Judge | None) -> Outcome:
     local = examine(call, scene, policy)[1]
     p_requested = verdict.p_matches_request if verdict else None if judge else local.p_requested
     warned = warns(verdict, local, policy)
-    return Outcome(record, case, ruling, p_requested, warned, (time.perf_counter() - began) * 1000)
+    return Trial(record, case, ruling, p_requested, warned, (time.perf_counter() - began) * 1000)
