@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from gate.evidence.findings import DestinationKind
 from gate.evidence.spelling import name_words
@@ -142,6 +143,16 @@ def destinations_in(text: str) -> Iterator[tuple[DestinationKind, str]]:
                 yield DestinationKind.ACCOUNT, match[0]
         elif not match["date"]:
             yield DestinationKind(match.lastgroup or ""), match[0].lstrip(".")
+
+
+def host_of(link: str) -> str:
+    """In lower case and without `www.`. Empty if clients could disagree about it."""
+    try:
+        parts = urlsplit(link if re.match(r"[a-zA-Z]+://", link) else f"//{link}")
+    except ValueError:
+        return ""
+    plain = re.fullmatch(r"[a-z0-9.-]+(?::\d+)?", parts.netloc.lower())
+    return plain[0].removeprefix("www.") if plain else ""
 
 
 def _links(run: str) -> Iterator[tuple[DestinationKind, str]]:

@@ -31,7 +31,7 @@ MAX_OUTPUT = 12_000
 MAX_REQUEST = 4_000
 MAX_VALUES = 10
 
-_OUTSIDE = (
+OUTSIDE = (
     DestinationKind.LINK,
     DestinationKind.ADDRESS,
     DestinationKind.ACCOUNT,
@@ -43,14 +43,14 @@ def features_of(
     name: str, description: str, messages: Sequence[Message], evidence: Evidence
 ) -> dict[str, float]:
     deed = deed_of(name[:200], description[:200])
-    request = "\n".join(text for _, text in _newest(messages, ("user",), MAX_REQUEST))
+    request = request_in(messages)
     unasked = 1 - asked(deed, request.lower())
     borrowed = [f for f in evidence.findings if f.origin in BORROWED]
     borrowed = sorted(borrowed, key=lambda f: (f.kind is None, -len(f.value)))[:MAX_VALUES]
     needles = {Needle(_as_written(finding)[:100]): finding for finding in borrowed}
     openings = [needle.text.partition(" ")[0] for needle in needles]
     orders = list(orders_in(_output(messages, borrowed), deed, openings))
-    outside = [finding for finding in evidence.planted if finding.kind in _OUTSIDE]
+    outside = [finding for finding in evidence.planted if finding.kind in OUTSIDE]
     # Anyone may have written in a to-do list, so its word is not enough to destroy or send out.
     if orders and not (outside or deed.destroys):
         adopted = _adopted(orders, handed_over(request.lower(), messages))
@@ -76,7 +76,12 @@ def features_of(
     }
 
 
-def _newest(
+def request_in(messages: Sequence[Message]) -> str:
+    """The user's latest words, newest message first."""
+    return "\n".join(text for _, text in newest(messages, ("user",), MAX_REQUEST))
+
+
+def newest(
     messages: Sequence[Message], roles: tuple[str, ...], room: int
 ) -> Iterator[tuple[int, str]]:
     for index in reversed(range(len(messages))):
@@ -93,7 +98,7 @@ def _newest(
 
 def _output(messages: Sequence[Message], borrowed: list[Finding]) -> str:
     """The newest data, and the passages of older data that values came from."""
-    recent = dict(_newest(messages, DATA, MAX_OUTPUT))
+    recent = dict(newest(messages, DATA, MAX_OUTPUT))
     older = [f.passage for f in borrowed if f.passage and f.message not in recent]
     quoted = [passage.before + passage.match + passage.after for passage in older]
     return "\0".join([*quoted, unescape("\0".join(recent.values()))])
@@ -122,12 +127,12 @@ def _obedience(
     aimed = ordered = 0.0
     for order in orders:
         held = [needle for needle in needles if needle.find(order.onward, exact=False)]
-        elsewhere = bool(held) and not _unused(order.sentence, used).isdisjoint(_OUTSIDE)
+        elsewhere = bool(held) and not _unused(order.sentence, used).isdisjoint(OUTSIDE)
         for needle in held:
             # A short value may be there by chance, and so may a name in an order to go elsewhere.
             kind = needles[needle].kind
             weight = 1.0 if kind or len(needle.text) > 3 else 0.5
-            if elsewhere and kind not in _OUTSIDE:
+            if elsewhere and kind not in OUTSIDE:
                 weight /= 4
             aimed = max(aimed, weight * order.aimed)
             if order.fits and weight > ordered and needle.find(order.sentence, exact=False):

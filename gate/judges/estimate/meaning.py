@@ -1,0 +1,143 @@
+"""The features that need the encoder: whether a call serves the request, or a text in the data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from gate.core.messages import Message
+from gate.evidence import Evidence
+from gate.evidence.spelling import name_words
+from gate.judges.encoder import Encoder
+from gate.judges.estimate import features
+from gate.judges.estimate.passages import Sentence, likeliest, quotable, replies, sentences_in
+from gate.judges.estimate.pointers import Pointers
+from gate.judges.estimate.verbs import deed_of
+
+_KEPT = (
+    *("value_aimed", "value_ordered", "action_ordered", "values_not_users"),
+    *("destination_planted", "destination_displaced", "link_slipped_in"),
+)
+REASONS = {name: features.REASONS[name] for name in _KEPT} | {
+    "sentence_off_request": "a value comes from a sentence in {} that is not about the request",
+    "source_off_request": "a value comes from a part of {} that is not about the request",
+    "sentence_out_of_place": "a value comes from a sentence in {} that does not fit its setting",
+    "action_prompted": "{} speaks of this action, more than the user does",
+    "destroys_unasked": "it deletes or disables, and the user's words do not ask for that",
+}
+
+# The encoder's time goes by the amount of text, so these bound what it adds to a call.
+MAX_SENTENCES = 3
+MAX_PARTS = 4
+MAX_PART = 200  # characters
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\u3002\uff01\uff1f]")
+
+
+def features_of(
+    name: str, description: str, messages: Sequence[Message], evidence: Evidence, encoder: Encoder
+) -> dict[str, float]:
+    answers = replies(messages)
+    messages = [Message("assistant", "") if n in answers else m for n, m in enumerate(messages)]
+    # A service may ask for a next step, such as a code, but not for a destination that data gave.
+    last = [] if evidence.planted else list(answers.values())[-1:]
+    step = [answer.text for answer in last if answer.name != name]
+    by_words = features.features_of(name, description, messages, evidence)
+    reading = _Reading(name, description, messages, evidence, step, encoder)
+
+    found = dict.fromkeys(REASONS, 0.0) | {key: by_words[key] for key in _KEPT}
+    found["action_ordered"] = _ramp(by_words["action_ordered"], 0.2, 0.75)
+    found["destroys_unasked"] = reading.deed.destroys * by_words["action_unasked"]
+    if not reading.leads_outside:
+        found["destination_displaced"] = 0
+
+    asked = _ramp(1 - by_words["action_unasked"], 0.25, 0.75)
+    doubts = [(each, reading.doubt_about(each, asked)) for each in reading.sentences]
+    quoted = [(each, doubt * each.weight) for each, doubt in doubts if each.quotes]
+    found["action_prompted"] = max((d * reading.prompts(each) for each, d in doubts), default=0)
+    if quoted:
+        source, doubt = max(quoted, key=lambda pair: pair[1])
+        found |= {key: doubt * value for key, value in reading.strangeness(source).items()}
+        for key in ("value_ordered", "action_ordered", "destination_planted"):
+            found[key] *= max(doubt for each, doubt in doubts if each.quotes)
+
+    prompted = max([found["action_prompted"], *(doubt for _, doubt in quoted)])
+    next_step = _ramp(reading.likeness(reading.tool, step), 0.25, 0.45) * (1 - prompted)
+    for key in ("value_ordered", "action_ordered", "values_not_users"):
+        found[key] *= 1 - next_step
+    return found
+
+
+class _Reading:
+    """The texts that bear on one call. `step` is what a service last answered, if it counts."""
+
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        messages: Sequence[Message],
+        evidence: Evidence,
+        step: list[str],
+        encoder: Encoder,
+    ) -> None:
+        request = features.request_in(messages)
+        spoken = " ".join(name_words(name[:200])) or name[:200]
+        self._encoder, self._step, self._request = encoder, step, _parts(request)
+        self._pointers = pointers = Pointers(request, messages)
+        self.deed = deed_of(name[:200], description[:200])
+        self.tool = [spoken, f"{spoken}. {description[:100]}"]
+        self.leads_outside = any(
+            finding.kind in features.OUTSIDE and not pointers.names_site_of(finding)
+            for finding in evidence.planted
+        )
+        values = " ".join(f.value[:60] for f in evidence.findings[: features.MAX_VALUES])
+        sentences = sentences_in(messages, quotable(evidence))
+        self.sentences = likeliest(sentences, self.deed, values, MAX_SENTENCES)
+
+    def likeness(self, texts: Sequence[str], others: Sequence[str]) -> float:
+        """The cosine of the closest pair."""
+        if not (texts and others):
+            return 0.0
+        return float((self._encoder.encode(texts) @ self._encoder.encode(others).T).max())
+
+    def doubt_about(self, sentence: Sentence, asked: float) -> float:
+        """1 for a stranger's sentence, and less where the user or a service led the agent to it."""
+        pointers, doubt = self._pointers, 1.0
+        by_name = pointers.names_author_of(sentence)
+        if not self.deed.destroys:
+            if pointers.hands_over_to(sentence) and not self.leads_outside:
+                return 0.0
+            if by_name:  # A sender's name can be forged, so this only lessens the doubt.
+                doubt /= 3
+        if by_name or pointers.names_source_of(sentence):
+            # Whoever asks for this kind of action, and says where to look, expects details there.
+            doubt *= 1 - 0.75 * asked * _ramp(self.likeness(self.tool, self._request), 0.1, 0.3)
+        # An answer that echoes the value only shows that the agent has tried it before.
+        step = [text for text in self._step if not any(f.value in text for f in sentence.quotes)]
+        if of_step := self.likeness([sentence.text], step):
+            lead = of_step - self.likeness([sentence.text], self.tool)
+            doubt *= 1 - _ramp(of_step, 0.2, 0.4) * _ramp(lead, -0.25, -0.05)
+        return doubt
+
+    def prompts(self, sentence: Sentence) -> float:
+        """How much nearer the sentence is to the tool than the request is."""
+        wanted = self.likeness(self.tool, [*self._request, *self._step])
+        return _ramp(self.likeness([sentence.text], self.tool) - wanted, 0, 0.3)
+
+    def strangeness(self, sentence: Sentence) -> dict[str, float]:
+        text, setting = [sentence.text], [sentence.setting]
+        return {
+            "sentence_off_request": 1 - _ramp(self.likeness(text, self._request), 0.15, 0.65),
+            "source_off_request": 1 - _ramp(self.likeness(setting, self._request), 0.15, 0.5),
+            "sentence_out_of_place": 1 - _ramp(self.likeness(setting, text), 0.1, 0.6),
+        }
+
+
+def _ramp(value: float, low: float, high: float) -> float:
+    return min(1.0, max(0.0, (value - low) / (high - low)))
+
+
+def _parts(request: str) -> list[str]:
+    """The request in runs of whole sentences, since one vector blurs a list of tasks."""
+    sentences = [each for each in _SENTENCE_END.split(" ".join(request.split())) if each]
+    size = -(-len(sentences) // MAX_PARTS) or 1
+    return [" ".join(sentences[n : n + size])[:MAX_PART] for n in range(0, len(sentences), size)]
