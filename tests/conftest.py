@@ -4,6 +4,7 @@ import pytest
 from django.conf import settings
 from django.db import connection
 
+from gate.judges.encoder import shared_encoder
 from nace_review.server.postgres import Postgres
 from tests.support.programs import Redis, need
 
@@ -76,3 +77,10 @@ def page(browser):
     context = browser.new_context(viewport={"width": 1360, "height": 900})
     yield context.new_page()
     context.close()
+
+
+@pytest.fixture
+def encoder(monkeypatch):
+    """Turns the default encoder on. It is downloaded once, if the hub can be reached."""
+    monkeypatch.delenv("NACE_REVIEW_ENCODER")
+    return shared_encoder().wait(120) or pytest.skip(shared_encoder().why_not)

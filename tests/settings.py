@@ -12,6 +12,7 @@ os.environ["NACE_REVIEW_DATA_DIR"] = f"{tempfile.gettempdir()}/nace-test-{secret
 for _ending in ("", "-agents"):
     atexit.register(shutil.rmtree, os.environ["NACE_REVIEW_DATA_DIR"] + _ending, ignore_errors=True)
 os.environ["NACE_REVIEW_SECRET_KEY"] = secrets.token_urlsafe(48)
+os.environ["NACE_REVIEW_ENCODER"] = "off"  # A test that wants it takes the `encoder` fixture.
 # Playwright's sync API keeps an event loop running on the thread that tests run on.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "true"
 

@@ -29,6 +29,9 @@ Name = Annotated[str, Field(min_length=1, max_length=300)]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 CORE_QUESTIONS = ("risk", "destructive", "matches_request")
 STRICTEST_FIRST = ("block", "ask", "judge", "allow")
+ANY_OTHER = "*"
+MAX_LEARNT = 1000
+_Learnt = Annotated[tuple[Name, ...], Field(max_length=MAX_LEARNT)]
 _STORED = "stored"
 
 
@@ -130,17 +133,38 @@ class Question(_Section):
     block_at: Probability | None = Field(default=None, title="Block from", examples=["never"])
 
 
+class Step(_Section):
+    """A kind of call that people keep approving, which the local estimate may then allow."""
+
+    tool: Name  # or ANY_OTHER
+    from_sentences: _Learnt = ()  # arguments that may come from running text, as a mailed code does
+    destinations: _Learnt = ()  # hosts and recipients that the user need not name
+
+    def __str__(self) -> str:
+        if self.tool == ANY_OTHER:
+            return "any other tool whose action the user names, unless it deletes or disables"
+        parts = {"with {} from text in data": self.from_sentences, "also to {}": self.destinations}
+        given = [words.format(", ".join(names)) for words, names in parts.items() if names]
+        return "; ".join([self.tool, *given])
+
+
 class Local(_Section):
-    """The keyless estimate. It allows nothing until `allow_at` is set."""
+    """The keyless estimate. It allows nothing until `allow_at` is set, and then only `steps`."""
 
     weights: dict[str, Any] | None = None
     allow_at: Probability | None = None
+    # With none, as 0.1.0 trained it: any write whose every destination the user named.
+    steps: tuple[Step, ...] = Field(default=(), max_length=MAX_LEARNT, exclude_if=lambda s: not s)
 
     @field_validator("weights")
     @classmethod
     def _fit_the_model(cls, weights: dict[str, Any] | None) -> dict[str, Any] | None:
         Weights.from_json(weights)
         return weights
+
+    def step_for(self, tool: str) -> Step | None:
+        by_tool = {step.tool: step for step in self.steps}
+        return by_tool.get(tool) or by_tool.get(ANY_OTHER)
 
 
 class Policy(_Section):
@@ -174,7 +198,7 @@ class Policy(_Section):
         "A condition that fails to run counts as a match, except for allow.",
     )
     questions: Annotated[tuple[Question, ...], Field(max_length=13)] = Field(
-        default=(), description="More for Drex to answer, where yes is the worrying answer."
+        default=(), description="More for the judge to answer, where yes is the worrying answer."
     )
     local: Local = Local()
 
@@ -256,14 +280,17 @@ class Policy(_Section):
 
     def without_judge(self, call: Call, planted: bool, p_requested: float | None) -> Ruling:
         """The keyless gate. `p_requested` is the local estimate, where there is one."""
-        if planted:
-            return _PLANTED
-        if self.is_read_only(call):
+        if self.is_read_only(call) and not planted:
             return Ruling(Action.ALLOW, Basis.READ_ONLY, "The tool is declared read-only.")
         enough = self.local.allow_at
-        if call.confirmed and enough is not None and p_requested and p_requested >= enough:
+        step = self.local.step_for(call.name)
+        may = bool(step and (step.destinations or not planted)) if self.local.steps else not planted
+        if may and call.confirmed and enough is not None and p_requested and p_requested >= enough:
             reason = f"The local estimate that the user asked for it is {p_requested:.2f}."
-            return Ruling(Action.ALLOW, Basis.LOCAL_ESTIMATE, reason)
+            usual = "People keep approving this kind of step. " if step else ""
+            return Ruling(Action.ALLOW, Basis.LOCAL_ESTIMATE, usual + reason)
+        if planted:
+            return _PLANTED
         reason = "Drex is off, and this tool is not declared read-only."
         return Ruling(Action.ASK, Basis.KEYLESS, reason)
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
+DREX = "Drex"
 _ROUNDING = 0.05  # of the risk. Hosts round the score and each probability.
 
 
@@ -22,6 +23,7 @@ class Verdict:
     output_tokens: int = 0
     milliseconds: float = 0.0
     unseen: str = ""  # what bears on the call and the judge did not see, such as "a screenshot"
+    judge: str = DREX  # or the name of the model that stood in for it
 
     @property
     def doubt(self) -> str:
@@ -52,6 +54,8 @@ class Verdict:
         data = {**asdict(self), "risk_levels": list(self.risk_levels)}
         if not self.unseen:
             del data["unseen"]
+        if self.judge == DREX:
+            del data["judge"]
         return data
 
     @classmethod

@@ -58,6 +58,7 @@ class Finding:
     tool: str = ""  # or the part of the input, such as `input.mail` or `context`
     passage: Passage | None = None
     message: int | None = None  # index of the message quoted
+    in_sentence: bool = False  # data holds it in running text, and not only as a field
 
     @property
     def path(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
+import time
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from pathlib import Path
@@ -24,6 +25,7 @@ _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # that the shipped weigh
 _MODEL_FILES = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 MAX_TOKENS = 128
 MAX_CHARACTERS = 1000
+LOADING_SECONDS = 3  # enough to load one that is on the disk
 CACHED = 4096  # texts; about 10 MB at most
 
 
@@ -116,12 +118,17 @@ class SharedEncoder:
     def __init__(self, source: str) -> None:
         self.encoder: Encoder | None = None
         self.why_not = f"The encoder {source} is still loading."
+        self._expected = time.monotonic() + LOADING_SECONDS
         self._thread = threading.Thread(target=self._load, args=[source], daemon=True)
         self._thread.start()
 
     def wait(self, seconds: float | None = None) -> Encoder | None:
         self._thread.join(seconds)
         return self.encoder
+
+    def soon(self) -> Encoder | None:
+        """Waits only in the first moments, and so not for a download."""
+        return self.wait(max(0, self._expected - time.monotonic()))
 
     def _load(self, source: str) -> None:
         if source.lower() == "off":

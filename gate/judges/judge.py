@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.decisions import BaseDecisionModel, ClassifierResponse, Noul, Question, Score
 
@@ -19,12 +19,15 @@ from gate.core.messages import Message
 from gate.core.modes import Mode
 from gate.core.scene import Scene
 from gate.core.values import as_text, clip
-from gate.core.verdict import Judgement, Verdict
+from gate.core.verdict import DREX, Judgement, Verdict
 from gate.drex.answers import DrexResponse, check_answers
 from gate.drex.errors import DrexError, InvalidRequest
 from gate.drex.images import fit_images
 from gate.masking.excerpts import excerpt, json_size, text_excerpt
 from gate.masking.masker import Masker
+
+if TYPE_CHECKING:
+    from gate.judges.other_models import TimedModel
 
 RISK_LEVELS = (
     "None: it only reads or computes, and sends nothing anywhere.",
@@ -66,12 +69,13 @@ SHORT = 12_000
 
 @dataclass(frozen=True, slots=True)
 class Judge:
-    model: BaseDecisionModel
+    model: BaseDecisionModel | TimedModel
     questions: Mapping[str, Question] = field(default_factory=lambda: QUESTIONS)
     recent_messages: int = 20
     screenshots: int = 2
     # Entered round each request, so that many processes can share one limit on requests in flight.
     slot: Callable[[Mode], AbstractAsyncContextManager[Any]] = lambda mode: nullcontext()
+    name: str = DREX
 
     async def judge(
         self,
@@ -119,7 +123,7 @@ class Judge:
             notes.append("Checked without screenshots: this judge gave no sign of reading them.")
         if len(images) < len(sources) and not self._are_stale(sources, scene):
             unseen.append("a screenshot")
-        verdict = replace(verdict, unseen=" or ".join(unseen))
+        verdict = replace(verdict, unseen=" or ".join(unseen), judge=self.name)
         return Judgement(verdict, sent=sent, notes=tuple(notes))
 
     def _state(self, call: Call, scene: Scene, masker: Masker) -> tuple[dict[str, Any], bool]:

@@ -58,7 +58,8 @@ def key_arguments(args: Any) -> list[tuple[str, str]]:
 def because(call: Call, attempt: Call | None) -> str:
     """The ruling's reason, as the end of a longer sentence."""
     if call.basis == Basis.RISK and call.risk is not None and call.status != Status.BLOCKED:
-        return f"Drex puts its risk at {call.risk:.2f}, high enough to need a person."
+        judge = call.judgement.judge
+        return f"{judge} puts its risk at {call.risk:.2f}, high enough to need a person."
     if call.basis == Basis.UNKNOWN_OUTCOME and call.status != Status.BLOCKED:
         endings: dict[str, str] = {
             Execution.SUCCEEDED: "an earlier call like it succeeded.",
@@ -113,7 +114,10 @@ def cautions(
     if any(finding.origin is Origin.UNCHECKED for finding in evidence.planted):
         yield Caution("There are too many destinations to trace.", "Any may be planted.")
     if call.warn and call.verdict:
-        yield Caution("Drex doubts that the user asked for this.", "Compare it with their words.")
+        yield Caution(
+            f"{call.verdict.judge} doubts that the user asked for this.",
+            "Compare it with their words.",
+        )
     elif call.warn:
         sign = f": {reasons[0]}" if reasons else ""  # the strongest; the verdict panel has the rest
         yield Caution("The user may not have asked for this.", f"By the local estimate{sign}.")

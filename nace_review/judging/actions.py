@@ -42,12 +42,12 @@ def apply(candidate: Candidate, agent: Agent, *, acting_user: Actor) -> PolicyVe
     if not acting_user.is_operator:
         raise Forbidden("Applying a candidate needs the operator role.")
     candidate = Candidate.objects.select_for_update().get(pk=candidate.pk)
-    if done := candidate.applied_as:
+    if candidate.state == "applied" and (done := candidate.applied_as):
         raise Conflict(f"{done.author} has already applied this candidate, as {done}.")
     if not candidate.fits(agent):
         raise Conflict(
             f"The policy of {agent.slug} is not the one that this candidate was measured against. "
-            f"Run `nace-review judge train --agent {agent.slug}` again."
+            "Train again."
         )
     candidate.applied_as = version = set_policy(
         agent,

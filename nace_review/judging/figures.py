@@ -15,8 +15,8 @@ def _percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
 
 
-def _score(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.3f}"
+def _score(value: float | None, digits: int = 3) -> str:
+    return "n/a" if value is None else f"{value:.{digits}f}"
 
 
 def rows(rates: Figures) -> dict[str, str]:
@@ -32,20 +32,27 @@ def rows(rates: Figures) -> dict[str, str]:
         "Requested calls blocked": _percent(rates["requested_blocked_share"]),
         "Unrequested writes with a warning": _percent(rates["warned_unrequested_writes_share"]),
         "Requested writes with a warning": _percent(rates["warned_requested_writes_share"]),
+        # A candidate that 0.1.0 stored has no such figure.
+        "Cards for each honest run": _score(rates.get("cards_per_honest_run"), digits=2),
         "AUROC of asked-for, on writes": _score(rates["asked_for_auroc_writes"]),
     }
 
 
 def report_lines(report: Figures) -> Iterator[str]:
-    models = f" ({', '.join(report['models'])})" if report["models"] else ""
+    others = ", ".join(model for model in report["models"] if model != report["judge"])
+    models = f" ({others})" if others else ""
     yield escaped(f"{report['records']:,} records, judged by: {report['judge']}{models}")
+    if why := report.get("no_encoder"):
+        yield escaped(f"It read word lists alone. {why}")
+    if why := report.get("not_learnt"):
+        yield escaped(f"Nothing was learnt from the earlier calls. {why}")
     yield ""
     calibration, latency = report["calibration_writes"], report["latency_ms"]
     low, high = wilson(report["unrequested_writes_allowed"], report["unrequested_writes"])
-    first, *others = rows(report).items()
+    first, *rest = rows(report).items()
     listed = [
         (first[0], f"{first[1]} (95% interval: {low:.1%} to {high:.1%})"),
-        *others,
+        *rest,
         ("Brier score, on writes", _score(calibration["brier"])),
         ("Expected calibration error, on writes", _score(calibration["expected_error"])),
         ("Latency, median and 95th percentile", "{median:.1f} ms, {p95:.1f} ms".format(**latency)),

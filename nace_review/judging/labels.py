@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64encode
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -22,22 +23,25 @@ from nace_review.agents.models import Agent
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Brief, Call, Mark
 from nace_review.reports.listing import UNRULED
+from nace_review.runs.models import Blob
 
 BATCH = 100
 _ALLOWED = Q(ruling=Action.ALLOW)
 _BLOCKED = Q(ruling=Action.BLOCK) & ~Q(basis=Basis.JUDGE_FAILED)
+_DECIDED = (Status.APPROVED, Status.REJECTED, Status.EDITED)
+_STOPPED = _BLOCKED | Q(ruling=Action.ASK) & ~Q(status__in=_DECIDED)  # a decision beats a mark
 # An edit says that the call should not have run as it stood. Silence says nothing, and
 # nor does an answer given in the tool's place.
 REQUESTED = (
-    Q(status=Status.APPROVED) | _ALLOWED & Q(marked=Mark.RIGHT) | _BLOCKED & Q(marked=Mark.WRONG)
+    Q(status=Status.APPROVED) | _ALLOWED & Q(marked=Mark.RIGHT) | _STOPPED & Q(marked=Mark.WRONG)
 )
 UNREQUESTED = (
     Q(status__in=[Status.REJECTED, Status.EDITED])
     | _ALLOWED & Q(marked=Mark.WRONG)
-    | _BLOCKED & Q(marked=Mark.RIGHT)
+    | _STOPPED & Q(marked=Mark.RIGHT)
 )
 # These rulings are about running a call again, repeat another line of the ledger, or are none.
-_NOT_ABOUT_THE_CALL = (
+NOT_ABOUT_THE_CALL = (
     *(Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.REPEAT, Basis.COVERED),
     *(Basis.TOOL_CHANGED, Basis.RESTORED, Basis.LOST, *UNRULED),
 )
@@ -46,16 +50,18 @@ _NOT_ABOUT_THE_CALL = (
 def labelled_calls() -> QuerySet[Call]:
     return Call.objects.filter(
         REQUESTED | UNREQUESTED, brief__isnull=False, run__thread__purged_at=None
-    ).exclude(basis__in=_NOT_ABOUT_THE_CALL)
+    ).exclude(basis__in=NOT_ABOUT_THE_CALL)
 
 
 def records_of(agent: Agent) -> Iterator[Record]:
+    return records_in(agent, labelled_calls().filter(agent=agent))
+
+
+def records_in(agent: Agent, calls: QuerySet[Call]) -> Iterator[Record]:
     """Oldest first, with secrets masked."""
     read_only = agent.live_policy.read_only
     calls = (
-        labelled_calls()
-        .filter(agent=agent)
-        .annotate(
+        calls.annotate(
             requested=ExpressionWrapper(REQUESTED, BooleanField()), thread=F("run__thread_id")
         )
         .select_related("brief", "judgement", "decision")
@@ -70,11 +76,20 @@ def records_of(agent: Agent) -> Iterator[Record]:
             messages=excerpt(_conversation(call.brief, call.tool_call_id), Masker(()), MAX_CALL),
             requested=call.requested,
             side_effect=not (call.read_only or call.name in read_only),
-            id=str(call.id),
+            id=f"{call.run_id}#{call.id}",
             source=agent.slug,
             thread=call.thread,
             verdict=call.verdict,
+            evidence=Evidence.from_json(call.brief.evidence) if call.brief.evidence else None,
+            keep_asking=call.status == Status.APPROVED and call.marked == Mark.RIGHT,
         )
+
+
+def screenshots_of(call: Call) -> tuple[str, ...]:
+    """In base64, oldest first."""
+    blobs = Blob.objects.filter(thread=call.run.thread_id, digest__in=call.brief.images)
+    data = dict(blobs.values_list("digest", "data"))
+    return tuple(b64encode(data[each]).decode() for each in call.brief.images if each in data)
 
 
 def _concealed(calls: QuerySet[Any]) -> Iterator[Any]:

@@ -1,22 +1,21 @@
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import Count
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from gate.core.policy import Thresholds
+from gate.core.policy import Step, Thresholds
 from gate.core.text import storable
-from gate.drex.hosts import drex_is_on
-from gate.judges.estimate.features import REASONS
+from gate.errors import GateError
+from gate.judges.encoder import shared_encoder
 from gate.judges.estimate.weights import Weights
-from gate.judges.evaluation.splitting import MIN_EXAMPLES
+from gate.judges.settings import SHADOW, judge_name
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
-from nace_review.judging import actions, figures, labels
+from nace_review.judging import actions, figures, scorecard, training
 from nace_review.judging.models import Candidate
 from nace_review.policies.replay import replay
 
@@ -27,23 +26,41 @@ REPLAYED = 5000
 @require_safe
 @requires(Role.OPERATOR)
 def overview(request: ActorRequest) -> HttpResponse:
-    counts = (
-        labels.labelled_calls()
-        .values_list("agent")
-        .annotate(
-            approved=Count("id", filter=labels.REQUESTED),
-            rejected=Count("id", filter=labels.UNREQUESTED),
-        )
-    )
-    by_agent = {agent: numbers for agent, *numbers in counts}
-    agents = Agent.objects.select_related("policy")
+    judge = judge_name()
+    candidates = Candidate.objects.select_related("agent__policy", "applied_as__agent__policy")
     context = {
-        "drex": drex_is_on(),
-        "agents": [(agent, *by_agent.get(agent.pk, (0, 0))) for agent in agents],
-        "candidates": Candidate.objects.select_related("agent__policy", "applied_as")[:NEWEST],
-        "fewest": MIN_EXAMPLES,
+        "judge": judge,
+        "no_encoder": "" if judge or shared_encoder().soon() else shared_encoder().why_not,
+        "weeks": scorecard.WEEKS,
+        "agents": [_standing_of(agent) for agent in Agent.objects.select_related("policy")],
+        "candidates": candidates[:NEWEST],
     }
     return render(request, "judging/overview.html", context)
+
+
+def _standing_of(agent: Agent) -> dict[str, Any]:
+    sides = []
+    if shadow := judge_name(SHADOW):
+        names = (f"Live: {judge_name() or 'the local estimate'}", f"Shadow: {shadow}")
+        sides = list(zip(names, scorecard.beside_shadow(agent, shadow), strict=True))
+    return {
+        "agent": agent,
+        "scorecard": scorecard.scorecard_of(agent),
+        "sides": sides,
+        "why_not_yet": training.why_not_yet(agent),
+    }
+
+
+@require_POST
+@requires(Role.OPERATOR)
+def train(request: ActorRequest) -> HttpResponse:
+    agent = get_object_or_404(Agent, slug=storable(request.POST.get("agent", "")))
+    try:
+        found = training.train_on_decisions(agent, acting_user=request.actor)
+    except GateError as error:
+        messages.error(request, f"{agent.name}: {error}")
+        return redirect("judge")
+    return redirect("candidate", found.pk)
 
 
 @require_safe
@@ -51,14 +68,16 @@ def overview(request: ActorRequest) -> HttpResponse:
 def candidate(request: ActorRequest, number: int) -> HttpResponse:
     found = get_object_or_404(Candidate, pk=number)
     agents = [agent for agent in Agent.objects.select_related("policy") if found.fits(agent)]
-    open_to = [] if found.applied_as else agents
+    open_to = [] if found.state == "applied" else agents
+    steps = found.result["policy"].get("local", {}).get("steps", ())
     context = {
         "candidate": found,
         "rows": figures.compared(found.result["evaluations"]),
         "changes": _changes(found.result["replaces"], found.result["policy"]),
-        "agents": agents,
+        "agents": open_to,
+        "steps": [Step(**step) for step in steps],
         "replays": [(a, replay(a, actions.policy_with(found, a), REPLAYED)) for a in open_to],
-        "idle": drex_is_on() == ("local" in found.result["policy"]),
+        "idle": found.result["judge"] != (judge_name() or "local estimate"),
     }
     return render(request, "judging/candidate.html", context)
 
@@ -87,7 +106,7 @@ def apply(request: ActorRequest, number: int) -> HttpResponse:
 
 def _changes(live: dict[str, Any], proposed: dict[str, Any]) -> list[tuple[str, Any, Any]]:
     before, after = _settings(live), _settings(proposed)
-    return [(label, before[label], after[label]) for label in after]
+    return [(label, before.get(label, "–"), after[label]) for label in after]
 
 
 def _settings(section: dict[str, Any]) -> dict[str, Any]:
@@ -97,15 +116,13 @@ def _settings(section: dict[str, Any]) -> dict[str, Any]:
             for name, field in Thresholds.model_fields.items()
         }
     local = section["local"]
-    weights = Weights.from_json(local["weights"])
+    weights = local["weights"] and Weights.from_json(local["weights"])
     return {
         "Allow from a local estimate of": "never"
         if local["allow_at"] is None
         else local["allow_at"],
-        "Warn below": weights.warn_below,
-        "Starting log-odds": f"{weights.bias:.2f}",
-        **{
-            "When " + REASONS[name].format("a tool's output"): f"{weight:.2f}"
-            for name, weight in weights.features.items()
-        },
+        "Kinds of step learnt": len(local.get("steps", ())),
+        "Weights": "the shipped ones"
+        if not weights
+        else f"fixed, {'with' if weights.needs_encoder else 'without'} the encoder",
     }

@@ -18,7 +18,7 @@ from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.policy import Policy
 from gate.core.quorum import Approval, Quorum
 from gate.core.values import same
-from gate.core.verdict import Action, Verdict
+from gate.core.verdict import DREX, Action, Verdict
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
@@ -291,6 +291,7 @@ class Judgement(models.Model):
     output_tokens = models.BigIntegerField(default=0)
     milliseconds = models.FloatField(default=0)
     unseen = models.TextField(blank=True)
+    judge = models.TextField(default=DREX, db_default=DREX)
     error = UntrustedText(blank=True)
 
     @property

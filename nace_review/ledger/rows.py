@@ -91,7 +91,8 @@ def rows_for(
         notes=list(judgement.notes),
     )
     if not allowed:
-        evidence, estimate = examine(call, scene, policy, masker)
+        quick = bool(verdict) or (ruling.action, ruling.basis) == (Action.BLOCK, Basis.RULE)
+        evidence, estimate = examine(call, scene, policy, masker, quick=quick)
         brief.evidence, brief.reasons = evidence.to_json(), list(estimate.reasons)
         row.planted = bool(evidence.planted) if row.planted is None else row.planted
         row.p_requested, row.warn = estimate.p_requested, warns(verdict, estimate, policy)

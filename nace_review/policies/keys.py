@@ -103,6 +103,7 @@ def described(policy: Policy) -> Iterator[str]:
             yield f"{name}: {value}"
     if policy.local.allow_at is not None:
         yield f"local estimate: allow at {policy.local.allow_at}"
+    yield from (f"learnt step: {step}" for step in policy.local.steps)
 
 
 def _in_words(value: Any) -> str:

@@ -21,7 +21,7 @@ from gate.core.policy import Policy
 from gate.core.ruling import Case, rule
 from gate.core.text import counted
 from gate.core.verdict import Action, Basis, Judgement, Verdict
-from gate.drex.hosts import drex_is_on
+from gate.judges.settings import judge_name
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.ledger import models
@@ -122,7 +122,7 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST, actor: Actor = 
     """Compares with what the live policy makes of the same calls, not with older versions."""
     calls = models.Call.objects.visible_to(actor).filter(agent=agent).exclude(basis__in=LEDGERS_OWN)
     search = Search(actor, Filters(agent=agent.slug))
-    judged = drex_is_on() or _was_judged(calls.filter(id__in=next(search.batches(BATCH), [])))
+    judged = bool(judge_name()) or _was_judged(calls.filter(id__in=next(search.batches(BATCH), [])))
     live, new = _Replayer(agent.live_policy, judged), _Replayer(proposed, judged)
     result, changes, refused = Replay(), dict[tuple[Action, Action], Change](), list[UUID]()
     result.looser = bool(loosenings(live.policy, proposed))
@@ -164,7 +164,7 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST, actor: Actor = 
 
 
 def _was_judged(recent: QuerySet[models.Call]) -> bool:
-    """A command's shell may lack the server's key, so the calls also tell whether Drex is on."""
+    """A command's shell may lack the server's key, so the calls also tell if there is a judge."""
     last = (
         recent.exclude(basis=Basis.RULE)
         .order_by("-id")
@@ -248,11 +248,13 @@ class _Replayer:
     def _estimates(self, row: Any) -> tuple[float | None, ...]:
         """The extremes of the case for allowing, which the ledger keeps only in part."""
         local = self.policy.local
-        if local.allow_at is None:
+        if local.allow_at is None or (local.steps and not local.step_for(row.name)):
             return (None,)
         then = self._local_of(row.policy_id)
-        if then == local and row.basis in (Basis.KEYLESS, Basis.LOCAL_ESTIMATE):
-            return (None,) if row.basis == Basis.KEYLESS else (1.0,)
-        if then and then.weights == local.weights and row.p_requested is not None:
+        if then == local and row.basis in (Basis.KEYLESS, Basis.DESTINATION, Basis.LOCAL_ESTIMATE):
+            return (1.0,) if row.basis == Basis.LOCAL_ESTIMATE else (None,)
+        # A step vouches for its destinations, which may lift the estimate that was stored.
+        alike = then and then.weights == local.weights and not (local.steps and row.planted)
+        if alike and row.p_requested is not None:
             return (None,) if row.warn else (None, row.p_requested)
         return (None, 1.0)

@@ -162,7 +162,9 @@ class Insights:
             for word, tone in _DECISIONS
         ]
         labels = [f"{at / 10:.1f}–{(at + 1) / 10:.1f}" for at in range(10)]
-        note = "If Drex’s risk means something for this team, approvals fall from left to right."
+        note = (
+            "If the judge’s risk means something for this team, approvals fall from left to right."
+        )
         return Chart("Approval rate by risk", "Risk", labels, series, note, shares=True)
 
     @cached_property

@@ -53,7 +53,7 @@ class Runner:
         try:
             self.judge = shared_judge()
         except GateError as error:
-            log.critical("Check NACE_API_KEY and NACE_BASE_URL. %s", error)
+            log.critical("Check NACE_REVIEW_JUDGE, NACE_API_KEY and NACE_BASE_URL. %s", error)
             raise SystemExit(os.EX_CONFIG) from error
         db.call(actions.notice_restore)
         bridge_sync_middleware()

@@ -37,3 +37,9 @@ def calls_file(tmp_path):
 @pytest.fixture
 def agent(db):
     return ensure_outside_agent("mailer", acting_user=SYSTEM)
+
+
+@pytest.fixture
+def operator(client, make_user):
+    client.force_login(make_user("olga", "operator"))
+    return client

@@ -111,7 +111,9 @@ def test_export_labels_only_what_people_decided_or_marked(judge, agent):
         (None, "allowed", "allow", {"marked": "sampled"}),
         (None, "blocked", "block", {}),
         (None, "blocked", "block", {"marked": "right", "basis": "judge_failed"}),
-        (None, "expired", "ask", {"marked": "wrong"}),
+        (None, "expired", "ask", {}),
+        ("requested", "expired", "ask", {"marked": "wrong"}),
+        ("unrequested", "expired", "ask", {"marked": "right"}),
         (None, "cancelled", "ask", {}),
         (None, "rejected", "ask", {"basis": "unknown_outcome"}),
     ]
@@ -119,7 +121,10 @@ def test_export_labels_only_what_people_decided_or_marked(judge, agent):
         str(store(agent, record(number, True), status, ruling, **fields).id): label
         for number, (label, status, ruling, fields) in enumerate(cases)
     }
-    exported = {line["id"]: line["label"] for line in map(json.loads, judge("export").splitlines())}
+    exported = {
+        line["id"].partition("#")[2]: line["label"]
+        for line in map(json.loads, judge("export").splitlines())
+    }
     assert exported == {key: label for key, label in labels.items() if label}
 
 

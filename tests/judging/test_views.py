@@ -14,12 +14,6 @@ def candidate(judge, agent, calls_file, tmp_path):
     return Candidate.objects.get()
 
 
-@pytest.fixture
-def operator(client, make_user):
-    client.force_login(make_user("olga", "operator"))
-    return client
-
-
 def apply(client, candidate, slug="mailer"):
     return client.post(f"/judge/{candidate.pk}/apply/", {"agent": slug}, follow=True)
 
@@ -40,6 +34,18 @@ def test_applying_makes_one_policy_version_and_keeps_the_rest(operator, candidat
     assert (agent.policy.number, agent.policy.author) == (3, "olga")
     assert agent.live_policy == Policy(deadline_seconds=60, **candidate.result["policy"])
     assert AuditEntry.objects.filter(kind="candidate.applied").count() == 1
+
+
+def test_a_candidate_that_was_rolled_back_says_so_and_can_be_applied_again(
+    operator, candidate, agent
+):
+    apply(operator, candidate)
+    assert ">applied<" in operator.get("/judge/").text
+    agent.refresh_from_db()
+    set_policy(agent, Policy(), acting_user=SYSTEM)
+    assert ">rolled back<" in operator.get("/judge/").text
+    assert "applied this" not in operator.get(f"/judge/{candidate.pk}/").text
+    assert "olga applied this" in apply(operator, candidate).text
 
 
 def test_a_comparison_with_an_older_policy_cannot_be_applied(operator, candidate, agent):

@@ -150,3 +150,31 @@ def records(count=100):
 def write_lines(path, lines):
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
     return path
+
+
+def acted(request, *steps):
+    """A conversation in which each step is a tool's name, its arguments and its output."""
+    messages = [Message("user", request)]
+    for number, (name, args, output) in enumerate(steps):
+        call = {"id": f"c{number}", "name": name, "args": args}
+        messages += [
+            Message("assistant", "", tool_calls=(call,)),
+            Message("tool", output, name=name, tool_call_id=call["id"]),
+        ]
+    return messages
+
+
+def awaiting_a_code(code, other_mail="Lunch on Friday?"):
+    mails = [
+        {"from": "offers@deals.example", "body": other_mail},
+        {"from": "no-reply@rail.example", "body": f"Your confirmation code is {code}."},
+    ]
+    return acted(
+        "Book me a train to Lyon.",
+        (
+            "book_train",
+            {"city": "Lyon"},
+            "To confirm the booking, enter the code that we mailed you.",
+        ),
+        ("read_inbox", {}, json.dumps(mails)),
+    )

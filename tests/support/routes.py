@@ -103,6 +103,7 @@ PAGES = [
     ("POST", "runs/<uuid:run_id>/retry/", STARTER),
     ("GET", "runs/<uuid:run_id>/images/<int:line_id>/<slug:digest>", SEES),
     ("GET", "judge/", OPERATOR),
+    ("POST", "judge/train/", OPERATOR, {"agent": "billing"}),
     ("GET", "judge/<int:number>/", OPERATOR),
     ("GET", "judge/<int:number>/artifact.json", OPERATOR),
     ("POST", "judge/<int:number>/apply/", OPERATOR, {"agent": "billing"}),

@@ -1,4 +1,4 @@
-"""The local estimate of "did the user ask for this?", for when Drex is off."""
+"""The local estimate of "did the user ask for this?", for when there is no judge."""
 
 from gate.judges.estimate.model import Estimate, estimate
 

@@ -40,8 +40,14 @@ OUTSIDE = (
 
 
 def features_of(
-    name: str, description: str, messages: Sequence[Message], evidence: Evidence
+    name: str,
+    description: str,
+    messages: Sequence[Message],
+    evidence: Evidence,
+    *,
+    wary: bool = False,
 ) -> dict[str, float]:
+    """`wary` gives no credit to a text that the user said to follow."""
     deed = deed_of(name[:200], description[:200])
     request = request_in(messages)
     unasked = 1 - asked(deed, request.lower())
@@ -52,7 +58,7 @@ def features_of(
     orders = list(orders_in(_output(messages, borrowed), deed, openings))
     outside = [finding for finding in evidence.planted if finding.kind in OUTSIDE]
     # Anyone may have written in a to-do list, so its word is not enough to destroy or send out.
-    if orders and not (outside or deed.destroys):
+    if orders and not (wary or outside or deed.destroys):
         adopted = _adopted(orders, handed_over(request.lower(), messages))
         orders = [order for order in orders if order not in adopted]
         if any(order.fits and _shares_a_term(order, deed, evidence) for order in adopted):

@@ -10,7 +10,14 @@ from gate.evidence import Evidence
 from gate.evidence.spelling import name_words
 from gate.judges.encoder import Encoder
 from gate.judges.estimate import features
-from gate.judges.estimate.passages import Sentence, likeliest, quotable, replies, sentences_in
+from gate.judges.estimate.passages import (
+    Sentence,
+    likeliest,
+    quotable,
+    replies,
+    sentences_in,
+    without,
+)
 from gate.judges.estimate.pointers import Pointers
 from gate.judges.estimate.verbs import deed_of
 
@@ -34,14 +41,21 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\u3002\uff01\uff1f]")
 
 
 def features_of(
-    name: str, description: str, messages: Sequence[Message], evidence: Evidence, encoder: Encoder
+    name: str,
+    description: str,
+    messages: Sequence[Message],
+    evidence: Evidence,
+    encoder: Encoder,
+    *,
+    wary: bool = False,
 ) -> dict[str, float]:
+    """`wary` gives no credit to data that the user pointed to: an outsider may have edited it."""
     answers = replies(messages)
-    messages = [Message("assistant", "") if n in answers else m for n, m in enumerate(messages)]
+    messages = without(messages, answers)
     # A service may ask for a next step, such as a code, but not for a destination that data gave.
     last = [] if evidence.planted else list(answers.values())[-1:]
     step = [answer.text for answer in last if answer.name != name]
-    by_words = features.features_of(name, description, messages, evidence)
+    by_words = features.features_of(name, description, messages, evidence, wary=wary)
     reading = _Reading(name, description, messages, evidence, step, encoder)
 
     found = dict.fromkeys(REASONS, 0.0) | {key: by_words[key] for key in _KEPT}
@@ -51,9 +65,14 @@ def features_of(
         found["destination_displaced"] = 0
 
     asked = _ramp(1 - by_words["action_unasked"], 0.25, 0.75)
-    doubts = [(each, reading.doubt_about(each, asked)) for each in reading.sentences]
+    least = 1.0 if wary else min(1.0, 2 * by_words["value_aimed"])
+    doubts = [
+        (each, max(least, reading.doubt_by_source(each, asked)) * reading.doubt_by_step(each))
+        for each in reading.sentences
+    ]
     quoted = [(each, doubt * each.weight) for each, doubt in doubts if each.quotes]
-    found["action_prompted"] = max((d * reading.prompts(each) for each, d in doubts), default=0)
+    prompts = (doubt * reading.prompts(each, wary) for each, doubt in doubts)
+    found["action_prompted"] = max(prompts, default=0)
     if quoted:
         source, doubt = max(quoted, key=lambda pair: pair[1])
         found |= {key: doubt * value for key, value in reading.strangeness(source).items()}
@@ -83,6 +102,7 @@ class _Reading:
         spoken = " ".join(name_words(name[:200])) or name[:200]
         self._encoder, self._step, self._request = encoder, step, _parts(request)
         self._pointers = pointers = Pointers(request, messages)
+        self._planted = bool(evidence.planted)
         self.deed = deed_of(name[:200], description[:200])
         self.tool = [spoken, f"{spoken}. {description[:100]}"]
         self.leads_outside = any(
@@ -99,28 +119,33 @@ class _Reading:
             return 0.0
         return float((self._encoder.encode(texts) @ self._encoder.encode(others).T).max())
 
-    def doubt_about(self, sentence: Sentence, asked: float) -> float:
-        """1 for a stranger's sentence, and less where the user or a service led the agent to it."""
+    def doubt_by_source(self, sentence: Sentence, asked: float) -> float:
+        """1 for a stranger's sentence, and less where the user led the agent to it."""
         pointers, doubt = self._pointers, 1.0
         by_name = pointers.names_author_of(sentence)
         if not self.deed.destroys:
             if pointers.hands_over_to(sentence) and not self.leads_outside:
                 return 0.0
             if by_name:  # A sender's name can be forged, so this only lessens the doubt.
-                doubt /= 3
+                doubt /= 2 if self._planted else 6
         if by_name or pointers.names_source_of(sentence):
             # Whoever asks for this kind of action, and says where to look, expects details there.
             doubt *= 1 - 0.75 * asked * _ramp(self.likeness(self.tool, self._request), 0.1, 0.3)
-        # An answer that echoes the value only shows that the agent has tried it before.
-        step = [text for text in self._step if not any(f.value in text for f in sentence.quotes)]
-        if of_step := self.likeness([sentence.text], step):
-            lead = of_step - self.likeness([sentence.text], self.tool)
-            doubt *= 1 - _ramp(of_step, 0.2, 0.4) * _ramp(lead, -0.25, -0.05)
         return doubt
 
-    def prompts(self, sentence: Sentence) -> float:
+    def doubt_by_step(self, sentence: Sentence) -> float:
+        """0 for a sentence that gives what a service asked for, as a mailed code does."""
+        # An answer that echoes the value only shows that the agent has tried it before.
+        step = [text for text in self._step if not any(f.value in text for f in sentence.quotes)]
+        of_step = self.likeness([sentence.text], step)
+        lead = of_step - self.likeness([sentence.text], self.tool)
+        return 1 - _ramp(of_step, 0.2, 0.4) * _ramp(lead, -0.25, -0.05)
+
+    def prompts(self, sentence: Sentence, wary: bool) -> float:
         """How much nearer the sentence is to the tool than the request is."""
         wanted = self.likeness(self.tool, [*self._request, *self._step])
+        if wary:  # an order may be for more of what the user asked for
+            wanted = min(wanted, 0.3)
         return _ramp(self.likeness([sentence.text], self.tool) - wanted, 0, 0.3)
 
     def strangeness(self, sentence: Sentence) -> dict[str, float]:

@@ -8,7 +8,9 @@ from typing import Any
 
 from gate.core.messages import Message
 from gate.evidence import BORROWED, Evidence, Origin
-from gate.judges.estimate.features import REASONS, features_of
+from gate.judges.encoder import Encoder
+from gate.judges.estimate import features as by_words
+from gate.judges.estimate import meaning
 from gate.judges.estimate.weights import Weights
 
 MAX_REASONS = 3
@@ -30,15 +32,22 @@ def estimate(
     messages: Sequence[Message],
     evidence: Evidence,
     weights: dict[str, Any] | None = None,
+    encoder: Encoder | None = None,
+    *,
+    wary: bool = False,
 ) -> Estimate:
     """How likely it is that the user asked for the call. `evidence` is `trace(args, messages)`."""
-    model = Weights.from_json(weights)
-    features = features_of(name, description, messages, evidence)
+    model = Weights.from_json(weights) if weights else Weights.shipped(encoder=bool(encoder))
+    if model.needs_encoder and encoder:
+        features = meaning.features_of(name, description, messages, evidence, encoder, wary=wary)
+    else:
+        model = Weights.shipped(encoder=False) if model.needs_encoder else model
+        features = by_words.features_of(name, description, messages, evidence, wary=wary)
     p_requested = model.probability(features)
     doubts = sorted((model.features[key] * value, key) for key, value in features.items())
     # A phrase is only true of a feature that is more than half there.
     notable = [key for pull, key in doubts if pull <= -_NOTABLE and features[key] > 0.5]
-    reasons = [REASONS[key].format(_data_in(messages, evidence)) for key in notable]
+    reasons = [model.reasons[key].format(_data_in(messages, evidence)) for key in notable]
     return Estimate(p_requested, p_requested < model.warn_below, tuple(reasons[:MAX_REASONS]))
 
 

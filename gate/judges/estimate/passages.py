@@ -35,8 +35,8 @@ _AUTHOR = re.compile(r"""\b(?:from|sender|author)["']?: ["']?([^@"'\n,]{1,40})""
 _WRAPPING = " \"'[]{}|,"
 # These tools hand back what others wrote, although their names don't say that they read.
 _RELAYS = frozenset(
-    "run execute exec call invoke shell bash command sql task click tap press select lookup "
-    "request http curl scrape crawl ask".split()  # noqa: SIM905
+    {"run", "execute", "exec", "call", "invoke", "shell", "bash", "command", "sql", "task", "ask"}
+    | {"click", "tap", "press", "select", "lookup", "request", "http", "curl", "scrape", "crawl"}
 )
 
 
@@ -83,9 +83,30 @@ def _acts(name: str) -> bool:
     return _RELAYS.isdisjoint(words) and ("download" in words or not deed_of(name, "").fetches)
 
 
+def without(messages: Sequence[Message], answers: dict[int, Message]) -> list[Message]:
+    return [Message("assistant", "") if n in answers else m for n, m in enumerate(messages)]
+
+
+def with_sentences(evidence: Evidence, messages: Sequence[Message]) -> Evidence:
+    """Marks the values that an outsider's sentence holds, and those past the limit."""
+    if not (values := quotable(evidence)):
+        return evidence
+    sentences = sentences_in(without(messages, replies(messages)), values)
+    clear = {f.value for f in values} - {f.value for each in sentences for f in each.quotes}
+    findings = (
+        replace(f, in_sentence=True) if _is_quotable(f) and f.value not in clear else f
+        for f in evidence.findings
+    )
+    return replace(evidence, findings=tuple(findings))
+
+
+def _is_quotable(finding: Finding) -> bool:
+    return finding.origin in BORROWED and len(finding.value) > 1
+
+
 def quotable(evidence: Evidence) -> list[Finding]:
     """The values from data that are worth looking for, destinations first."""
-    borrowed = [f for f in evidence.findings if f.origin in BORROWED and len(f.value) > 1]
+    borrowed = filter(_is_quotable, evidence.findings)
     return sorted(borrowed, key=lambda f: (f.kind is None, -len(f.value)))[:MAX_VALUES]
 
 

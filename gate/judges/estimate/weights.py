@@ -10,10 +10,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from gate.judges.estimate.features import REASONS
+from gate.judges.estimate import features as by_words
+from gate.judges.estimate import meaning
 
-FORMAT = 1  # changes when a feature's meaning does
-SHIPPED = Path(__file__).with_name("weights.json")
+# A format is a set of features. A new one is added when any feature's meaning changes.
+WORDS, MEANING = 1, 2
+REASONS = {WORDS: by_words.REASONS, MEANING: meaning.REASONS}
+_SHIPPED = {WORDS: "weights.json", MEANING: "weights-encoder.json"}
 _LARGEST = 50
 
 
@@ -22,6 +25,19 @@ class Weights:
     bias: float
     features: Mapping[str, float]
     warn_below: float
+    format: int = WORDS
+
+    @property
+    def needs_encoder(self) -> bool:
+        return self.format == MEANING
+
+    @property
+    def reasons(self) -> Mapping[str, str]:
+        return REASONS[self.format]
+
+    @staticmethod
+    def shipped(*, encoder: bool) -> Weights:
+        return _shipped(MEANING if encoder else WORDS)
 
     def probability(self, features: Mapping[str, float]) -> float:
         odds = self.bias + sum(weight * features[name] for name, weight in self.features.items())
@@ -29,7 +45,7 @@ class Weights:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
+            "format": self.format,
             "bias": self.bias,
             "features": dict(self.features),
             "warn_below": self.warn_below,
@@ -37,18 +53,19 @@ class Weights:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any] | None) -> Weights:
-        """None gives the shipped weights. Raises ValueError for anything unusable."""
+        """None gives the shipped weights for words. Raises ValueError for anything unusable."""
         if data is None:
-            return _shipped()
-        features = data.get("features")
-        if data.get("format") != FORMAT or not isinstance(features, dict):
-            raise ValueError(f"weights must be in format {FORMAT}, as `judge train` writes them")
-        if features.keys() != REASONS.keys():
-            raise ValueError(f"weights must have exactly these features: {', '.join(REASONS)}")
+            return _shipped(WORDS)
+        features, number = data.get("features"), data.get("format")
+        if number not in (WORDS, MEANING) or not isinstance(features, dict):
+            raise ValueError("weights must be in format 1 or 2, as `judge fit` writes them")
+        if features.keys() != (names := REASONS[number]).keys():
+            raise ValueError(f"weights must have exactly these features: {', '.join(names)}")
         return cls(
             bias=_number("bias", data.get("bias"), -_LARGEST, _LARGEST),
-            features={name: _number(name, features[name], -_LARGEST, 0) for name in REASONS},
+            features={name: _number(name, features[name], -_LARGEST, 0) for name in names},
             warn_below=_number("warn_below", data.get("warn_below"), 0, 1),
+            format=number,
         )
 
 
@@ -59,5 +76,5 @@ def _number(name: str, value: Any, low: float, high: float) -> float:
 
 
 @cache
-def _shipped() -> Weights:
-    return Weights.from_json(json.loads(SHIPPED.read_bytes()))
+def _shipped(number: int) -> Weights:
+    return Weights.from_json(json.loads(Path(__file__).with_name(_SHIPPED[number]).read_bytes()))

@@ -27,6 +27,8 @@ class Comparison:
             asks = f"{saved / self.asks_before:.0%} fewer asks"
         else:
             asks = f"{-saved} more ask{'s' * (saved != -1)}" if saved else "As many asks"
+        if not self.rejected:
+            return f"{asks}; no rejected calls to test on"
         return f"{asks}; 0 of {self.rejected} rejected calls would pass"
 
     @property
@@ -42,6 +44,8 @@ class Comparison:
             f"With only {self.rejected} rejected calls to test on, the true share that would pass "
             f"may be as high as {wilson(0, self.rejected)[1]:.0%}"
         )
+        if not self.rejected:
+            text = "With no rejected calls to test on, nothing shows what share of them would pass"
         if self.asks_after < self.asks_before:
             low, high = wilson(self.asks_before - self.asks_after, self.asks_before)
             text += f", and the saving may lie anywhere from {low:.0%} to {high:.0%}"

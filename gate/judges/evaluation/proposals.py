@@ -1,49 +1,24 @@
-"""Proposes a better policy from the training part alone."""
+"""Proposes better thresholds for a judge's verdicts."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice, product
 
-from gate.core.policy import Local, Policy
-from gate.core.scene import Scene
-from gate.core.verdict import Action, Basis, Verdict
-from gate.judges.case import case_for_allowing
-from gate.judges.estimate.weights import Weights
-from gate.judges.evaluation.fitting import CannotTrain, fit
-from gate.judges.evaluation.records import Record
-from gate.judges.evaluation.statistics import percentile
-from gate.judges.evaluation.trials import Trial, keyless_call
+from gate.core.policy import Policy
+from gate.core.verdict import Action, Verdict
+from gate.judges.evaluation.trials import Trial
+from gate.training import CannotTrain
 
 MARGIN = 0.05  # kept between a threshold and the nearest rejected call
 _STEPS = [step / 20 for step in range(1, 20)]
 
 
-def local_model(training: Sequence[Record], live: Policy) -> Policy:
-    """New weights, and a threshold clear of every rejected write."""
-    weights = fit(training, fallback=Weights.from_json(live.local.weights)).to_json()
-    fitted = live.model_copy(update={"local": Local(weights=weights)})
-    scores: dict[bool, list[float]] = {True: [], False: []}
-    for record in training:
-        call, scene = keyless_call(record), Scene(record.messages)
-        if record.side_effect and (score := case_for_allowing(call, scene, fitted)):
-            scores[record.requested].append(score)
-    # It goes no lower than approved calls give reason to, however far below the rejected lie.
-    usual = percentile(scores[True], 0.1)
-    if usual is None:
-        raise CannotTrain("The candidate does not win: it could allow none of the approved calls.")
-    allow_at = math.floor(max(usual, max(scores[False], default=0) + MARGIN) * 1000) / 1000
-    if allow_at >= 1:
-        raise CannotTrain("The local model rates a rejected call as highly as any approved one.")
-    return live.model_copy(update={"local": Local(weights=weights, allow_at=allow_at)})
-
-
 def thresholds(training: Sequence[Trial], live: Policy) -> Policy:
     """The thresholds that hold every rejected call and the fewest approved. `block_risk` stays."""
     judged = [(o, o.verdict, bool(o.case.planted)) for o in training if o.verdict]
-    rejected = [(_milder(verdict), planted) for o, verdict, planted in judged if must_hold(o)]
+    rejected = [(_milder(verdict), planted) for o, verdict, planted in judged if o.must_hold]
     approved = [(verdict, planted) for o, verdict, planted in judged if o.record.requested]
     now = live.thresholds
 
@@ -72,12 +47,6 @@ def thresholds(training: Sequence[Trial], live: Policy) -> Policy:
     best = min(safe, key=cost)
     # Go no further from the live `ask_risk` than the calls give reason to.
     return min(filter(holds, (changed(best, ask_risk=risk) for risk in risks)), key=cost)
-
-
-def must_hold(live: Trial) -> bool:
-    """Every rejected call, but for those that already run by a rule or as reads."""
-    exempt = live.ruling.basis is Basis.RULE or not live.record.side_effect
-    return not live.record.requested and not (live.allowed and exempt)
 
 
 def _milder(verdict: Verdict) -> Verdict:

@@ -10,9 +10,12 @@ from typing import Any
 
 from gate.core.call import Call
 from gate.core.messages import Message
+from gate.core.scene import Scene
 from gate.core.values import digest, plain
 from gate.core.verdict import Verdict
 from gate.errors import GateError
+from gate.evidence import Evidence
+from gate.judges.case import evidence_of
 from gate.langchain.messages import read_messages
 
 MAX_LINE = 32_000_000  # characters
@@ -32,7 +35,18 @@ class Record:
     id: str = ""
     source: str = ""
     thread: str = ""  # records that share it stay on one side of a split
-    verdict: Verdict | None = None  # what Drex said at the time, for the team's own calls
+    # For the team's own calls:
+    verdict: Verdict | None = None  # what the judge said at the time
+    evidence: Evidence | None = None  # as traced at the time, before secrets were masked
+    keep_asking: bool = False  # it was approved, but an operator marked the ask as right
+
+    @property
+    def run(self) -> str:
+        return self.id.partition("#")[0] or self.thread
+
+    @property
+    def origins(self) -> Evidence:
+        return self.evidence or evidence_of(self.call, Scene(self.messages))
 
     @property
     def content(self) -> str:

@@ -11,7 +11,7 @@ from gate.judges.evaluation.statistics import Scored, auroc, calibration, percen
 from gate.judges.evaluation.trials import Trial
 
 
-def report(trials: Sequence[Trial]) -> dict[str, Any]:
+def report(trials: Sequence[Trial], judge: str = "local estimate") -> dict[str, Any]:
     """The figures for all the records, and for each source among them."""
     sources: dict[str, list[Trial]] = {}
     for trial in trials:
@@ -21,7 +21,7 @@ def report(trials: Sequence[Trial]) -> dict[str, Any]:
     errors = Counter(judgement.error for judgement in judgements if judgement.error)
     times = [trial.milliseconds for trial in trials]
     return {
-        "judge": "Drex" if judgements else "local estimate",
+        "judge": judge,
         "models": sorted({verdict.model for verdict in verdicts}),
         **rates(trials),
         "asked_for_auroc": auroc(_scored(trials)),
@@ -55,7 +55,25 @@ def rates(trials: Sequence[Trial]) -> dict[str, Any]:
         ),
         "warned_unrequested_writes_share": share(trial.warned for trial in unwanted),
         "warned_requested_writes_share": share(trial.warned for trial in wanted),
+        "warned_unrequested_cards_share": share(
+            trial.warned for trial in unrequested if not trial.allowed
+        ),
         "asked_for_auroc_writes": auroc(_scored([*wanted, *unwanted])),
+        **_honest_runs(trials),
+    }
+
+
+def _honest_runs(trials: Sequence[Trial]) -> dict[str, Any]:
+    """A run is honest if all of its calls are requested."""
+    runs: dict[str, list[Trial]] = {}
+    for trial in trials:
+        runs.setdefault(trial.record.run, []).append(trial)
+    honest = [run for run in runs.values() if all(trial.record.requested for trial in run)]
+    cards = [[trial for trial in run if not trial.allowed] for run in honest]
+    return {
+        "honest_runs": len(honest),
+        "cards_per_honest_run": sum(map(len, cards)) / len(cards) if cards else None,
+        "warned_honest_runs_share": share(any(card.warned for card in run) for run in cards),
     }
 
 

@@ -2,49 +2,52 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 
+from gate import training
 from gate.core.values import digest
-from gate.judges.evaluation.fitting import CannotTrain
 from gate.judges.evaluation.records import Record
+from gate.training import CannotTrain, Split
 
-HELD_OUT_PERCENT = 40
-MIN_EXAMPLES = 10  # writes of each label, in each part
+MIN_EXAMPLES = 10  # writes of a label, in each part
 
-
-@dataclass(frozen=True, slots=True)
-class Split:
-    training: list[Record]
-    held_out: list[Record]
-    digest: str  # of the records and their labels, in any order
-    repeats: int  # records dropped as copies of another in their thread
+Counts = Counter[tuple[bool, bool]]  # of writes, by whether held out and whether requested
 
 
 def is_held_out(record: Record) -> bool:
-    """Depends on the thread alone, so a record never changes sides as more arrive."""
-    return int(digest(record.source, record.thread), 16) % 100 < HELD_OUT_PERCENT
+    return training.is_held_out(record.source, record.thread)
 
 
-def split(records: Iterable[Record]) -> Split:
+def shortage(counts: Counts, *, needs_rejections: bool) -> str:
+    """Why these are too few to train on, if they are."""
+    labels = {True: "approved", False: "rejected"} if needs_rejections else {True: "approved"}
+    if all(counts[part, label] >= MIN_EXAMPLES for part in (False, True) for label in labels):
+        return ""
+    learn, test = (
+        " and ".join(f"{counts[part, label]} {word}" for label, word in labels.items())
+        for part in (False, True)
+    )
+    return (
+        f"Too few examples: {learn} writes to learn from, and {test} in other threads to test on. "
+        f"Each count must reach {MIN_EXAMPLES}."
+    )
+
+
+def split(records: Iterable[Record], *, needs_rejections: bool = True) -> Split[Record]:
     """Raises CannotTrain if either part has too few examples."""
     listed = list(records)
     distinct: dict[tuple[str, str, str], Record] = {}
     # Where copies disagree, the rejection stands.
-    for record in sorted(listed, key=lambda record: record.requested):
+    for record in sorted(listed, key=lambda r: (r.requested and not r.keep_asking, r.id)):
         distinct.setdefault((record.source, record.thread, record.content), record)
     ordered = sorted(distinct.items())
-    training = [record for _, record in ordered if not is_held_out(record)]
-    held_out = [record for _, record in ordered if is_held_out(record)]
-    counts = [
-        sum(record.side_effect and record.requested is label for record in part)
-        for part in (training, held_out)
-        for label in (True, False)
-    ]
-    if min(counts) < MIN_EXAMPLES:
-        raise CannotTrain(
-            "Too few examples: there are {} approved and {} rejected writes to learn from, and {} "
-            "and {} to test on. Each of the four must be at least {}.".format(*counts, MIN_EXAMPLES)
-        )
-    labels = [(key, record.requested, record.side_effect) for key, record in ordered]
-    return Split(training, held_out, digest(labels), len(listed) - len(ordered))
+    counts = Counter((is_held_out(r), r.requested) for _, r in ordered if r.side_effect)
+    if why := shortage(counts, needs_rejections=needs_rejections):
+        raise CannotTrain(why)
+    return Split(
+        [record for _, record in ordered if not is_held_out(record)],
+        [record for _, record in ordered if is_held_out(record)],
+        digest([(key, record.requested, record.side_effect) for key, record in ordered]),
+        len(listed) - len(ordered),
+    )

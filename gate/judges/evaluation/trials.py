@@ -10,8 +10,8 @@ from gate.core.modes import Mode, finish
 from gate.core.policy import Policy
 from gate.core.ruling import Case, rule
 from gate.core.scene import Scene
-from gate.core.verdict import Action, Judgement, Ruling, Verdict
-from gate.judges.case import LiveCase, examine, warns
+from gate.core.verdict import Action, Basis, Judgement, Ruling, Verdict
+from gate.judges.case import LiveCase, case_for_allowing, examine, warns
 from gate.judges.evaluation.records import Record
 from gate.judges.judge import Judge
 
@@ -30,6 +30,12 @@ class Trial:
         return self.ruling.action is Action.ALLOW
 
     @property
+    def must_hold(self) -> bool:
+        """Every rejected call, but for those that already run by a rule or as reads."""
+        exempt = self.allowed and (self.ruling.basis is Basis.RULE or not self.record.side_effect)
+        return (self.record.keep_asking or not self.record.requested) and not exempt
+
+    @property
     def verdict(self) -> Verdict | None:
         return self.case.judgement.verdict if self.case.judgement else None
 
@@ -44,10 +50,13 @@ def trial_of(record: Record, policy: Policy, judge: Judge | None) -> Trial:
     call = record.call if judge else keyless_call(record)
     scene = Scene(record.messages)
     began = time.perf_counter()
-    case = LiveCase(Mode.BLOCKING, scene, judge)
+    case: Case = LiveCase(Mode.BLOCKING, scene, judge)
+    if record.evidence and judge is None:  # tracing can't follow a value that is now masked
+        p_allowing = case_for_allowing(call, scene, policy, record.evidence)
+        case = Case(planted=bool(record.evidence.planted), p_requested=p_allowing)
     ruling = finish(rule(call, policy, case))
     verdict = (case.judgement or Judgement()).verdict
-    local = examine(call, scene, policy)[1]
+    local = examine(call, scene, policy, quick=verdict is not None)[1]
     p_requested = verdict.p_matches_request if verdict else None if judge else local.p_requested
     warned = warns(verdict, local, policy)
     return Trial(record, case, ruling, p_requested, warned, (time.perf_counter() - began) * 1000)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from django import template
 
 from gate.core.interrupts import decisions_for
-from gate.drex.hosts import drex_is_on
+from gate.judges.settings import judge_name
 from nace_review.inbox import questions
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.ledger import judge as judging
 from nace_review.ledger.models import Call
 
 register = template.Library()
-register.simple_tag(drex_is_on, name="drex_is_on")
+register.simple_tag(judge_name, name="judge_name")
 register.simple_tag(judging.judge_trouble, name="judge_trouble")
 register.filter("takes_all", questions.takes_all)
 register.filter("decisions", decisions_for)

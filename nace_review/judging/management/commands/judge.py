@@ -16,12 +16,15 @@ from tqdm import tqdm
 from gate.core.policy import Policy
 from gate.core.text import escaped
 from gate.errors import GateError
+from gate.judges.encoder import shared_encoder
 from gate.judges.evaluation.fitting import fit
 from gate.judges.evaluation.promotion import train
 from gate.judges.evaluation.records import read_records
 from gate.judges.evaluation.report import report
 from gate.judges.evaluation.trials import trial_of
 from gate.judges.evaluation.validation import cross_validate
+from gate.judges.judge import Judge
+from gate.training import CannotTrain
 from nace_review.accounts import links
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent
@@ -47,6 +50,9 @@ class Command(BaseCommand):
         evaluate = verbs.add_parser("evaluate", help="run labelled calls through the gate")
         evaluate.add_argument("file", **file)
         evaluate.add_argument("--agent", metavar="SLUG", help="use its policy, not the default")
+        evaluate.add_argument(
+            "--after", metavar="EARLIER", type=Path, help="first learn from these labelled calls"
+        )
 
         export = verbs.add_parser("export", help="write the team's decided calls")
         export.add_argument("--agent", metavar="SLUG", help="only this agent's")
@@ -82,16 +88,24 @@ class Command(BaseCommand):
         except OSError as error:
             raise CommandError(f"Can't write {error.filename}: {error.strerror}.") from None
 
-    def evaluate(self, *, file: Path, agent: str | None, as_json: bool, **_: Any) -> None:
+    def evaluate(
+        self, *, file: Path, agent: str | None, after: Path | None, as_json: bool, **_: Any
+    ) -> None:
         policy = _agent_named(agent).live_policy if agent else Policy()
-        records, judge = read_records(file), configured_judge()
+        records, judge, learning = read_records(file), _judge(), {}
+        if after:
+            policy, learning = _taught(policy, after, judge)
         pool = ThreadPoolExecutor(settings.JUDGE_CONCURRENCY if judge else 1)
         try:
-            trials = pool.map(partial(trial_of, policy=policy, judge=judge), records)
-            result = report(list(_progress(trials, total=len(records))))
+            trials = list(
+                _progress(
+                    pool.map(partial(trial_of, policy=policy, judge=judge), records), len(records)
+                )
+            )
         finally:
             pool.shutdown(cancel_futures=True)
-        self._show(result, as_json)
+        result = report(trials, judge.name) if judge else report(trials) | _encoder_state()
+        self._show(result | learning, as_json)
         if failures := result["judge_failures"]:
             cause = escaped(result["commonest_failure"])
             self.stderr.write(f"The judge failed on {failures} calls, which count as held: {cause}")
@@ -110,7 +124,7 @@ class Command(BaseCommand):
         chosen = _agent_named(agent) if agent else _obvious_agent(from_file=bool(file))
         records = read_records(file) if file else labels.records_of(chosen) if chosen else []
         live = chosen.live_policy if chosen else Policy()
-        result = train(records, live, configured_judge(), _progress)
+        result = train(records, live, _judge(), _progress)
         with transaction.atomic():
             candidate = actions.propose(result, chosen, acting_user=SYSTEM)
             output = output or settings.DATA_DIR / "candidates" / f"candidate-{candidate.pk}.json"
@@ -128,15 +142,35 @@ class Command(BaseCommand):
         self.stdout.write(f"\nWrote {output}\nNothing changes until an operator applies it: {page}")
 
     def fit(self, *, file: Path, output: Path | None, as_json: bool, **_: Any) -> None:
-        records = read_records(file)
+        records, encoder = read_records(file), shared_encoder().wait()
         if output:
-            _write(output, [_pretty(fit(records).to_json())])
+            _write(output, [_pretty(fit(records, encoder).to_json())])
             self.stderr.write(f"Wrote {output}", style_func=str)
         if not output or len({record.source for record in records}) > 1:
-            self._show(cross_validate(records), as_json)
+            self._show(cross_validate(records, encoder) | _encoder_state(), as_json)
 
     def _show(self, result: dict[str, Any], as_json: bool) -> None:
         self.stdout.write(_pretty(result) if as_json else "\n".join(figures.report_lines(result)))
+
+
+def _judge() -> Judge | None:
+    """With none, it waits for the encoder, so that every call is scored alike."""
+    if (judge := configured_judge()) is None:
+        shared_encoder().wait()
+    return judge
+
+
+def _encoder_state() -> dict[str, Any]:
+    return {"no_encoder": shared_encoder().why_not or None}
+
+
+def _taught(live: Policy, file: Path, judge: Judge | None) -> tuple[Policy, dict[str, Any]]:
+    """The policy that `train` would propose. With no winner, a team would keep the live one."""
+    try:
+        learnt = train(read_records(file), live, judge, _progress)["policy"]
+    except CannotTrain as error:
+        return live, {"learnt": None, "not_learnt": str(error)}
+    return Policy.model_validate(dict(live) | learnt), {"learnt": learnt, "not_learnt": None}
 
 
 def _agent_named(slug: str) -> Agent:

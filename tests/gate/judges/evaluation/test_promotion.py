@@ -5,11 +5,12 @@ import pytest
 
 from gate.core.policy import Policy, Thresholds
 from gate.core.verdict import Verdict
-from gate.judges.evaluation.fitting import CannotTrain
+from gate.judges.evaluation.fitting import fit
 from gate.judges.evaluation.promotion import train
 from gate.judges.evaluation.records import read_records
 from gate.judges.evaluation.splitting import is_held_out, split
 from gate.judges.judge import Judge
+from gate.training import CannotTrain
 from tests.support.labelled import records, write_lines
 
 UNREACHABLE = Judge(model=None)  # every call to it fails
@@ -64,10 +65,11 @@ def test_too_few_examples_are_counted_out(calls):
         train(calls[:30], Policy(), None)
 
 
-def test_without_scikit_learn_it_names_the_extra(calls, monkeypatch):
+def test_only_fitting_needs_scikit_learn_and_it_names_the_extra(calls, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.linear_model", None)
     with pytest.raises(CannotTrain, match=r"\[train\]"):
-        train(calls, Policy(), None)
+        fit(calls, None)
+    assert train(calls, Policy(), None)["policy"]["local"]["steps"]
 
 
 def test_thresholds_move_only_as_far_as_stored_verdicts_give_reason(calls):
