@@ -7,6 +7,8 @@ from typing import Any
 
 from gate.core.values import digest, same
 
+TRAITS = ("kind", "folder", "stateless", "doubt", "site")
+
 
 @dataclass(frozen=True, slots=True)
 class Call:
@@ -26,6 +28,13 @@ class Call:
     fault: str = ""  # why it can't be run at all, such as arguments that its tool refuses
     ungated: bool = False  # it has already run, outside the gate
 
+    # What the tool was recognised as, by those who can see it: see `gate.kinds`.
+    kind: str = ""
+    folder: str = ""  # its working folder
+    stateless: bool = False  # each line gets a new shell
+    doubt: str = ""  # why its text may mislead, such as a link that leads out of the folder
+    site: str = ""  # the host of the page that its browser shows
+
     # Where it was made. The same call has the same key on every replay.
     key: str = ""
     step: str = ""  # the checkpointed graph task that a replay would start again
@@ -38,6 +47,10 @@ class Call:
     @property
     def model_call_id(self) -> str | None:
         return self.tool_call_id or self.answers
+
+    @property
+    def traits(self) -> dict[str, Any]:
+        return {name: value for name in TRAITS if (value := getattr(self, name))}
 
     @property
     def likeness(self) -> str:

@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from gate.core.conditions import compiled, evaluate, tokens
 from gate.core.values import clip
+from gate.kinds.functions import FUNCTIONS
 
 _CLOCK = ("Date", "DayOfMonth", "DayOfWeek", "DayOfYear", "FullYear", "Month")
 _CLOCK_PARTS = [f"get{part}" for part in (*_CLOCK, "Hours", "Minutes", "Seconds", "Milliseconds")]
@@ -21,6 +22,7 @@ _USAGE = {
     **{name: f"list.{name}(x, condition)" for name in ("all", "exists", "exists_one", "filter")},
     **{name: f"{name}(value)" for name in (*_CONVERSIONS, "dyn", "size", "type")},
     **{name: f"timestamp(text).{name}([zone])" for name in _CLOCK_PARTS},
+    **{name: function.usage for name, function in FUNCTIONS.items()},
     "charAt": "text.charAt(index)",
     "format": "text.format(list)",
     "has": "has(args.name)",
@@ -80,7 +82,7 @@ def _faults(source: str, words: list[str]) -> Iterator[str]:
             yield "it must give true or false; compare it with something, as in args.amount > 500"
     for function, literal in _literal_arguments(words):
         yield from _trial(_TRIALS[function].format(literal), f"{function}() can't take {literal}")
-    if not {"args", "tool"} & set(words):
+    if not {"args", "tool", "site"} & set(words):
         yield from _trial(source, "it always fails")
 
 

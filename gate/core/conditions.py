@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from gate.core.call import Call
+from gate.kinds.functions import FUNCTIONS
 
 _TOKEN = re.compile(
     r"""//[^\n]*
@@ -22,7 +23,7 @@ def holds(source: str, call: Call) -> bool | None:
     try:
         names = _arguments_read(source)
         args = {name: each for name, each in call.args.items() if names is None or name in names}
-        result = evaluate(source, _for_cel({"args": args, "tool": call.name}))
+        result = evaluate(source, _for_cel({"args": args, "tool": call.name, "site": call.site}))
     except Exception:
         return None
     return result if isinstance(result, bool) else None
@@ -72,8 +73,23 @@ def _environment() -> Any:
     from cel_expr_python.ext import ext_optional, ext_strings
 
     kind = cel.Type
+    types = {"text": kind.STRING, "texts": kind.List(kind.STRING), "bool": kind.BOOL}
+
+    def declared(name: str) -> Any:
+        _, (subjects, *takes), gives, run = FUNCTIONS[name]
+        forms = {f"{name}_{each}": [types[t] for t in (each, *takes)] for each in subjects.split()}
+        overloads = [
+            cel.Overload(key, types[gives], form, True, run) for key, form in forms.items()
+        ]
+        return cel.FunctionDecl(name, overloads)
+
     return cel.NewEnv(
-        variables={"args": kind.Map(kind.STRING, kind.DYN), "tool": kind.STRING},
+        variables={
+            "args": kind.Map(kind.STRING, kind.DYN),
+            "tool": kind.STRING,
+            "site": kind.STRING,
+        },
+        functions=list(map(declared, FUNCTIONS)),
         extensions=[ext_strings.ExtStrings(), ext_optional.ExtOptional()],
     )
 

@@ -23,6 +23,7 @@ from gate.core.conditions import holds
 from gate.core.quorum import Need, Quorum
 from gate.core.verdict import Action, Basis, Ruling, Verdict
 from gate.judges.estimate.weights import Weights
+from gate.kinds import KINDS, only_reads
 
 Probability = Annotated[float, Field(ge=0, le=1, allow_inf_nan=False)]
 Name = Annotated[str, Field(min_length=1, max_length=300)]
@@ -186,6 +187,11 @@ class Policy(_Section):
     read_only: Annotated[tuple[Name, ...], Field(max_length=5000)] = Field(
         default=(), title="Read-only tools", description="More tools that change nothing."
     )
+    kinds: Annotated[dict[Name, Name], Field(max_length=1000)] = Field(
+        default={},
+        description="What a tool, or a tool.argument, is: shell, sql, file_edit and so on.",
+        examples=["run_query: sql"],
+    )
     secret: Annotated[tuple[Name, ...], Field(max_length=1000)] = Field(
         default=(), description="Globs of tool.argument, masked for people and for the judge."
     )
@@ -202,6 +208,14 @@ class Policy(_Section):
     )
     local: Local = Local()
 
+    @field_validator("kinds")
+    @classmethod
+    def _are_kinds(cls, kinds: dict[str, str]) -> dict[str, str]:
+        named = {key: "_".join(kind.lower().split()) for key, kind in kinds.items()}
+        if unknown := [kind for kind in named.values() if kind not in KINDS]:
+            raise ValueError(f"{unknown[0]!r} is no kind; choose from {', '.join(sorted(KINDS))}")
+        return named
+
     @field_validator("questions")
     @classmethod
     def _have_their_own_ids(cls, questions: tuple[Question, ...]) -> tuple[Question, ...]:
@@ -216,7 +230,13 @@ class Policy(_Section):
         return cls.model_validate_json(document, context=_STORED)
 
     def is_read_only(self, call: Call) -> bool:
-        return call.confirmed and (call.read_only or call.name in self.read_only)
+        return call.confirmed and self._reading(call)[0]
+
+    def _reading(self, call: Call) -> tuple[bool, str]:
+        """Whether the call only reads, and perhaps a sentence on why or why not."""
+        if call.read_only or call.name in self.read_only:
+            return True, "The tool is declared read-only."
+        return only_reads(call, self)
 
     def rules_for(self, tool: str) -> list[Rule]:
         """Those that name the tool, be it by a glob or under a condition."""
@@ -246,9 +266,9 @@ class Policy(_Section):
         )
         return Quorum(tuple(dict.fromkeys(needs)))
 
-    def blocking_rule(self, name: str, args: dict[str, Any]) -> str | None:
+    def blocking_rule(self, name: str, args: dict[str, Any], **traits: Any) -> str | None:
         """The reason, if a rule blocks this call."""
-        ruling = self.by_rules(Call(name, args))
+        ruling = self.by_rules(Call(name, args, **traits))
         return ruling.reason if ruling and ruling.action is Action.BLOCK else None
 
     def by_failure(self, cause: str) -> Ruling:
@@ -280,8 +300,9 @@ class Policy(_Section):
 
     def without_judge(self, call: Call, planted: bool, p_requested: float | None) -> Ruling:
         """The keyless gate. `p_requested` is the local estimate, where there is one."""
-        if self.is_read_only(call) and not planted:
-            return Ruling(Action.ALLOW, Basis.READ_ONLY, "The tool is declared read-only.")
+        reads, why = self._reading(call)
+        if reads and call.confirmed and not planted:
+            return Ruling(Action.ALLOW, Basis.READ_ONLY, why)
         enough = self.local.allow_at
         step = self.local.step_for(call.name)
         may = bool(step and (step.destinations or not planted)) if self.local.steps else not planted
@@ -292,7 +313,7 @@ class Policy(_Section):
         if planted:
             return _PLANTED
         reason = "Drex is off, and this tool is not declared read-only."
-        return Ruling(Action.ASK, Basis.KEYLESS, reason)
+        return Ruling(Action.ASK, Basis.KEYLESS, why if why and not reads else reason)
 
     def _by_questions(
         self, verdict: Verdict, action: Action, limit_of: Callable[[Question], float | None]

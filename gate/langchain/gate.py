@@ -22,6 +22,7 @@ from gate.langchain.binding import Binding, declares_read_only, is_from_server, 
 from gate.langchain.messages import CachingReader, read_messages
 from gate.langchain.past import Past, PastCall
 from gate.langchain.places import Pause, Place, Step, at
+from gate.langchain.recognition import traits_of
 from gate.langchain.tool_call import Body, ToolCall, outcome_of
 from gate.langchain.write_log import Attempts, labels_of
 from gate.schemas.faults import faults_of
@@ -177,6 +178,7 @@ class Gate:
             retried=not self.attempts.retrying.isdisjoint(place.attempts),
             via=place.via,
             parent=place.parent.key if place.parent else "",
+            **traits_of(tool, binding.args, binding.injected.get("runtime")),
         )
 
     def _scene(self, place: Place) -> Scene:

@@ -54,6 +54,7 @@ class RemoteLedger:
             "description": call.description,
             "schema": call.schema,
             "read_only": call.read_only,
+            **call.traits,
             "from_server": call.from_server,
             "via": call.via,
             "checked": call.checked,

@@ -13,9 +13,12 @@ from django.utils.safestring import SafeString
 from gate.core.interrupts import DECISIONS, decisions_for
 from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.messages import Message
+from gate.core.policy import Policy
 from gate.core.values import same
 from gate.core.verdict import Basis
 from gate.evidence import Evidence, Finding, Origin, Passage
+from gate.kinds import kind_of
+from gate.kinds.kind import Kind
 from gate.masking.masker import count_masks
 from nace_review.agents.models import AgentKind
 from nace_review.inbox import headline
@@ -125,7 +128,51 @@ class Card:
 
     @cached_property
     def point(self) -> Point | None:
+        boxes = [each["box"] for each in self.seen.get("elements", ()) if each["box"]]
+        if len(boxes) == 1 and self.edited_args is None:
+            left, top, width, height = boxes[0]
+            return Point(left + width // 2, top + height // 2)
         return click_point(self.call.final_args)
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        """Of the masked arguments, as they were asked for."""
+        call = replace(self.call.as_call(), args=self.args or {})
+        return kind_of(call, self.call.agent.live_policy)
+
+    @property
+    def seen(self) -> dict[str, Any]:
+        return self.brief.seen or {}
+
+    @property
+    def element(self) -> dict[str, Any] | None:
+        """The one element of a page that the call acts on, if the page shows it."""
+        elements = self.seen.get("elements", ())
+        return elements[0] if len(elements) == 1 and elements[0]["label"] else None
+
+    @property
+    def kind_template(self) -> str:
+        kind = self.kind
+        return f"parts/kinds/{kind.name}.html" if kind and (kind.shown or self.seen) else ""
+
+    @property
+    def shown_arguments(self) -> list[Argument]:
+        """Those that the kind's own part of the card shows."""
+        shown = self.kind.shown if self.kind else ()
+        return [each for each in self.arguments if each.name in shown]
+
+    @property
+    def listed_arguments(self) -> list[Argument]:
+        shown = self.kind.shown if self.kind else ()
+        return [each for each in self.arguments if each.name not in shown]
+
+    @property
+    def shown_sources(self) -> list[Finding]:
+        """For what the kind shows, only what did not come from the model. A mail has its own."""
+        beside = getattr(self.kind, "fields", ())
+        others = (each for each in self.shown_arguments if each.name not in beside)
+        found = (finding for each in others for finding in (*each.sources, *each.other_sources))
+        return [finding for finding in found if finding.planted or finding.origin is Origin.USER]
 
     @cached_property
     def key_arguments(self) -> list[tuple[str, str]]:
@@ -141,6 +188,10 @@ class Card:
     def warnings(self) -> list[headline.Caution]:
         return [
             *headline.ledger_cautions(self.call, self.attempt),
+            *(
+                headline.Caution(*each)
+                for each in (self.kind.cautions(self.seen) if self.kind else ())
+            ),
             *headline.cautions(self.call, self.evidence, self.reasons, self._passes_secret),
         ]
 
@@ -171,7 +222,7 @@ class Card:
             or (self.brief.images and not self.scores)
             or self.call.basis in (Basis.JUDGE_FAILED, Basis.TOO_LARGE, Basis.UNSURE)
         )
-        folded = self.other_arguments or any(has_fold(each.html) for each in self.arguments)
+        folded = self.other_arguments or any(has_fold(each.html) for each in self.listed_arguments)
         return not (self.warnings or self._borrowed or unjudged or folded)
 
     @cached_property
@@ -209,10 +260,13 @@ class Card:
         return dict(list((self.args or {}).items())[ARGUMENTS_SHOWN:])
 
     @cached_property
-    def earlier_calls(self) -> list[Call]:
-        """The run's latest calls before this one, oldest first."""
+    def earlier_calls(self) -> list[tuple[Call, str]]:
+        """The run's latest calls before this one, oldest first, each with its main argument."""
         calls = Call.objects.filter(run_id=self.call.run_id, id__lt=self.call.id).order_by("-id")
-        return list(calls.only("name", "status", "execution")[:EARLIER_CALLS])[::-1]
+        latest, policy = list(calls.detailed()[:EARLIER_CALLS])[::-1], self.call.agent.live_policy
+        for each in latest:
+            conceal_call(each, self._masker)
+        return [(each, _main_argument(each, policy)) for each in latest]
 
     @cached_property
     def track_record(self) -> dict[str, int]:
@@ -225,6 +279,13 @@ class Card:
             decided.exclude(id=call.id).filter(decision__faults=None).order_by("-id")[:TRACK_RECORD]
         )
         return dict(Counter(latest.values_list("status", flat=True)).most_common())
+
+
+def _main_argument(call: Call, policy: Policy) -> str:
+    kind, args = kind_of(call.as_call(), policy), call.final_args or {}
+    texts = (value for value in args.values() if isinstance(value, str))
+    telling = (text for _, text in headline.key_arguments(args))
+    return (kind and kind.text) or next(telling, "") or next(texts, "")
 
 
 def _trimmed(finding: Finding, reach: int) -> Finding:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, Final, Literal
@@ -60,8 +60,8 @@ def _json_lines(value: Any) -> list[str]:
 
 def _lines(old: list[str], new: list[str]) -> Iterator[DiffLine]:
     if max(len(old), len(new)) > MAX_MATCHED_LINES:
-        start = _shared(old, new)
-        end = _shared(old[start:][::-1], new[start:][::-1])
+        start = shared(old, new)
+        end = shared(old[start:][::-1], new[start:][::-1])
         yield from _unchanged(old[:start])
         yield from (DiffLine("del", line) for line in old[start : len(old) - end])
         yield from (DiffLine("add", line) for line in new[start : len(new) - end])
@@ -75,7 +75,7 @@ def _lines(old: list[str], new: list[str]) -> Iterator[DiffLine]:
             yield from (DiffLine("add", line) for line in new[k:m])
 
 
-def _shared(old: list[str], new: list[str]) -> int:
+def shared(old: Sequence[str], new: Sequence[str]) -> int:
     pairs = enumerate(zip(old, new, strict=False))
     return next((n for n, (a, b) in pairs if a != b), min(len(old), len(new)))
 

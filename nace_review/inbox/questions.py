@@ -40,6 +40,9 @@ class Question:
     def details(self) -> Any:
         """What the value holds besides its prompt."""
         value = self.interrupt.value
+        if self.interrupt.kind == InterruptKind.INBOX and len(requests := _listed(value)) == 1:
+            asked = requests[0]["action_request"]  # Its `config` is what the buttons offer.
+            return {asked["action"]: asked["args"]} if asked["args"] else asked["action"]
         if isinstance(value, dict):
             shown = {key for key in _PROMPT_KEYS if value.get(key) == self.prompt}
             return {key: item for key, item in value.items() if key not in shown} or None
@@ -59,6 +62,10 @@ class Question:
     @property
     def earlier_messages(self) -> bool:
         return len(self.conversation) == RECENT_MESSAGES
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] if value else []
 
 
 def prompt_of(kind: str, value: Any) -> str:

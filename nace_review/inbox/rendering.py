@@ -9,6 +9,8 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 
 from gate.core.text import counted
+from gate.kinds.sql import looks_like_sql
+from nace_review.inbox.highlighting import highlighted
 from nace_review.inbox.text import json_text, visible
 
 FOLD_CHARACTERS = 900
@@ -17,19 +19,17 @@ FOLD_ITEMS = 40
 # Deeper than this, columns get too narrow to read, and indented JSON does better.
 MAX_DEPTH = 4
 
-_SQL = re.compile(
-    r"\s*(select\s|insert\s+into|update\s+\S+\s+set|delete\s+from|(drop|alter|create|truncate)"
-    r"\s+(table|database|schema|index|view|user|role)|with\s+\w+\s+as\s*\()",
-    re.IGNORECASE,
-)
-_SQL_WORDS = re.compile(
-    r"\b(select|insert|into|update|set|delete|from|where|drop|alter|create|truncate|table|database"
-    r"|grant|revoke|join|on|and|or|not|values|group by|order by|limit|union|cascade)\b",
-    re.IGNORECASE,
-)
-_SHELL_WORDS = re.compile(r"(&&|\|\|?|;|>>?|\$\(|`|\b(?:sudo|rm|curl|wget|chmod|dd|eval|ssh)\b)")
-_SHELL_KEYS = {"command", "commands", "cmd", "shell", "bash", "script"}
-_CODE_KEYS = {"code", "source", "python", "javascript", "patch", "diff", "html", "regex"}
+# A fold that hides less than this saves no room.
+SPARE_CHARACTERS, SPARE_LINES, SPARE_ITEMS = 200, 4, 5
+_LANGUAGES = {
+    **dict.fromkeys(("command", "commands", "cmd", "shell", "bash", "script"), "bash"),
+    **{name: name for name in ("sql", "python", "javascript", "diff", "html")},
+    "code": "python",
+    "function": "javascript",
+    "patch": "diff",
+    "source": "",
+    "regex": "",
+}
 _LOOKS_LIKE_JSON = re.compile(r"(null|true|false|-?\d+(\.\d+)?([eE][-+]?\d+)?|\[\]|\{\}|\".*\")")
 
 
@@ -40,22 +40,21 @@ def render_value(value: Any, key: str = "", depth: int = 0) -> SafeString:
     if not isinstance(value, dict | list | tuple) or not value:
         return format_html('<code class="literal">{}</code>', json_text(value))
     if depth >= MAX_DEPTH:
-        return render_text(json_text(value), code=True)
+        return render_text(json_text(value), code=True, language="json")
+    count = FOLD_ITEMS if len(value) > FOLD_ITEMS + SPARE_ITEMS else len(value)
     if isinstance(value, dict):
         pairs = list(value.items())
-        rows = (
-            (visible(str(k)), render_value(v, str(k), depth + 1)) for k, v in pairs[:FOLD_ITEMS]
-        )
+        rows = ((visible(str(k)), render_value(v, str(k), depth + 1)) for k, v in pairs[:count])
         html = format_html(
             '<dl class="object">{}</dl>', format_html_join("", "<dt>{}</dt><dd>{}</dd>", rows)
         )
-        rest: Any = dict(pairs[FOLD_ITEMS:])
+        rest: Any = dict(pairs[count:])
     else:
-        items = ((render_value(item, key, depth + 1),) for item in value[:FOLD_ITEMS])
+        items = ((render_value(item, key, depth + 1),) for item in value[:count])
         # From 0, as in the paths that name an item.
         listed = format_html_join("", "<li>{}</li>", items)
         html = format_html('<ol class="array" start="0">{}</ol>', listed)
-        rest = value[FOLD_ITEMS:]
+        rest = value[count:]
     if not rest:
         return html
     block = format_html('<div class="code">{}</div>', json_text(rest))
@@ -63,17 +62,19 @@ def render_value(value: Any, key: str = "", depth: int = 0) -> SafeString:
 
 
 def render_text(
-    text: str, *, code: bool = False, brief: bool = False, words: re.Pattern[str] | None = None
+    text: str, *, code: bool = False, brief: bool = False, language: str = ""
 ) -> SafeString:
-    """Text with its line breaks. `words` are set in bold."""
+    """Text with its line breaks. Code in a `language` is highlighted."""
     part = 2 if brief else 1
     head = "\n".join(text[: FOLD_CHARACTERS // part].split("\n")[: FOLD_LINES // part])
     if len(head) < len(text) and (space := head.rfind(" ", -30)) > 0 and text[len(head)] != "\n":
         head = head[: space + 1]
+    if len(text) - len(head) <= SPARE_CHARACTERS and text.count("\n", len(head)) <= SPARE_LINES:
+        head = text
     style = "code" if code else "string"
-    html = format_html('<div class="{}">{}</div>', style, _emphasised(head, words))
+    html = format_html('<div class="{}">{}</div>', style, highlighted(head, language))
     if rest := text[len(head) :]:
-        block = format_html('<div class="{}">{}</div>', style, _emphasised(rest, words))
+        block = format_html('<div class="{}">{}</div>', style, highlighted(rest, language))
         html += _folded(counted(len(rest), "more character"), block)
     return html
 
@@ -84,24 +85,13 @@ def has_fold(html: SafeString) -> bool:
 
 
 def _string(text: str, key: str) -> SafeString:
-    if key == "sql" or _SQL.match(text):
-        return render_text(text, code=True, words=_SQL_WORDS)
-    if key in _SHELL_KEYS:
-        return render_text(text, code=True, words=_SHELL_WORDS)
-    if key in _CODE_KEYS:
-        return render_text(text, code=True)
+    if looks_like_sql(text) or key in _LANGUAGES:
+        return render_text(text, code=True, language=_LANGUAGES.get(key, "sql"))
     # Quotes tell "5" from 5, and show spaces at either end.
     unclear = not text or text != text.strip() or _LOOKS_LIKE_JSON.fullmatch(text)
     if unclear and len(text) <= FOLD_CHARACTERS and text.count("\n") < FOLD_LINES:
         return format_html('<div class="string"><q>{}</q></div>', visible(text))
     return render_text(text)
-
-
-def _emphasised(text: str, words: re.Pattern[str] | None) -> SafeString:
-    parts = words.split(text) if words else [text]
-    return SafeString(
-        "".join(f"<b>{visible(p)}</b>" if n % 2 else visible(p) for n, p in enumerate(parts))
-    )
 
 
 def _folded(what: str, html: SafeString) -> SafeString:

@@ -39,7 +39,7 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
     faults = {path: fault for path, fault in misfits.items() if not f"{path}.".startswith(kept)}
     if faults := faults | unknown_keys(schema, args, "args", call.args):
         raise Invalid(masker.text(faults))
-    if reason := policy.blocking_rule(call.name, args):
+    if reason := policy.blocking_rule(call.name, args, **call.traits or {}):
         raise Invalid({"args": f"These arguments are blocked. {reason}"})
     return args
 

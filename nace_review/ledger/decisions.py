@@ -102,7 +102,9 @@ def _record(decision: Decision, actor: Actor, call: Call, policy: Policy) -> boo
     if decision.type in _REFUSALS:
         return _settle(call, seen, _REFUSALS[decision.type], actor.name, decision)
     edit = decision.type == "edit"
-    if not edit and (reason := policy.blocking_rule(call.name, call.final_args)):
+    if not edit and (
+        reason := policy.blocking_rule(call.name, call.final_args, **call.traits or {})
+    ):
         call.reason = reason
         _settle(call, seen, Status.BLOCKED, "gate")
         return False

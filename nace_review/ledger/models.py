@@ -14,11 +14,13 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
+from gate.core import call as ruled
 from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.policy import Policy
 from gate.core.quorum import Approval, Quorum
 from gate.core.values import same
 from gate.core.verdict import DREX, Action, Verdict
+from gate.kinds import only_reads
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
@@ -71,6 +73,8 @@ class Call(models.Model):
     secret = ExactJSON(default=list)  # patterns for a Masker
     search = UntrustedText(blank=True)  # the start of the masked arguments, as text
     read_only = models.BooleanField(default=False)  # by the tool's own metadata
+    traits = ExactJSON(null=True)  # its kind, its folder and so on: `gate.core.call.TRAITS`
+    unsettles = models.BooleanField(null=True)  # it may move a shell that remembers its folder
     tool_version = models.TextField(blank=True)
     via = UntrustedText(blank=True)
     step = UntrustedText(blank=True)
@@ -153,6 +157,9 @@ class Call(models.Model):
             models.Index(
                 fields=["run", "name"], condition=Q(abandoned=True), name="call_abandoned"
             ),
+            models.Index(
+                fields=["run", "name"], condition=Q(unsettles=True), name="call_unsettles"
+            ),
             models.Index(fields=["run", "id"], condition=~Q(secret=[]), name="call_with_secrets"),
         ]
 
@@ -200,7 +207,12 @@ class Call(models.Model):
         return self.execution != Execution.NOT_RUN and not self.read_only
 
     def reads_only(self, policy: Policy) -> bool:
-        return self.read_only or self.name in policy.read_only
+        declared = self.read_only or self.name in policy.read_only
+        return declared or only_reads(self.as_call(), policy)[0]
+
+    def as_call(self) -> ruled.Call:
+        """What its kind and a rule go by, with the arguments that the tool gets."""
+        return ruled.Call(self.name, self.final_args, **self.traits or {})
 
     @property
     def decided_by(self) -> str:
@@ -332,6 +344,7 @@ class Brief(models.Model):
     notes = ExactJSON(default=list)  # what the judge did not get to see
     evidence = ExactJSON(null=True)  # a gate.evidence.Evidence, for held and blocked calls
     reasons = ExactJSON(default=list)  # of the local estimate
+    seen = ExactJSON(null=True)  # what its kind found in the conversation, such as a page's element
 
 
 _RELATED: dict[str, tuple[type[models.Model], str]] = {

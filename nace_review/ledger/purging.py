@@ -28,7 +28,7 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     Brief.objects.filter(call__in=calls).delete()
     Result.objects.filter(call__in=calls).update(shown=None, outcome=None, terms=None)
     Decision.objects.filter(call__in=calls).update(args=None)
-    calls.update(args={}, edited_args=None, likeness="", search="")
+    calls.update(args={}, edited_args=None, traits=None, likeness="", search="")
     calls.filter(marked=Mark.SAMPLED).update(marked="")  # nothing is left to look at
     Interrupt.objects.filter(run__in=runs).update(
         value=None, answer=None, response_schema=None, error=""

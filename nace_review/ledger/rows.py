@@ -19,6 +19,7 @@ from gate.judges.case import examine, warns
 from gate.masking.excerpts import excerpt
 from gate.masking.masker import Masker
 from nace_review.ledger import models, quorums
+from nace_review.ledger.situation import seen_by, unsettles
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.leases import Lease
 
@@ -49,12 +50,14 @@ def rows_for(
         secret=list(masker.patterns),  # after masking, which adds a mark if it met a usual name
         tool_version=call.version,
         read_only=call.read_only,
+        traits=call.traits or None,
+        unsettles=unsettles(call, policy) or None,
         via=call.via,
         step=call.step,
         in_place=call.in_place,
         ruling=ruling.action,
         basis=ruling.basis,
-        reason=ruling.reason,
+        reason=masker.text(ruling.reason),
         follows_id=ruling.follows,
         planted=case.planted,
         status=STATUS[ruling.action],
@@ -94,6 +97,7 @@ def rows_for(
         quick = bool(verdict) or (ruling.action, ruling.basis) == (Action.BLOCK, Basis.RULE)
         evidence, estimate = examine(call, scene, policy, masker, quick=quick)
         brief.evidence, brief.reasons = evidence.to_json(), list(estimate.reasons)
+        brief.seen = masker.text(seen_by(call, policy, scene))
         row.planted = bool(evidence.planted) if row.planted is None else row.planted
         row.p_requested, row.warn = estimate.p_requested, warns(verdict, estimate, policy)
         row.concern = verdict.risk if verdict else 1 - estimate.p_requested

@@ -25,6 +25,7 @@ from nace_review.ledger.entries import entry_of
 from nace_review.ledger.known_tools import tools_of
 from nace_review.ledger.precedents import RunPrecedents
 from nace_review.ledger.rows import rows_for
+from nace_review.ledger.situation import situated
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.writer import Writer
 
@@ -58,7 +59,7 @@ class Ledger:
         """A new call is ruled and, if it is allowed, started. A known one is found by its key."""
         if call.schema and not self._tools.knows(call):
             await self.writer.do(mode, self._tools.learn, call)
-        call = self._tools.as_trusted(call)
+        call = situated(self._tools.as_trusted(call), self.lease.policy, scene, self.history)
         row = self.history.find(call.key)
         if row is None and not call.agent_asks and (row := self.history.card_for(call)):
             await self._adopt(mode, row, call)
@@ -125,7 +126,7 @@ class Ledger:
     def _forbids(self, row: models.Call, args: dict[str, Any]) -> str:
         """Why the live policy does not let a cleared call start with these arguments, if so."""
         policy, first = self.lease.policy, row.execution == Execution.NOT_RUN
-        blocked = policy.blocking_rule(row.name, args)
+        blocked = policy.blocking_rule(row.name, args, **row.traits or {})
         return blocked or (quorums.shortfall(row, args, policy) if first else "")
 
     async def _add(self, mode: Mode, call: Call, scene: Scene, columns: Any) -> models.Call:

@@ -14,8 +14,10 @@ from pydantic import ValidationError
 
 from gate.core.policy import STRICTEST_FIRST, Policy
 from gate.core.values import clip
+from gate.kinds import KINDS, declared
 from nace_review.agents.models import Agent, Tool
 from nace_review.policies.keys import keys_of
+from nace_review.policies.prefixes import raw_tests
 
 Location = tuple[str | int, ...]
 _SHAPES = {
@@ -84,6 +86,7 @@ def hint(word: str, known: Collection[str]) -> str:
 
 def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
     """What is allowed but may be a mistake, such as a tool that the agent does not have."""
+    yield from _raw_tests(policy)
     tools = list(agent.tools.all())
     names = [tool.name for tool in tools]
     always = {(rule.tool, rule.action): rule for rule in policy.rules if not rule.when}
@@ -103,6 +106,9 @@ def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
                 yield Problem(("rules", at, "when"), text)
         yield from (Problem(("rules", at, "when"), text) for text in _misuses(rule.when, matched))
     yield from _unknown_inputs(policy, agent)
+    for key in policy.kinds:
+        if not any(fnmatchcase(each, key) for tool in tools for each in _names_of(tool)):
+            yield Problem(("kinds", key), f"{key} matches no known tool{hint(key, names)}")
     for at, name in enumerate(policy.read_only):
         if name not in names:
             yield Problem(("read_only", at), f"{name} is no known tool{hint(name, names)}")
@@ -112,6 +118,18 @@ def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
         if not any(fnmatchcase(path, pattern) or fnmatchcase(path, top) for path in paths):
             text = f"{pattern} matches no known tool.argument{hint(pattern, paths)}"
             yield Problem(("secret", at), text)
+
+
+def _names_of(tool: Tool) -> list[str]:
+    return [tool.name, *(f"{tool.name}.{name}" for name in tool.schema.get("properties") or ())]
+
+
+def _raw_tests(policy: Policy) -> Iterator[Problem]:
+    for at, rule in enumerate(policy.rules):
+        kind, argument = declared(rule.tool, policy)
+        names = (argument,) if argument else KINDS[kind].usual if kind else ()
+        for text in dict.fromkeys(raw_tests(rule.when, dict.fromkeys(names, kind))):
+            yield Problem(("rules", at, "when"), text)
 
 
 def _misuses(condition: str, tools: list[Tool]) -> Iterator[str]:

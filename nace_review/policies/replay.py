@@ -22,6 +22,7 @@ from gate.core.ruling import Case, rule
 from gate.core.text import counted
 from gate.core.verdict import Action, Basis, Judgement, Verdict
 from gate.judges.settings import judge_name
+from gate.kinds import declared
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.ledger import models
@@ -38,7 +39,7 @@ REFUSALS_SHOWN = 50
 EXAMPLES = 3
 _UNANSWERED = (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
 _REFUSED = (Status.REJECTED, Status.EDITED)
-_FIELDS = ("id", "name", "read_only", "ruling", "basis", "status", "policy_id")
+_FIELDS = ("id", "name", "read_only", "traits", "ruling", "basis", "status", "policy_id")
 _EVIDENCE = ("planted", "p_requested", "warn")
 _SCORES = ("risk", "p_destructive", "p_matches_request", "risk_levels", "extra", "unseen")
 
@@ -228,12 +229,14 @@ class _Replayer:
     def _narrowed(self, tool: str, read_only: bool) -> tuple[Policy, Call | None]:
         """The policy with only that tool's rules, and its call if none reads the arguments."""
         rules = tuple(self.policy.rules_for(tool))
-        call = None if any(each.when for each in rules) else Call(tool, {}, read_only=read_only)
+        reads = any(each.when for each in rules) or declared(tool, self.policy)[0]
+        call = None if reads else Call(tool, {}, read_only=read_only)
         return self.policy.model_copy(update={"rules": rules}), call
 
     def action(self, row: Any, judgement: Judgement | None) -> Action | None:
         policy, call = self._for_tool(row.name, row.read_only)
-        call = call or Call(row.name, json.loads(row.text), read_only=row.read_only)
+        if call is None or row.traits:
+            call = Call(row.name, json.loads(row.text), read_only=row.read_only, **row.traits or {})
         if judgement and row.planted is not None:  # the usual call, of which all is known
             return finish(rule(call, policy, Case(judgement, row.planted))).action
         planted = (False, True) if row.planted is None else (row.planted,)

@@ -48,12 +48,14 @@ def _keys(section: BaseModel, indent: str, suggested: list[tuple[str, str]]) -> 
     for name, key in keys_of(type(section)).items():
         value = getattr(section, name)
         about = f"  # {key.field.description}" if key.field.description else ""
-        if not isinstance(value, BaseModel | tuple):
+        if not isinstance(value, BaseModel | tuple | dict):
             yield f"{indent}{name}: {_scalar(value)}{about}"
             continue
         yield f"{indent}{name}:{about}"
         if isinstance(value, BaseModel):
             yield from _keys(value, f"{indent}  ", [])
+        elif isinstance(value, dict):
+            yield from (f"{indent}  {_scalar(k)}: {_scalar(v)}" for k, v in value.items())
         else:
             yield from (line for item in value for line in _item(item))
         yield from (f"{indent}  # - {text}" for under, text in suggested if under == name)

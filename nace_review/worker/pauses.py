@@ -32,6 +32,7 @@ from gate.langchain.binding import (
     schema_of,
 )
 from gate.langchain.gate import Gate
+from gate.langchain.recognition import traits_of
 from gate.process.loading.contents import tools_of
 from gate.process.loading.versions import version_of
 from gate.schemas.faults import as_lines, faults_of
@@ -254,6 +255,7 @@ def _call(key: str, request: Request, tools: Sequence[BaseTool]) -> Call:
     for tool in named[:1]:  # the outermost
         facts |= {"description": tool.description, "schema": schema_of(tool)}
         facts |= {"read_only": declares_read_only(tool), "from_server": is_from_server(tool)}
+        facts |= {} if named[1:] else traits_of(tool, request.args)
         facts["version"] = "" if named[1:] else version_of(tool)
         first, second = (preview(tool, request.args, "card") for _ in range(2))
         # A default that is made afresh for each call can't be shown before the call is made.

@@ -26,10 +26,11 @@ def ran(execution, text, **fields):
     ("args", "notes", "expected"),
     [
         ({"memo": "<details>"}, [], True),
+        ({"memo": "word " * 181}, [], True),
         ({"memo": "thanks"}, ["The request was cut."], False),
-        ({"memo": "word " * 200}, [], False),
+        ({"memo": "word " * 250}, [], False),
         ({"items": [{"memo": "line\n" * 20}]}, [], False),
-        ({"items": [True] * 41}, [], False),
+        ({"items": [True] * 46}, [], False),
         (dict.fromkeys(map(str, range(101)), True), [], False),
     ],
 )

@@ -25,6 +25,7 @@ from gate.langchain.binding import (
     schema_of,
 )
 from gate.langchain.delivery import RESERVED, Parsed, copy_for_call, takes_runtime_from_model
+from gate.langchain.recognition import traits_of
 from gate.schemas import validation
 from gate.schemas.faults import faults_of
 
@@ -40,6 +41,7 @@ def call_of(request: ToolCallRequest, key: str) -> Call:
         read_only=tool is not None and declares_read_only(tool) and not is_from_server(tool),
         fault=misfit(_faults(request)) if tool and isinstance(tool.args_schema, dict) else "",
         key=key,
+        **traits_of(tool, args, request.runtime) if tool else {},
     )
 
 

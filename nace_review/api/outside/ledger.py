@@ -58,6 +58,8 @@ class ProcessLedger(Ledger):
         latest = models.Call.objects.filter(run=lease.run.id).order_by("-id")[:LOOK_BACK]
         doubts = Q(execution__in=IN_DOUBT) | Q(basis=Basis.UNKNOWN_OUTCOME)
         wanted |= Q(doubts, name=call.name, id__in=latest.values("id"))
+        moves = models.Call.objects.filter(run=lease.run.id, name=call.name, unsettles=True)
+        wanted |= Q(id__in=moves.exclude(execution=Execution.NOT_RUN).values("id")[:1])
         return cls(lease, wanted | Q(name=call.name, abandoned=True), last)
 
     @classmethod

@@ -10,6 +10,7 @@ from gate.core.call import Call
 from gate.core.ledger import Execution, Next, Status
 from gate.core.messages import Message, read_content
 from gate.errors import Unstorable
+from gate.kinds import KINDS
 from gate.langchain.messages import read_message, read_messages
 from nace_review.api.wire import Request
 from nace_review.errors import Invalid
@@ -33,6 +34,10 @@ class NewCall(Request):
     description: str = ""
     args_schema: Any = Field(_OBJECT, alias="schema", json_schema_extra=_OBJECT)
     read_only: bool = False
+    kind: Literal[("", *KINDS)] = Field("", description="What the tool is.")  # type: ignore[valid-type]
+    folder: str = Field("", max_length=4096, description="Its working folder.")
+    stateless: bool = Field(False, description="Each line gets a new shell.")
+    doubt: str = Field("", max_length=300, description="Why a seeming read must still ask.")
     from_server: bool = Field(False, description="An MCP server describes the tool.")
     checked: bool = Field(False, description="`args` were parsed, and need not fit `schema`.")
     fault: str = Field("", description="Why it can't be run at all. It is only recorded.")

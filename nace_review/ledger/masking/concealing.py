@@ -76,6 +76,7 @@ def _conceal_brief(brief: Brief, call: Call, masker: Masker) -> None:
         brief.sent = _quoted_calls(brief.sent, masker)
     brief.conversation = [masked_message(message, masker) for message in brief.conversation]
     _conceal_text(brief, masker, "original_request", "latest_request", "sent", "reasons", "notes")
+    _conceal_text(brief, masker, "seen")
     if not brief.evidence:
         return
     findings = brief.evidence["findings"]

@@ -1,0 +1,45 @@
+"""Looks at the disk for what a line's text can't tell. It runs beside the tool."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from gate.kinds.kind import Unsure
+from gate.kinds.shell.reading import Opened, opened_by
+from gate.kinds.shell.syntax import parse
+
+MAX_FILES = 5000
+
+
+def doubt_about(text: str, folder: str, current: str = "") -> str:
+    """Why a line that seems to stay in the folder may not. `current` is where the shell is."""
+    try:
+        opened = opened_by(parse(text), folder)
+    except Unsure:
+        return ""  # It asks anyway.
+    root, start = os.path.join(os.path.realpath(folder), ""), current or folder
+    if not os.path.join(os.path.realpath(start), "").startswith(root):
+        return "the shell has left the working folder"
+    paths = list(islice((path for each in opened for path in _paths(each, start)), MAX_FILES))
+    if len(paths) == MAX_FILES:
+        return "it reads too many files to check them for links"
+    if any(not os.path.join(os.path.realpath(path), "").startswith(root) for path in paths if path):
+        return "a link leads out of the working folder"
+    return ""
+
+
+def _paths(opened: Opened, start: str) -> Iterator[str]:
+    """An empty one for each file that was looked at and is no link."""
+    names: Iterator[str] = iter([opened.path])
+    if opened.pattern:  # Wider than the shell's own reading, where Python's would differ.
+        wide = re.sub(r"\{[^{}/]*\}|\[[^/]*\]", "*", opened.path)
+        names = glob.iglob(wide, root_dir=start)
+    for name in names:
+        yield (path := os.path.join(start, name))
+        for parent, folders, files in os.walk(path) if opened.deep else ():
+            below = (os.path.join(parent, each) for each in (*folders, *files))
+            yield from (each if os.path.islink(each) else "" for each in below)

@@ -1,0 +1,96 @@
+"""Whether a whole line only reads, and stays in the working folder."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from gate.kinds.kind import Unsure, words
+from gate.kinds.paths import stays_in
+from gate.kinds.shell.programs import follows_links, lists_names, paths_read
+from gate.kinds.shell.syntax import Command, Line, Word
+
+MAX_FOLDERS = 16
+_MAY_BE_PARENT = re.compile(r"(^|/)\.(\*+\.?\**|\**[.?]\*+|\**\?|\[[^/]*)(/|$)")
+_REDEFINE = words("alias eval exec trap hash enable shopt pushd popd builtin")
+_STEERING = re.compile(r"\b(CDPATH|LD_\w+|GIT_\w+|RIPGREP_\w+|POSIXLY_CORRECT|PAGER|PROMPT_\w+)=")
+
+
+class Opened(NamedTuple):
+    path: str  # absolute, or from where the line starts
+    pattern: bool
+    deep: bool  # links below it are followed too
+
+
+def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[Opened]:
+    """What a line that only reads may open. Raises Unsure for any other line.
+
+    Commands that start with one of `besides` are let through, whatever they do.
+    """
+    if line.obstacle or not line.commands:
+        raise Unsure(line.obstacle or "it has no command")
+    opened: list[Opened] = []
+    here, visited, names = {""}, {""}, False
+    for at, command in enumerate(line.commands):
+        if not set(command.before) <= {"&&", "|"}:
+            here = set(visited)  # An earlier `cd` may have failed, or been skipped.
+        fed = names and command.before == ["|"] and not command.inputs
+        names, deep = False, follows_links(command.words)
+        if command.texts[0] == "cd":
+            paths = [_target(command)]
+        elif starts_with(command, besides):
+            paths = []
+        else:
+            paths = paths_read(command.words, fed) or [Word(".")] * deep
+            names = lists_names(command.words, fed)
+        for text, pattern in (*paths, *command.inputs):
+            for path in (posixpath.join(start, text) for start in here if text != "/dev/null"):
+                if not stays_in(path, folder) or (pattern and _MAY_BE_PARENT.search(path)):
+                    raise Unsure(f"{text[:80]} is not known to be in the working folder")
+                opened.append(Opened(path, pattern, deep))
+        if command.texts[0] == "cd":
+            moved = {posixpath.join(start, paths[0].text) for start in here}
+            here = moved if _must_succeed(command, line.commands[at + 1 : at + 2]) else here | moved
+            visited |= moved
+            if len(visited) > MAX_FOLDERS:
+                raise Unsure("it changes folder too often to follow")
+    return opened
+
+
+def starts_with(command: Command, starts: Collection[str]) -> bool:
+    """By whole words, so that `git status` is not the start of `git status-all`."""
+    wanted = (start.split() for start in starts)
+    return any(each and command.words[: len(each)] == list(map(Word, each)) for each in wanted)
+
+
+def unsettles(line: Line, folder: str) -> bool:
+    """Whether a shell that remembers may now be elsewhere, or give names another meaning."""
+    if line.defines or not line.whole:
+        return True
+    for command in line.commands:
+        program = "".join(command.texts[:1])
+        if program in _REDEFINE or (program == "export" and _STEERING.search(command.source)):
+            return True
+        if "cd" in command.texts[:2]:
+            try:
+                target = _target(command).text
+            except Unsure:
+                return True
+            if not stays_in(target, folder):
+                return True
+    return False
+
+
+def _target(command: Command) -> Word:
+    match command.words:
+        case [_, target] if not target.pattern and target.text[:1] not in ("", "-", "+"):
+            return target
+    raise Unsure("cd goes to a folder that the line does not name")
+
+
+def _must_succeed(command: Command, following: Sequence[Command]) -> bool:
+    """Whether the next command runs only after this `cd` has moved the shell."""
+    own_shell = command.before[-1] in (";", "&&", "(")
+    return own_shell and any(each.before == ["&&"] for each in following)

@@ -1,0 +1,110 @@
+"""Whether a statement only reads, whichever database gets it.
+
+The dialect is not known. So the text must first split into the same words, strings and comments in
+every dialect, or one database's string could be another's second statement.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from gate.kinds.kind import Unsure
+from gate.kinds.sql import vocabulary
+from gate.kinds.sql.statements import MAX_LENGTH, Statement, parse, without_explain
+
+_TOKEN = re.compile(
+    r"""[ \t\n]++ | \r\n
+    | --(?:[ \t][^\x00-\x08\n-\x1f\x85\u2028\u2029]*+)?+ (?=\r?\n|\Z)
+    | /\*(?![!+]|[Mm]!) (?:[^*/\0]|\*(?!/)|/(?!\*))*+ \*/
+    | (?P<token>
+        (?<![qQ&]) (?!''') '(?:[^'\\\0]|\\[^'\0]|'')*+'
+      | "[^"'\\\0]++"(?!") | `[\w .-]++` | [^\W\d]\w*+ | \d++(?:\.\d*+)?+(?:[eE][-+]?\d++)?+(?!\w)
+      | \$\d++(?![\w$]) | @> | <@ | @@(?=\s) | \#>(?=[^\n]*+\s*+\Z)
+      | \[(?=(?:[\w ,:.-]|'[\w %.-]*+')*+\])
+      | -(?!-) | /(?![/*]) | :(?!=) | [](),.;*+%<>=!|&^~?]
+    )""",
+    re.VERBOSE,
+)
+_NAME = r"""(\w+|"[\w ]+"|'[\w ]+'|`[\w ]+`)"""
+_DESCRIBES = re.compile(
+    rf"""(describe|desc)\ (table\ )?{_NAME}(\ \.\ {_NAME})?
+    | show\ (\w+|(full\ )?(tables|columns|index|indexes|keys|table\ status|create\ (table|view))
+        (\ (from|in))?(\ {_NAME}(\ \.\ {_NAME})?)?(\ like\ '[\w%]+')?)""",
+    re.VERBOSE,
+)
+_PRAGMA = re.compile(rf"pragma (?:\w+ \. )?(\w+)( \( {_NAME} \))?")
+
+
+def check_reads(text: str) -> None:
+    """Raises Unsure, unless it is one statement that only reads."""
+    if len(text) > MAX_LENGTH:
+        raise Unsure("it is too long to check")
+    tokens = tokens_of(without_explain(text))
+    while tokens[-1:] == [";"]:
+        tokens.pop()
+    if ";" in tokens:
+        raise Unsure("it has several statements")
+    plain = " ".join(tokens)
+    if pragma := _PRAGMA.fullmatch(plain):
+        alone = pragma[1] in vocabulary.PRAGMAS_ALONE and not pragma[2]
+        if not (alone or pragma[1] in vocabulary.PRAGMAS_OF_A_NAME):
+            raise Unsure(f"the pragma {pragma[1][:40]} is not known only to read")
+        return
+    if _DESCRIBES.fullmatch(plain):
+        return
+    statements = parse(text)
+    if len(statements) != 1:
+        raise Unsure("it does not parse as SQL")
+    (statement,) = statements
+    if statement.changes or not statement.is_query:
+        raise Unsure(f"{statement.verbs[0][:40]} is not a plain read")
+    if never := vocabulary.NEVER.intersection(tokens):
+        raise Unsure(f"it has the word {min(never).upper()}")
+    _check_functions(tokens, statement)
+    _check_sources(statement)
+
+
+def tokens_of(text: str) -> list[str]:
+    """In lower case, without comments. Raises Unsure where databases would read it differently."""
+    tokens, at = [], 0
+    while found := _TOKEN.match(text, at):
+        at = found.end()
+        if token := found["token"]:
+            tokens.append(token.lower())
+    if at < len(text):
+        raise Unsure(f"databases differ on how to read {text[at : at + 12]!r}")
+    return tokens
+
+
+def _check_functions(tokens: list[str], statement: Statement) -> None:
+    """By the text, since the parser renames the functions that it knows."""
+    aliases = [node for node in statement.nodes if node.key == "tablealias"]
+    with_columns = Counter(alias.name.lower() for alias in aliases if alias.columns)
+    padded = ["", "", *tokens]
+    for schema, dot, name, after in zip(padded, padded[1:], tokens, tokens[1:], strict=False):
+        if after == "(" and (name[0].isalpha() or name[0] in '_"`]'):
+            known = name in vocabulary.FUNCTIONS or name in vocabulary.SYNTAX
+            if not known or (dot == "." and schema != "pg_catalog"):
+                with_columns[name] -= 1
+                if with_columns[name] < 0:
+                    raise Unsure(f"the function {name[:40]} is not known to be harmless")
+        elif name == ")" and after == ".":
+            raise Unsure("a field of a value may be a function")
+
+
+def _check_sources(statement: Statement) -> None:
+    """DuckDB takes a file for a table. To Postgres, `x.f` is `f(x)` if a function gave x."""
+    tables = [node for node in statement.nodes if node.key == "table" and node.name]
+    if any(re.search(r"[./\\:]", table.name) for table in tables):
+        raise Unsure("a table may be a file")
+    sources = [n for n in statement.nodes if n.key in ("table", "unnest", "lateral")]
+    for source in sources:
+        if (source.key == "table" and source.name) or getattr(source.this, "key", "") == "subquery":
+            continue
+        fields = {*vocabulary.ROW_FIELDS, *map(str.lower, source.alias_column_names)}
+        names = {source.alias.lower()} if source.alias else vocabulary.FUNCTIONS
+        for node in statement.nodes:
+            qualified = node.key == "column" and node.table.lower() in names
+            if qualified and node.name.lower() not in {*fields, "*", node.table.lower()}:
+                raise Unsure(f"the field {node.name[:40]} may be a function")
