@@ -30,3 +30,13 @@ class ExactJSON(models.Field):
 
     def get_prep_value(self, value: Any) -> str | None:
         return exact_json(value)
+
+
+class AnyDecimal(models.Field):
+    """A number of any size and precision, which `DecimalField` would have to round."""
+
+    def db_type(self, connection: Any) -> str:
+        return "numeric"
+
+    def get_prep_value(self, value: Any) -> str | None:
+        return None if value is None else str(value)

@@ -35,6 +35,10 @@ class Call:
     doubt: str = ""  # why its text may mislead, such as a link that leads out of the folder
     site: str = ""  # the host of the page that its browser shows
 
+    # Of its run. The ledger sets these, whatever the agent says.
+    context: dict[str, Any] = field(default_factory=dict)
+    started_by: str = ""
+
     # Where it was made. The same call has the same key on every replay.
     key: str = ""
     step: str = ""  # the checkpointed graph task that a replay would start again
@@ -55,6 +59,11 @@ class Call:
     @property
     def likeness(self) -> str:
         """Equal for calls that ask for the same, whether or not they spell out a default."""
+        return digest(self.name, self.chosen)
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The arguments that are not the tool's defaults."""
         fields = self.schema.get("properties") or {}
 
         def chosen(name: str) -> bool:
@@ -62,7 +71,7 @@ class Call:
             usual = isinstance(field, dict) and same(field.get("default", ...), self.args[name])
             return not usual and (self.given is None or name in self.given or field is None)
 
-        return digest(self.name, {name: self.args[name] for name in self.args if chosen(name)})
+        return {name: self.args[name] for name in self.args if chosen(name)}
 
 
 def misfit(faults: dict[str, str]) -> str:

@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import pairwise
+from typing import Literal
 
-from gate.core.conditions import compiled, evaluate, tokens
+from gate.core.conditions import VARIABLES, compiled, evaluate, tokens
 from gate.core.values import clip
 from gate.kinds.functions import FUNCTIONS
 
+Wanted = Literal["truth", "number", "anything"]
 _CLOCK = ("Date", "DayOfMonth", "DayOfWeek", "DayOfYear", "FullYear", "Month")
 _CLOCK_PARTS = [f"get{part}" for part in (*_CLOCK, "Hours", "Minutes", "Seconds", "Milliseconds")]
 _CONVERSIONS = ("bool", "bytes", "double", "duration", "int", "string", "timestamp", "uint")
@@ -46,7 +48,14 @@ _FUNCTIONS_ELSEWHERE = {
     "str": "string",
     "every": "all",
 }
-_NAMES_ELSEWHERE = {"True": "true", "False": "false", "None": "null", "arg": "args"}
+_NAMES_ELSEWHERE = {
+    **dict.fromkeys(("user", "starter", "run"), "started_by"),
+    "True": "true",
+    "False": "false",
+    "None": "null",
+    "arg": "args",
+    "ctx": "context",
+}
 _SIGNS_ELSEWHERE = {"and": "&&", "or": "||", "not": "!", "=": "==", "&": "&&", "|": "||"}
 # Each takes a literal that only running it shows to be wrong.
 _TRIALS = {
@@ -61,13 +70,13 @@ _COMPARISONS = {"_<_", "_<=_", "_>_", "_>=_", "_==_", "_!=_", "@in"}
 
 
 @lru_cache(maxsize=8192)
-def check_condition(source: str) -> None:
+def check_condition(source: str, wanted: Wanted = "truth") -> None:
     """Raises ValueError, with the cause."""
-    if fault := next(_faults(source, tokens(source)), None):
+    if fault := next(_faults(source, tokens(source), wanted), None):
         raise ValueError(clip(" ".join(fault.split()), 300))
 
 
-def _faults(source: str, words: list[str]) -> Iterator[str]:
+def _faults(source: str, words: list[str], wanted: Wanted) -> Iterator[str]:
     if re.search("[\0\ud800-\udfff]", source):
         yield "it holds a character that is not text"
     try:
@@ -76,13 +85,14 @@ def _faults(source: str, words: list[str]) -> Iterator[str]:
         yield from _explain(str(error), words)
     else:
         outer = {word for word, depth in _with_depth(words) if not depth}
-        if gives not in ("BOOL", "DYN") or (
-            gives == "DYN" and "?" not in outer and outer & set("+-*/%")
-        ):
+        sums = gives == "DYN" and "?" not in outer and outer & set("+-*/%")
+        if wanted == "number" and gives not in ("INT", "UINT", "DOUBLE", "DYN"):
+            yield "it must give a number, as args.amount does"
+        if wanted == "truth" and (gives not in ("BOOL", "DYN") or sums):
             yield "it must give true or false; compare it with something, as in args.amount > 500"
     for function, literal in _literal_arguments(words):
         yield from _trial(_TRIALS[function].format(literal), f"{function}() can't take {literal}")
-    if not {"args", "tool", "site"} & set(words):
+    if not VARIABLES & set(words):
         yield from _trial(source, "it always fails")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from gate.core.call import Call
 from gate.kinds.functions import FUNCTIONS
 
+VARIABLES = frozenset({"args", "tool", "site", "context", "started_by"})
 _TOKEN = re.compile(
     r"""//[^\n]*
     | [bB]?[rR] (?P<raw>'''|\"\"\"|['"]) .*? (?P=raw)
@@ -21,12 +22,23 @@ _TOKEN = re.compile(
 def holds(source: str, call: Call) -> bool | None:
     """None if the condition failed to run, or gave something other than true or false."""
     try:
-        names = _arguments_read(source)
-        args = {name: each for name, each in call.args.items() if names is None or name in names}
-        result = evaluate(source, _for_cel({"args": args, "tool": call.name, "site": call.site}))
+        result = value_of(source, call)
     except Exception:
         return None
     return result if isinstance(result, bool) else None
+
+
+def value_of(source: str, call: Call) -> Any:
+    """Raises if it fails to run."""
+    variables: dict[str, Any] = {
+        "tool": call.name,
+        "site": call.site,
+        "started_by": call.started_by,
+    }
+    for variable, fields in (("args", call.args), ("context", call.context)):
+        names = fields_read(source, variable)
+        variables[variable] = {k: v for k, v in fields.items() if names is None or k in names}
+    return evaluate(source, _for_cel(variables))
 
 
 def evaluate(source: str, variables: dict[str, Any]) -> Any:
@@ -49,10 +61,10 @@ def compiled(source: str, *, checked: bool) -> Any:
 
 
 @lru_cache(maxsize=8192)
-def _arguments_read(source: str) -> frozenset[str] | None:
+def fields_read(source: str, variable: str) -> frozenset[str] | None:
     """None if it may read any. A value that CEL can't hold then fails only its own conditions."""
     words = [*tokens(source), "", "", ""]
-    uses = [words[at + 1 : at + 4] for at, word in enumerate(words) if word == "args"]
+    uses = [words[at + 1 : at + 4] for at, word in enumerate(words) if word == variable]
     if all(dot == "." and name.isidentifier() and after != "(" for dot, name, after in uses):
         return frozenset(name for _, name, _ in uses)
     return None
@@ -73,6 +85,7 @@ def _environment() -> Any:
     from cel_expr_python.ext import ext_optional, ext_strings
 
     kind = cel.Type
+    fields = kind.Map(kind.STRING, kind.DYN)
     types = {"text": kind.STRING, "texts": kind.List(kind.STRING), "bool": kind.BOOL}
 
     def declared(name: str) -> Any:
@@ -85,7 +98,9 @@ def _environment() -> Any:
 
     return cel.NewEnv(
         variables={
-            "args": kind.Map(kind.STRING, kind.DYN),
+            "args": fields,
+            "context": fields,
+            "started_by": kind.STRING,
             "tool": kind.STRING,
             "site": kind.STRING,
         },

@@ -65,6 +65,8 @@ async def carry_out(
             break
         if entry.next is not Next.RUN:
             entry = await ledger.start(mode, entry, args)
+        if entry.next is Next.WAIT:  # a budget was spent after its approval
+            continue
         if entry.next is not Next.RUN:
             break
         outcome = await tool.run(entry)

@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationInfo,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -33,6 +34,7 @@ STRICTEST_FIRST = ("block", "ask", "judge", "allow")
 ANY_OTHER = "*"
 MAX_LEARNT = 1000
 _Learnt = Annotated[tuple[Name, ...], Field(max_length=MAX_LEARNT)]
+SPANS = ("run", "thread", "hour", "day")  # of a standing approval, narrowest first
 _STORED = "stored"
 
 
@@ -52,7 +54,7 @@ class Escalation(_Section):
 class Rule(_Section):
     tool: Name = Field(examples=["a name, or a glob_*"])
     action: Annotated[Literal["allow", "ask", "block", "judge"], AnyCase]
-    when: str = Field(  # CEL, over `args` and `tool`
+    when: str = Field(  # CEL, over `args`, `tool`, `context` and `started_by`
         default="", max_length=2000, title="Condition", examples=["always, or: args.amount > 500"]
     )
     note: str = Field(default="", max_length=500, examples=["For reviewers and the model"])
@@ -98,6 +100,42 @@ class Rule(_Section):
 
     def __str__(self) -> str:
         return f"{self.action} {self.tool}" + (f" when {self.when}" if self.when else "")
+
+
+class Budget(_Section):
+    tool: Name = Field(examples=["a name, or a glob_*"])
+    sum: str = Field(
+        default="", max_length=2000, title="Sum of", examples=["calls, or: args.amount"]
+    )
+    limit: Annotated[float, Field(ge=0, le=1e18, allow_inf_nan=False)]
+    per: Annotated[Literal["run", "thread", "hour", "day", "week"], AnyCase]
+    by: str = Field(
+        default="", max_length=2000, title="For each", examples=["all, or: args.customer"]
+    )
+    action: Annotated[Literal["block", "ask"], AnyCase] = Field(default="ask", title="Beyond it")
+
+    @field_validator("limit", mode="before")
+    @classmethod
+    def _is_a_number(cls, limit: Any) -> Any:
+        if isinstance(limit, bool):
+            raise ValueError("it should be a number")
+        return limit
+
+    @field_serializer("limit")
+    def _as_written(self, limit: float) -> int | float:
+        return int(limit) if limit.is_integer() else limit
+
+    @field_validator("sum", "by")
+    @classmethod
+    def _can_run(cls, source: str, info: ValidationInfo) -> str:
+        if source and info.context != _STORED:
+            check_condition(source, "number" if info.field_name == "sum" else "anything")
+        return source
+
+    def __str__(self) -> str:
+        unit = f"in {self.sum}" if self.sum else "call" if self.limit == 1 else "calls"
+        each = f" for each {self.by}" if self.by else ""
+        return f"{self._as_written(self.limit):,} {unit} of {self.tool} per {self.per}{each}"
 
 
 class Thresholds(_Section):
@@ -184,6 +222,11 @@ class Policy(_Section):
     sample_allowed: Probability = Field(
         default=0, title="Sample", description="The share of allowed calls to review afterwards."
     )
+    standing: Annotated[Literal["none", "run", "thread", "hour", "day"], AnyCase] = Field(
+        default="thread",
+        title="Standing approvals",
+        description="The widest that a reviewer may give. An hour or a day covers all runs.",
+    )
     read_only: Annotated[tuple[Name, ...], Field(max_length=5000)] = Field(
         default=(), title="Read-only tools", description="More tools that change nothing."
     )
@@ -202,6 +245,11 @@ class Policy(_Section):
         default=(),
         description="Rules come before the judge. Block beats ask beats judge beats allow. "
         "A condition that fails to run counts as a match, except for allow.",
+    )
+    budgets: Annotated[tuple[Budget, ...], Field(max_length=100)] = Field(
+        default=(),
+        description="A call beyond a budget is held or blocked, whatever else allows it. "
+        "An hour, a day and a week are rolling.",
     )
     questions: Annotated[tuple[Question, ...], Field(max_length=13)] = Field(
         default=(), description="More for the judge to answer, where yes is the worrying answer."
@@ -228,6 +276,11 @@ class Policy(_Section):
     def from_stored(cls, document: str) -> Self:
         """A saved policy always opens. A condition of its that can't run fails closed."""
         return cls.model_validate_json(document, context=_STORED)
+
+    @property
+    def spans(self) -> tuple[str, ...]:
+        """Those that a standing approval may have."""
+        return SPANS[: ("none", *SPANS).index(self.standing)]
 
     def is_read_only(self, call: Call) -> bool:
         return call.confirmed and self._reading(call)[0]
@@ -266,9 +319,9 @@ class Policy(_Section):
         )
         return Quorum(tuple(dict.fromkeys(needs)))
 
-    def blocking_rule(self, name: str, args: dict[str, Any], **traits: Any) -> str | None:
+    def blocking_rule(self, call: Call) -> str | None:
         """The reason, if a rule blocks this call."""
-        ruling = self.by_rules(Call(name, args, **traits))
+        ruling = self.by_rules(call)
         return ruling.reason if ruling and ruling.action is Action.BLOCK else None
 
     def by_failure(self, cause: str) -> Ruling:

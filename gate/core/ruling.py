@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from gate.core.budgets import Balance, charges, overrun
 from gate.core.call import Call
 from gate.core.policy import Policy
 from gate.core.verdict import Action, Basis, Judgement, Ruling
@@ -43,11 +44,27 @@ class Precedents:
         return None
 
 
-NO_PRECEDENTS = Precedents()
+class Allowances:
+    """What is spent and what is approved in advance. The ledger knows; here there is nothing."""
+
+    def balances(self, call: Call, policy: Policy, approval: Ruling | None) -> list[Balance]:
+        """Of each budget that counts the call. `approval` is what covers it, if anything."""
+        return list(map(Balance, charges(policy.budgets, call, {})))
+
+    async def standing(self, call: Call, policy: Policy, case: Case, ask: Ruling) -> Ruling | None:
+        """An allow, if a standing approval covers a call that would be held for this reason."""
+        return None
+
+
+NO_PRECEDENTS, NO_ALLOWANCES = Precedents(), Allowances()
 
 
 async def rule(
-    call: Call, policy: Policy, case: Case, precedents: Precedents = NO_PRECEDENTS
+    call: Call,
+    policy: Policy,
+    case: Case,
+    precedents: Precedents = NO_PRECEDENTS,
+    allowances: Allowances = NO_ALLOWANCES,
 ) -> Ruling:
     """Without a loop, and with a case that needs none: `finish(rule(...))`."""
     if call.ungated:
@@ -60,7 +77,11 @@ async def rule(
     ruling = policy.by_rules(call)
     if ruling and ruling.action is Action.BLOCK:
         return ruling
-    if approval := precedents.approval(call):
+    approval = precedents.approval(call)
+    over = overrun(allowances.balances(call, policy, approval))
+    if over and (approval or over.action is Action.BLOCK):
+        return over
+    if approval:
         return approval
 
     if ruling is None:
@@ -78,9 +99,16 @@ async def rule(
         if ruling.basis is Basis.DESTINATION and case.from_input:
             ruling = replace(ruling, reason=_FROM_INPUT)
 
+    if over:
+        also = f" {ruling.reason}" if ruling.action is Action.ASK else ""
+        ruling = replace(over, reason=over.reason + also)
     if not policy.is_read_only(call) and (repeat := precedents.repeat(call, policy)):
         also = f" {ruling.reason}" if ruling.action is Action.ASK else ""
         return replace(repeat, reason=repeat.reason + also)
     if ruling.action is Action.ALLOW and call.agent_asks:
-        return _AGENT_ASKS
+        ruling = _AGENT_ASKS
+    if ruling.action is Action.ASK and not over and policy.spans and call.confirmed:
+        anyone = policy.quorum(call).anyone
+        if anyone and (standing := await allowances.standing(call, policy, case, ruling)):
+            return standing
     return ruling

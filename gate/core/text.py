@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable
+from typing import Any
 
 _BEYOND_ASCII = re.compile(r"[^\x20-\x7e\n\t]+")
 # Python calls these printable, but they draw nothing: fillers, variation selectors and the like.
@@ -58,3 +60,9 @@ def storable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def hides_characters(value: Any) -> bool:
+    # JSON spells out the control characters. Line breaks and tabs are everyday ones.
+    text = re.sub(r'\\[\\"nrt]', "", json.dumps(value, ensure_ascii=False))
+    return "\\" in text or escaped(text) != text

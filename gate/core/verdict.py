@@ -96,6 +96,8 @@ class Basis(StrEnum):
     READ_ONLY = "read_only"
     KEYLESS = "keyless"
     LOCAL_ESTIMATE = "local_estimate"
+    BUDGET = "budget"
+    STANDING = "standing"  # it would have been held, but a standing approval covers it
     # The ledger's own, which no policy changes:
     REPEAT = "repeat"  # this run was already refused the same call
     UNKNOWN_OUTCOME = "unknown_outcome"  # it was cut off while running: run it again?

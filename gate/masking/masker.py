@@ -87,6 +87,10 @@ class Masker:
         marked = self.marked(tool, args)
         return bool(self._values) and self.text(marked) != Masker(()).text(marked)
 
+    def leaks(self, tool: str, args: Any) -> bool:
+        """A mask in an ordinary argument: a secret is on its way out, or it hides a destination."""
+        return count_masks(self.args(tool, args)) > count_masks(self.marked(tool, args))
+
     def text(self, value: Any, name: str = "") -> Any:
         """Plain JSON, with credentials and each secret seen so far masked in all of its strings."""
         if isinstance(value, dict):

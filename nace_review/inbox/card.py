@@ -19,7 +19,6 @@ from gate.core.verdict import Basis
 from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.kinds import kind_of
 from gate.kinds.kind import Kind
-from gate.masking.masker import count_masks
 from nace_review.agents.models import AgentKind
 from nace_review.inbox import headline
 from nace_review.inbox.pointer import Point, click_point
@@ -210,9 +209,7 @@ class Card:
 
     @property
     def _passes_secret(self) -> bool:
-        """A mask in an ordinary argument: a secret is on its way out, or it hides a destination."""
-        marked = self._masker.marked(self.call.name, self._real_args)
-        return count_masks(self.args) > count_masks(marked)
+        return self._masker.leaks(self.call.name, self._real_args)
 
     @property
     def unremarkable(self) -> bool:

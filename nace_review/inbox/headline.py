@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gate.core.ledger import Execution, Status
-from gate.core.text import counted, escaped
+from gate.core.text import counted, hides_characters
 from gate.core.values import as_text
 from gate.core.verdict import Basis
 from gate.evidence import BORROWED, DestinationKind, Evidence, Origin
@@ -126,7 +125,7 @@ def cautions(
             "A secret is in an argument that is not meant for one.",
             "It shows as dots here, but the tool will get the real value.",
         )
-    if _hides_characters([call.name, call.args]):
+    if hides_characters([call.name, call.args]):
         yield Caution("There are invisible characters in this call.", "They are shown as escapes.")
 
 
@@ -138,9 +137,3 @@ def borrowed_destinations(evidence: Evidence) -> Iterator[str]:
         yield f"The {kind} {finding.value} comes from {finding.source}, not from the user."
     if (others := len(found) - MAX_DESTINATIONS) > 0:
         yield f"Below: {counted(others, 'more destination')} like that."
-
-
-def _hides_characters(value: Any) -> bool:
-    # JSON spells out the control characters. Line breaks and tabs are everyday ones.
-    text = re.sub(r'\\[\\"nrt]', "", json.dumps(value, ensure_ascii=False))
-    return "\\" in text or escaped(text) != text

@@ -42,14 +42,14 @@ UNREQUESTED = (
 )
 # These rulings are about running a call again, repeat another line of the ledger, or are none.
 NOT_ABOUT_THE_CALL = (
-    *(Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.REPEAT, Basis.COVERED),
+    *(Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.REPEAT, Basis.COVERED, Basis.BUDGET),
     *(Basis.TOOL_CHANGED, Basis.RESTORED, Basis.LOST, *UNRULED),
 )
 
 
 def labelled_calls() -> QuerySet[Call]:
     return Call.objects.filter(
-        REQUESTED | UNREQUESTED, brief__isnull=False, run__thread__purged_at=None
+        REQUESTED | UNREQUESTED, brief__isnull=False, standing=None, run__thread__purged_at=None
     ).exclude(basis__in=NOT_ABOUT_THE_CALL)
 
 

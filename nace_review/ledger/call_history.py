@@ -14,6 +14,7 @@ from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.values import digest, same
 from nace_review.ledger import models
 from nace_review.ledger.fresh_values import without_fresh_values
+from nace_review.runs.models import Run
 
 Row = models.Call
 BY_A_PERSON = (Status.APPROVED, Status.EDITED)
@@ -25,8 +26,10 @@ _REFUSED = (Status.REJECTED, Status.EXPIRED, Status.BLOCKED)
 class CallHistory:
     """`crashed`: the run's last attempt was cut off."""
 
-    def __init__(self, rows: Iterable[Row], *, crashed: bool = False) -> None:
-        self.crashed = crashed
+    def __init__(
+        self, rows: Iterable[Row], run: Run | None = None, *, crashed: bool = False
+    ) -> None:
+        self.crashed, self._run = crashed, run
         self.rows: dict[UUID, Row] = {}
         self.ending: set[UUID] = set()  # calls that are `unknown` only until their end is written
         self._keys: dict[str, UUID] = {}
@@ -51,6 +54,8 @@ class CallHistory:
 
     def note(self, row: Row) -> Row:
         self.rows[row.id] = row
+        if self._run:
+            row.run = self._run  # conditions read it, where no query can be made
         self._keys[row.key] = row.id
         if row.id not in self._order:
             self._order[row.id] = len(self._order)

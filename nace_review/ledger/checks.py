@@ -11,6 +11,7 @@ from gate.masking.masker import count_masks, unmask
 from gate.schemas import validation as schemas
 from gate.schemas.unknown_keys import unknown_keys
 from nace_review.errors import Invalid
+from nace_review.ledger.budgets import balances_of
 from nace_review.ledger.masking import conceal_interrupt, masker_of, thread_masker
 from nace_review.ledger.models import Call
 from nace_review.ledger.returned_edits import masked_edit, masked_return
@@ -39,7 +40,8 @@ def checked_edit(call: Call, args: Any, policy: Policy) -> dict[str, Any]:
     faults = {path: fault for path, fault in misfits.items() if not f"{path}.".startswith(kept)}
     if faults := faults | unknown_keys(schema, args, "args", call.args):
         raise Invalid(masker.text(faults))
-    if reason := policy.blocking_rule(call.name, args, **call.traits or {}):
+    blocks = (str(each) for each in balances_of(call, policy, masker, args) if each.blocks)
+    if reason := policy.blocking_rule(call.for_rules(args)) or next(blocks, None):
         raise Invalid({"args": f"These arguments are blocked. {reason}"})
     return args
 

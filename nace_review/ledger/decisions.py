@@ -18,17 +18,18 @@ from gate.core.text import storable
 from gate.core.values import digest
 from nace_review import db
 from nace_review.accounts.actor import Actor
-from nace_review.agents.models import read_policy
+from nace_review.agents.models import Agent, read_policy
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
 from nace_review.fields import exact_json
 from nace_review.ledger import quorums
+from nace_review.ledger.budgets import balances_of
 from nace_review.ledger.checks import checked_answer, checked_edit
 from nace_review.ledger.masking import fingerprint
 from nace_review.ledger.models import Call, Decision
 from nace_review.ledger.writes import SQL, publish
 from nace_review.runs import access, interrupts
-from nace_review.runs.models import Interrupt, RunStatus, new_id
+from nace_review.runs.models import Interrupt, Run, RunStatus, new_id
 from nace_review.runs.wake import wake
 
 MAX_MESSAGE = 10_000
@@ -69,6 +70,10 @@ def _pending(call_id: UUID, actor: Actor, *, approving: bool) -> tuple[Call, Pol
         raise NotFound("There is no such call.")
     (row,) = rows
     call = Call.from_row(row)
+    of_run = {name: row[name] for name in ("thread_id", "context", "started_by", "agent_id")}
+    run = db.instance(Run, of_run | {"id": call.run_id})
+    run.agent = db.instance(Agent, {"id": call.agent_id, "context_schema": row["context_schema"]})
+    call.run = run
     _require_may_answer(actor, row, approving=approving)
     if call.status != Status.PENDING:
         raise Conflict(what_became_of(call))
@@ -102,13 +107,14 @@ def _record(decision: Decision, actor: Actor, call: Call, policy: Policy) -> boo
     if decision.type in _REFUSALS:
         return _settle(call, seen, _REFUSALS[decision.type], actor.name, decision)
     edit = decision.type == "edit"
-    if not edit and (
-        reason := policy.blocking_rule(call.name, call.final_args, **call.traits or {})
-    ):
+    if not edit and (reason := policy.blocking_rule(call.for_rules())):
         call.reason = reason
         _settle(call, seen, Status.BLOCKED, "gate")
         return False
     if quorums.count(decision, actor, call, policy):
+        if decision.over_budget is None:
+            over = [each.charge.key for each in balances_of(call, policy) if each.over]
+            decision.over_budget = over or None
         status = Status.APPROVED if call.edited_args is None else Status.EDITED
         return _settle(call, seen, status, actor.name, decision)
     kind = "call.edit_proposed" if edit else "call.approval_added"
@@ -212,6 +218,9 @@ def _settle(
         call.edited_args = None
     change = _change(call, f"call.{status}", actor, decision) | seen
     change |= {"status": str(status), "reason": storable(call.reason)}
+    if final and decision and final is not decision and final.over_budget != decision.over_budget:
+        final.over_budget = decision.over_budget  # the start reads it from the final decision
+        final.save(update_fields=["over_budget"])
     if not _apply(SQL.settle, call.run_id, change | {"decision_id": final and final.id}):
         return False
     call.status, call.decided_at = status, timezone.now()
@@ -222,9 +231,11 @@ def _settle(
 
 def _change(call: Call, kind: str, actor: str, decision: Decision | None) -> dict[str, Any]:
     edit = call.edited_args and fingerprint(digest(call.name, call.edited_args))
-    facts = {"likeness": fingerprint(call.likeness), "edit": edit}
+    facts: dict[str, Any] = {"likeness": fingerprint(call.likeness), "edit": edit}
     if decision and decision.via:
         facts["via"] = decision.via
+    if decision and decision.over_budget:
+        facts["over_budget"] = True
     if call.needs:
         facts |= {"needs": call.needs, "approvers": [each.by for each in call.approved_by]}
     return audit.params(kind, actor=actor, **facts) | {

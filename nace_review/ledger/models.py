@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
+from django.conf import settings
 from django.contrib.postgres.fields import ArrayField
 from django.contrib.postgres.indexes import GinIndex
 from django.db import models
@@ -24,13 +25,19 @@ from gate.kinds import only_reads
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
-from nace_review.fields import ExactJSON, UntrustedText
+from nace_review.fields import AnyDecimal, ExactJSON, UntrustedText
 from nace_review.runs.access import Scope
 from nace_review.runs.models import UNCHECKED, Interrupt, Run, new_id
 
 # Calls whose fate may settle a like call. Naming `execution` here would slow each start and finish.
 _SETTLED = ["rejected", "expired", "blocked", "approved", "edited"]
 PRECEDENT = Q(status__in=_SETTLED) & ~Q(basis="repeat")
+SPAN_WORDS = {
+    "run": "for this run",
+    "thread": "for this thread",
+    "hour": "for an hour, in any run",
+    "day": "for a day, in any run",
+}
 
 
 def _choices(kind: Any) -> list[tuple[str, str]]:
@@ -84,6 +91,7 @@ class Call(models.Model):
     in_place = models.BooleanField(default=False)
     follows = models.ForeignKey("self", null=True, related_name="+", **UNCHECKED)  # its precedent
     interrupt = models.ForeignKey(Interrupt, null=True, related_name="cards", **UNCHECKED)
+    standing = models.ForeignKey("Standing", null=True, related_name="+", **UNCHECKED)  # covers it
     choices = ExactJSON(null=True)  # the decisions that the interrupt takes, if not all
 
     policy = models.ForeignKey(PolicyVersion, null=True, related_name="+", **UNCHECKED)
@@ -151,6 +159,9 @@ class Call(models.Model):
                 name="pending_escalation",
             ),
             models.Index(fields=["run", "turn"], condition=Q(turn__gt=""), name="call_turn"),
+            models.Index(
+                fields=["standing", "id"], condition=Q(standing__isnull=False), name="call_standing"
+            ),
             # An outside process's run may have millions of calls, and each new one asks for these.
             models.Index(fields=["run", "likeness"], condition=PRECEDENT, name="call_precedent"),
             models.Index(fields=["run", "likeness", "id"], name="call_alike"),
@@ -177,6 +188,11 @@ class Call(models.Model):
     def final_args(self) -> dict[str, Any]:
         """What the tool gets: a reviewer's edit, if there is one."""
         return self.args if self.edited_args is None else self.edited_args
+
+    def for_rules(self, args: dict[str, Any] | None = None) -> ruled.Call:
+        """With the facts of its run, and with these arguments or else its final ones."""
+        args = self.final_args if args is None else args
+        return replace(self.as_call(), args=args, **self.run.for_rules)
 
     @property
     def changed_args(self) -> dict[str, Any]:
@@ -265,6 +281,7 @@ class Decision(models.Model):
     note = UntrustedText(blank=True, default="", db_default="")  # only `ledger.notes` reads it
     args = ExactJSON(null=True)  # for an edit: all of them
     faults = ExactJSON(null=True)  # by path, if the tool refused the edit
+    over_budget = ExactJSON(null=True)  # the keys of the charges that it lets go over
 
     via = ""  # for the audit log: where it was made, if not here
 
@@ -277,6 +294,71 @@ class Grant(models.Model):
     likeness = models.TextField(db_index=True)
     until = models.DateTimeField()
     used_by = models.TextField(blank=True)  # the run and the key of the call that took it
+
+
+class Standing(models.Model):
+    """An approval that also covers like calls of its tool. Its id is the approved call's."""
+
+    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="gave")
+    agent = models.ForeignKey(Agent, related_name="+", **UNCHECKED)
+    place = models.TextField()  # the run, the thread or the agent that it holds in
+    span = models.TextField()  # run, thread, hour or day
+    until = models.DateTimeField()
+    tool = UntrustedText()
+    tool_version = models.TextField(blank=True)
+    tool_digest = models.TextField()  # of its description and schema
+    when = UntrustedText(blank=True)  # a condition; with none, it covers calls of equal `likeness`
+    likeness = models.TextField(blank=True)
+    words = UntrustedText()  # what it covers, such as "this exact command"
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **UNCHECKED)
+    reviewer = models.TextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    revoked_at = models.DateTimeField(null=True)
+    revoked_by = models.TextField(blank=True)
+
+    # Set by `standing.actions.for_showing`:
+    args: Any = None  # of the approved call, masked
+    uses = 0
+    in_force = False
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["place", "tool", "until"],
+                condition=Q(revoked_at__isnull=True),
+                name="standing_in_force",
+            )
+        ]
+
+    @property
+    def ends(self) -> datetime | None:
+        return self.until if self.span in ("hour", "day") else None
+
+    @property
+    def lasts(self) -> str:
+        return SPAN_WORDS[self.span]
+
+    @property
+    def reason(self) -> str:
+        return f"A standing approval by {self.reviewer} covers it: {self.words}, {self.lasts}."
+
+
+class Spend(models.Model):
+    """What a call that started added to one account of a budget. See `ledger.budgets`."""
+
+    pk = models.CompositePrimaryKey("call_id", "account")
+    call = models.ForeignKey(Call, related_name="+", **UNCHECKED)
+    account = models.TextField()  # a digest
+    amount = AnyDecimal()  # above zero, so that the totals order an account's rows
+    total = AnyDecimal()  # of its account, up to and with it
+    at = models.DateTimeField()
+    rolling = models.BooleanField()  # it counts for a time, and not for a run or a thread
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["account", "at", "total"], name="spend_by_account"),
+            models.Index(fields=["at"], condition=Q(rolling=True), name="spend_by_age"),
+        ]
 
 
 class Viewing(models.Model):

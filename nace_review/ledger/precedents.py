@@ -10,6 +10,7 @@ from gate.core.policy import Policy
 from gate.core.ruling import Precedents
 from gate.core.values import same
 from gate.core.verdict import Action, Basis, Ruling
+from gate.core.wrapping import passes_on
 from nace_review.ledger import models, quorums
 from nace_review.ledger.call_history import BY_A_PERSON, IN_DOUBT, CallHistory, may_replace
 from nace_review.runs.leases import Lease
@@ -38,19 +39,26 @@ class RunPrecedents(Precedents):
         return None
 
     def approval(self, call: Call) -> Ruling | None:
-        """A tool that a person approved passes the same call on, or asks about it: once each."""
+        """A tool that a person approved passes its values on, or asks about them: once each."""
         history, quorum = self._history, self._lease.policy.quorum(call)
         parent = history.find(call.parent) if call.parent else None
         for row in (
             [parent] if parent else [] if call.step else history.where(execution="suspended")
         ):
-            alike = row.name == call.name and same(row.final_args, call.args)
-            covers = alike and row.status in BY_A_PERSON
-            covers = covers and (quorum.anyone or quorum.met_by(row.approved_by))
+            approved = row.status in BY_A_PERSON or row.basis in (Basis.STANDING, Basis.COVERED)
+            covers = approved and _passed_on(row, call, inside=row is parent)
+            covers = covers and (quorum.anyone or quorum.met_by(self._approved(row).approved_by))
             if covers and not history.where(follows_id=row.id, basis=Basis.COVERED):
-                reason = f"{row.decided_by} approved this very call, of the tool that wraps it."
+                who = self._approved(row).decided_by or "A reviewer"
+                reason = f"{who} approved these values for {row.name}, the tool that wraps it."
                 return Ruling(Action.ALLOW, Basis.COVERED, reason, row.id)
         return None
+
+    def _approved(self, row: models.Call) -> models.Call:
+        """Of calls that pass the same values on, the outermost."""
+        while row.basis == Basis.COVERED and (outer := self._history.precedent_of(row)):
+            row = outer
+        return row
 
     def repeat(self, call: Call, policy: Policy) -> Ruling | None:
         history = self._history
@@ -119,6 +127,14 @@ class RunPrecedents(Precedents):
 
 def loss_of(alive: str) -> str:
     return f"The run lost {alive}, and what earlier calls had set up there."
+
+
+def _passed_on(outer: models.Call, call: Call, *, inside: bool) -> bool:
+    if outer.name == call.name and same(outer.final_args, call.args):
+        return True
+    # A model inside the tool chooses its own calls, whatever values it happens to use.
+    by_code = inside and call.model_call_id in (None, outer.tool_call_id) and call.via == outer.via
+    return by_code and call.confirmed and passes_on(outer.final_args, call)
 
 
 def _outcome(row: models.Call) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from uuid import UUID
 
+from django.db.models.functions import Least, Now
 from django.utils import timezone
 
 from gate.core.text import storable
@@ -13,7 +14,7 @@ from nace_review import db
 from nace_review.accounts.actor import SYSTEM
 from nace_review.audit import actions as audit
 from nace_review.ledger.masking import conceal
-from nace_review.ledger.models import Brief, Call, Decision, Mark, Result
+from nace_review.ledger.models import Brief, Call, Decision, Mark, Result, Spend, Standing
 from nace_review.runs.models import Blob, Interrupt, Run, RunMessage, Thread
 
 
@@ -28,6 +29,10 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     Brief.objects.filter(call__in=calls).delete()
     Result.objects.filter(call__in=calls).update(shown=None, outcome=None, terms=None)
     Decision.objects.filter(call__in=calls).update(args=None)
+    Spend.objects.filter(call__in=calls, rolling=False).delete()  # the others count for a week
+    Standing.objects.filter(call__in=calls).update(
+        when="", likeness="", words="what retention has removed", until=Least("until", Now())
+    )
     calls.update(args={}, edited_args=None, traits=None, likeness="", search="")
     calls.filter(marked=Mark.SAMPLED).update(marked="")  # nothing is left to look at
     Interrupt.objects.filter(run__in=runs).update(

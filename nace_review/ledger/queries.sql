@@ -7,10 +7,21 @@
     WHERE a.policy_id IS NOT DISTINCT FROM %(policy)s
 )
 
+-- name: reserve
+-- Counts the call against its budgets, if every one has room. A migration defines the function.
+SELECT %(charges)s::json IS NULL OR ledger_reserve(%(id)s, %(charges)s::json)
+
 -- name: record
-WITH {current}, changed AS (
+-- The lock makes a revocation wait for the calls that are starting under its standing approval.
+WITH {current}, cleared AS MATERIALIZED (
+    SELECT CASE WHEN %(standing)s::uuid IS NULL OR EXISTS (
+        SELECT FROM ledger_standing
+        WHERE call_id = %(standing)s AND revoked_at IS NULL AND until > now() FOR SHARE
+    ) THEN ({reserve}) END AS ok FROM current
+), changed AS (
     INSERT INTO ledger_call
-    SELECT c.* FROM current, json_populate_recordset(NULL::ledger_call, %(call)s) c RETURNING id
+    SELECT c.* FROM cleared, json_populate_recordset(NULL::ledger_call, %(call)s) c WHERE ok
+    RETURNING id
 ), brief AS (
     INSERT INTO ledger_brief
     SELECT b.* FROM changed, json_populate_recordset(NULL::ledger_brief, %(brief)s) b
@@ -21,12 +32,18 @@ WITH {current}, changed AS (
 SELECT id FROM changed
 
 -- name: start
-WITH {current}
-UPDATE ledger_call SET execution = 'started', started_at = now(),
-    edited_args = coalesce(%(edited)s, edited_args)
-WHERE id = %(call)s AND run_id IN (SELECT id FROM current) AND execution = %(was)s
-    AND status IN ('allowed', 'approved', 'edited')
-RETURNING id
+WITH {current}, due AS MATERIALIZED (
+    SELECT id FROM ledger_call
+    WHERE id = %(id)s AND run_id IN (SELECT id FROM current) AND execution = %(was)s
+        AND status IN ('allowed', 'approved', 'edited') FOR NO KEY UPDATE
+), cleared AS MATERIALIZED (
+    SELECT ({reserve}) AS ok FROM due
+), changed AS (
+    UPDATE ledger_call SET execution = 'started', started_at = now(),
+        edited_args = coalesce(%(edited)s, edited_args)
+    WHERE id = %(id)s AND (SELECT ok FROM cleared)
+)
+SELECT ok FROM cleared
 
 -- name: finish
 WITH {last_held}, changed AS (
@@ -45,7 +62,8 @@ RETURNING created_at
 SELECT {detailed} FROM ledger_call c {joins} WHERE c.run_id = %s ORDER BY c.id
 
 -- name: to_decide
-SELECT {detailed}, p.document, r.starter_id, a.forbid_self_approval, {groups} AS groups,
+SELECT {detailed}, p.document, r.starter_id, r.thread_id, r.context, r.started_by,
+    a.context_schema, a.forbid_self_approval, {groups} AS groups,
     r.status IN ('queued', 'running', 'waiting') AS active
 FROM ledger_call c {joins} JOIN runs_run r ON r.id = c.run_id {with_policy}
 WHERE c.id = %s
@@ -104,3 +122,29 @@ WITH {locked_run}, changed AS (
     RETURNING id
 ), {audit}
 {resume}
+
+-- name: spent
+SELECT ledger_spent(account, seconds) AS spent
+FROM unnest(%s::text[], %s::int[]) WITH ORDINALITY due (account, seconds, place) ORDER BY place
+
+-- name: add_spends
+INSERT INTO ledger_spend SELECT * FROM json_populate_recordset(NULL::ledger_spend, %s)
+ON CONFLICT DO NOTHING
+
+-- name: total_spends
+UPDATE ledger_spend s SET total = n.total FROM (
+    SELECT call_id, account, sum(amount) OVER (PARTITION BY account ORDER BY at, call_id) AS total
+    FROM ledger_spend WHERE account IN (SELECT unnest(%s::text[]))
+) n WHERE (s.call_id, s.account) = (n.call_id, n.account) AND s.total <> n.total
+
+-- name: standing_for
+SELECT s.*, u.is_superuser, a.forbid_self_approval, {groups} AS groups,
+    coalesce(member.ids, '{{}}') AS group_ids, coalesce(member.names, '{{}}') AS group_names
+FROM ledger_standing s JOIN auth_user u ON u.id = s.user_id AND u.is_active
+JOIN agents_agent a ON a.id = s.agent_id, LATERAL (
+    SELECT array_agg(g.id) AS ids, array_agg(g.name::text) AS names
+    FROM auth_user_groups m JOIN auth_group g ON g.id = m.group_id WHERE m.user_id = u.id
+) member
+WHERE s.place IN (%(run)s, %(thread)s, %(agent)s) AND s.tool = %(tool)s AND s.until > now()
+    AND s.revoked_at IS NULL
+ORDER BY s."when" <> '', s.call_id

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Any
 
-import gate.core.call
 from gate.core.ledger import Status
 from gate.core.policy import Policy
 from gate.core.quorum import Approval, Quorum
@@ -22,7 +21,7 @@ def quorum_of(call: Call, live: Policy) -> Quorum:
 
 
 def quorum_under(policy: Policy, call: Call, args: dict[str, Any]) -> Quorum:
-    return policy.quorum(gate.core.call.Call(call.name, args))
+    return policy.quorum(call.for_rules(args))
 
 
 def approval_by(actor: Actor, call: Call) -> Approval:
@@ -87,7 +86,8 @@ def raise_for_waiting(agent_id: int, live: Policy) -> None:
     """Puts what a new policy wants on the cards. `decide` goes by it even before this."""
     if not any(rule.need for rule in live.rules):
         return
-    for call in Call.objects.filter(agent=agent_id, status=Status.PENDING).iterator(100):
+    waiting = Call.objects.filter(agent=agent_id, status=Status.PENDING)
+    for call in waiting.select_related("run__agent").iterator(100):
         if (quorum := quorum_of(call, live)) != call.quorum:
             require(call, quorum)
             same = Call.objects.filter(id=call.id, status=Status.PENDING, revision=call.revision)

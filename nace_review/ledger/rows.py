@@ -59,6 +59,7 @@ def rows_for(
         basis=ruling.basis,
         reason=masker.text(ruling.reason),
         follows_id=ruling.follows,
+        standing_id=ruling.follows if ruling.basis is Basis.STANDING else None,
         planted=case.planted,
         status=STATUS[ruling.action],
     )

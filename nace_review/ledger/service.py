@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
+from gate.core.budgets import overrun
 from gate.core.call import Call, misfit
 from gate.core.ledger import Entry, Execution, Outcome, Status
 from gate.core.modes import Mode
@@ -18,7 +19,8 @@ from gate.evidence.terms import terms_of
 from gate.judges.case import LiveCase
 from gate.masking.masker import Masker
 from gate.schemas import validation
-from nace_review.ledger import models, quorums, writes
+from nace_review.ledger import budgets, models, quorums, writes
+from nace_review.ledger.allowances import LiveAllowances
 from nace_review.ledger.call_history import CallHistory, next_key
 from nace_review.ledger.decisions import decide
 from nace_review.ledger.entries import entry_of
@@ -46,7 +48,7 @@ class Ledger:
 
     def __init__(self, writer: Writer, calls: Iterable[models.Call], judge: Judge | None) -> None:
         self.writer, self.lease, self._judge = writer, writer.lease, judge
-        self.history = CallHistory(calls, crashed=bool(self.lease.run.crashes))
+        self.history = CallHistory(calls, self.lease.run, crashed=bool(self.lease.run.crashes))
         self.precedents = RunPrecedents(self.history, self.lease)
         self.blobs = Blobs(self.lease)
         self._tools = tools_of(self.lease.run.agent)
@@ -59,7 +61,8 @@ class Ledger:
         """A new call is ruled and, if it is allowed, started. A known one is found by its key."""
         if call.schema and not self._tools.knows(call):
             await self.writer.do(mode, self._tools.learn, call)
-        call = situated(self._tools.as_trusted(call), self.lease.policy, scene, self.history)
+        call = replace(self._tools.as_trusted(call), **self.lease.run.for_rules)
+        call = situated(call, self.lease.policy, scene, self.history)
         row = self.history.find(call.key)
         if row is None and not call.agent_asks and (row := self.history.card_for(call)):
             await self._adopt(mode, row, call)
@@ -76,7 +79,13 @@ class Ledger:
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
         row = self.row(entry)
         while not (reason := self._forbids(row, args)):
-            if await self._write(mode, writes.start, row, args):
+            over = await self.writer.do(mode, self._start, row, args)
+            if over and over.action is Action.ASK:
+                held = await self._write(mode, writes.hold_again, row, over)
+                return self.entry(self.history.note(held))
+            if over:
+                return await self.block(mode, entry, over.reason)
+            if row.execution == Execution.STARTED:
                 if (earlier := self.history.precedent_of(row)) and earlier.abandoned:
                     await self._update(mode, [earlier], abandoned=False)  # a person has looked
                 return self.entry(row)
@@ -126,8 +135,22 @@ class Ledger:
     def _forbids(self, row: models.Call, args: dict[str, Any]) -> str:
         """Why the live policy does not let a cleared call start with these arguments, if so."""
         policy, first = self.lease.policy, row.execution == Execution.NOT_RUN
-        blocked = policy.blocking_rule(row.name, args, **row.traits or {})
+        blocked = policy.blocking_rule(row.for_rules(args))
         return blocked or (quorums.shortfall(row, args, policy) if first else "")
+
+    def _start(self, row: models.Call, args: dict[str, Any]) -> Ruling | None:
+        """Starts it, unless a budget is in its way or the policy has changed meanwhile."""
+        call, lease = row.for_rules(args), self.lease
+        counted = row.execution != Execution.NOT_RUN  # when it first started
+        outer = self.history.precedent_of(row) if row.basis == Basis.COVERED else None
+        due = [] if counted else budgets.charges_of(lease.policy.budgets, call, lease.run, outer)
+        waived = budgets.waivers(due, row)
+        checked, policy_id = [each for each in due if each not in waived], lease.policy_id
+        sound = not any(each.fault for each in checked)
+        if sound and writes.start(lease, row, args, budgets.reservation(due, waived)):
+            return None
+        found = budgets.balances(checked) if lease.policy_id == policy_id else []
+        return overrun(budgets.without_secrets(found, call, self.masker))
 
     async def _add(self, mode: Mode, call: Call, scene: Scene, columns: Any) -> models.Call:
         if len(canonical(call.args)) > MAX_ARGS:
@@ -140,11 +163,13 @@ class Ledger:
             # Its step makes other calls on each replay, so one more pause would also be in vain.
             call = replace(call, in_place=True)
         case, row = LiveCase(mode, scene, self._judge, self.masker), None
-        while row is None:  # again only if the policy changed meanwhile
+        allowances = LiveAllowances(mode, self.writer, self.history, scene, self.masker)
+        while row is None:  # again only if what the ruling rests on turns out otherwise
             self.masker.include((*self.lease.policy.secret, *self._tools.secrets))
             columns["policy_id"] = self.lease.policy_id
-            ruling = await rule(call, self.lease.policy, case, self.precedents)
-            row = await self.writer.do(mode, self._record, call, scene, case, ruling, columns)
+            ruling = await rule(call, self.lease.policy, case, self.precedents, allowances)
+            ruled = (call, scene, case, ruling, columns)
+            row = await self.writer.do(mode, self._record_within, allowances, *ruled)
         if row.in_place and row.status == Status.PENDING:
             stale = self.history.passed_over(call)
             await self.withdraw(mode, [self.entry(old) for old in stale])
@@ -194,12 +219,42 @@ class Ledger:
         for row in await self._write(mode, writes.stop, *change) if ids else ():
             self.history.note(row)
 
+    def _record_within(
+        self,
+        allowances: LiveAllowances,
+        call: Call,
+        scene: Scene,
+        case: Case,
+        ruling: Ruling,
+        columns: dict[str, Any],
+    ) -> models.Call | None:
+        """None if it must be ruled again, now that `allowances` has looked at its budgets."""
+        row, charges = None, None
+        starts = ruling.action is Action.ALLOW and not call.agent_asks
+        if call.ungated:
+            due = budgets.charges_of(self.lease.policy.budgets, call, self.lease.run)
+            charges = budgets.reservation(due, waived=due)
+        elif starts:
+            charges = budgets.reservation(allowances.due)
+        blocked = ruling.action is Action.BLOCK and ruling.basis is not Basis.BUDGET
+        if starts or blocked or allowances.looked:
+            row = self._record(call, scene, case, ruling, columns, charges)
+        if row is None:
+            allowances.look(call)
+        return row
+
     def _record(
-        self, call: Call, scene: Scene, case: Case, ruling: Ruling, columns: dict[str, Any]
+        self,
+        call: Call,
+        scene: Scene,
+        case: Case,
+        ruling: Ruling,
+        columns: dict[str, Any],
+        charges: str | None = None,
     ) -> models.Call | None:
         row, brief = rows_for(self.lease, call, scene, case, ruling, self.masker, self.blobs)
         vars(row).update(columns)
-        return self.history.note(row) if writes.record(self.lease, row, brief) else None
+        return self.history.note(row) if writes.record(self.lease, row, brief, charges) else None
 
     def _finish(self, row: models.Call, outcome: Outcome) -> None:
         result = models.Result(call_id=row.id, outcome=self.pack(outcome))

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from django.db.models import F, QuerySet
 from django.db.models.functions import Coalesce, Least, Now
+from django.utils import timezone
 
 from gate.core.ledger import CLEARED, Execution, Status
+from gate.core.verdict import Ruling
 from nace_review import db
 from nace_review.audit import actions as audit
 from nace_review.fields import exact_json
@@ -40,8 +43,10 @@ def publish(call: Call, *, hurry: bool = True, changed: bool = False) -> None:
     )
 
 
-def record(lease: Lease, call: Call, brief: Brief) -> bool:
-    """False if the policy that ruled is no longer live: `lease` then has the new one."""
+def record(lease: Lease, call: Call, brief: Brief, charges: str | None = None) -> bool:
+    """False if it must be ruled again: a budget has no room for its `charges`, its standing
+    approval has ended, or the policy has changed, and `lease` then has the new one.
+    """
     judgements = [call.judgement] if hasattr(call, "judgement") else []
     rows: dict[str, list[Any]] = {"call": [call], "brief": [brief], "judgement": judgements}
     params = {name: db.as_json(*each) for name, each in rows.items()} | audit.params(
@@ -55,7 +60,9 @@ def record(lease: Lease, call: Call, brief: Brief) -> bool:
         basis=call.basis,
         policy=call.policy_id,
         risk=call.risk,
+        **{"standing": call.standing_id} if call.standing_id else {},
     )
+    params |= {"id": call.id, "charges": charges, "standing": call.standing_id}
     if not db.query(SQL.record, {**lease.params, **params, "policy": call.policy_id}):
         lease.refresh()
         return False
@@ -64,14 +71,15 @@ def record(lease: Lease, call: Call, brief: Brief) -> bool:
     return True
 
 
-def start(lease: Lease, call: Call, args: dict[str, Any]) -> bool:
-    """False if the policy has changed: `lease` then has the new one."""
+def start(lease: Lease, call: Call, args: dict[str, Any], charges: str | None = None) -> bool:
+    """False if a budget has no room, or the policy has changed: `lease` then has the new one."""
     edited, policy_id = None if call.edited_args is None else args, lease.policy_id
-    change = {"call": call.id, "was": str(call.execution), "edited": exact_json(edited)}
-    if not db.query(SQL.start, lease.params | change):
+    change = {"id": call.id, "was": str(call.execution), "edited": exact_json(edited)}
+    if not (rows := db.query(SQL.start, lease.params | change | {"charges": charges})):
         lease.refresh()
         if lease.policy_id == policy_id:
             raise LeaseLost  # the row is not as this holder left it, so it must be read afresh
+    if not (rows and rows[0]["ok"]):
         return False
     call.execution, call.edited_args = Execution.STARTED, edited
     publish(call, hurry=False)
@@ -105,16 +113,27 @@ def stop(
 def return_edit(lease: Lease, call: Call, faults: dict[str, str]) -> Call:
     """Puts an edit that the tool refuses back on its card, as a draft."""
     edited = Call.objects.filter(id=call.id, status=Status.EDITED, execution=Execution.NOT_RUN)
-    # Once the graph has made the call, it is the gate that waits, and not the graph's own step.
-    waiting: dict[str, Any] = {
-        "status": Status.PENDING,
-        "interrupt": None if call.step else call.interrupt_id,
-    }
-    waiting |= {"approvals": None, "revision": F("revision") + 1}
     with holding(lease):
         Decision.objects.filter(id__in=edited.values("decision")).update(faults=faults)
-        _change(edited, "returned", "gate", decided_at=None, edited_args=None, **waiting)
+        _change(edited, "returned", "gate", edited_args=None, **_waiting_again(call))
         return reread(lease, call)
+
+
+def hold_again(lease: Lease, call: Call, why: Ruling) -> Call:
+    """Puts a cleared call back on its card. An edit stays, and is what the next approval runs."""
+    cleared = Call.objects.filter(id=call.id, status__in=CLEARED, execution=Execution.NOT_RUN)
+    ruling = {"ruling": why.action, "basis": why.basis, "reason": why.reason, "standing": None}
+    deadline = timezone.now() + timedelta(seconds=lease.policy.deadline_seconds)
+    waiting = _waiting_again(call) | {"decision": None, "deadline": call.deadline or deadline}
+    with holding(lease):
+        _change(cleared, "over_budget", "gate", **ruling, **waiting)
+        return reread(lease, call)
+
+
+def _waiting_again(call: Call) -> dict[str, Any]:
+    # Once the graph has made the call, it is the gate that waits, and not the graph's own step.
+    waiting = {"status": Status.PENDING, "interrupt": None if call.step else call.interrupt_id}
+    return waiting | {"decided_at": None, "approvals": None, "revision": F("revision") + 1}
 
 
 def update(lease: Lease, calls: Collection[Call], **values: Any) -> None:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from datetime import timedelta
 from pathlib import Path
 
 from django.db import transaction
+from django.utils import timezone
 
 from gate.core.policy import Policy
 from nace_review.accounts.actor import Actor
@@ -13,11 +15,14 @@ from nace_review.agents.actions import privileges
 from nace_review.agents.actions.versions import add_version
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.errors import Conflict
+from nace_review.ledger import budgets
 from nace_review.ledger.quorums import raise_for_waiting
 from nace_review.policies.keys import fingerprint
 from nace_review.policies.models import Plan
 from nace_review.policies.reading import Proposal
 from nace_review.policies.tightening import loosenings
+
+STARTING = timedelta(minutes=1)  # how long before its commit a call may have started
 
 
 @transaction.atomic
@@ -36,6 +41,11 @@ def set_policy(
         return live
     require_right(agent, live.content if live else Policy(), policy, acting_user)
     transaction.on_commit(lambda: raise_for_waiting(agent.pk, policy), robust=True)
+    began, new = timezone.now(), budgets.new_meters(live.content if live else Policy(), policy)
+    budgets.count_past_calls(agent, new)
+    transaction.on_commit(
+        lambda: budgets.count_late_calls(agent, new, began - STARTING), robust=True
+    )
     return add_version(agent, policy, acting_user, note)
 
 

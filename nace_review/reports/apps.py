@@ -15,4 +15,5 @@ class ReportsConfig(AppConfig):
         self.jobs = BackgroundJobs()
         every_second.connect(self.jobs.list_calls)
         every_second.connect(self.jobs.purge_threads)
+        every_second.connect(self.jobs.forget_spending)
         reopened.connect(reopen)

@@ -9,6 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
+from nace_review.ledger import budgets
 from nace_review.reports import listing, remasking, retention
 from nace_review.reports.ids import FIRST
 
@@ -19,7 +20,7 @@ RETENTION_INTERVAL = 3600
 
 class BackgroundJobs:
     def __init__(self) -> None:
-        self._list_at = self._purge_at = 0.0
+        self._list_at = self._purge_at = self._forget_at = 0.0
         self._purged_to = FIRST
 
     def list_calls(self, **kwargs: Any) -> None:
@@ -27,6 +28,10 @@ class BackgroundJobs:
         while self._list_at <= now > time.monotonic() - TIME_LIMIT:
             if not (listing.catch_up() or remasking.step()):
                 self._list_at = now + LISTING_INTERVAL
+
+    def forget_spending(self, **kwargs: Any) -> None:
+        if self._forget_at <= time.monotonic() and not budgets.forget_old_spending():
+            self._forget_at = time.monotonic() + RETENTION_INTERVAL
 
     def purge_threads(self, **kwargs: Any) -> None:
         now = time.monotonic()

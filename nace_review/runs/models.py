@@ -110,6 +110,16 @@ class Run(models.Model):
     def active(self) -> bool:
         return self.status in ACTIVE
 
+    @property
+    def for_rules(self) -> dict[str, Any]:
+        """What conditions see of it. Its context has the defaults that the graph will get."""
+        fields = (self.agent.context_schema or {}).get("properties") or {}
+        usual = {
+            k: v["default"] for k, v in fields.items() if isinstance(v, dict) and "default" in v
+        }
+        given = self.context if isinstance(self.context, dict) else {}
+        return {"context": usual | given, "started_by": self.started_by}
+
 
 class InterruptStatus(models.TextChoices):
     PENDING = "pending"

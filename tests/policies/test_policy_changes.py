@@ -131,7 +131,8 @@ def test_more_user_input_is_a_loosening_and_a_misspelt_field_is_warned_of(shop):
 
 
 def test_a_plan_from_before_user_input_existed_still_counts():
-    then = Policy().model_dump(mode="json", exclude={"local", "user_input", "kinds"})
+    later = {"user_input", "kinds", "budgets", "standing"}
+    then = Policy().model_dump(mode="json", exclude={"local", *later})
     assert keys.fingerprint(Policy()) == digest(then)
 
 

@@ -79,6 +79,8 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
             raise ValueError(
                 "`on_error` is 'block', 'ask' or 'raise'. A failed check never allows."
             )
+        if isinstance(policy, Policy) and policy.budgets:
+            raise ValueError("Budgets need the server's ledger. The middleware counts no calls.")
         self._questions = typed_questions({**QUESTIONS, **(questions or {})})
         if any(self._questions[name].type != asked.type for name, asked in QUESTIONS.items()):
             raise ValueError("`risk` must be a Score; `destructive` and `matches_request`, Nouls.")

@@ -49,6 +49,7 @@ class CheckpointLedger:
             return await self.block(mode, entry, _CHANGED)
         verdict = record["verdict"] and Verdict.from_json(record["verdict"])
         entry = replace(entry, args=record["args"], verdict=verdict)
+        self._call = call
         self._is_unchanged = lambda: record["context"] == self.context(call, scene)
         self._asked = replies.approval_request(replace(call, args=entry.args), verdict)
         self._asked |= {"reason": record["reason"], "notes": record["notes"]}
@@ -78,7 +79,7 @@ class CheckpointLedger:
 
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
         edited = entry.status is Status.EDITED
-        if edited and (reason := self.policy.blocking_rule(self._asked["name"], args)):
+        if edited and (reason := self.policy.blocking_rule(replace(self._call, args=args))):
             return await self.block(mode, entry, reason)
         return replace(entry, execution=Execution.STARTED)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +15,7 @@ from gate.core.call import Call, misfit
 from gate.core.ledger import Entry, Execution, Outcome
 from gate.core.lifecycle import Drifted
 from gate.core.modes import Mode
-from gate.core.values import plain, same, snapshot
+from gate.core.values import is_json, plain, same, snapshot
 from gate.langchain.binding import (
     Binding,
     declares_read_only,
@@ -41,8 +41,16 @@ def call_of(request: ToolCallRequest, key: str) -> Call:
         read_only=tool is not None and declares_read_only(tool) and not is_from_server(tool),
         fault=misfit(_faults(request)) if tool and isinstance(tool.args_schema, dict) else "",
         key=key,
+        context=_context_of(request),
         **traits_of(tool, args, request.runtime) if tool else {},
     )
+
+
+def _context_of(request: ToolCallRequest) -> dict[str, Any]:
+    """The fields that are plain values. A context may also hold clients and connections."""
+    context = request.runtime.context
+    fields = context if isinstance(context, Mapping) else getattr(context, "__dict__", {})
+    return {name: value for name, value in fields.items() if is_json(value)}
 
 
 @dataclass

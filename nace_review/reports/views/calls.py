@@ -28,6 +28,8 @@ from nace_review.runs import access
 SUGGESTED_TOOLS = 300
 _FIRED = {
     Basis.RULE: "a rule",
+    Basis.BUDGET: "a budget",
+    Basis.STANDING: "a standing approval",
     Basis.JUDGE_FAILED: "what to do when the judge fails",
     Basis.TOO_LARGE: "the judge’s size limit",
     Basis.UNSURE: "the limit on what a judge may allow",

@@ -1,0 +1,1 @@
+"""Standing approvals: one approval that also covers like calls, for a time."""

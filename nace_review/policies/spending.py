@@ -1,0 +1,46 @@
+"""Budgets and standing approvals in a replay, which is given the calls oldest first."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from decimal import Decimal
+from typing import Any
+
+from gate.core.budgets import ZERO, Balance, Charge, charges
+from gate.core.call import Call
+from gate.core.policy import Policy
+from gate.core.ruling import Allowances, Case
+from gate.core.verdict import Action, Basis, Ruling
+
+_COVERED = Ruling(Action.ALLOW, Basis.STANDING, "")
+
+
+class ReplayedAllowances(Allowances):
+    """Set `row` to the recorded call before it is ruled, and `spend` if it would have run."""
+
+    def __init__(self) -> None:
+        self.row: Any = None
+        self._times: defaultdict[str, list[float]] = defaultdict(list)  # by account
+        self._totals: defaultdict[str, list[Decimal]] = defaultdict(lambda: [ZERO])
+
+    def balances(self, call: Call, policy: Policy, approval: Ruling | None) -> list[Balance]:
+        return [Balance(each, self._spent(each)) for each in self._charges(call, policy)]
+
+    async def standing(self, call: Call, policy: Policy, case: Case, ask: Ruling) -> Ruling | None:
+        """The one that covered it then, if the policy would still take that."""
+        return _COVERED if self.row.standing__span in policy.spans else None
+
+    def spend(self, call: Call, policy: Policy) -> None:
+        for account, amount in {c.account: c.amount for c in self._charges(call, policy)}.items():
+            self._times[account].append(self.row.created_at.timestamp())
+            self._totals[account].append(self._totals[account][-1] + amount)
+
+    def _charges(self, call: Call, policy: Policy) -> list[Charge]:
+        places = {"run": self.row.run_id, "thread": self.row.run__thread_id}
+        return charges(policy.budgets, call, places)
+
+    def _spent(self, charge: Charge) -> Decimal:
+        times, totals = self._times[charge.account], self._totals[charge.account]
+        since = charge.seconds and self.row.created_at.timestamp() - charge.seconds
+        return totals[-1] - totals[bisect_right(times, since) if since else 0]
