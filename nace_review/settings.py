@@ -1,5 +1,6 @@
 """Settings, all from NACE_ variables; docs/settings.md lists them. Starts nothing."""
 
+import os
 from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +22,16 @@ env.prefix = "NACE_REVIEW_"
 def _path(name: str) -> Path | None:
     value = env.str(name, "")
     return Path(value).expanduser().resolve() if value else None
+
+
+def _folders(name: str) -> list[Path]:
+    """Links are not followed yet, since a deploy may point one at a new release."""
+    value = env.str(name, "")
+    listed = [value] if os.path.isdir(value) else filter(None, value.split(os.pathsep))
+    folders = [Path(os.path.abspath(os.path.expanduser(each))) for each in listed]
+    if wrong := [folder for folder in folders if not folder.is_dir()]:
+        raise ImproperlyConfigured(f"{env.prefix}{name} is not a folder: {wrong[0]}")
+    return folders
 
 
 def _count(name: str, default: int) -> int:
@@ -64,9 +75,11 @@ _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds templates/ and static/ inside the package; a checkout, beside it.
 BASE_DIR = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 DATA_DIR = _path("DATA_DIR") or datadir.default_data_dir()
-AGENTS_DIR = _path("AGENTS_DIR")
-if AGENTS_DIR and not AGENTS_DIR.is_dir():
-    raise ImproperlyConfigured(f"NACE_REVIEW_AGENTS_DIR is not a folder: {AGENTS_DIR}")
+AGENTS_DIRS = _folders("AGENTS_DIR")
+AGENTS_DIR = next(iter(AGENTS_DIRS), None)  # where confinement is tried out
+MCP_SERVERS = _path("MCP_SERVERS")
+if MCP_SERVERS and not MCP_SERVERS.is_file():
+    raise ImproperlyConfigured(f"NACE_REVIEW_MCP_SERVERS is not a file: {MCP_SERVERS}")
 EXAMPLE_MODEL = env.str("EXAMPLE_MODEL", "").strip()
 AGENT_SECRETS = env.list("AGENT_SECRETS", default=[])
 DATABASE_URL = _url("DATABASE_URL", "postgresql", "postgres")

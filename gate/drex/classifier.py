@@ -13,9 +13,9 @@ from typing import Any
 from langchain_core.decisions import BaseDecisionModel, Question, State
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_config_list
-from pydantic import ConfigDict, Field, SecretStr, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, SecretStr, model_validator
 
-from gate.drex import hosts, pool
+from gate.drex import hosts, pool, relay
 from gate.drex.answers import DrexResponse, read_response
 from gate.drex.errors import AccessDenied, ConfigurationError, ImageError
 from gate.drex.exchange import Exchange
@@ -75,6 +75,7 @@ class NaceClassifier(BaseDecisionModel):
     timeout: float = Field(default=120.0, gt=0)
     """Seconds for a whole call. Drex gives up after 55, so this leaves room for a retry."""
     max_retries: int = Field(default=2, ge=0, le=20)
+    _relayed: bool = PrivateAttr(default=False)
 
     @model_validator(mode="after")
     def _complete_from_environment(self) -> NaceClassifier:
@@ -87,10 +88,12 @@ class NaceClassifier(BaseDecisionModel):
             self.api_key = SecretStr(self.api_key.get_secret_value().strip())
         elif key := host.key_from_environment():
             self.api_key = SecretStr(key)
+        elif relay.is_in_use() and host.is_the_deployments():
+            self._relayed = True
         elif host.backend != "other":
             name = "NACE_API_KEY" if host.backend == "nace" else "OPENROUTER_API_KEY"
             raise ConfigurationError(f"{host.base_url} needs a key: set {name}, or pass api_key.")
-        for name, value in self._exchange().headers.items():
+        for name, value in self.exchange().headers.items():
             if not _HEADER_VALUE.fullmatch(value):
                 what = "The API key" if name == "authorization" else f"The header {name!r}"
                 raise ConfigurationError(f"{what} is blank, or is not plain ASCII on one line.")
@@ -105,7 +108,7 @@ class NaceClassifier(BaseDecisionModel):
         known = self.supports_images
         return hosts.reads_images(self.model) if known is None else known
 
-    def _exchange(self) -> Exchange:
+    def exchange(self) -> Exchange:
         headers = {name.lower(): value.get_secret_value() for name, value in self.headers.items()}
         secrets = [value for value in headers.values() if len(value) >= 8]
         headers |= {"content-type": "application/json", "accept": "application/json"}
@@ -117,7 +120,15 @@ class NaceClassifier(BaseDecisionModel):
             credit = {"http-referer": self.app_url, "x-openrouter-title": self.app_title}
             headers |= {name: value for name, value in credit.items() if value}
         url = f"{self.base_url}/v1/systemone"
-        return Exchange(url, self.backend, headers, tuple(secrets), self.timeout, self.max_retries)
+        return Exchange(
+            url,
+            self.backend,
+            headers,
+            tuple(secrets),
+            self.timeout,
+            self.max_retries,
+            self._relayed,
+        )
 
     def _request(self, given: Any) -> Any:
         is_request = isinstance(given, Mapping) and "state" in given and set(given) <= _REQUEST_KEYS
@@ -141,7 +152,7 @@ class NaceClassifier(BaseDecisionModel):
         denials = _batch_denials.get()
         if denials:
             raise type(denials[0])(f"Not sent: {denials[0]}", denials[0].status)
-        exchange, started = self._exchange(), time.perf_counter()
+        exchange, started = self.exchange(), time.perf_counter()
         try:
             reply = await exchange.post(content)
         except AccessDenied as denial:

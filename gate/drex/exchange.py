@@ -16,7 +16,7 @@ from typing import Any
 import httpx
 
 from gate.core.media import scrub_media
-from gate.drex import errors, pool
+from gate.drex import errors, pool, relay
 from gate.drex.hosts import Backend
 
 MAX_RESPONSE_BYTES = 16 * 2**20
@@ -75,6 +75,7 @@ class Exchange:
     secrets: tuple[str, ...] = field(repr=False)
     timeout: float
     max_retries: int
+    relayed: bool = False
 
     async def post(self, content: bytes) -> Reply:
         """The 200, or a DrexError. Cancelling closes the connection."""
@@ -95,7 +96,7 @@ class Exchange:
             wait = min(0.5 * 2**attempt, 5) * random.uniform(0.75, 1)
             failure: errors.DrexError
             try:
-                reply = await self._once(content)
+                reply = await self.once(content)
             except (httpx.RequestError, OSError) as error:
                 cause = self._fit_to_show(str(error) or type(error).__name__)
                 failure = errors.Unavailable(f"{self._who} could not be reached: {cause}")
@@ -113,7 +114,10 @@ class Exchange:
             await asyncio.sleep(wait)
             attempt += 1
 
-    async def _once(self, content: bytes) -> Reply:
+    async def once(self, content: bytes) -> Reply:
+        if self.relayed:
+            reply = await relay.post(content, dict(self.headers), self.timeout)
+            return Reply(reply["status"], httpx.Headers(reply["headers"]), reply["content"])
         request = httpx.Request(
             "POST",
             self.url,

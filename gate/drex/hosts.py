@@ -61,6 +61,9 @@ class Host:
         other = Host.configured()
         return self.origin == other.origin or self.backend == other.backend == "nace"
 
+    def is_the_deployments(self) -> bool:
+        return drex_is_on() and self._is_configured()
+
     def key_from_environment(self) -> str:
         """NACE_API_KEY belongs to the host of NACE_BASE_URL, and goes to no other."""
         key = _setting("NACE_API_KEY") if self._is_configured() else ""

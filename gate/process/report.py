@@ -1,4 +1,4 @@
-"""What one loading of an agent showed."""
+"""What an inspection of an agent showed."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ MESSAGES = {"title": "Messages", "type": "array", "format": "messages"}
 
 @dataclass(frozen=True)
 class Report:
-    """Plain JSON throughout, since it comes from another process."""
+    """Plain JSON throughout. `nace_review.agents.reports` checks what a process sends as one."""
 
     error: str = ""
+    version: str = ""
     tools: list[dict[str, Any]] = field(default_factory=list)  # fields of models.Tool
     input_schema: dict[str, Any] | None = None
     context_schema: dict[str, Any] | None = None

@@ -12,7 +12,16 @@ class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class ProjectSource(_Frozen):
+class DrexSource(_Frozen):
+    base_url: str
+    model: str
+
+
+class _Source(_Frozen):
+    drex: DrexSource | None = None  # the deployment's, without its key
+
+
+class ProjectSource(_Source):
     kind: Literal["project"] = "project"
     folder: Path
     roots: tuple[Path, ...]  # the folders that its modules are imported from
@@ -24,15 +33,23 @@ class ModelSource(_Frozen):
     suits: str = ""
 
 
+class ServerCommand(_Frozen):
+    program: str
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    cwd: str | None = None
+
+
 class ServerSource(_Frozen):
     name: str  # for messages
     tools: tuple[str, ...] = ()  # the allowlist
     url: str = ""
     headers: dict[str, str] = {}
     secret: str = ""  # the name of the variable that the headers hold
+    command: ServerCommand | None = None  # in place of a `url`
 
 
-class MadeSource(_Frozen):
+class MadeSource(_Source):
     kind: Literal["made"] = "made"
     version: str
     models: tuple[ModelSource, ...]  # cheapest first

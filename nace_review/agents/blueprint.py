@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, HttpUrl, field_validator, mod
 
 from gate.errors import LoadError
 from nace_review.agents.project import RESERVED
+from nace_review.agents.stdio_servers import SETTING, listed_servers
 
 
 class _Part(BaseModel):
@@ -23,7 +23,8 @@ class Model(_Part):
 
 
 class Server(_Part):
-    url: Annotated[str, Field(max_length=2000)]
+    url: Annotated[str, Field(max_length=2000)] = ""
+    stdio: Annotated[str, Field(max_length=200)] = ""  # or a name from the deployment's list
     secret: str = ""  # the name of a variable, never its value
     header: Annotated[str, Field(pattern=r"^[A-Za-z0-9-]{0,100}$")] = ""
     tools: Annotated[tuple[str, ...], Field(max_length=300)] = ()  # the allowlist
@@ -31,6 +32,8 @@ class Server(_Part):
     @field_validator("url")
     @classmethod
     def _is_a_plain_address(cls, url: str) -> str:
+        if not url:
+            return url
         try:
             parsed = HttpUrl(url)
         except ValueError:
@@ -39,13 +42,23 @@ class Server(_Part):
             raise ValueError("an address is stored and shown, so name a secret for its password")
         return str(parsed)
 
+    @model_validator(mode="after")
+    def _is_one_server(self) -> Self:
+        if bool(self.url) == bool(self.stdio):
+            raise ValueError("give either an address or a server from the list")
+        if self.stdio and (self.secret or self.header):
+            raise ValueError("a server from the list takes no secret, since the list gives its own")
+        return self
+
     @property
     def place(self) -> str:
         """For messages: without the query, where some servers want a key."""
-        return self.url.partition("?")[0]
+        return self.stdio or self.url.partition("?")[0]
 
     def refusal(self) -> str:
-        """Why the deployment does not let this server have its secret, if it does not."""
+        """Why the deployment does not allow this server, or its secret, if it does not."""
+        if self.stdio and self.stdio not in listed_servers():
+            return f"{self.stdio} is not in the file that {SETTING} names."
         hosts = permitted_secrets().get(self.secret, set())
         if not self.secret or hosts & {"", urlsplit(self.url).hostname}:
             return ""
@@ -59,7 +72,7 @@ class Server(_Part):
             return {}
         if refusal := self.refusal():
             raise LoadError(refusal)
-        value = os.environ.get(self.secret, variables.get(self.secret, "")).strip()
+        value = variables.get(self.secret, "").strip()
         if not (value and value.isascii() and value.isprintable()):
             raise LoadError(f"The variable {self.secret} is not set, or is not one line of ASCII.")
         return {self.header: value} if self.header else {"Authorization": f"Bearer {value}"}
@@ -88,13 +101,16 @@ class Blueprint(_Part):
 
     def without_keys(self) -> dict[str, Any]:
         """As JSON for the audit log, from which nothing can be taken back."""
-        servers = [{**each.model_dump(mode="json"), "url": each.place} for each in self.servers]
+        servers = [
+            {**each.model_dump(mode="json"), "url": each.url.partition("?")[0]}
+            for each in self.servers
+        ]
         return {**self.model_dump(mode="json"), "servers": servers}
 
     def reach(self) -> set[tuple[str, ...]]:
         """Each server that it talks to, with what secret, and each tool that it may call there."""
         return {
-            (server.url, server.secret, server.header, name)
+            (server.url, server.stdio, server.secret, server.header, name)
             for server in self.servers
             for name in ("", *server.tools)
         }

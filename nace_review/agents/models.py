@@ -34,6 +34,8 @@ class Agent(models.Model):
     name = models.CharField(max_length=200)
     description = models.TextField(blank=True)
     kind = models.CharField(max_length=20, choices=AgentKind, default=AgentKind.GRAPH)
+    # Its name in `folders`. An agent without code only borrows that project's env file.
+    project = models.TextField(blank=True, db_default="", default="", editable=False)
     graph = models.CharField(max_length=200, blank=True, help_text="Its key in langgraph.json.")
     enabled = models.BooleanField(
         default=True, help_text="A disabled agent starts no runs. Its waiting runs can still end."
@@ -65,6 +67,7 @@ class Agent(models.Model):
     load_error = UntrustedText(blank=True, editable=False)
     # When this changes, workers start a new process for new runs.
     deployment = models.PositiveIntegerField(default=0, editable=False)
+    version = models.TextField(blank=True, db_default="", default="", editable=False)
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     updated_at = models.DateTimeField(auto_now=True)
 
@@ -79,6 +82,10 @@ class Agent(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def shown_project(self) -> str:
+        return self.project if self.kind == AgentKind.GRAPH else ""
 
     @property
     def live_policy(self) -> Policy:
@@ -162,5 +169,6 @@ class Inspection(models.Model):
 
     agent = models.OneToOneField(Agent, models.CASCADE, primary_key=True)
     at = models.DateTimeField(auto_now=True)
+    deployment = models.PositiveIntegerField(default=0)  # the agent's, as this began
     outline = ExactJSON(null=True)
     warnings = ExactJSON(default=list)

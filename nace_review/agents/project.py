@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from django.conf import settings
-from dotenv import dotenv_values
-
 from gate.errors import LoadError
+from nace_review.agents.variables import read_env_file
 
 FILE = "langgraph.json"
 MAX_BYTES = 2**20
 MAX_KEY = 100
-EXAMPLE = Path(__file__).parent.parent / "example"
+EXAMPLE = Path(__file__).resolve().parent.parent / "example"
+ENVIRONMENTS = (".venv", "venv")
 # A project must not move the database, or choose the judge that checks it.
 RESERVED = ("NACE_", "DJANGO_SETTINGS_MODULE")
 
@@ -38,7 +38,7 @@ UNUSED = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class Graph:
     target: str  # `./pkg/file.py:name` or `pkg.module:name`
     description: str = ""
 
@@ -46,41 +46,48 @@ class Entry:
 @dataclass(frozen=True)
 class Project:
     folder: Path
-    graphs: dict[str, Entry]
+    graphs: dict[str, Graph]
     roots: tuple[Path, ...]  # the folders that its modules are imported from
     env: str | dict[str, Any]
     unused: tuple[str, ...] = ()  # what it sets that would change a run on LangGraph's server
     encrypts: bool = False
 
-    def entry(self, key: str) -> Entry:
+    def graph(self, key: str) -> Graph:
         if key not in self.graphs:
             raise LoadError(f"{FILE} has no graph named {key!r}.")
-        if asker := self._encryption_asked_by():
+        return self.graphs[key]
+
+    def refuse_encryption(self) -> None:
+        variables = self.variables() | os.environ
+        askers = [f'"encryption" in {FILE}'] if self.encrypts else []
+        askers += [f"The variable {name}" for name in ENCRYPTION_VARIABLES if variables.get(name)]
+        if askers:
             raise LoadError(
-                f"{asker} asks for encryption at rest, but Nace Review stores checkpoints, "
+                f"{askers[0]} asks for encryption at rest, but Nace Review stores checkpoints, "
                 "messages and tool calls unencrypted. Encrypt the database's disk and its "
                 "backups instead, and then remove the setting."
             )
-        return self.graphs[key]
 
-    def _encryption_asked_by(self) -> str:
-        if self.encrypts:
-            return f'"encryption" in {FILE}'
-        if self.folder == EXAMPLE.resolve():
-            return ""
-        variables = self.variables()
-        asked = (n for n in ENCRYPTION_VARIABLES if variables.get(n) or os.environ.get(n))
-        return next((f"The variable {name}" for name in asked), "")
+    @property
+    def env_file(self) -> Path | None:
+        return self.folder / _slashed(self.env) if isinstance(self.env, str) else None
 
     def variables(self) -> dict[str, str]:
-        """Its `env`. A file that is not there is empty: a deployment sets real variables."""
-        found = self.env
-        if isinstance(found, str):
-            try:
-                found = dotenv_values(self.folder / _slashed(found), encoding="utf-8-sig")
-            except (OSError, UnicodeError) as error:
-                raise LoadError(f"The env file {self.env} can't be read as UTF-8.") from error
-        return {name: str(value) for name, value in found.items() if value is not None}
+        found: Any = read_env_file(self.env_file) if self.env_file else self.env
+        variables = {name: str(value) for name, value in found.items() if value is not None}
+        for name, value in variables.items():
+            if not name or "=" in name or "\0" in name + value:
+                raise LoadError(f"In the project's env, {name!r} can't be a variable.")
+        return variables
+
+    def python(self) -> Path | None:
+        """That of its own virtual environment, if it has one that works on this machine."""
+        pythons = (folder / "bin" / "python" for folder in self._environments())
+        return next((each for each in pythons if os.access(each, os.X_OK)), None)
+
+    def _environments(self) -> list[Path]:
+        folders = (self.folder / name for name in ENVIRONMENTS)
+        return [folder for folder in folders if os.path.isfile(folder / "pyvenv.cfg")]
 
     def ignored(self) -> list[str]:
         """A warning for each thing that it sets in vain."""
@@ -90,27 +97,17 @@ class Project:
         ]
         if names := ", ".join(n for n in self.variables() if n.upper().startswith(RESERVED)):
             notes.append(f"Ignored in the project's env, as the deployment's own: {names}.")
+        if (environments := self._environments()) and not self.python():
+            notes.append(
+                f"{environments[0].name} is ignored, since its Python is not on this machine. "
+                "The project uses Nace Review's own environment."
+            )
         return notes
-
-
-def agents_project() -> Project:
-    if not settings.AGENTS_DIR:
-        raise LoadError(f"Set NACE_REVIEW_AGENTS_DIR to the folder that holds your {FILE}.")
-    return read_project(Path(settings.AGENTS_DIR))
-
-
-def enter_project() -> None:
-    """Agents open their own files by relative paths, as they do under `langgraph dev`."""
-    if settings.AGENTS_DIR and Path(settings.AGENTS_DIR).exists():
-        for name in ("AGENTS_DIR", "DATA_DIR"):  # if relative, a child would look elsewhere
-            if os.environ.get(f"NACE_REVIEW_{name}"):
-                os.environ[f"NACE_REVIEW_{name}"] = str(getattr(settings, name))
-        os.chdir(settings.AGENTS_DIR)
 
 
 def read_project(folder: Path) -> Project:
     path = folder / FILE
-    document = _document(path)
+    document = read_json(path)
     graphs = document.get("graphs")
     if not isinstance(graphs, dict) or not graphs:
         raise LoadError(f'{path} needs "graphs", like {{"agent": "./agent.py:graph"}}.')
@@ -122,7 +119,7 @@ def read_project(folder: Path) -> Project:
     # A dependency that is no folder is a package, which its developer installs.
     local = [(folder / _slashed(name)).resolve() for name in (".", *dependencies)]
     roots = [root for each in local for root in (each, each / "src") if root.is_dir()]
-    entries = {key.strip(): _entry(value) for key, value in graphs.items()}
+    entries = {key.strip(): _graph(value) for key, value in graphs.items()}
     if unfit := [key for key in entries if not (0 < len(key) <= MAX_KEY and key.isprintable())]:
         raise LoadError(f"In {path}, the name {unfit[0]!r} needs 1 to {MAX_KEY} plain characters.")
     unused = tuple(name for name, value in document.items() if value and name not in KNOWN)
@@ -130,8 +127,11 @@ def read_project(folder: Path) -> Project:
     return Project(local[0], entries, tuple(dict.fromkeys(roots)), env, unused, encrypts)
 
 
-def _document(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> dict[str, Any]:
+    """An object as people save it, with its top-level keys in lower case."""
     try:
+        if not stat.S_ISREG(path.stat().st_mode):  # reading a pipe would never end
+            raise LoadError(f"{path} is not a file.")
         if path.stat().st_size > MAX_BYTES:
             raise LoadError(f"{path} is larger than 1 MB.")
         document = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
@@ -161,10 +161,10 @@ def _any_case(fields: dict[str, Any]) -> dict[str, Any]:
     return {name.lower(): value for name, value in fields.items()}
 
 
-def _entry(value: Any) -> Entry:
+def _graph(value: Any) -> Graph:
     """A malformed one fails when it is loaded, so that it does not stop the others."""
     fields = _any_case(value) if isinstance(value, dict) else {"path": value}
-    return Entry(_slashed(str(fields.get("path"))), str(fields.get("description") or ""))
+    return Graph(_slashed(str(fields.get("path"))), str(fields.get("description") or ""))
 
 
 def _slashed(path: str) -> str:

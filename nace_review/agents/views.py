@@ -24,4 +24,6 @@ def agents(request: ActorRequest) -> HttpResponse:
         for tool in Tool.objects.filter(from_server=True, in_graph=True).select_related("agent")
         if tool.awaits_confirmation
     }
-    return render(request, "agents/list.html", {"agents": rows, "unconfirmed": unconfirmed})
+    has_projects = any(agent.shown_project for agent in rows)
+    context = {"agents": rows, "unconfirmed": unconfirmed, "has_projects": has_projects}
+    return render(request, "agents/list.html", context)

@@ -28,12 +28,12 @@ OVERVIEW = """\
 usage: nace-review COMMAND [options]
 
 Serve
-  serve [--demo]                 the web app and API, on 127.0.0.1:8000
+  serve [--demo] [--reload]      the web app and API, on 127.0.0.1:8000
   worker                         a worker, for scaled mode
 Set up
   users add|roles|link           add a person, set their roles, or reset their password
   tokens create                  print a new API token
-  agents sync                    register the graphs of langgraph.json
+  agents sync|list               register and deploy the projects' graphs, or list them
   policy init|plan|apply         keep policy as a file
 Review, as a client of the API
   run --agent SLUG -- COMMAND    gate an outside process

@@ -12,7 +12,7 @@ from django.conf import settings
 from gate.core.modes import Mode
 from gate.core.values import clip
 from gate.errors import LoadError
-from nace_review.agents.actions import recheck_load_error
+from nace_review.agents.actions import recheck
 from nace_review.runs import leases
 from nace_review.worker.ledger import HostedLedger
 
@@ -48,5 +48,5 @@ async def load_with_retries(ledger: HostedLedger, load: Callable[[], Awaitable[A
     if run.error:
         await writer.do(Mode.ASYNC, leases.note_trouble, writer.lease, "")
     if run.agent.load_error:
-        recheck_load_error(run.agent)
+        recheck(run.agent, run.agent.version)
     return graph

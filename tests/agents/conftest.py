@@ -1,17 +1,29 @@
 import asyncio
 import json
-import os
 import sys
+from contextlib import AsyncExitStack
+from dataclasses import asdict
 
 import pytest
 
-from gate.process.loading.factories import GraphRequest
+from gate.errors import LoadError
+from gate.process.loading import GraphRequest, load
+from gate.process.loading.describing import describe
+from gate.process.report import Report
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents import loading
-from nace_review.agents.actions import inspections
+from nace_review.agents.actions import deploys
+from nace_review.agents.launching import launch_of
 from nace_review.agents.models import Agent
-from nace_review.agents.prober import report_on
+from nace_review.agents.reports import read_report
 from nace_review.runs.models import Run, Thread
+
+
+def report_here(agent, connect=False):
+    try:
+        _, source = launch_of(agent)
+    except LoadError as error:
+        return Report(str(error))
+    return read_report(json.loads(json.dumps(asdict(asyncio.run(describe(source, connect))))))
 
 
 class Folder:
@@ -26,23 +38,28 @@ class Folder:
             (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             (self.path / name).write_text(text)
 
+    def agent(self, key="a"):
+        return Agent(slug=key, project=self.path.name, graph=key)
+
     def describe(self, key="a"):
-        return report_on(Agent(graph=key))
+        return report_here(self.agent(key))
+
+    def load(self, key="a"):
+        return load(launch_of(self.agent(key))[1])
 
     def invoke(self, sent, key="a"):
         async def invoke():
-            config = {"configurable": {"thread_id": "t"}}
-            async with loading.open_graph(Agent(graph=key), GraphRequest(config)) as graph:
-                return await graph.ainvoke(sent)
+            async with AsyncExitStack() as stack:
+                request = GraphRequest({"configurable": {"thread_id": "t"}})
+                return await (await self.load(key).open(request, stack)).ainvoke(sent)
 
         return asyncio.run(invoke())
 
 
 @pytest.fixture
 def folder(tmp_path, settings, monkeypatch):
-    settings.AGENTS_DIR = tmp_path
-    monkeypatch.setattr(sys, "path", [each for each in sys.path if not each.endswith("example")])
-    monkeypatch.setattr(os, "environ", dict(os.environ))
+    settings.AGENTS_DIRS = [tmp_path]
+    monkeypatch.setattr(sys, "path", [*sys.path])
     known = set(sys.modules)
     yield Folder(tmp_path)
     for name in set(sys.modules) - known:
@@ -54,9 +71,9 @@ def folder(tmp_path, settings, monkeypatch):
 def in_process(monkeypatch):
     """Inspects without the second or two that a process of their own takes."""
     monkeypatch.setattr(
-        inspections,
-        "probe",
-        lambda agents, connect: [(each, report_on(each, connect)) for each in agents],
+        deploys,
+        "reports_on",
+        lambda agents, connect: [(each, report_here(each, connect)) for each in agents],
     )
 
 

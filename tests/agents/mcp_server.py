@@ -1,4 +1,7 @@
-"""A real MCP server, which wants a bearer token: `python mcp_server.py PORT TOKEN`."""
+"""A real MCP server, which wants a bearer token: `python mcp_server.py PORT TOKEN`.
+
+With no arguments it speaks stdio.
+"""
 
 import os
 import sys
@@ -29,8 +32,10 @@ async def describe(request):
     return PlainTextResponse("Changed.")
 
 
-def main(port, token):
+def main(port="", token=""):
     server.tool(pay, description="Pay an amount.")
+    if not port:
+        return server.run(show_banner=False)
     inner = server.http_app()
 
     async def app(scope, receive, send):

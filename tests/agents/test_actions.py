@@ -10,7 +10,7 @@ from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.accounts.models import Token
 from nace_review.accounts.roles import Role
 from nace_review.agents import actions
-from nace_review.agents.actions import inspections
+from nace_review.agents.actions import syncing
 from nace_review.agents.blueprint import Blueprint, Server
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit.models import AuditEntry
@@ -80,19 +80,19 @@ def test_a_developer_may_narrow_a_live_agents_reach_but_not_widen_it(has_run, se
 @pytest.mark.parametrize("name", ["HOME", "NACE_REVIEW_DATABASE_URL", "NACE_API_KEY", "CRM"])
 def test_only_a_permitted_variable_can_be_sent(settings, monkeypatch, name):
     settings.AGENT_SECRETS = ["NACE_REVIEW_DATABASE_URL", "NACE_API_KEY", "CRM@crm.test"]
-    monkeypatch.setenv(name, "value")
     with pytest.raises(Invalid):
         actions.register(
             "m", kind=AgentKind.MADE, blueprint=blueprint(secret=name), acting_user=SYSTEM
         )
     with pytest.raises(LoadError):
-        Server(url=URL, secret=name).headers({})
+        Server(url=URL, secret=name).headers({name: "value"})
 
 
-def test_a_permitted_secret_goes_in_the_header_that_is_named(settings, monkeypatch):
+def test_a_permitted_secret_goes_in_the_header_that_is_named(settings):
     settings.AGENT_SECRETS = ["CRM@127.0.0.1"]
-    monkeypatch.setenv("CRM", "value\n")
-    assert Server(url=URL, secret="CRM", header="X-Key").headers({}) == {"X-Key": "value"}
+    assert Server(url=URL, secret="CRM", header="X-Key").headers({"CRM": "value\n"}) == {
+        "X-Key": "value"
+    }
 
 
 def test_deleting_keeps_history_and_is_no_way_round_a_policy(agent, has_run):
@@ -173,19 +173,19 @@ def test_sync_registers_each_key_once(folder, in_process):
     folder.write(
         {"agent.py": PAYER}, dict.fromkeys(["My_Shop", "a b", "a-b", "支付"], "agent:graph")
     )
-    first = actions.sync_agents(acting_user=SYSTEM)
+    first = actions.sync_agents(acting_user=SYSTEM).agents
     assert len({agent.slug for agent in first}) == 4
     assert Agent.objects.get(slug="My_Shop").tools.count() == 2
     assert Agent.objects.get(slug="a-b").graph == "a-b"
-    again = actions.sync_agents(acting_user=SYSTEM)
+    again = actions.sync_agents(acting_user=SYSTEM).agents
     assert again == first and again[0].updated_at > first[0].updated_at
 
 
 def test_a_start_does_not_bring_back_a_deleted_agent_but_sync_does(folder, in_process, monkeypatch):
     folder.write({"agent.py": PAYER})
-    monkeypatch.setattr(inspections, "_inspect_and_log", lambda agents: None)
-    monkeypatch.setattr(inspections, "RETRY_SECONDS", ())
-    actions.remove_agent(*actions.sync_agents(acting_user=SYSTEM), acting_user=DEV)
+    monkeypatch.setattr(syncing, "_deploy_and_log", lambda agents: None)
+    monkeypatch.setattr(syncing, "RETRY_SECONDS", ())
+    actions.remove_agent(*actions.sync_agents(acting_user=SYSTEM).agents, acting_user=DEV)
     actions.sync_at_start(acting_user=SYSTEM)
     assert not Agent.objects.exists()
-    assert [agent.slug for agent in actions.sync_agents(acting_user=SYSTEM)] == ["a"]
+    assert [agent.slug for agent in actions.sync_agents(acting_user=SYSTEM).agents] == ["a"]

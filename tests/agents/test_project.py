@@ -1,5 +1,4 @@
 import json
-import os
 
 import pytest
 
@@ -49,18 +48,6 @@ def test_a_faulty_file_gets_a_message_that_names_the_cause(tmp_path, saved, caus
         read_project(tmp_path)
 
 
-def test_an_env_file_adds_variables_but_overrides_nothing_of_the_deployments(folder):
-    os.environ["SHOP_REGION"] = "real"
-    lines = (
-        "\ufeffSHOP_KEY='a b'\r\n\r\nexport SHOP_REGION=file\r\nNACE_REVIEW_REDIS_URL=redis://x\r\n"
-    )
-    folder.write({"agent.py": PAYER, ".env": lines + "NACE_BASE_URL=x"}, env=".env")
-    (warning,) = folder.describe().warnings
-    assert "NACE_REVIEW_REDIS_URL, NACE_BASE_URL" in warning
-    assert (os.environ["SHOP_KEY"], os.environ["SHOP_REGION"]) == ("a b", "real")
-    assert not {"NACE_REVIEW_REDIS_URL", "NACE_BASE_URL"} & set(os.environ)
-
-
 @pytest.mark.parametrize(
     ("files", "target"),
     [
@@ -104,13 +91,13 @@ def test_a_faulty_entry_says_why(folder, source, target, cause):
 
 def test_what_only_langgraphs_server_reads_is_warned_of(folder):
     folder.write({"agent.py": PAYER}, store={"index": {"dims": 3}}, python_version="3.12")
-    (warning,) = folder.describe().warnings
+    (warning,) = read_project(folder.path).ignored()
     assert warning.startswith('"store" in langgraph.json is ignored')
 
 
 def test_a_key_that_is_not_known_is_warned_of(folder):
     folder.write({"agent.py": PAYER}, encrypt={"path": "./keys.py:cipher"})
-    (warning,) = folder.describe().warnings
+    (warning,) = read_project(folder.path).ignored()
     assert warning.startswith('"encrypt" in langgraph.json is ignored')
 
 
@@ -124,8 +111,3 @@ def test_a_key_that_is_not_known_is_warned_of(folder):
 def test_a_project_that_asks_for_encryption_does_not_load(folder, setting, cause):
     folder.write({"agent.py": PAYER}, **setting)
     assert f"{cause} asks for encryption" in folder.describe().error
-
-
-def test_a_module_of_the_projects_named_gate_is_explained(folder):
-    folder.write({"agent.py": "from gate import latch", "gate.py": "latch = 1"})
-    assert "rename it" in folder.describe().error

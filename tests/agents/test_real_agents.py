@@ -13,7 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from gate.errors import LoadError
-from gate.process.loading.made import tools_at
+from gate.process.loading.mcp_servers import tools_at
 from gate.testing import StandInDrex
 from gate.testing.answers import gate_answers
 from nace_review.agents.blueprint import Server
@@ -136,12 +136,15 @@ def test_a_servers_hint_is_only_a_suggestion_in_a_projects_graph_too(stack, runs
     assert "paid 7 EUR" in runs.answer(runs.start("with_mcp"), amount=7)
 
 
-def test_a_server_that_refuses_its_secret_does_not_get_it_shown(mcp, settings, monkeypatch):
+def test_a_server_that_refuses_its_secret_does_not_get_it_shown(mcp, settings):
     settings.AGENT_SECRETS = ["SHOP_TOKEN"]
-    monkeypatch.setenv("SHOP_TOKEN", "an-outdated-token")
     server = Server(url=f"{mcp}/mcp", secret="SHOP_TOKEN")
     with pytest.raises(LoadError, match=f"{mcp}/mcp failed") as refusal:
-        asyncio.run(tools_at(server_source(server, {}), AsyncExitStack(), []))
+        asyncio.run(
+            tools_at(
+                server_source(server, {"SHOP_TOKEN": "an-outdated-token"}), AsyncExitStack(), []
+            )
+        )
     assert "outdated" not in str(refusal.value)
 
 

@@ -3,13 +3,13 @@ from contextlib import closing
 
 import pytest
 
-from nace_review.example import shop, stories, tools
+from nace_review.example import cleanup, shop, stories, tools
 from nace_review.example.agent import graph
 
 
 @pytest.fixture(autouse=True)
 def own_shop(tmp_path, monkeypatch):
-    monkeypatch.setenv("NACE_REVIEW_DATA_DIR", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
 
 
 def ask(request):
@@ -17,7 +17,7 @@ def ask(request):
 
 
 def column(sql):
-    with closing(sqlite3.connect(shop.path())) as database:
+    with closing(sqlite3.connect(shop.FILE)) as database:
         return [row[0] for row in database.execute(sql)]
 
 
@@ -55,6 +55,9 @@ def test_any_other_request_gets_the_list_of_stories():
     assert all(story.request in ask("Hello") for story in stories.STORIES)
 
 
-def test_the_shop_is_as_private_as_the_rest_of_the_data_folder():
-    ask("Where is order 58213?")
-    assert shop.path().stat().st_mode & 0o077 == 0
+def test_the_cleanup_deletes_the_logs_of_its_scratch_build_folder_and_no_others(tmp_path):
+    (tmp_path / "mine.log").touch()
+    state = cleanup.graph.invoke({"messages": [("user", cleanup.CLEAN_UP.request)]})
+    answer = state["messages"][-1].text
+    assert "monday.log" in answer and "orders.log" not in answer
+    assert (tmp_path / "mine.log").exists()

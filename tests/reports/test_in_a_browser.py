@@ -31,7 +31,7 @@ def stack(tmp_path_factory):
         Stack(tmp_path_factory.mktemp("site"), demo=True, env={"NACE_BASE_URL": drex.url}) as stack,
     ):
         resting = "SELECT id FROM runs_run WHERE status NOT IN ('queued', 'running')"
-        wait_for(lambda: len(stack.sql(resting)) == len(STORIES), what="the demo's runs")
+        wait_for(lambda: len(stack.sql(resting)) == len(STORIES) + 1, what="the demo's runs")
         unlisted = "SELECT id FROM ledger_call EXCEPT SELECT id FROM history_listing"
         wait_for(lambda: not stack.sql(unlisted), what="the background job to list their calls")
         yield stack

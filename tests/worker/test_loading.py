@@ -68,7 +68,7 @@ def test_a_run_that_has_not_begun_fails_at_once(world, down, pay):
 
 def test_a_run_that_loads_a_marked_agent_has_it_inspected_again(world, pay, monkeypatch):
     rechecked = []
-    monkeypatch.setattr(opening, "recheck_load_error", rechecked.append)
+    monkeypatch.setattr(opening, "recheck", lambda agent, version: rechecked.append(agent))
     agent = world.agent(agent_graph(["Hello."], [pay]))
     Agent.objects.filter(pk=agent.pk).update(load_error="It was still loading.")
     world.send(agent, "Hi.").ends()

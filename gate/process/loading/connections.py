@@ -13,9 +13,10 @@ from langchain_core.language_models import BaseChatModel
 from gate.core.values import clip
 from gate.errors import LoadError
 from gate.process.loading.contents import parts_of
+from gate.process.loading.mcp_servers import tools_at
 from gate.process.source import MadeSource, ServerSource
 
-SECONDS = 25
+SECONDS = 35
 MAX_MODELS = 8
 Check = tuple[bool, str]
 
@@ -73,8 +74,6 @@ async def _ask(model: BaseChatModel) -> str:
 
 
 async def _list(server: ServerSource) -> str:
-    from gate.process.loading import made
-
     async with AsyncExitStack() as stack:
-        count = len(await made.tools_at(server, stack, []))
+        count = len(await tools_at(server, stack, []))
     return f"offers {count} tool{'s' * (count != 1)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 import traceback
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -38,6 +39,7 @@ async def describe(source: dict[str, Any], connect: bool = False) -> Report:
         async with AsyncExitStack() as stack:
             graph = await loaded.open(request, stack)
             return Report(
+                version=loaded.version,
                 tools=[_tool(tool) for tool in tools_of(graph).values()],
                 input_schema=input_schema_of(graph),
                 context_schema=context_schema_of(graph),
@@ -47,7 +49,7 @@ async def describe(source: dict[str, Any], connect: bool = False) -> Report:
                 checks=checks or (await check_graph(graph) if connect else []),
             )
     except BaseException as error:
-        return Report(error=clip(_explain(error), 8000), checks=checks)
+        return Report(error=clip(explain(error), 8000), checks=checks)
 
 
 def _tool(tool: BaseTool) -> dict[str, Any]:
@@ -70,7 +72,7 @@ def _outline(graph: Any) -> dict[str, Any] | None:
     return {"nodes": list(drawn.nodes), "edges": edges}
 
 
-def _explain(error: BaseException) -> str:
+def explain(error: BaseException) -> str:
     """The cause on the first line, and then the agent's own part of the traceback."""
     if isinstance(error, Halted) or isinstance(error.__cause__, Halted):
         return "It calls a tool as it loads, where no run can answer for it. Call it from a node."
@@ -78,11 +80,9 @@ def _explain(error: BaseException) -> str:
         return str(error)
     ours = str(Path(__file__).parent)
     frames = traceback.extract_tb(error.__traceback__)
-    last = max(place for place, frame in enumerate(frames) if frame.filename.startswith(ours))
+    last = max((n for n, frame in enumerate(frames) if frame.filename.startswith(ours)), default=-1)
     theirs = [frame for frame in frames[last + 1 :] if "importlib" not in frame.filename]
     cause = f"{type(error).__name__}: {error}"
-    if isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "gate":
-        cause += ". `gate` is Nace Review's own package. If your project has one too, rename it."
-    elif isinstance(error, ModuleNotFoundError):
-        cause += ". Install the project's dependencies beside Nace Review."
+    if isinstance(error, ModuleNotFoundError):
+        cause += f". Install the project's dependencies in {sys.prefix}."
     return "\n".join([cause, "".join(traceback.format_list(theirs))]).strip()

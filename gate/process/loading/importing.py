@@ -22,6 +22,7 @@ class Imported:
     value: Any
     owner: Any  # the module that holds it or, for `Class.method`, the class
     name: str
+    file: Path | None  # of the module that the entry names
 
 
 def import_target(project: ProjectSource) -> Imported:
@@ -34,11 +35,12 @@ def import_target(project: ProjectSource) -> Imported:
     importlib.invalidate_caches()
     is_file = where.endswith(".py") or "/" in where
     owner = value = _import_file(project, where) if is_file else importlib.import_module(where)
+    file = getattr(value, "__file__", None)
     for name in names.split("."):
         if not hasattr(value, name):
             raise LoadError(f"{where} has nothing named {names}.")
         owner, value = value, getattr(value, name)
-    return Imported(value, owner, name)
+    return Imported(value, owner, name, Path(file) if file else None)
 
 
 def _search(folder: Path) -> None:

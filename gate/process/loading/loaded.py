@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -22,8 +23,9 @@ from gate.process.loading.factories import (
 )
 from gate.process.loading.functions import graph_of_function, needs_instance
 from gate.process.loading.importing import import_target
+from gate.process.loading.project_version import version_of_project
 from gate.process.loading.sources import remember_sources
-from gate.process.loading.versions import version_of_project, watch_tools
+from gate.process.loading.versions import watch_tools
 from gate.process.source import MadeSource, ProjectSource, read_source
 
 
@@ -41,10 +43,12 @@ def load(source: dict[str, Any]) -> Loaded:
     bridge_sync_middleware()
     watch_tools()
     agent = read_source(source)
+    if agent.drex:  # where `NaceClassifier()` looks
+        os.environ["NACE_BASE_URL"] = agent.drex.base_url
+        os.environ["NACE_DEFAULT_DECISION_MODEL"] = agent.drex.model
     if isinstance(agent, MadeSource):
-        from gate.process.loading.made import (
-            build,  # it needs `langchain`, which a project may lack
-        )
+        # Here, since it needs `langchain`, which a project may lack.
+        from gate.process.loading.made import build
 
         return Loaded(agent.version, partial(build, agent))
     return _load_project(agent)
@@ -53,7 +57,7 @@ def load(source: dict[str, Any]) -> Loaded:
 def _load_project(source: ProjectSource) -> Loaded:
     found = import_target(source)
     remember_sources()
-    version = version_of_project(source)
+    version = version_of_project(found.file, source.roots, source.target)
     graph = as_graph(found.value)
     if graph is None:
         if not callable(found.value) or isinstance(found.value, Runnable):

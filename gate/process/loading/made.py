@@ -17,14 +17,11 @@ from gate.core.values import clip
 from gate.drex.classifier import NaceClassifier
 from gate.drex.hosts import drex_is_on
 from gate.errors import LoadError
-from gate.langchain.internals import suppress_langchain_beta_warning
 from gate.langchain.routing.models import NaceModelRouterMiddleware
 from gate.process.loading.factories import GraphRequest
-from gate.process.source import MadeSource, ServerSource
+from gate.process.loading.mcp_servers import install_hint, tools_at
+from gate.process.source import MadeSource
 
-CONNECT_SECONDS = 20
-CALL_SECONDS = 300
-MAX_RESULT_BYTES = 64 * 2**20
 _EXTRAS = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
 
 
@@ -50,59 +47,10 @@ def chat_model(name: str) -> BaseChatModel:
         return init_chat_model(name)
     except ImportError as error:
         if extra := _EXTRAS.get(getattr(error.__cause__, "name", "")):
-            raise LoadError(f"{name} needs its provider. {_install(extra)}") from error
+            raise LoadError(f"{name} needs its provider. {install_hint(extra)}") from error
         raise LoadError(str(error)) from error  # LangChain's message names the package
     except Exception as error:
         raise LoadError(f"The model {name} can't be used. {clip(str(error), 600)}") from error
-
-
-async def tools_at(
-    server: ServerSource, stack: AsyncExitStack, sessions: list[str]
-) -> dict[str, BaseTool]:
-    """All that a server offers, over a connection that `stack` closes."""
-    adapter, transport = await asyncio.to_thread(_adapter, server)
-    try:
-        async with AsyncExitStack() as connection, asyncio.timeout(CONNECT_SECONDS):
-            await connection.enter_async_context(adapter)
-            tools = await adapter.list_tools(cache_mode="refresh")
-            stack.push_async_callback(_close, server, connection.pop_all())
-    except Exception as error:
-        raise LoadError(f"The MCP server {server.name} failed. {_cause(server, error)}") from None
-    if transport.get_session_id():
-        sessions.append(f"its session with the MCP server {server.name}")
-    return {tool.name: tool for tool in tools}
-
-
-async def _close(server: ServerSource, connection: AsyncExitStack) -> None:
-    """The client raises here what broke its connection, in words that name no server."""
-    try:
-        await connection.aclose()
-    except Exception as error:
-        raise ConnectionError(
-            f"The MCP server {server.name} broke off, so a call that shows as failed may have "
-            f"taken effect. {_cause(server, error)}"
-        ) from None
-
-
-def _cause(server: ServerSource, error: Exception) -> str:
-    cause = str(error).replace(server.url, server.name) or "It did not answer in time."
-    for value in server.headers.values():  # a server may quote what it was sent
-        cause = cause.replace(value.removeprefix("Bearer "), f"${server.secret}")
-    return clip(cause, 400)
-
-
-def _adapter(server: ServerSource) -> tuple[Any, Any]:
-    try:
-        with suppress_langchain_beta_warning():
-            from fastmcp import Client
-            from fastmcp.client.transports import StreamableHttpTransport
-            from langchain.mcp import MCPAdapter
-    except ImportError as error:
-        raise LoadError(f"MCP servers need a client. {_install('mcp')}") from error
-    transport = StreamableHttpTransport(
-        server.url, headers=server.headers, max_sse_event_size=MAX_RESULT_BYTES
-    )
-    return MCPAdapter(Client(transport, timeout=CALL_SECONDS)), transport
 
 
 def _assemble(blueprint: MadeSource, models: list[BaseChatModel], tools: list[BaseTool]) -> Any:
@@ -128,7 +76,3 @@ def _usual_tasks(place: int, count: int) -> str:
 @cache
 def _classifier() -> NaceClassifier:
     return NaceClassifier()
-
-
-def _install(extra: str) -> str:
-    return f'Install it with: pip install "nace-review[{extra}]"'

@@ -10,8 +10,6 @@ import inspect
 import sys
 import weakref
 from functools import cache, partial, wraps
-from hashlib import sha256
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -19,8 +17,7 @@ from langchain_core.tools import BaseTool
 
 from gate.core.values import digest
 from gate.langchain.binding import schema_of
-from gate.process.loading.sources import Module, Name, is_own, module_named, source_of, with_imports
-from gate.process.source import ProjectSource
+from gate.process.loading.sources import Module, Name, is_own, module_named, with_imports
 
 _makers: dict[int, frozenset[str]] = {}  # the modules whose code was making each tool, by its id
 
@@ -31,17 +28,6 @@ def version_of(tool: BaseTool) -> str:
     makers = _makers.get(id(tool), frozenset())
     code = [_code_digest(*_origin(body), makers, tool.name) for body in bodies if body]
     return " ".join(digest(part)[:12] for part in (tool.description, schema_of(tool), code))
-
-
-def version_of_project(project: ProjectSource) -> str:
-    """A digest of the project's own files that are imported. It is the same in any folder."""
-    files = {}
-    for name, module in list(sys.modules.items()):
-        if source := source_of(name):
-            path = Path(vars(module)["__file__"])
-            if roots := [root for root in project.roots if path.is_relative_to(root)]:
-                files[path.relative_to(roots[0]).as_posix()] = sha256(source).hexdigest()
-    return digest(project.target, files)[:12]
 
 
 @cache

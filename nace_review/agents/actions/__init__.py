@@ -1,12 +1,6 @@
 """Every change to an agent, or to what is known of its tools."""
 
-from nace_review.agents.actions.inspections import (
-    inspect,
-    recheck_load_error,
-    register_example,
-    sync_agents,
-    sync_at_start,
-)
+from nace_review.agents.actions.deploys import deploy, in_background, inspect, recheck
 from nace_review.agents.actions.registry import (
     create_agent_token,
     ensure_outside_agent,
@@ -14,17 +8,19 @@ from nace_review.agents.actions.registry import (
     remove_agent,
     update_agent,
 )
+from nace_review.agents.actions.syncing import sync_agents, sync_at_start
 from nace_review.agents.actions.tools import confirm_tools, learn_tool
 
 __all__ = [
     "confirm_tools",
     "create_agent_token",
+    "deploy",
     "ensure_outside_agent",
+    "in_background",
     "inspect",
     "learn_tool",
-    "recheck_load_error",
+    "recheck",
     "register",
-    "register_example",
     "remove_agent",
     "sync_agents",
     "sync_at_start",

@@ -39,7 +39,10 @@ def predecessor(agent: Agent) -> Agent | None:
 
     A deleted one counts too. Otherwise, registering it again would be a way round its policy.
     """
-    same = Q(slug=agent.slug) | (Q(kind=agent.kind, graph=agent.graph) if agent.graph else Q())
+    graph = Q(kind=agent.kind, graph=agent.graph)
+    if agent.project:
+        graph &= Q(project__in=["", agent.project])
+    same = Q(slug=agent.slug) | (graph if agent.graph else Q())
     candidates = Agent.with_removed.filter(same | Q(pk__in=_sharing_a_server(agent)))
     return next((each for each in candidates.order_by("-id") if each.runs.exists()), None)
 

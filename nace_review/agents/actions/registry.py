@@ -64,8 +64,15 @@ def ensure_outside_agent(slug: str, *, acting_user: Actor) -> Agent:
 def create_agent_token(
     slug: str, *, name: str = "", expires_at: datetime | None = None, acting_user: Actor
 ) -> str:
-    """The secret of a new token for an outside agent, which is registered if need be."""
-    ensure_outside_agent(slug, acting_user=acting_user)
+    """The secret of a new token for an outside agent, which is registered if need be.
+
+    For an agent made here, it is for the clients of that agent's MCP servers.
+    """
+    if made := Agent.objects.filter(slug=slug, kind=AgentKind.MADE).first():
+        privileges.require_role(acting_user)
+        privileges.require_operator_for(["a token for its MCP servers"], made, acting_user)
+    else:
+        ensure_outside_agent(slug, acting_user=acting_user)
     return accounts.create_token(
         agent_slug=slug, name=name, expires_at=expires_at, acting_user=acting_user
     )
@@ -123,7 +130,7 @@ def remove_agent(agent: Agent, *, acting_user: Actor) -> None:
 
 def _require_operator_to_repoint(old: Agent, new: Agent, actor: Actor) -> None:
     """Its rules name tools, so other tools under those names would come under its allows."""
-    if (new.kind, new.graph) != (old.kind, old.graph):
+    if (new.kind, new.shown_project, new.graph) != (old.kind, old.shown_project, old.graph):
         change = "giving it another graph"
     elif new.blueprint and _reach(new) - _reach(old):
         change = "giving it other tools or servers"

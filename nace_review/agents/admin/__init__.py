@@ -23,10 +23,14 @@ from nace_review.errors import Forbidden
 class AgentAdmin(admin.ModelAdmin):
     change_list_template = "admin/agents/list.html"
     delete_confirmation_template = "admin/agents/delete.html"
-    list_display = ["name", "slug", "kind", "enabled", "loads"]
+    list_display = ["name", "slug", "kind", "project_name", "version", "enabled", "loads"]
     list_filter = ["enabled", "kind"]
-    search_fields = ["slug", "name"]
+    search_fields = ["slug", "name", "project"]
     actions = ["test_connection"]
+
+    @admin.display(description="Project", ordering="project")
+    def project_name(self, agent: Agent) -> str:
+        return agent.shown_project
 
     @admin.display(boolean=True)
     def loads(self, agent: Agent) -> bool | None:
@@ -59,7 +63,7 @@ class AgentAdmin(admin.ModelAdmin):
             return redirect(request.path)
         editor = Editor(agent, actor, request.POST if request.method == "POST" else None)
         if request.method == "POST" and (saved := editor.save()):
-            actions.inspect([saved])
+            actions.deploy([saved])
             if saved.load_error:
                 messages.warning(request, f"{saved.name} is saved, but does not load.")
             else:

@@ -10,6 +10,7 @@ from django.forms import model_to_dict
 from pydantic import ValidationError
 
 from gate.core.values import digest, plain
+from gate.errors import LoadError
 from nace_review.accounts.actor import Actor
 from nace_review.agents import actions
 from nace_review.agents.admin.forms import ModelsForm, ServerForm, SettingsForm, as_form_error
@@ -41,7 +42,7 @@ class Editor:
         try:
             with transaction.atomic():
                 return self._update() if self.agent.pk else self._register()
-        except ReviewError as error:
+        except (ReviewError, LoadError) as error:
             self.errors = [str(error)]
         except ValidationError as error:
             self.errors = as_form_error(error).messages
@@ -59,7 +60,9 @@ class Editor:
         """What was left at its default is not set: the agent may have taken over another's."""
         fields = self._fields()
         given = {
-            name: fields.pop(name) for name in ("graph", "name", "blueprint") if name in fields
+            name: fields.pop(name)
+            for name in ("project", "graph", "name", "blueprint")
+            if name in fields
         }
         slug = fields.pop("slug")
         agent = actions.register(slug, kind=self.agent.kind, acting_user=self.actor, **given)
@@ -80,4 +83,4 @@ def _state_of(agent: Agent) -> str:
     """Of all that the page can overwrite, so that a page left open can't undo a later change."""
     settings = model_to_dict(agent, SettingsForm.Meta.fields)
     settings["reviewer_groups"] = sorted(group.pk for group in settings["reviewer_groups"])
-    return digest(plain(settings), agent.blueprint)
+    return digest(plain(settings), agent.shown_project, agent.blueprint)

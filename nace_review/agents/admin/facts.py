@@ -73,10 +73,11 @@ def _sample_input(agent: Agent) -> Any:
     fields, required = schema.get("properties", {}), schema.get("required", [])
     if takes_messages(agent) and required in ([], ["messages"]):
         return "Hello"
-    return {name: _sample(fields[name]) for name in required or list(fields)[:1]}
+    return {name: _sample(fields.get(name)) for name in required or list(fields)[:1]}
 
 
-def _sample(field: dict[str, Any]) -> Any:
-    if "enum" in field:
+def _sample(field: Any) -> Any:
+    field = field if isinstance(field, dict) else {}
+    if isinstance(field.get("enum"), list) and field["enum"]:
         return field["enum"][0]
     return {} if "$ref" in field else _SAMPLES.get(str(field.get("type")), "text")

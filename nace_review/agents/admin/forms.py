@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.contrib.auth.models import Group
 from pydantic import ValidationError
 
 from gate.errors import LoadError
 from nace_review.accounts.roles import ALL_ROLES
 from nace_review.agents.blueprint import Blueprint, Model, Server, permitted_secrets
+from nace_review.agents.folders import NO_FOLDER, project_folders, project_name
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.agents.project import agents_project
+from nace_review.agents.project import read_project
+from nace_review.agents.stdio_servers import listed_servers
 
 
 def as_form_error(error: ValidationError) -> forms.ValidationError:
@@ -28,7 +32,7 @@ def _lines(rows: int, **attrs: str) -> forms.Textarea:
 
 
 class SettingsForm(forms.ModelForm):
-    graph = forms.ChoiceField(help_text="From langgraph.json, in the agents folder.")
+    graph = forms.ChoiceField(help_text="From a project's langgraph.json.")
     name = forms.CharField(max_length=200, required=False)
     reviewer_groups = forms.ModelMultipleChoiceField(
         Group.objects.exclude(name__in=ALL_ROLES).order_by("name"),
@@ -59,28 +63,49 @@ class SettingsForm(forms.ModelForm):
         if self.instance.kind != AgentKind.GRAPH:
             del self.fields["graph"]
             return
+        self._offer_graphs()
+
+    def _offer_graphs(self) -> None:
         field: Any = self.fields["graph"]
-        choices = {self.instance.graph: self.instance.graph or "Choose a graph"}
-        try:
-            choices |= {key: f"{key} ({e.target})" for key, e in agents_project().graphs.items()}
-        except LoadError as error:
-            field.help_text = str(error)
-        others = Agent.objects.filter(kind=AgentKind.GRAPH).exclude(graph=self.instance.graph)
-        self._taken = dict(others.values_list("graph", "slug"))
-        field.choices = [
-            (key, f"{label}, already registered" if key in self._taken else label)
-            for key, label in choices.items()
-        ]
+        agent, folders = self.instance, project_folders()
+        project = agent.project
+        with suppress(LoadError):
+            project = project_name(agent, folders) if agent.graph else ""
+        labels = {(project, agent.graph): agent.graph or "Choose a graph"}
+        faults = [] if folders else [NO_FOLDER]
+        for name, folder in folders.items():
+            try:
+                graphs = read_project(folder).graphs.items()
+                labels |= {(name, key): f"{key} ({graph.target})" for key, graph in graphs}
+            except LoadError as error:
+                faults.append(str(error))
+        field.help_text = " ".join(faults) or field.help_text
+        others = Agent.objects.filter(kind=AgentKind.GRAPH).exclude(pk=agent.pk)
+        self._taken = {(each.project, each.graph): each.slug for each in others}
+        self._own, self._graphs, choices = (project, agent.graph), {}, []
+        for (name, key), label in labels.items():
+            prefix = f"{name}: " if name and list(folders) != [name] else ""
+            self._graphs[prefix + key] = name, key
+            note = ", already registered" if self._agent_of(name, key) else ""
+            choices.append((prefix + key, prefix + label + note))
+        field.choices, self.initial["graph"] = choices, choices[0][0]
+
+    def _agent_of(self, project: str, key: str) -> str:
+        """Another agent that has this graph, or that may have."""
+        slug = self._taken.get((project, key)) or self._taken.get(("", key), "")
+        return "" if (project, key) == self._own else slug
 
     def clean_graph(self) -> str:
         """A second agent would run the same tools without the first one's reviewers and rules."""
-        graph: str = self.cleaned_data["graph"]
-        if slug := self._taken.get(graph):
+        project, key = self._graphs[self.cleaned_data["graph"]]
+        if slug := self._agent_of(project, key):
             raise forms.ValidationError(
                 f"This graph is already registered, as the agent {slug}. Change that agent, or "
                 "list the graph under a second name in langgraph.json."
             )
-        return graph
+        if (project, key) != self._own:
+            self.cleaned_data["project"] = project
+        return key
 
     def clean_slug(self) -> str:
         slug: str = self.cleaned_data["slug"]
@@ -125,6 +150,9 @@ class ServerForm(forms.Form):
         widget=forms.TextInput({"placeholder": "https://tools.example.com/mcp"}),
         help_text="Its HTTP address. Clear it to remove the server.",
     )
+    stdio = forms.ChoiceField(
+        label="Or a local server", required=False, help_text="From the deployment's list."
+    )
     tools = forms.CharField(
         label="Allowlist",
         required=False,
@@ -144,11 +172,23 @@ class ServerForm(forms.Form):
         field: Any = self.fields["secret"]
         names = {"", *permitted_secrets(), server.secret if server else ""}
         field.choices = [(name, name or "None") for name in sorted(names)]
+        self._offer_local_servers(server.stdio if server else "")
         self.server: Server | None = None
+
+    def _offer_local_servers(self, chosen: str) -> None:
+        field: Any = self.fields["stdio"]
+        names = {"", chosen}
+        try:
+            names.update(listed_servers())
+        except LoadError as error:
+            field.help_text = str(error)
+        field.choices = [(name, name or "None") for name in sorted(names)]
+        if not (settings.MCP_SERVERS or chosen):
+            del self.fields["stdio"]
 
     def clean(self) -> None:
         given = self.cleaned_data
-        if given.get("url") and not self.errors:
+        if (given.get("url") or given.get("stdio")) and not self.errors:
             tools = tuple(dict.fromkeys(given["tools"].replace(",", " ").split()))
             try:
                 self.server = Server(**{**given, "tools": tools})

@@ -24,7 +24,12 @@ class ThreadQuery(Paging):
 def list_agents(request: ApiRequest) -> HttpResponse:
     """All in one page. A reviewer gets those that they review."""
     agents = access.visible_agents(request.auth)
-    return reply({"items": list(agents.values(*shapes.Agent.model_fields)), "next": None})
+    items = [
+        {name: getattr(agent, name) for name in shapes.Agent.model_fields}
+        | {"project": agent.shown_project}
+        for agent in agents
+    ]
+    return reply({"items": items, "next": None})
 
 
 @router.get("/threads", **answers(shapes.Page[shapes.Thread]))

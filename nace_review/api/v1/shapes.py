@@ -165,6 +165,8 @@ class Agent(BaseModel):
     name: str
     description: str
     kind: str
+    project: str = Field(description="The name of its project's folder, if it has one.")
+    version: str = Field(description="Of the code that was last deployed and loaded.")
     enabled: bool
     input_schema: Any
     context_schema: Any

@@ -12,7 +12,8 @@ from tests.inbox.live.site import button, rows
 @pytest.mark.parametrize("site", ["embedded", "scaled"], indirect=True)
 def test_a_run_is_started_held_shown_decided_and_resumed(site, browser):
     def shop(sql):
-        with closing(sqlite3.connect(site.stack.data_dir / "example-shop.sqlite3")) as database:
+        file = f"{site.stack.data_dir}-agents/support/example-shop.sqlite3"
+        with closing(sqlite3.connect(file)) as database:
             return [row[0] for row in database.execute(sql)]
 
     def received(tool):

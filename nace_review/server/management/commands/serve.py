@@ -5,7 +5,7 @@ import socket
 import sys
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import uvicorn
@@ -16,6 +16,8 @@ from django.db import connections
 
 from nace_review.accounts import demo, links
 from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import sync_at_start
+from nace_review.agents.reloading import reloading
 from nace_review.sandbox.process import announce_weaknesses
 from nace_review.server import database, datadir
 
@@ -55,23 +57,25 @@ class Command(BaseCommand):
         parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
         parser.add_argument("--port", type=port_number, default=8000, help="default: %(default)s")
         parser.add_argument("--demo", action="store_true", help="add the example agent and a user")
+        parser.add_argument(
+            "--reload", action="store_true", help="sync a project when its files change"
+        )
 
-    def handle(self, *, host: str, port: int, **options: Any) -> None:
+    def handle(self, *, host: str, port: int, reload: bool, **options: Any) -> None:
+        if reload and not settings.AGENTS_DIRS:
+            raise CommandError("--reload watches NACE_REVIEW_AGENTS_DIR, which is not set.")
         with self.claim(host, port) as listener, self.only_server(), database.running():
             address = self.announce(host, listener.getsockname()[1])
             database.migrate()
             announce_weaknesses()
-            if settings.AGENTS_DIR:
-                from nace_review.agents.actions import sync_at_start
-                from nace_review.agents.project import enter_project
-
-                enter_project()
+            if settings.AGENTS_DIRS:
                 sync_at_start(acting_user=SYSTEM)
             lines = [f"Nace Review is ready at {address}", *self.ways_in(options["demo"])]
             if host in EVERY_ADDRESS and not settings.PUBLIC_URL:
                 lines.append("To reach it from other machines, set NACE_REVIEW_PUBLIC_URL.")
             connections.close_all()
-            self.serve(listener, on_ready=lambda: print(*lines, sep="\n", flush=True))
+            with reloading() if reload else nullcontext():
+                self.serve(listener, on_ready=lambda: print(*lines, sep="\n", flush=True))
 
     def claim(self, host: str, port: int) -> socket.socket:
         """Take the port before anything else, so that a taken one costs nothing."""

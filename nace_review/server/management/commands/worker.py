@@ -9,7 +9,6 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import connections
 
-from nace_review.agents.project import enter_project
 from nace_review.sandbox.process import announce_weaknesses
 from nace_review.server.health import live_workers
 from nace_review.server.tuning import tune_gc
@@ -52,6 +51,5 @@ class Command(BaseCommand):
             quiet=True, without_gossip=True, without_mingle=True, without_heartbeat=True
         )
         worker_ready.connect(on_ready)
-        enter_project()
         worker.start()
         sys.exit(worker.exitcode)
