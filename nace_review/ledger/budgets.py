@@ -111,7 +111,7 @@ def count_past_calls(agent: Agent, budgets: Sequence[Budget]) -> None:
                 account=charge.account,
                 amount=charge.amount,
                 total=0,
-                at=row.started_at,
+                at=row.started_at or row.created_at,
                 rolling=bool(since),
             )
             for row, charge in _started(agent, budget, since)

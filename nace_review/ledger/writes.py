@@ -49,7 +49,9 @@ def record(lease: Lease, call: Call, brief: Brief, charges: str | None = None) -
     """
     judgements = [call.judgement] if hasattr(call, "judgement") else []
     rows: dict[str, list[Any]] = {"call": [call], "brief": [brief], "judgement": judgements}
-    params = {name: db.as_json(*each) for name, each in rows.items()} | audit.params(
+    params: dict[str, Any] = {
+        name: db.as_json(*each) for name, each in rows.items()
+    } | audit.params(
         "call.ruled",
         actor="gate",
         run=call.run_id,

@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from gate.core.conditions import fields_read
 from gate.core.policy import STRICTEST_FIRST, Policy
 from gate.core.values import clip
 from gate.kinds import KINDS, declared
@@ -105,6 +106,8 @@ def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
                 text = f"{rule.tool} has no argument {name}{hint(name, arguments)}"
                 yield Problem(("rules", at, "when"), text)
         yield from (Problem(("rules", at, "when"), text) for text in _misuses(rule.when, matched))
+        yield from _unknown_context(rule.when, ("rules", at, "when"), agent)
+    yield from _budget_mistakes(policy, agent, tools)
     yield from _unknown_inputs(policy, agent)
     for key in policy.kinds:
         if not any(fnmatchcase(each, key) for tool in tools for each in _names_of(tool)):
@@ -130,6 +133,29 @@ def _raw_tests(policy: Policy) -> Iterator[Problem]:
         names = (argument,) if argument else KINDS[kind].usual if kind else ()
         for text in dict.fromkeys(raw_tests(rule.when, dict.fromkeys(names, kind))):
             yield Problem(("rules", at, "when"), text)
+
+
+def _budget_mistakes(policy: Policy, agent: Agent, tools: list[Tool]) -> Iterator[Problem]:
+    for at, budget in enumerate(policy.budgets):
+        matched = [tool for tool in tools if fnmatchcase(tool.name, budget.tool)]
+        if not matched:
+            text = (
+                f"{budget.tool} matches no known tool{hint(budget.tool, [t.name for t in tools])}"
+            )
+            yield Problem(("budgets", at), text)
+        for key, source in (("sum", budget.sum), ("by", budget.by)):
+            yield from _unknown_context(source, ("budgets", at, key), agent)
+            for tool, name in product(matched, sorted(fields_read(source, "args") or ())):
+                if (known := tool.schema.get("properties")) and name not in known:
+                    text = f"{tool.name} has no argument {name}{hint(name, known)}"
+                    yield Problem(("budgets", at, key), text)
+
+
+def _unknown_context(source: str, place: Location, agent: Agent) -> Iterator[Problem]:
+    known = (agent.context_schema or {}).get("properties")
+    for name in sorted(fields_read(source, "context") or ()) if known else ():
+        if known and name not in known:
+            yield Problem(place, f"the context has no field {name}{hint(name, known)}")
 
 
 def _misuses(condition: str, tools: list[Tool]) -> Iterator[str]:

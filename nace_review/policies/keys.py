@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from gate.core.policy import Policy, Rule
+from gate.core.policy import Budget, Policy, Rule
 from gate.core.values import digest
 
 # A plan's digest has these even at their defaults, as in 0.1.0. Later keys count only when set.
@@ -110,6 +110,8 @@ def _in_words(value: Any) -> str:
     if isinstance(value, Rule):
         rest = value.model_dump(exclude=PLAIN_RULE, exclude_defaults=True)
         return str(value) + "".join(f" ({_in_words(each)})" for each in (rest, value.note) if each)
+    if isinstance(value, Budget):
+        return f"{value.action} beyond {value}"
     if isinstance(value, BaseModel | dict):
         return ", ".join(f"{name} {_in_words(each)}" for name, each in dict(value).items())
     if isinstance(value, tuple):

@@ -6,7 +6,8 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from fnmatch import fnmatchcase
+from functools import cache, lru_cache
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -24,9 +25,11 @@ from gate.core.verdict import Action, Basis, Judgement, Verdict
 from gate.judges.settings import judge_name
 from gate.kinds import declared
 from nace_review.accounts.actor import SYSTEM, Actor
-from nace_review.agents.models import Agent, PolicyVersion
+from nace_review.agents.models import INPUT, Agent, PolicyVersion
 from nace_review.ledger import models
-from nace_review.ledger.masking import conceal
+from nace_review.ledger.masking import conceal, conceal_call
+from nace_review.ledger.masking.maskers import call_maskers
+from nace_review.policies.spending import ReplayedAllowances
 from nace_review.policies.tightening import loosenings
 from nace_review.reports.filters import Filters
 from nace_review.reports.listing import LEDGERS_OWN
@@ -40,6 +43,14 @@ EXAMPLES = 3
 _UNANSWERED = (Basis.JUDGE_FAILED, Basis.TOO_LARGE)
 _REFUSED = (Status.REJECTED, Status.EDITED)
 _FIELDS = ("id", "name", "read_only", "traits", "ruling", "basis", "status", "policy_id")
+_OF_RUN = (
+    "run_id",
+    "run__thread_id",
+    "run__started_by",
+    "created_at",
+    "started_at",
+    "standing__span",
+)
 _EVIDENCE = ("planted", "p_requested", "warn")
 _SCORES = ("risk", "p_destructive", "p_matches_request", "risk_levels", "extra", "unseen")
 
@@ -77,6 +88,7 @@ class Replay:
     partial: bool = False  # only the calls that one person may see, with secrets masked
     looser: bool = False  # the new policy may be, for some call
     widens_input: bool = False
+    budgeted: bool = False  # then the calls are replayed oldest first
 
     @property
     def harmless(self) -> bool:
@@ -115,22 +127,30 @@ class Replay:
                 f"{counted(self.unasked, 'verdict')} had no answer to one of the policy's "
                 "questions, which was taken as no."
             )
+        if self.budgeted and (self.cut or self.partial or self.purged):
+            yield "Budgets count only the calls that were replayed."
         if self.purged:
             yield f"{counted(self.purged, 'call')} could not be replayed, because of retention."
 
 
 def replay(agent: Agent, proposed: Policy, latest: int = LATEST, actor: Actor = SYSTEM) -> Replay:
     """Compares with what the live policy makes of the same calls, not with older versions."""
-    calls = models.Call.objects.visible_to(actor).filter(agent=agent).exclude(basis__in=LEDGERS_OWN)
+    calls = models.Call.objects.visible_to(actor).filter(agent=agent)
     search = Search(actor, Filters(agent=agent.slug))
     judged = bool(judge_name()) or _was_judged(calls.filter(id__in=next(search.batches(BATCH), [])))
-    live, new = _Replayer(agent.live_policy, judged), _Replayer(proposed, judged)
+    live, new = (_Replayer(each, judged, agent) for each in (agent.live_policy, proposed))
     result, changes, refused = Replay(), dict[tuple[Action, Action], Change](), list[UUID]()
     result.looser = bool(loosenings(live.policy, proposed))
     result.widens_input = not set(proposed.user_input) <= set(live.policy.user_input)
     result.partial = not actor.is_operator
+    result.budgeted = bool(live.policy.budgets or proposed.budgets)
     rows = _rows(calls, search, latest, result)
     for row in _masked(rows, calls) if result.partial else rows:
+        if row.basis in LEDGERS_OWN:  # no policy changes its ruling, but it may have spent
+            if row.started_at and row.basis != Basis.COVERED:
+                live.spend(row)
+                new.spend(row)
+            continue
         if row.purged:
             result.purged += 1
             continue
@@ -167,7 +187,7 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST, actor: Actor = 
 def _was_judged(recent: QuerySet[models.Call]) -> bool:
     """A command's shell may lack the server's key, so the calls also tell if there is a judge."""
     last = (
-        recent.exclude(basis=Basis.RULE)
+        recent.exclude(basis__in=(Basis.RULE, Basis.BUDGET, Basis.STANDING, *LEDGERS_OWN))
         .order_by("-id")
         .values_list("judgement__risk", "basis")
         .first()
@@ -184,32 +204,43 @@ def _rows(
     purged = Run.objects.filter(id=OuterRef("run"), thread__purged_at__isnull=False)
     rows = calls.annotate(
         text=Cast(F("args"), TextField()),  # parsed only if a condition needs it
+        edit=Cast(F("edited_args"), TextField()),
+        context=Cast(F("run__context"), TextField()),
         purged=Q(Exists(purged), search=""),
     ).values_list(
         *(f"judgement__{name}" for name in _SCORES),
         *_FIELDS,
         *_EVIDENCE,
+        *_OF_RUN,
         "text",
+        "edit",
+        "context",
         "purged",
         named=True,
     )
-    left = latest
+    left, batches = latest, []
     for ids in search.batches(BATCH):
-        yield from rows.filter(id__in=ids[:left]).order_by("-id")
+        batches.append(rows.filter(id__in=ids[:left]))
         if len(ids) > left:
             result.cut = True
-            older = rows.filter(id__lte=ids[left], status__in=_REFUSED)
-            yield from older.iterator(BATCH)
-            return
+            batches.append(rows.filter(id__lte=ids[left], status__in=_REFUSED))
+            break
         left -= len(ids)
+    for batch in reversed(batches) if result.budgeted else batches:
+        yield from batch.order_by("id" if result.budgeted else "-id").iterator(BATCH)
 
 
 def _masked(rows: Iterator[Any], calls: QuerySet[models.Call]) -> Iterator[Any]:
     """Otherwise a condition could be used to guess at a secret, one replay after another."""
     while batch := list(islice(rows, BATCH)):
         shown = calls.select_related("decision", "judgement").in_bulk([row.id for row in batch])
-        conceal(list(shown.values()))
-        yield from (r._replace(text=json.dumps(shown[r.id].args)) for r in batch if r.id in shown)
+        maskers = call_maskers(list(shown.values()))
+        for row in (each for each in batch if each.id in shown):
+            call, masker = shown[row.id], maskers[str(row.run_id)]
+            context = masker.args(INPUT, json.loads(row.context or "null"))
+            conceal_call(call, masker)
+            edit = row.edit and json.dumps(call.edited_args)
+            yield row._replace(text=json.dumps(call.args), edit=edit, context=json.dumps(context))
 
 
 def _judgement(row: Any) -> Judgement | None:
@@ -221,29 +252,56 @@ def _judgement(row: Any) -> Judgement | None:
 class _Replayer:
     """Feeds a policy what the ledger kept. None: the ruling hangs on something that it did not."""
 
-    def __init__(self, policy: Policy, judged: bool) -> None:
-        self.policy, self.judged = policy, judged
+    def __init__(self, policy: Policy, judged: bool, agent: Agent) -> None:
+        self.policy, self.judged, self._agent = policy, judged, agent
+        self._allowances = ReplayedAllowances()
+        self._of_run = lru_cache(BATCH)(self._run_facts)
         self._for_tool = cache(self._narrowed)
         self._local_of = cache(lambda key: key and PolicyVersion.objects.get(id=key).content.local)
 
     def _narrowed(self, tool: str, read_only: bool) -> tuple[Policy, Call | None]:
         """The policy with only that tool's rules, and its call if none reads the arguments."""
         rules = tuple(self.policy.rules_for(tool))
-        reads = any(each.when for each in rules) or declared(tool, self.policy)[0]
+        budgets = tuple(each for each in self.policy.budgets if fnmatchcase(tool, each.tool))
+        reads = budgets or any(each.when for each in rules) or declared(tool, self.policy)[0]
         call = None if reads else Call(tool, {}, read_only=read_only)
-        return self.policy.model_copy(update={"rules": rules}), call
+        return self.policy.model_copy(update={"rules": rules, "budgets": budgets}), call
+
+    def _run_facts(self, context: str | None, starter: str) -> dict[str, Any]:
+        run = Run(agent=self._agent, context=json.loads(context or "null"), started_by=starter)
+        return run.for_rules
+
+    def _call(self, row: Any, args: str) -> Call:
+        facts = self._of_run(row.context, row.run__started_by) | (row.traits or {})
+        return Call(row.name, json.loads(args), read_only=row.read_only, **facts)
+
+    def spend(self, row: Any, *, edited: bool = True) -> None:
+        if (policy := self._for_tool(row.name, row.read_only)[0]).budgets:
+            self._allowances.row = row
+            self._allowances.spend(self._call(row, (edited and row.edit) or row.text), policy)
 
     def action(self, row: Any, judgement: Judgement | None) -> Action | None:
+        """A call that it would hold spends only if a person in fact approved it."""
+        action = self._action(row, judgement)
+        approved = action is Action.ASK and row.ruling == Action.ASK
+        if action is Action.ALLOW or (row.started_at and (approved or action is None)):
+            self.spend(row, edited=action is not Action.ALLOW)
+        return action
+
+    def _action(self, row: Any, judgement: Judgement | None) -> Action | None:
+        known = self._allowances
+        known.row = row
         policy, call = self._for_tool(row.name, row.read_only)
         if call is None or row.traits:
-            call = Call(row.name, json.loads(row.text), read_only=row.read_only, **row.traits or {})
+            call = self._call(row, row.text)
         if judgement and row.planted is not None:  # the usual call, of which all is known
-            return finish(rule(call, policy, Case(judgement, row.planted))).action
+            return finish(rule(call, policy, Case(judgement, row.planted), allowances=known)).action
         planted = (False, True) if row.planted is None else (row.planted,)
         estimates = (None,) if judgement else self._estimates(row)
         cases = (Case(judgement, each, p_requested=p) for each in planted for p in estimates)
-        rulings = [finish(rule(call, policy, case)) for case in cases]
-        if self.judged and not judgement and rulings[0].basis is not Basis.RULE:
+        rulings = [finish(rule(call, policy, case, allowances=known)) for case in cases]
+        over = (rulings[0].action, rulings[0].basis) == (Action.BLOCK, Basis.BUDGET)
+        if self.judged and not (judgement or over or policy.by_rules(call)):
             return None
         possible = {ruling.action for ruling in rulings}
         return possible.pop() if len(possible) == 1 else None

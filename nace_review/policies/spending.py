@@ -25,7 +25,8 @@ class ReplayedAllowances(Allowances):
         self._totals: defaultdict[str, list[Decimal]] = defaultdict(lambda: [ZERO])
 
     def balances(self, call: Call, policy: Policy, approval: Ruling | None) -> list[Balance]:
-        return [Balance(each, self._spent(each)) for each in self._charges(call, policy)]
+        due = self._charges(call, policy) if policy.budgets else ()
+        return [Balance(each, self._spent(each)) for each in due]
 
     async def standing(self, call: Call, policy: Policy, case: Case, ask: Ruling) -> Ruling | None:
         """The one that covered it then, if the policy would still take that."""

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from operator import eq, ge, le
 from typing import Any
 
-from gate.core.policy import Policy, Rule
+from gate.core.budgets import SECONDS, meter_of
+from gate.core.policy import SPANS, Budget, Policy, Rule
 from gate.core.quorum import Need
 
 # Each takes the new value, then the old. Any other field must stay as it is: a further secret,
@@ -21,6 +22,8 @@ _NO_LOOSER: dict[str, Callable[[Any, Any], bool]] = {
     "max_refusals": le,
     "sample_allowed": ge,
     "read_only": lambda new, old: set(new) <= set(old),
+    "standing": lambda new, old: ("none", *SPANS).index(new) <= ("none", *SPANS).index(old),
+    "budgets": lambda new, old: all(any(_as_strict(n, each) for n in new) for each in old),
     "user_input": lambda new, old: set(new) <= set(old),
     "local": lambda new, old: new in (old, old.model_copy(update={"allow_at": None})),
 }
@@ -38,6 +41,15 @@ def loosenings(old: Policy, new: Policy) -> list[str]:
     found += [f"removing the rule “{rule}”" for rule in old.rules if not _may_go(rule, new)]
     found += [f"adding the rule “{rule}”" for rule in new.rules if not _may_come(rule, old)]
     return found
+
+
+def _as_strict(new: Budget, old: Budget) -> bool:
+    return (
+        meter_of(new) == meter_of(old)
+        and new.limit <= old.limit
+        and SECONDS.get(new.per, 0) >= SECONDS.get(old.per, 0)
+        and new.action in (old.action, "block")
+    )
 
 
 def _may_go(rule: Rule, new: Policy) -> bool:

@@ -19,21 +19,33 @@ from nace_review.policies import checks, keys
 from nace_review.policies.checks import InvalidPolicy, Problem
 
 TRIED, GIVES_WAY = "tried", "gives_way"  # a row's `role`
-_MAX_TEST, _MAX_CONDITION = 200, 600
+_MAX_TEST, _MAX_CONDITION, _MAX_EXACT = 200, 600, 1500
 
 
 def first_draft(
-    policy: Policy, tool: str, action: str, args: dict[str, Any] | None, shown: dict[str, Any]
+    policy: Policy,
+    tool: str,
+    action: str,
+    call: Call | None,
+    shown: dict[str, Any],
+    when: str | None = None,
 ) -> dict[str, Any]:
-    """`args` are those of the call to start from, if any; `shown` is the same, masked."""
+    """`call` is the one to start from, if any; `shown` are its arguments, masked.
+
+    `when` is a standing approval's condition, which is empty for the same arguments.
+    """
     draft = keys.written(policy)
     tried = Rule.model_validate({"tool": glob.escape(tool), "action": action}).model_dump()
     for rule, row in zip(policy.rules, draft["rules"], strict=True):
         if fnmatchcase(tool, rule.tool) and _stricter(rule.action, action):
-            met = args is None or not rule.when or holds(rule.when, Call(tool, args)) is not False
+            met = call is None or not rule.when or holds(rule.when, call) is not False
             if met:
                 row["role"] = GIVES_WAY
-                tried["when"] = _only_these(args or {}, shown)
+                tried["when"] = _only_these(call.args if call else {}, shown)
+    if call and when is not None:
+        exactly = f"args == {_literal(shown)}"
+        fits = len(exactly) <= _MAX_EXACT and holds(exactly, call)
+        tried["when"] = when or (exactly if fits else _only_these(call.args, shown) or "false")
     draft["rules"].append(tried | {"role": TRIED})
     return draft
 

@@ -20,6 +20,7 @@ from nace_review.agents.models import Agent
 from nace_review.errors import Conflict, Forbidden
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Call
+from nace_review.ledger.standing import actions as standing
 from nace_review.policies import checks, form, keys, trying
 from nace_review.policies.actions import require_right, set_policy
 from nace_review.policies.replay import LATEST, replay
@@ -84,19 +85,32 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
 def _first_draft(request: ActorRequest, agent: Agent) -> dict[str, Any]:
     """Other pages link here with a rule to start from."""
     policy, tool, action = agent.live_policy, request.GET.get("tool"), request.GET.get("action", "")
+    if "standing" in request.GET:
+        return _from_standing(request, agent)
     if not tool or action not in STRICTEST_FIRST:
         return keys.written(policy)
     try:
-        args, shown = None, {}
+        start, shown = None, {}
         if "call" in request.GET:
             calls = Call.objects.visible_to(request.actor)
             call = get_object_or_404(calls, agent=agent, id=UUID(request.GET["call"]))
-            args = deepcopy(call.args)
+            start = call.for_rules(deepcopy(call.args))
             conceal([call])
             shown = call.args
-        return trying.first_draft(policy, tool, action, args, shown)
+        return trying.first_draft(policy, tool, action, start, shown)
     except ValueError:
         raise BadRequest("`tool` or `call` is not one that a rule can start from.") from None
+
+
+def _from_standing(request: ActorRequest, agent: Agent) -> dict[str, Any]:
+    try:
+        wanted = UUID(request.GET["standing"])
+    except ValueError:
+        raise BadRequest("`standing` is not an id.") from None
+    found = get_object_or_404(standing.visible_to(request.actor), agent=agent, pk=wanted)
+    call = found.call.for_rules()
+    standing.for_showing([found])
+    return trying.first_draft(agent.live_policy, call.name, "allow", call, found.args, found.when)
 
 
 def _what_if(request: ActorRequest, agent: Agent, policy: Policy, span: int) -> dict[str, Any]:

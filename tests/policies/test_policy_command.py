@@ -14,6 +14,7 @@ from tests.support.ledger import agent_with, recorded
 
 FILE = Path("nace-policy.yaml")
 ALLOW_PAY = "agents:\n  shop:\n    rules:\n      - tool: pay\n        action: allow\n"
+BUDGET = ALLOW_PAY + "    budgets:\n      - tool: pay\n        per: day\n        "
 
 
 @pytest.fixture(autouse=True)
@@ -128,6 +129,18 @@ def test_apply_changes_nothing_if_any_live_version_moved_since_the_plan():
         (ALLOW_PAY + "    thresholds:\n      ask_risk: 0,4", 7, "valid number, not 0,4"),
         (ALLOW_PAY + "    thresholds:\n      ask_risk: 0.9", 6, "can't be above block_risk"),
         (ALLOW_PAY + "    on_judge_error: allow", 6, "'block' or 'ask'"),
+        (ALLOW_PAY + "    standing: week", 6, "'hour' or 'day', not week"),
+        (
+            ALLOW_PAY + "    budgets:\n      - {tool: pay, per: day}",
+            7,
+            "limit: this key is missing",
+        ),
+        (BUDGET + "limit: -1", 9, "greater than or equal to 0"),
+        (BUDGET + "limit: .nan", 9, "limit: it should be"),
+        (BUDGET + "limit: 5\n        sum: amount", 10, "did you mean args.amount?"),
+        (BUDGET + "limit: 5\n        sum: args.amount > 5", 10, "it must give a number"),
+        (BUDGET + "limit: 5\n        by: user", 10, "did you mean started_by?"),
+        (BUDGET + "limit: 5\n        action: allow", 10, "'block' or 'ask'"),
         (ALLOW_PAY + "    secret: pay.password", 6, "should be a list"),
         (ALLOW_PAY + "    local: {allow_at: 0}", 6, "judge train"),
         (ALLOW_PAY + "\tsecret: []", 6, "Indent with spaces"),

@@ -15,6 +15,8 @@ VERDICTS = [
     for risk, harm, asked in product((0.1, 0.35, 0.6, 0.9), (0.1, 0.45, 0.9), (0.1, 0.55, 0.9))
 ]
 
+BUDGET = {"tool": "pay", "limit": 5, "per": "day"}
+
 
 def rule(action, tool="pay", when=""):
     return {"tool": tool, "action": action, "when": when}
@@ -58,6 +60,13 @@ def test_a_change_that_passes_never_weakens_any_ruling():
         ({"rules": [rule("ask")]}, {"rules": [rule("block")]}, True),
         ({}, {"thresholds": {"ask_risk": 0.1, "asked_for": 0.9}}, True),
         ({}, {"rules": [rule("ask")]}, False),
+        ({}, {"budgets": [BUDGET], "standing": "run"}, True),
+        ({"budgets": [BUDGET]}, {"budgets": [BUDGET | {"limit": 4, "per": "week"}]}, True),
+        ({"budgets": [BUDGET]}, {"budgets": [BUDGET | {"limit": 6}]}, False),
+        ({"budgets": [BUDGET]}, {"budgets": [BUDGET | {"per": "hour"}]}, False),
+        ({"budgets": [BUDGET]}, {"budgets": [BUDGET | {"by": "args.to"}]}, False),
+        ({"budgets": [BUDGET | {"action": "block"}]}, {"budgets": [BUDGET]}, False),
+        ({}, {"standing": "hour"}, False),
         ({}, {"secret": ["pay.to"]}, False),
         ({}, {"local": {"allow_at": 0.9}}, False),
         ({"questions": [{"id": "q", "text": "Is it?"}]}, {}, False),

@@ -50,7 +50,7 @@ def covering_new(
     @cache
     def traced() -> Evidence | None:
         evidence, estimate = examine(call, scene, policy, masker)
-        doubted = warns(case.judgement and case.judgement.verdict, estimate, policy)
+        doubted = warns(case.judgement.verdict if case.judgement else None, estimate, policy)
         seen = seen_by(call, policy, scene)
         return None if doubted or alarming(call, policy, evidence, seen, masker) else evidence
 
