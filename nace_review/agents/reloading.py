@@ -62,8 +62,9 @@ def _places() -> set[Path]:
     for folder in project_folders().values():
         places.add(folder)
         with suppress(LoadError):
-            places.update(read_project(folder).roots)
-    real = {place.resolve() for place in places if place.is_dir()}
+            project = read_project(folder)
+            places.update(project.roots, [project.env_file] if project.env_file else [])
+    real = {place.resolve() for place in places if place.exists()}
     return {place for place in real if not real.intersection(place.parents)}
 
 

@@ -60,3 +60,13 @@ def test_any_graph_is_drawn_whole_with_no_box_on_another():
         assert all(box.left >= 0 and box.right <= picture.width for box in picture.boxes)
         for a, b in combinations(picture.boxes, 2):
             assert a.row != b.row or a.right < b.left
+
+
+def test_the_metadata_of_an_mcp_tool_is_not_taken_for_a_providers_tool():
+    @tool
+    def click() -> None:
+        """Click."""
+
+    click.metadata = {"mcp": {"server": {"name": "browser"}}}
+    assert bypasses_in([click, {"type": "mcp"}]) == bypasses_in([{"type": "mcp"}])
+    assert bypasses_in([click]) == []

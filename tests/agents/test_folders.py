@@ -105,7 +105,7 @@ def test_in_doubt_a_person_chooses_the_project(project, sync, client, make_user,
     assert "already registered" in save(client, ADD, graph="shop: agent", slug="twin")
     assert "operator role is needed" in save(client, page_of(agent), graph="shop: agent")
     client.force_login(make_user("olga", "operator"))
-    assert "Project <code>shop</code>" in save(client, page_of(agent), graph="shop: agent")
+    assert "Project&nbsp;<code>shop</code>" in save(client, page_of(agent), graph="shop: agent")
     assert sync(*folders) == {"agent": "shop", "crm-agent": "crm"}
 
 

@@ -25,6 +25,7 @@ def bypasses_in(graph: Any) -> list[str]:
 def _provider_tool(spec: dict[Any, Any]) -> str:
     """OpenAI and Anthropic name one by its `type`, and Google by its only key."""
     name = spec.get("type")
-    if len(spec) == 1 and isinstance(next(iter(spec.values())), dict):
+    # A tool from an MCP server has {"mcp": ...} as its metadata.
+    if len(spec) == 1 and "mcp" not in spec and isinstance(next(iter(spec.values())), dict):
         (name,) = spec
     return name if isinstance(name, str) and _PROVIDERS_OWN.fullmatch(name) else ""

@@ -151,7 +151,9 @@ class ServerForm(forms.Form):
         help_text="Its HTTP address. Clear it to remove the server.",
     )
     stdio = forms.ChoiceField(
-        label="Or a local server", required=False, help_text="From the deployment's list."
+        label="Or a local server",
+        required=False,
+        help_text="From the deployment's list. It takes no address or secret.",
     )
     tools = forms.CharField(
         label="Allowlist",
