@@ -56,7 +56,7 @@ class ChatDecisionModel(BaseDecisionModel):
 
     def _ask(self, state: list[Any], question: Question) -> AIMessage:
         # The question comes last, so that a provider can cache the state.
-        blocks = [*state, _text(_worded(question))]
+        blocks: list[Any] = [*state, _text(_worded(question))]
         messages = [SystemMessage(_ROLE), HumanMessage(content_blocks=blocks)]
         if self._refuses_logprobs or "top_logprobs" not in type(self.chat).model_fields:
             return self.chat.invoke(messages)
@@ -109,7 +109,7 @@ def _worded(question: Question) -> str:
 def _by_tokens(reply: AIMessage, options: list[str]) -> list[float] | None:
     logprobs = reply.response_metadata.get("logprobs")  # OpenAI wraps the list, and Ollama does not
     tokens = logprobs.get("content") if isinstance(logprobs, dict) else logprobs
-    first = next((token for token in tokens or () if token["token"].strip()), {})
+    first: dict[str, Any] = next((token for token in tokens or () if token["token"].strip()), {})
     shares = dict.fromkeys(options, 0.0)
     for each in first.get("top_logprobs") or ():
         if (word := each["token"].strip().lower()) in shares:

@@ -92,7 +92,8 @@ class Command(BaseCommand):
         self, *, file: Path, agent: str | None, after: Path | None, as_json: bool, **_: Any
     ) -> None:
         policy = _agent_named(agent).live_policy if agent else Policy()
-        records, judge, learning = read_records(file), _judge(), {}
+        records, judge = read_records(file), _judge()
+        learning: dict[str, Any] = {}
         if after:
             policy, learning = _taught(policy, after, judge)
         pool = ThreadPoolExecutor(settings.JUDGE_CONCURRENCY if judge else 1)
