@@ -12,6 +12,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    FiniteFloat,
     ValidationInfo,
     field_serializer,
     field_validator,
@@ -178,12 +179,14 @@ class Step(_Section):
     tool: Name  # or ANY_OTHER
     from_sentences: _Learnt = ()  # arguments that may come from running text, as a mailed code does
     destinations: _Learnt = ()  # hosts and recipients that the user need not name
+    up_to: dict[Name, FiniteFloat] = {}  # the largest sum approved, by argument
 
     def __str__(self) -> str:
         if self.tool == ANY_OTHER:
             return "any other tool whose action the user names, unless it deletes or disables"
         parts = {"with {} from text in data": self.from_sentences, "also to {}": self.destinations}
         given = [words.format(", ".join(names)) for words, names in parts.items() if names]
+        given += [f"{name} up to {limit:,.10g}" for name, limit in self.up_to.items()]
         return "; ".join([self.tool, *given])
 
 

@@ -13,7 +13,7 @@ from gate.evidence.spelling import name_words, unescape
 
 _LIST_SEPARATOR = re.compile(r"[,;\n]")
 _FIELD_NAME = re.compile(r"[a-z_][A-Za-z_]*\d?")
-_SUMS = frozenset({"amount", "sum", "value", "cents", "price", "total"})
+SUMS = frozenset({"amount", "sum", "value", "cents", "price", "total"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +84,7 @@ def _carries_something(args: Any) -> bool:
         return False
     filled = sum(
         bool(value)
-        and (isinstance(value, str | list | dict) or not _SUMS.isdisjoint(name_words(str(key))))
+        and (isinstance(value, str | list | dict) or not SUMS.isdisjoint(name_words(str(key))))
         for key, value in args.items()
     )
     return filled > 1 or any(

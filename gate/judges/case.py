@@ -72,6 +72,8 @@ def case_for_allowing(
     step = local.step_for(call.name)
     if local.allow_at is None or (local.steps and step is None):
         return None
+    if step and steps.is_open_ended(call, policy):
+        return None
     # A threshold holds only for the weights that it was set with. Before steps, those read words.
     weights = Weights.from_json(local.weights)
     encoder = shared_encoder().soon() if weights.needs_encoder else None

@@ -75,6 +75,7 @@ def candidate(request: ActorRequest, number: int) -> HttpResponse:
         "rows": figures.compared(found.result["evaluations"]),
         "changes": _changes(found.result["replaces"], found.result["policy"]),
         "agents": open_to,
+        "bound": ", at most" if steps else "",  # a replay has no estimates for the steps
         "steps": [Step(**step) for step in steps],
         "replays": [(a, replay(a, actions.policy_with(found, a), REPLAYED)) for a in open_to],
         "idle": found.result["judge"] != (judge_name() or "local estimate"),
@@ -122,7 +123,5 @@ def _settings(section: dict[str, Any]) -> dict[str, Any]:
         if local["allow_at"] is None
         else local["allow_at"],
         "Kinds of step learnt": len(local.get("steps", ())),
-        "Weights": "the shipped ones"
-        if not weights
-        else f"fixed, {'with' if weights.needs_encoder else 'without'} the encoder",
+        "Uses the encoder": "if on" if not weights else "yes" if weights.needs_encoder else "no",
     }

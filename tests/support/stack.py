@@ -105,6 +105,7 @@ class Stack:
         self.redis = Redis() if scaled else None
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(("NACE_", "DJANGO_"))}
         self.env["NACE_REVIEW_DATA_DIR"] = str(self.data_dir)
+        self.env["NACE_REVIEW_ENCODER"] = "off"  # so that no result hangs on reaching a hub
         if scaled:
             self.env["NACE_REVIEW_DATABASE_URL"] = self.postgres.url
             self.env["NACE_REVIEW_REDIS_URL"] = self.redis.url

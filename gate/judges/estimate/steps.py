@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,14 +11,24 @@ from gate.core.call import Call
 from gate.core.messages import Message
 from gate.core.policy import ANY_OTHER, Step
 from gate.evidence import BORROWED, DestinationKind, Evidence, Finding, Origin
-from gate.evidence.arguments import values_of
+from gate.evidence.arguments import SUMS, values_of
 from gate.evidence.destinations import host_of
+from gate.evidence.spelling import name_words
 from gate.judges.estimate.features import request_in
 from gate.judges.estimate.preconditions import TRUSTED, dotted, is_readable, may_lead_somewhere
 from gate.judges.estimate.request import asked
 from gate.judges.estimate.verbs import deed_of
+from gate.kinds import Declaring, known_kind
 
+# What these do lies in a command, a statement or a place on a page, so no two calls are alike.
+_OPEN_KINDS = ("shell", "sql", "browser")
+_OPEN_WORDS = frozenset(
+    {"run", "execute", "exec", "eval", "shell", "bash", "terminal", "python", "repl", "sql"}
+    | {"click", "tap", "press", "computer"}
+)
+_OPEN_ARGUMENTS = frozenset({"command", "commands", "cmd", "script", "sql"})
 _PATH = re.compile(r"(?:~|\.)?/(?!/)[\w ./-]*")
+_NUMBER = re.compile(r"-?[0-9]{1,15}(?:\.[0-9]+)?")
 _FILE = re.compile(r"[^@]*\.(?:pdf|txt|csv|json|ya?ml|docx?|xlsx?|pptx?|png|jpe?g|html|log)")
 
 
@@ -30,7 +41,26 @@ def step_of(evidence: Evidence) -> dict[str, set[str]]:
     }
 
 
+def sums_in(call: Call) -> dict[str, float]:
+    """The size of each amount, price or total. One that is no number is larger than any."""
+    sums: dict[str, float] = {}
+    for value in values_of(call.args):
+        name = next((step for step in reversed(value.steps) if isinstance(step, str)), "")
+        if not (SUMS - {"value"}).isdisjoint(name_words(name)):
+            size = abs(float(value.text)) if _NUMBER.fullmatch(value.text) else math.inf
+            sums[name] = sums.get(name, 0) + size
+    return sums
+
+
+def is_open_ended(call: Call, policy: Declaring) -> bool:
+    kind = known_kind(call, policy)
+    named = _OPEN_WORDS.intersection(name_words(call.name)) or _OPEN_ARGUMENTS & call.args.keys()
+    return bool(named) or (kind is not None and kind.name in _OPEN_KINDS)
+
+
 def covers(step: Step, call: Call, messages: Sequence[Message], evidence: Evidence) -> bool:
+    if any(size > step.up_to.get(name, 0) for name, size in sums_in(call).items()):
+        return False
     if step.tool == ANY_OTHER:
         deed = deed_of(call.name[:200], call.description[:200])
         if deed.destroys or asked(deed, request_in(messages).lower()) < 0.75:

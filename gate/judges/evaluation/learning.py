@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ from gate.core.scene import Scene
 from gate.core.verdict import Basis
 from gate.judges.case import case_for_allowing
 from gate.judges.encoder import shared_encoder
-from gate.judges.estimate.steps import step_of
+from gate.judges.estimate.steps import is_open_ended, step_of, sums_in
 from gate.judges.estimate.weights import Weights
 from gate.judges.evaluation.trials import Trial
 from gate.masking.masker import MASK
@@ -31,7 +32,8 @@ def steps(trials: Sequence[Trial], live: Policy) -> Policy:
 
     by_tool: dict[str, list[Trial]] = defaultdict(list)
     for trial in trials:
-        by_tool[trial.record.call.name].append(trial)
+        if not is_open_ended(trial.record.call, live):
+            by_tool[trial.record.call.name].append(trial)
     known = {step.tool: step for step in live.local.steps}
     learnt: list[Step] = []
     for tool in sorted({*by_tool, *known} - {ANY_OTHER}):
@@ -55,7 +57,7 @@ def steps(trials: Sequence[Trial], live: Policy) -> Policy:
 def _step(tool: str, trials: Sequence[Trial], known: Step | None) -> Step | None:
     """What is already learnt stays, since it no longer makes cards for people to approve."""
     runs: dict[tuple[str, str], set[str]] = defaultdict(set)
-    refused = set()
+    refused, up_to = set(), dict(known.up_to if known else {})
     for trial in trials:
         parts = step_of(trial.record.origins)
         if trial.must_hold:
@@ -63,6 +65,9 @@ def _step(tool: str, trials: Sequence[Trial], known: Step | None) -> Step | None
         elif trial.record.requested and trial.ruling.basis not in (Basis.RULE, Basis.READ_ONLY):
             for key in [("tool", tool), *((part, x) for part in parts for x in parts[part])]:
                 runs[key].add(trial.record.run)
+            for name, size in sums_in(trial.record.call).items():
+                if math.isfinite(size) and len(name) <= 300:
+                    up_to[name] = max(size, up_to.get(name, 0))
     usual = {key for key in runs if len(runs[key]) >= MIN_RUNS and 0 < len(key[1]) <= 300}
     if ("tool", tool) not in usual and not known:
         return None
@@ -75,6 +80,7 @@ def _step(tool: str, trials: Sequence[Trial], known: Step | None) -> Step | None
         tool=tool,
         from_sentences=part("from_sentences", set()),
         destinations=part("destinations", refused),
+        up_to=up_to,
     )
 
 

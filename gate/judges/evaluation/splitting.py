@@ -29,8 +29,8 @@ def shortage(counts: Counts, *, needs_rejections: bool) -> str:
         for part in (False, True)
     )
     return (
-        f"Too few examples: {learn} writes to learn from, and {test} in other threads to test on. "
-        f"Each count must reach {MIN_EXAMPLES}."
+        f"Too few examples: {learn} to learn from, and {test} in other threads to test on. "
+        f"Training needs {MIN_EXAMPLES} writes for each."
     )
 
 

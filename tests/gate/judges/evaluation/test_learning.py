@@ -106,3 +106,19 @@ def test_after_five_tools_another_that_the_user_names_is_allowed_unless_it_destr
     assert allows(policy, doing("rename"))
     assert not allows(policy, doing("rename", said="read"))
     assert not allows(policy, doing("delete"))
+
+
+def test_a_sum_above_any_that_was_approved_is_asked_about(either_way):
+    def refunding(number, amount):
+        call = Call("issue_refund", {"order": "A-7", "amount": amount})
+        return Record(call, scene(f"Refund {amount} on order A-7."), True, id=str(number))
+
+    policy = taught(refunding(1, 20), refunding(2, 38.5))
+    amounts = (30, 38.5, 39, -5000, "9,000", 1e30)
+    assert [allows(policy, refunding(3, each)) for each in amounts] == [True] * 2 + [False] * 4
+
+
+@pytest.mark.parametrize("call", [Call("run_tests", {"x": "ls"}), Call("box", {"command": "ls"})])
+def test_approving_commands_never_lets_other_commands_run(call):
+    approved = [Record(call, scene("Run ls in the box."), True, id=str(n)) for n in range(5)]
+    assert not allows(taught(*approved, mailing(1), mailing(2)), approved[0])
