@@ -103,8 +103,13 @@ class Quorum:
 
     @classmethod
     def from_json(cls, needs: list[dict[str, Any]] | None) -> Self:
-        lists = ("reviewers", "escalate_to")
-        return cls(tuple(Need(**each | {k: tuple(each[k]) for k in lists}) for each in needs or ()))
+        read = (Need(**each) for each in needs or ())
+        return cls(
+            tuple(
+                replace(each, reviewers=tuple(each.reviewers), escalate_to=tuple(each.escalate_to))
+                for each in read
+            )
+        )
 
     def _binding(self) -> list[Need]:
         """A rule that names no group sets the count for those that do."""

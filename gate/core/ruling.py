@@ -55,6 +55,10 @@ class Allowances:
         """An allow, if a standing approval covers a call that would be held for this reason."""
         return None
 
+    async def grant(self, call: Call) -> Ruling | None:
+        """An allow, once, if a person overruled the judge's block of the same call."""
+        return None
+
 
 NO_PRECEDENTS, NO_ALLOWANCES = Precedents(), Allowances()
 
@@ -71,10 +75,11 @@ async def rule(
         return _UNGATED
     if call.fault:
         return Ruling(Action.BLOCK, Basis.INVALID, call.fault)
-    if refusal := precedents.refusal(call):
-        return refusal
 
     ruling = policy.by_rules(call)
+    refusal = precedents.refusal(call)
+    if refusal and (ruling or not (ruling := await allowances.grant(call))):
+        return refusal
     if ruling and ruling.action is Action.BLOCK:
         return ruling
     approval = precedents.approval(call)
@@ -94,6 +99,8 @@ async def rule(
             ruling = _TOO_LARGE
         else:
             ruling = policy.by_failure(case.judgement.error)
+        if case.judgement and ruling.action is not Action.ALLOW:
+            ruling = await allowances.grant(call) or ruling
         if ruling.action is Action.BLOCK:
             return ruling
         if ruling.basis is Basis.DESTINATION and case.from_input:

@@ -112,6 +112,9 @@ class Basis(StrEnum):
     COVERED = "covered"  # a person approved the same call of the tool that wraps this one
 
 
+JUDGED_BLOCKS = (Basis.RISK, Basis.UNASKED_DESTRUCTIVE, Basis.QUESTION)
+
+
 @dataclass(frozen=True, slots=True)
 class Ruling:
     action: Action

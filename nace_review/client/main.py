@@ -16,6 +16,7 @@ from gate.remote.server import DEFAULT_URL, Server
 from nace_review.client import review, run
 
 MAX_TIMEOUT = 366 * 86400
+_NOTE = "for reviewers and operators only"
 
 
 def seconds(text: str) -> float:
@@ -60,7 +61,7 @@ def _parser() -> argparse.ArgumentParser:
     for verb, kind in (("approve", "approve"), ("deny", "reject")):
         deciding = verbs.add_parser(verb, parents=[as_json], help=f"{verb} one call")
         deciding.add_argument("id", type=call_id, metavar="ID")
-        deciding.add_argument("--reason", default="", help="kept with the decision")
+        deciding.add_argument("--reason", default="", help="the agent reads a denial's")
         deciding.set_defaults(handle=review.decide, kind=kind)
     editing = verbs.add_parser("edit", parents=[as_json], help="run one call with other arguments")
     editing.add_argument("id", type=call_id, metavar="ID")
@@ -71,6 +72,29 @@ def _parser() -> argparse.ArgumentParser:
     responding.add_argument("id", type=call_id, metavar="ID")
     responding.add_argument("reason", metavar="MESSAGE", help="the agent reads it as the result")
     responding.set_defaults(handle=review.decide, kind="respond")
+    for verb in ("approve", "deny", "edit", "respond"):
+        verbs.choices[verb].add_argument("--note", help=_NOTE)
+        verbs.choices[verb].add_argument(
+            "--revision", type=int, metavar="N", help="decide nothing if it was edited since then"
+        )
+    for verb, path, about in (
+        ("claim", "claim", "say that you are looking at a call"),
+        ("release", "release", "leave a call to anyone"),
+        ("hand", "handover", "hand a call to a colleague or a group"),
+    ):
+        assigning = verbs.add_parser(verb, parents=[as_json], help=about)
+        assigning.add_argument("id", type=call_id, metavar="ID")
+        assigning.add_argument("--force", action="store_true", help="even if a colleague has it")
+        assigning.set_defaults(handle=review.assign, path=path)
+    whom = verbs.choices["hand"].add_mutually_exclusive_group(required=True)
+    whom.add_argument("--user", metavar="NAME")
+    whom.add_argument("--group", metavar="NAME")
+    overruling = verbs.add_parser("overrule", parents=[as_json], help="overrule the judge's block")
+    overruling.add_argument("id", type=call_id, metavar="ID")
+    overruling.add_argument("--reason", required=True, help="why the judge was wrong")
+    overruling.add_argument("--note", help=_NOTE)
+    overruling.add_argument("--try-again", action="store_true", help="tell its thread to")
+    overruling.set_defaults(handle=review.overrule)
 
     explaining = commands.add_parser(
         "explain", parents=[as_json], description="Show why a call got its ruling."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from argparse import Namespace
+from itertools import chain
 from typing import Any
 from urllib.parse import urlencode
 
@@ -38,20 +39,57 @@ def list_pending(server: Server, options: Namespace) -> None:
             break
         query["cursor"] = page["next"]
     lines = []
+    turns: dict[Any, list[Any]] = {}
     for call in calls:
-        args = _text(call["args"])
+        turns.setdefault((call["run"], call["turn"] or call["id"]), []).append(call)
+    for call in chain.from_iterable(turns.values()):
+        args = _text(call["args"] if call["edited_args"] is None else call["edited_args"])
         if len(args) > LISTED_ARGS:
             args = f"{args[:LISTED_ARGS]}… (cut: `nace-review explain` shows the rest)"
         lines += [f"{call['id']}  {call['agent']}  {call['name']} {args}", f"    {call['reason']}"]
         lines += [f"    {label}: {text}" for label, text in _for_the_reviewer(call)]
+        lines += [f"    private note: {call['note']}"] if call["note"] else []
     _show(options, {"items": calls, "next": None}, lines or ["No call is waiting."])
 
 
 def decide(server: Server, options: Namespace) -> None:
     decision = {"type": options.kind, "message": options.reason, "args": vars(options).get("args")}
+    decision |= _given(options, "note", "revision")
     call = server.ask(f"calls/{options.id}/decision", decision, seconds=SECONDS)
+    if call["status"] == "pending":
+        taken = (
+            f"Recorded your {'edit' if options.kind == 'edit' else 'approval'} of {call['name']}"
+        )
+        _show(options, call, [f"{taken} ({call['id']}). It needs {call['waits_for']}."])
+        return
     done = "Responded to" if call["status"] == "responded" else call["status"].capitalize()
-    _show(options, call, [f"{done} {call['name']} ({call['id']})."])
+    lines = [f"{done} {call['name']} ({call['id']})."]
+    if options.kind == "approve" and call["edited_args"] is not None:
+        lines = [f"Approved {call['name']} ({call['id']}), as edited: {_text(call['edited_args'])}"]
+    _show(options, call, lines)
+
+
+def assign(server: Server, options: Namespace) -> None:
+    body = _given(options, "user", "group", "force")
+    call = server.ask(f"calls/{options.id}/{options.path}", body, seconds=SECONDS)
+    _show(options, call, [f"{call['name']} ({call['id']}) is with {_holder(call) or 'nobody'}."])
+
+
+def overrule(server: Server, options: Namespace) -> None:
+    body = _given(options, "reason", "note", "try_again")
+    call = server.ask(f"calls/{options.id}/overrule", body, seconds=SECONDS)
+    lines = [f"Overruled. That call of {call['name']} may run once, until {call['granted_until']}."]
+    lines += [f"Run {call['new_run']} tells its thread to try again."] if call["new_run"] else []
+    _show(options, call, lines)
+
+
+def _given(options: Namespace, *names: str) -> dict[str, Any]:
+    return {name: vars(options)[name] for name in names if vars(options).get(name) is not None}
+
+
+def _holder(call: Any) -> str:
+    assignee = call["assignee"] or {}
+    return assignee.get("user") or ", ".join(assignee.get("groups", ()))
 
 
 def explain(server: Server, options: Namespace) -> None:
@@ -69,7 +107,11 @@ def explain(server: Server, options: Namespace) -> None:
         *(("note", note) for note in call["notes"]),
         ("status", call["status"] + (f" by {call['decided_by']}" if call["decided_by"] else "")),
         ("response" if call["status"] == "responded" else "their reason", call["message"]),
+        ("approved by", call["approvers"] > 1 and ", ".join(call["approvals"])),
+        ("overruled by", call["overruled_by"]),
+        *(("private note", f"{each['by']}: {each['note']}") for each in call["private_notes"]),
         *_for_the_reviewer(call),
+        ("also open by", ", ".join(call["viewers"])),
         ("edited to", call["edited_args"] is not None and _text(call["edited_args"])),
         ("waits until", call["status"] == "pending" and call["deadline"]),
         ("execution", call["execution"].replace("_", " ")),
@@ -78,10 +120,19 @@ def explain(server: Server, options: Namespace) -> None:
 
 
 def _for_the_reviewer(call: Any) -> list[tuple[str, str]]:
-    """What sets a pending call apart: an edit that came back, or other decisions than usual."""
+    """What sets a pending call apart: who it needs, an edit, or other decisions than usual."""
     if call["status"] != "pending":
         return []
     rows = []
+    if call["approvers"] > 1 or call["reviewers"]:
+        after = f", after {', '.join(call['approvals'])}" if call["approvals"] else ""
+        rows.append(("needs", call["waits_for"] + after))
+    if call["edited_args"] is not None:
+        rows.append(("edited", f"it is at revision {call['revision']}"))
+    if holder := _holder(call):
+        rows.append(("with", holder))
+    if call["turn"]:
+        rows.append(("turn", call["turn"][:8]))
     if returned := call["returned"]:
         rows.append(("refused edit", f"{_text(returned['args'])} by {returned['by']}"))
         rows += [("fault", f"{path}: {fault}") for path, fault in returned["faults"].items()]

@@ -59,10 +59,13 @@ class Card:
     def __init__(self, call: Call) -> None:
         self.call = call
         self.brief: Brief = getattr(call, "brief", None) or Brief()  # retention removes it
-        self._real_args = call.args
+        self._real_args = call.final_args if self.pending else call.args
         self._masker = masker_of(call)
         conceal_call(call, self._masker)
         self.args, self.edited_args = call.args, call.edited_args
+        self._changed: set[str] = set()
+        if self.pending and call.edited_args is not None:  # it is the edit that would be approved
+            self.args, self._changed = call.edited_args, set(call.changed_args)
         self.conversation = [Message.from_json(each) for each in self.brief.conversation]
         self.request, self.first_request = self.brief.latest_request, self.brief.original_request
         self.earlier_messages, self.run_id = self.brief.earlier_messages, call.run_id
@@ -135,13 +138,14 @@ class Card:
 
     @cached_property
     def kind(self) -> Kind | None:
-        """Of the masked arguments, as they were asked for."""
+        """Of the masked arguments, as the card shows them."""
         call = replace(self.call.as_call(), args=self.args or {})
         return kind_of(call, self.call.agent.live_policy)
 
     @property
     def seen(self) -> dict[str, Any]:
-        return self.brief.seen or {}
+        """What was on the page or in the file, which says nothing of an edit that waits."""
+        return {} if self._changed else self.brief.seen or {}
 
     @property
     def element(self) -> dict[str, Any] | None:
@@ -228,7 +232,9 @@ class Card:
 
     @cached_property
     def evidence(self) -> Evidence:
-        return Evidence.from_json(self.brief.evidence)
+        traced = Evidence.from_json(self.brief.evidence)
+        kept = (f for f in traced.findings if not f.steps or f.steps[0] not in self._changed)
+        return replace(traced, findings=tuple(kept))
 
     @cached_property
     def arguments(self) -> list[Argument]:

@@ -67,6 +67,7 @@ class Feed:
         self._wake = asyncio.Event()
         self._dirty: dict[str, str] = {}  # types by id
         self._decided: set[str] = set()  # of those, the ones that were not pending all along
+        self._changed: set[str] = set()  # the ones that wait on, with a new approval or holder
         self._waiting: dict[str, Waiting] = {}
         self._counts: Counter[int] = Counter()
         self._sum = 0
@@ -76,6 +77,8 @@ class Feed:
             self._dirty[event["id"]] = event["type"]
             if event["status"] != "pending":
                 self._decided.add(event["id"])
+            elif event.get("changed"):
+                self._changed.add(event["id"])
             self._wake.set()
 
     async def _run(self) -> None:
@@ -116,6 +119,8 @@ class Feed:
         batch = {key: self._dirty.pop(key) for key in list(self._dirty)[:MAX_BATCH]}
         decided = self._decided & batch.keys()
         self._decided -= decided
+        changed = self._changed & batch.keys()
+        self._changed -= changed
         if self._dirty:
             self._wake.set()
         subscribers = list(self._subscribers)
@@ -135,20 +140,23 @@ class Feed:
             if key in rows:
                 if key in decided:  # a refused edit or answer is pending again, and that is news
                     self._note(key, None)
-                self._announce(*rows[key], audiences)
+                self._announce(*rows[key], audiences, changed=key in changed)
             elif gone := self._waiting.get(key):  # its run was deleted
                 self._note(key, None)
                 news = {"type": gone.type, "id": key, "run": gone.run, "status": "cancelled"}
                 for scope in (scope for scope in audiences if scope.sees(gone.agent_id)):
                     self._send(audiences[scope], scope, news)
 
-    def _announce(self, row: Row, html: str, audiences: dict[Scope, list[Subscriber]]) -> None:
+    def _announce(
+        self, row: Row, html: str, audiences: dict[Scope, list[Subscriber]], *, changed: bool
+    ) -> None:
         pending = row.status == "pending"
-        if pending and row.id in self._waiting:
+        known = pending and row.id in self._waiting
+        if known and not changed:
             return
         self._note(row.id, Waiting(row.type, row.agent_id, row.run) if pending else None)
         names = ("type", "id", "run", "agent", "name", "status", "execution")
-        news = {name: getattr(row, name) for name in names}
+        news = {name: getattr(row, name) for name in names} | ({"changed": True} if known else {})
         for scope, subscribers in audiences.items():
             if scope.sees(row.agent_id, row.starter_id):
                 queued = pending and scope.sees(row.agent_id)

@@ -2,13 +2,16 @@
 
 -- name: row
 c.id::text, c.run_id::text AS run, c.status, c.created_at, c.agent_id, a.slug AS agent,
-    a.name AS agent_name, (SELECT starter_id FROM runs_run WHERE id = c.run_id)
+    a.name AS agent_name, c.deadline, c.assignee::json,
+    (SELECT starter_id FROM runs_run WHERE id = c.run_id)
 
 -- name: calls
 -- A row shows only the start of a value, so a large one is not even fetched.
-SELECT {row}, c.name, c.execution, c.deadline, c.basis, j.risk, c.concern, c.planted, c.warn,
+SELECT {row}, c.name, c.execution, c.needs::json, c.approvals::json,
+    c.basis, j.risk, c.concern, c.planted, c.warn,
     c.secret <> '[]' AS recorded,
-    CASE WHEN octet_length(c.args) < 8000 THEN c.args END AS value
+    CASE WHEN octet_length(coalesce(c.edited_args, c.args)) < 8000
+        THEN coalesce(c.edited_args, c.args) END AS value
 FROM ledger_call c JOIN agents_agent a ON a.id = c.agent_id
 LEFT JOIN ledger_judgement j ON j.call_id = c.id
 
@@ -16,6 +19,14 @@ LEFT JOIN ledger_judgement j ON j.call_id = c.id
 SELECT {row}, c.kind, (SELECT thread_id FROM runs_run WHERE id = c.run_id),
     CASE WHEN octet_length(c.value) < 8000 THEN c.value END AS value
 FROM runs_interrupt c JOIN agents_agent a ON a.id = c.agent_id AND NOT c.carded
+
+-- name: mine
+(c.assignee::jsonb ->> 'user' = %(me)s OR c.assignee::jsonb -> 'groups' ?| %(groups)s::text[])
+
+-- name: my_call
+-- One that nobody has is with the groups that its rules name.
+({mine} OR c.assignee IS NULL
+    AND jsonb_path_query_array(c.needs::jsonb, '$[*].reviewers[*]') ?| %(groups)s::text[])
 
 -- name: pending
 (

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
+from gate.core.quorum import Quorum
 from gate.core.text import storable
 from gate.core.verdict import Basis
 from nace_review import db
@@ -17,6 +18,7 @@ from nace_review.accounts import tokens
 from nace_review.accounts.actor import Actor
 from nace_review.inbox.headline import ASKED_AGAIN
 from nace_review.inbox.questions import prompt_of
+from nace_review.inbox.team import holder_of
 from nace_review.ledger import masking
 from nace_review.runs import access
 
@@ -27,6 +29,11 @@ _ORDER_BY = {"risk": "c.concern DESC, c.id", "deadline": "c.deadline, c.id", "ag
 _ASKED_AGAIN_BECAUSE: dict[str, str] = {
     Basis.TOOL_CHANGED: "Tool changed",
     Basis.LOST: "Session lost",
+}
+_QUESTIONS_BY = {
+    "risk": "c.id",
+    "deadline": "coalesce(c.deadline, c.created_at), c.id",
+    "age": "c.id",
 }
 SQL = db.statements(__file__, live_token=tokens.LIVE)
 
@@ -51,6 +58,18 @@ class Row:
     warning: str = ""
     note: str = ""
     kind: str = ""  # of an interrupt
+    assignee: dict[str, Any] | None = None
+    quorum: Quorum = field(default_factory=Quorum)
+    approved: int = 0
+
+    @property
+    def holder(self) -> str:
+        return holder_of(self.assignee)
+
+    @property
+    def with_json(self) -> str:
+        assignee: dict[str, Any] = self.assignee or {"groups": self.quorum.groups()}
+        return _labels(assignee.get("user"), assignee.get("groups", ()))
 
     @property
     def url(self) -> str:
@@ -73,6 +92,7 @@ class Filters:
     tool: str = ""
     order: str = "risk"
     limit: int = PAGE
+    mine: str = ""  # "on": only cards that are with the viewer or one of their groups
 
     @classmethod
     def read(cls, query: Mapping[str, Any]) -> Filters:
@@ -82,6 +102,7 @@ class Filters:
             storable(query.get("tool", "")),
             order if order in ORDERS else cls.order,
             min(max(int(limit), PAGE), MAX_ROWS) if limit.isdecimal() else PAGE,
+            "on" if query.get("mine") else "",
         )
 
     @property
@@ -97,6 +118,7 @@ class Queue:
     waiting: int  # whatever the filters
     agents: dict[str, str]  # names by slug
     tools: list[str]
+    me_json: str
 
 
 def queue_for(actor: Actor, filters: Filters) -> Queue:
@@ -104,14 +126,23 @@ def queue_for(actor: Actor, filters: Filters) -> Queue:
     scope = access.Scope.of(actor)
     counts = [t for t in db.query(SQL.pending_counts) if scope.sees(t["id"])]
     wanted = [t for t in counts if filters.agent in ("", t["slug"])]
-    params = {"agents": list({t["id"] for t in wanted}), "tool": filters.tool, "n": filters.limit}
+    params = {
+        "agents": list({t["id"] for t in wanted}),
+        "tool": filters.tool,
+        "n": filters.limit + 1,
+    }
     where = "WHERE c.status = 'pending' AND c.agent_id = ANY(%(agents)s)"
+    params |= {"me": actor.name, "groups": sorted(actor.group_names)}
+    my_call, mine = (f"AND {each}" if filters.mine else "" for each in (SQL.my_call, SQL.mine))
     tool = "AND c.name = %(tool)s" if filters.tool else ""
-    rows = _calls(f"{where} {tool} ORDER BY {_ORDER_BY[filters.order]} LIMIT %(n)s", params)
+    rows = _calls(
+        f"{where} {tool} {my_call} ORDER BY {_ORDER_BY[filters.order]} LIMIT %(n)s", params
+    )
     if not filters.tool:
-        rows += _interrupts(f"{where} ORDER BY c.id LIMIT %(n)s", params)
+        rows += _interrupts(
+            f"{where} {mine} ORDER BY {_QUESTIONS_BY[filters.order]} LIMIT %(n)s", params
+        )
     rows.sort(key=lambda row: (row.ranks[filters.order], row.id))
-    matching = sum(t["count"] for t in wanted if filters.tool in ("", t["name"]))
     tools: Counter[str] = Counter()
     for each in counts:
         tools[each["name"]] += each["count"]
@@ -119,11 +150,17 @@ def queue_for(actor: Actor, filters: Filters) -> Queue:
     return Queue(
         filters,
         rows[: filters.limit],
-        more=matching > filters.limit,
+        more=len(rows) > filters.limit,
         waiting=tools.total(),
         agents={slug: agents[slug] for slug in sorted(agents) if slug},
         tools=sorted(filter(None, {filters.tool, *dict(tools.most_common(MAX_ROWS))})),
+        me_json=_labels(actor.name, sorted(actor.group_names)),
     )
+
+
+def _labels(user: str | None, groups: Collection[str]) -> str:
+    """For the page, which keeps a row under its filter if it shares a label with the viewer."""
+    return json.dumps([*([f"user:{user}"] if user else ()), *(f"group:{name}" for name in groups)])
 
 
 def rows_by_id(calls: Collection[str], interrupts: Collection[str]) -> list[Row]:
@@ -143,6 +180,8 @@ def _calls(tail: str, params: db.Params) -> list[Row]:
         gist = json.loads(args) if args else "Large arguments"
         gist = maskers[found["run"]].args(found["name"], gist)
         flags = _flags(found.pop("basis"), found.pop("planted"), found.pop("warn"))
+        flags["quorum"] = Quorum.from_json(found.pop("needs"))
+        flags["approved"] = len(found.pop("approvals") or ())
         rows.append(Row("call", **found, gist=gist or "No arguments", **flags))
     return rows
 

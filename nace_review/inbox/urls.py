@@ -1,6 +1,10 @@
 from django.urls import path
 
-from nace_review.inbox.views import decisions, desk, images
+from nace_review.inbox.views import decisions, desk, images, team
+from nace_review.ledger.models import Call
+from nace_review.runs.models import Interrupt
+
+_TEAM = {"assign": team.assign, "candidates": team.candidates, "viewing": team.viewing}
 
 app_name = "inbox"
 urlpatterns = [
@@ -13,4 +17,10 @@ urlpatterns = [
     path("interrupts/<uuid:interrupt_id>/answer/", decisions.answer, name="answer"),
     path("images/<uuid:call_id>/<slug:digest>", images.image, name="image"),
     path("judge-banner/", desk.judge_banner, name="judge-banner"),
+    path("calls/<uuid:call_id>/overrule/", team.overrule, name="overrule"),
+    *(
+        path(f"{kind}s/<uuid:{kind}_id>/{verb}/", view, {"model": model}, name=f"{verb}-{kind}s")
+        for kind, model in (("call", Call), ("interrupt", Interrupt))
+        for verb, view in _TEAM.items()
+    ),
 ]

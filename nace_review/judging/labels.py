@@ -43,6 +43,7 @@ UNREQUESTED = (
 # These rulings are about running a call again, repeat another line of the ledger, or are none.
 NOT_ABOUT_THE_CALL = (
     *(Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.REPEAT, Basis.COVERED, Basis.BUDGET),
+    Basis.OVERRULED,
     *(Basis.TOOL_CHANGED, Basis.RESTORED, Basis.LOST, *UNRULED),
 )
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from gate.core.budgets import Balance, Charge
 from gate.core.call import Call
+from gate.core.ledger import Status
 from gate.core.modes import Mode
 from gate.core.policy import Policy
 from gate.core.ruling import Allowances, Case
 from gate.core.scene import Scene
 from gate.core.verdict import Action, Basis, Ruling
 from gate.masking.masker import Masker
-from nace_review.ledger import budgets
+from nace_review.ledger import budgets, overrules
 from nace_review.ledger.call_history import CallHistory
 from nace_review.ledger.standing import covering
 from nace_review.runs.writer import Writer
@@ -50,3 +51,8 @@ class LiveAllowances(Allowances):
         if found := await self._writer.do(self._mode, covering.covering_new, *facts):
             return Ruling(Action.ALLOW, Basis.STANDING, found.reason, found.pk)
         return None
+
+    async def grant(self, call: Call) -> Ruling | None:
+        if any(row.status != Status.BLOCKED for row in self._history.refused(call)):
+            return None  # it was put to a person since, who did not approve it
+        return await self._writer.do(self._mode, overrules.take_grant, self._writer.lease.run, call)

@@ -1,5 +1,6 @@
 from django.apps import AppConfig
 
+from nace_review.periodic import every_second
 from nace_review.runs.signals import stopped
 
 
@@ -7,6 +8,8 @@ class LedgerConfig(AppConfig):
     name = "nace_review.ledger"
 
     def ready(self) -> None:
+        from nace_review.ledger.assignments import escalate_overdue
         from nace_review.ledger.writes import close_open_calls
 
         stopped.connect(close_open_calls)
+        every_second.connect(escalate_overdue)

@@ -29,7 +29,7 @@ from nace_review.ledger.masking import fingerprint
 from nace_review.ledger.models import Call, Decision
 from nace_review.ledger.writes import SQL, publish
 from nace_review.runs import access, interrupts
-from nace_review.runs.models import Interrupt, Run, RunStatus, new_id
+from nace_review.runs.models import Interrupt, InterruptStatus, Run, RunStatus, new_id
 from nace_review.runs.wake import wake
 
 MAX_MESSAGE = 10_000
@@ -133,12 +133,7 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
     interrupt = found.first()
     if interrupt is None:
         raise NotFound("There is no such interrupt.")
-    facts = {
-        "groups": list(interrupt.agent.reviewer_groups.values_list("id", flat=True)),
-        "forbid_self_approval": interrupt.agent.forbid_self_approval,
-        "starter_id": interrupt.run.starter_id,
-    }
-    _require_may_answer(acting_user, facts, approving=True)
+    require_may_answer(acting_user, interrupt)
     if interrupt.status == "pending":
         # Checked first: a graph saves a malformed answer, which then breaks every later one.
         value = checked_answer(interrupt, value)
@@ -147,10 +142,11 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
         "interrupt.answered", actor=acting_user.name, answer=fingerprint(digest(value))
     )
     won = _apply(SQL.answer, interrupt.run_id, change)
+    if not won:
+        interrupts.expire_overdue(id=interrupt.id)
     interrupt.refresh_from_db()
     if not won:
-        by = interrupt.answered_by
-        raise Conflict(f"{by} has already answered this." if by else "This was withdrawn.")
+        raise Conflict(what_became_of_question(interrupt))
     interrupts.publish(interrupt)
     return interrupt
 
@@ -158,6 +154,7 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
 def expire_overdue(limit: int = 500) -> None:
     for call in _overdue().order_by("deadline")[:limit]:
         _settle(call, _seen(call), Status.EXPIRED, "system")
+    interrupts.expire_overdue(limit)
 
 
 def what_became_of(call: Call) -> str:
@@ -174,6 +171,22 @@ def what_became_of(call: Call) -> str:
         return f"{' and '.join(names)} have already approved this call."
     done = "responded to" if call.status == Status.RESPONDED else call.status
     return f"{call.decided_by} has already {done} this call."
+
+
+def what_became_of_question(interrupt: Interrupt) -> str:
+    if interrupt.status == InterruptStatus.EXPIRED:
+        return "This question expired before anyone answered."
+    by = interrupt.answered_by
+    return f"{by} has already answered this." if by else "This was withdrawn."
+
+
+def require_may_answer(actor: Actor, held: Call | Interrupt) -> None:
+    facts = {
+        "groups": list(held.agent.reviewer_groups.values_list("id", flat=True)),
+        "forbid_self_approval": held.agent.forbid_self_approval,
+        "starter_id": held.run.starter_id,
+    }
+    _require_may_answer(actor, facts, approving=True)
 
 
 def _require_may_answer(actor: Actor, facts: Mapping[str, Any], *, approving: bool) -> None:

@@ -116,6 +116,7 @@ class Call(models.Model):
     escalate_at = models.DateTimeField(null=True)
     escalated_at = models.DateTimeField(null=True)
     assignee = ExactJSON(null=True)  # who is to look at it: {"user": name} or {"groups": names}
+    handed_at = models.DateTimeField(null=True)  # by a colleague or an escalation
 
     execution = models.TextField(choices=_choices(Execution), default=Execution.NOT_RUN.value)
     started_at = models.DateTimeField(null=True)
@@ -294,6 +295,10 @@ class Grant(models.Model):
     likeness = models.TextField(db_index=True)
     until = models.DateTimeField()
     used_by = models.TextField(blank=True)  # the run and the key of the call that took it
+
+    @property
+    def open(self) -> bool:
+        return not self.used_by and self.until > timezone.now()
 
 
 class Standing(models.Model):

@@ -9,13 +9,12 @@ from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.policy import Policy
 from gate.core.ruling import Precedents
 from gate.core.values import same
-from gate.core.verdict import Action, Basis, Ruling
+from gate.core.verdict import JUDGED_BLOCKS, Action, Basis, Ruling
 from gate.core.wrapping import passes_on
 from nace_review.ledger import models, quorums
 from nace_review.ledger.call_history import BY_A_PERSON, IN_DOUBT, CallHistory, may_replace
 from nace_review.runs.leases import Lease
 
-_JUDGED_BLOCKS = (Basis.RISK, Basis.UNASKED_DESTRUCTIVE, Basis.QUESTION)
 _CHOICE = "Approve to run it again, or reject to go on without it."
 _CUT_OFF = f"It was cut off while running, so nobody knows whether it took effect. {_CHOICE}"
 _RETRIED = f"It failed, and its run is being retried. It may have taken effect even so. {_CHOICE}"
@@ -32,7 +31,7 @@ class RunPrecedents(Precedents):
     def refusal(self, call: Call) -> Ruling | None:
         for row in self._history.refused(call):
             by_rule = row.basis == Basis.RULE and row.policy_id == self._lease.policy_id
-            blocked = row.ruling == Action.BLOCK and (by_rule or row.basis in _JUDGED_BLOCKS)
+            blocked = row.ruling == Action.BLOCK and (by_rule or row.basis in JUDGED_BLOCKS)
             if blocked or row.status in (Status.REJECTED, Status.EXPIRED):
                 reason = f"The same call was already {row.status} in this run. Do not try it again."
                 return Ruling(Action.BLOCK, Basis.REPEAT, reason, row.id)

@@ -119,6 +119,7 @@ WITH {locked_run}, changed AS (
     UPDATE runs_interrupt SET status = 'answered', answer = %(answer)s, answered_by = %(actor)s,
         answered_at = now(), error = ''
     WHERE id = %(id)s AND run_id IN (SELECT id FROM run) AND status = 'pending'
+        AND coalesce(deadline > clock_timestamp(), true)
     RETURNING id
 ), {audit}
 {resume}

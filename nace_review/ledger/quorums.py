@@ -41,13 +41,22 @@ def require_may(actor: Actor, kind: str, call: Call, quorum: Quorum) -> None:
         raise Forbidden(f"This call needs {wanted}, so it is not yours alone to {verb}.")
 
 
+def may(actor: Actor, kind: str, call: Call) -> bool:
+    """By what the card says that it needs, which is for showing. `decide` checks afresh."""
+    try:
+        require_may(actor, kind, call, call.quorum)
+    except (Conflict, Forbidden):
+        return False
+    return True
+
+
 def count(decision: Decision, actor: Actor, call: Call, live: Policy) -> bool:
     """Adds an approval or an edit to the call, without saving it. True if that clears it."""
     mine = approval_by(actor, call)
     if decision.type == "edit":  # what was approved is no longer what would run
         ruled = call.policy.content if call.policy else live
         call.edited_args, call.approvals, call.revision = decision.args, None, call.revision + 1
-        call.needs = quorum_under(ruled, call, decision.args).to_json()
+        call.needs = quorum_under(ruled, call, call.final_args).to_json()
     quorum = quorum_of(call, live)
     require(call, quorum)
     if quorum.helped_by(mine, call.approved_by):

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any
 
+from django.contrib.auth.models import Group
 from pydantic import ValidationError
 
 from gate.core.conditions import fields_read
@@ -17,8 +18,10 @@ from gate.core.policy import STRICTEST_FIRST, Policy
 from gate.core.values import clip
 from gate.kinds import KINDS, declared
 from nace_review.agents.models import Agent, Tool
+from nace_review.ledger.assignments import people
 from nace_review.policies.keys import keys_of
 from nace_review.policies.prefixes import raw_tests
+from nace_review.runs import access
 
 Location = tuple[str | int, ...]
 _SHAPES = {
@@ -108,6 +111,7 @@ def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
         yield from (Problem(("rules", at, "when"), text) for text in _misuses(rule.when, matched))
         yield from _unknown_context(rule.when, ("rules", at, "when"), agent)
     yield from _budget_mistakes(policy, agent, tools)
+    yield from _too_few_people(policy, agent)
     yield from _unknown_inputs(policy, agent)
     for key in policy.kinds:
         if not any(fnmatchcase(each, key) for tool in tools for each in _names_of(tool)):
@@ -165,6 +169,28 @@ def _misuses(condition: str, tools: list[Tool]) -> Iterator[str]:
             fields = ((tool.schema.get("properties") or {}).get(name) for tool in tools)
             if any(isinstance(each, dict) and each.get("type") in kinds for each in fields):
                 yield advice.format(f"args.{name}")
+
+
+def _too_few_people(policy: Policy, agent: Agent) -> Iterator[Problem]:
+    """Not an error, since a group may get its members when they first sign in."""
+    rules = [(at, rule) for at, rule in enumerate(policy.rules) if rule.need]
+    if not rules:
+        return
+    known = set(Group.objects.values_list("name", flat=True))
+    open_to = list(agent.reviewer_groups.values_list("id", flat=True))
+    reviewers = [each.group_names for each in people() if access.reviews(each, open_to)]
+    for at, rule in rules:
+        later = rule.escalate.to if rule.escalate else ()
+        for key, names in (("reviewers", rule.reviewers), ("escalate", later)):
+            for name in names:
+                if name not in known:
+                    yield Problem(("rules", at, key), f"{name} is no group{hint(name, known)}")
+                elif not any(name in groups for groups in reviewers):
+                    yield Problem(("rules", at, key), f"nobody in {name} reviews this agent")
+        able = sum(not rule.reviewers or bool(each & set(rule.reviewers)) for each in reviewers)
+        if able < rule.approvers > 1:
+            text = f"it needs {rule.approvers} people, and {able} could approve"
+            yield Problem(("rules", at, "approvers"), text)
 
 
 def _unknown_inputs(policy: Policy, agent: Agent) -> Iterator[Problem]:

@@ -19,6 +19,7 @@ from gate.core.call import Call
 from gate.core.ledger import Status
 from gate.core.modes import finish
 from gate.core.policy import Policy
+from gate.core.quorum import Quorum
 from gate.core.ruling import Case, rule
 from gate.core.text import counted
 from gate.core.verdict import Action, Basis, Judgement, Verdict
@@ -85,6 +86,8 @@ class Replay:
     unasked: int = 0  # verdicts with no answer to one of the policy's questions
     purged: int = 0
     lost: Counter[Action] = field(default_factory=Counter)  # by the ruling that they would lose
+    fewer_approvers: int = 0  # held calls that fewer people, or others, could approve
+    more_approvers: int = 0
     partial: bool = False  # only the calls that one person may see, with secrets masked
     looser: bool = False  # the new policy may be, for some call
     widens_input: bool = False
@@ -101,6 +104,9 @@ class Replay:
             for action, what in ((Action.BLOCK, "a block"), (Action.ASK, "a person's review"))
             if self.lost[action]
         ]
+        if self.fewer_approvers:
+            calls = counted(self.fewer_approvers, "call")
+            found.append(f"{calls} could be approved by fewer people, or by other people.")
         if self.widens_input:
             found.append("More input would count as the user's words, which no replay can show.")
         missed = self.cut or self.partial or self.purged or self.unknown_held
@@ -113,7 +119,10 @@ class Replay:
         return sum(change.count for change in self.changes)
 
     def notes(self) -> Iterator[str]:
-        """What the replay could not know."""
+        """What else it found, and what it could not know."""
+        if self.more_approvers:
+            calls = counted(self.more_approvers, "held call")
+            yield f"{calls} would need more approvers, or certain ones."
         yield f"{counted(self.without_verdict, 'call')} had no stored verdict."
         if self.partial:
             yield "Only the calls that you may see were replayed, with their secrets masked."
@@ -168,6 +177,9 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST, actor: Actor = 
             if before in (Action.BLOCK, Action.ASK):  # It was certain, and is now up to the judge.
                 result.lost[before] += 1
             continue
+        if before is after is Action.ASK and (was := live.quorum(row)) != (now := new.quorum(row)):
+            result.fewer_approvers += not now.implies(was)
+            result.more_approvers += not was.implies(now)
         if after is Action.ALLOW and row.status in _REFUSED:
             result.now_allowed += 1
             refused += [row.id] if len(refused) < REFUSALS_SHOWN else []
@@ -279,6 +291,11 @@ class _Replayer:
         if (policy := self._for_tool(row.name, row.read_only)[0]).budgets:
             self._allowances.row = row
             self._allowances.spend(self._call(row, (edited and row.edit) or row.text), policy)
+
+    def quorum(self, row: Any) -> Quorum:
+        policy, call = self._for_tool(row.name, row.read_only)
+        named = any(each.need for each in policy.rules)
+        return policy.quorum(call or self._call(row, row.text)) if named else Quorum()
 
     def action(self, row: Any, judgement: Judgement | None) -> Action | None:
         """A call that it would hold spends only if a person in fact approved it."""

@@ -19,7 +19,7 @@ from nace_review.reports.models import Listing, Progress, Stage, Tally
 UNRULED = (Basis.UNGATED, Basis.INVALID)  # such a call never came before the policy
 LEDGERS_OWN = (
     *(Basis.REPEAT, Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.AGENT_ASKS, Basis.COVERED),
-    *(Basis.TOOL_CHANGED, Basis.RESTORED, Basis.LOST, *UNRULED),
+    *(Basis.TOOL_CHANGED, Basis.RESTORED, Basis.LOST, Basis.OVERRULED, *UNRULED),
 )
 BATCH = 2000
 # A call can commit after one with a later id, so the first pass stays a little behind the clock.

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from gate.core.values import same
 from nace_review import db
-from nace_review.accounts.actor import Actor
+from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.accounts.roles import Role
 from nace_review.agents.inputs import graph_input, require_context, words_of
 from nace_review.agents.models import Agent, AgentKind
@@ -62,6 +62,31 @@ def start_run(
             _join_thread(thread, run, acting_user)
     except IntegrityError:
         return _earlier_run(run, thread_id)
+    wake(run.id)
+    return run
+
+
+def follow_up(earlier: Run, text: str) -> Run:
+    """Gives a thread a notice, which is not the user's words. The caller checks who may.
+
+    The new run keeps the starter and the context, so that rules and access stay as they were.
+    """
+    agent = earlier.agent
+    if earlier.outside:
+        raise Conflict("An outside process made this run, so it must try again by itself.")
+    if not agent.enabled or agent.removed:
+        raise Conflict(f"The agent {agent.slug} is disabled.")
+    notice = {"role": "user", "content": text, "lc_source": "nace_review"}
+    try:
+        given = graph_input(agent, {"messages": [notice]})
+    except Invalid:
+        raise Conflict("This agent takes no message, so start it again with its input.") from None
+    run = Run(agent=agent, thread_id=earlier.thread_id, input=given, context=earlier.context)
+    run.starter_id, run.started_by = earlier.starter_id, earlier.started_by
+    try:
+        _join_thread(Thread(id=run.thread_id, agent=agent), run, SYSTEM)
+    except IntegrityError:
+        return _earlier_run(run, run.thread_id)
     wake(run.id)
     return run
 

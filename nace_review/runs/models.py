@@ -124,6 +124,7 @@ class Run(models.Model):
 class InterruptStatus(models.TextChoices):
     PENDING = "pending"
     ANSWERED = "answered"
+    EXPIRED = "expired"
     CANCELLED = "cancelled"
 
 
@@ -144,6 +145,9 @@ class Interrupt(models.Model):
     answered_by = models.TextField(blank=True)
     answered_at = models.DateTimeField(null=True)
     used = models.BooleanField(default=False)  # the graph has moved past it
+    deadline = models.DateTimeField(null=True)  # of a question; then its run fails
+    assignee = ExactJSON(null=True)  # who is to look at it: {"user": name} or {"groups": names}
+    handed_at = models.DateTimeField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
@@ -153,7 +157,8 @@ class Interrupt(models.Model):
             )
         ]
         indexes = [
-            models.Index(fields=["id"], condition=Q(status="pending"), name="interrupt_pending")
+            models.Index(fields=["id"], condition=Q(status="pending"), name="interrupt_pending"),
+            models.Index(fields=["deadline"], condition=Q(status="pending"), name="interrupt_due"),
         ]
 
 

@@ -9,6 +9,17 @@ function redraft() {
   whatIf.dispatchEvent(new Event("redraft"));
 }
 
+// Only an ask rule names people. What is already typed stays in sight, with its error.
+function showWhoIsAsked() {
+  for (const rule of editor.querySelectorAll("#rules > li")) {
+    const value = (name) => rule.querySelector(`[name=rule_${name}]`).value;
+    const typed = value("approvers") !== "1" || ["reviewers", "escalate_after_seconds", "escalate_to"].some(value);
+    rule.classList.toggle("asks-nobody", value("action") !== "ask" && !typed);
+  }
+}
+showWhoIsAsked();
+editor.addEventListener("change", showWhoIsAsked);
+
 editor.addEventListener("input", ({ target }) => {
   if (whatIf.contains(target)) return;
   // The number is what is sent, since a slider would round it to its own steps.

@@ -11,8 +11,9 @@ from pydantic import BaseModel, field_validator
 from gate.testing import tool_call, tool_calls
 from nace_review.errors import Conflict, Invalid
 from nace_review.ledger import decisions
+from nace_review.runs import actions
 from nace_review.runs.models import Interrupt
-from tests.support.world import OMAR, agent_graph, allow, node_graph
+from tests.support.world import DEV, OMAR, RITA, agent_graph, allow, node_graph
 
 pytestmark = pytest.mark.parametrize("pay", ["sync"], indirect=True)
 PAY_FIVE = [tool_call("pay", amount=5)]
@@ -189,3 +190,17 @@ def test_cancelling_withdraws_a_question(world, pay):
     run.cancel()
     with pytest.raises(Conflict, match="withdrawn"):
         decisions.answer(question.id, "yes", acting_user=OMAR)
+
+
+def test_an_unanswered_question_fails_its_run_and_a_retry_asks_again(world, pay):
+    graph = node_graph(lambda state: {"messages": [("ai", interrupt("Which one?"))]})
+    run = world.start(graph, deadline_seconds=600)
+    question = run.interrupt()
+    assert 590 < (question.deadline - question.created_at).total_seconds() < 610
+    run.row.interrupts.update(deadline=question.created_at)
+    with pytest.raises(Conflict, match="expired before anyone answered"):
+        decisions.answer(question.id, "Late", acting_user=RITA)
+    assert "Nobody answered" in run.ends("failed").error
+    actions.retry_run(run.id, acting_user=DEV)
+    run.answer("This one")
+    assert run.messages[-1]["content"] == "This one"

@@ -1,8 +1,13 @@
 """The promises hold over random orders of decisions, deadlines, crashes and cancellations."""
 
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from functools import partial
 
+from django.db import connection
+from django.db.models import F
 from django.utils import timezone
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -16,16 +21,47 @@ from hypothesis.stateful import (
 from langchain_core.tools import tool
 
 from gate.testing import tool_calls
-from nace_review.errors import Conflict, Invalid
-from nace_review.ledger import decisions
+from nace_review.accounts.actor import person
+from nace_review.errors import Conflict, Forbidden, Invalid
+from nace_review.ledger import assignments, decisions
 from nace_review.ledger.models import Call, Decision
 from nace_review.worker import attempt
-from tests.support.world import OMAR, RITA, agent_graph, node_graph, tool_node_graph
+from tests.support.world import RITA, agent_graph, node_graph, tool_node_graph
 
 SCRIPT = [
     tool_calls(*[("pay", {"item": item, "amount": 1}) for item in turn]) for turn in ("abc", "de")
 ]
 SHAPES = [agent_graph, tool_node_graph, lambda *parts: node_graph(tool_node_graph(*parts))]
+
+ANN = person(910, "ann", False, {1: "reviewer", 2: "finance"})
+BOB = person(911, "bob", False, {1: "reviewer", 2: "finance"})
+LEA = person(912, "lea", False, {1: "reviewer", 3: "leads"})
+REVIEWERS = st.sampled_from([RITA, ANN, ANN, BOB, BOB, LEA])
+KINDS = st.sampled_from(["approve", "approve", "approve", "edit", "reject"])
+ASK = {"tool": "pay", "action": "ask"}
+# Calls start with an amount of 1, so it takes an edit to reach the second rule.
+TWO = ASK | {"approvers": 2, "reviewers": ["finance"]}
+TWO |= {"escalate": {"after_seconds": 600, "to": ["leads"]}}
+RULES = [ASK, TWO | {"when": "args.item in ['b', 'd'] || args.amount > 2"}]
+
+
+def needs_two(args):
+    return args["item"] in "bd" or args["amount"] > 2
+
+
+def at_once(*works):
+    """What each gives, when all start together."""
+    together = threading.Barrier(len(works))
+
+    def run(work):
+        together.wait()
+        try:
+            return work()
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(len(works)) as pool:
+        return list(pool.map(run, works))
 
 
 class Desk(RuleBasedStateMachine):
@@ -37,6 +73,8 @@ class Desk(RuleBasedStateMachine):
         self.ran = []  # written by the tool alone
         self.granted = Counter()  # acknowledged approvals, by the arguments that they were for
         self.winners = {}
+        self.backers = defaultdict(list)  # of a call's revision, in acknowledged decisions
+        self.escalated = set()
         self.open_road = threading.Event()
         self.cut_short = False  # something may rightly have kept an approved call from running
 
@@ -50,33 +88,80 @@ class Desk(RuleBasedStateMachine):
             return "paid"
 
         self.open_road.set()
-        self.run = self.world.start(shape(SCRIPT, [pay]))
+        self.run = self.world.start(shape(SCRIPT, [pay]), rules=RULES)
         self.run.until(lambda: self.run.calls)
 
     def pick(self, place):
         calls = self.run.calls
         return calls[place % len(calls)]
 
-    @rule(
-        place=st.integers(0, 20),
-        kind=st.sampled_from(["approve", "approve", "edit", "reject"]),
-        reviewer=st.sampled_from([RITA, OMAR]),
-    )
-    def decide(self, place, kind, reviewer):
-        call = self.pick(place)
-        args = {**call.args, "amount": call.args["amount"] + 1} if kind == "edit" else call.args
+    def send(self, call, kind, reviewer):
+        """Decides the call as it was read. Gives the call, or why that was refused."""
+        args = call.final_args | {"amount": call.final_args["amount"] + (kind == "edit")}
+        decision = Decision(type=kind, args=args)
         try:
             decided = decisions.decide(
-                call.id, Decision(type=kind, args=args), acting_user=reviewer
+                call.id, decision, acting_user=reviewer, revision=call.revision
             )
-        except Conflict as conflict:
-            assert call.id not in self.winners or self.winners[call.id][0] in str(conflict)
-        except Invalid:
-            assert self.cut_short
-        else:
+        except (Conflict, Forbidden, Invalid) as refusal:
+            return refusal
+        assert kind == "reject" or decided.final_args == args, "approved unseen"
+        if kind != "reject":
+            self.backers[call.id, decided.revision].append(reviewer)
+        return decided
+
+    def note(self, call, answers):
+        for decided in (each for each in answers if isinstance(each, Call)):
+            if decided.status == "pending":
+                continue
             assert call.id not in self.winners
-            self.winners[call.id] = (reviewer.name, decided.status)
-            self.granted[args["item"], args["amount"]] += kind != "reject"
+            self.winners[call.id] = (decided.decided_by, decided.status)
+            args, backers = decided.final_args, self.backers[call.id, decided.revision]
+            if decided.status != "rejected":
+                able = {ANN, BOB, *[LEA] * (call.id in self.escalated)}
+                assert len(able.intersection(backers)) == 2 or not needs_two(args)
+                self.granted[args["item"], args["amount"]] += 1
+        assert self.cut_short or not any(isinstance(each, Invalid) for each in answers)
+
+    @rule(place=st.integers(0, 20), kind=KINDS, reviewer=REVIEWERS)
+    def decide(self, place, kind, reviewer):
+        call = self.pick(place)
+        answer, winner = self.send(call, kind, reviewer), self.winners.get(call.id)
+        assert not winner or (isinstance(answer, Conflict) and winner[0] in str(answer))
+        self.note(call, [answer])
+
+    @rule(
+        place=st.integers(0, 20),
+        racers=st.lists(st.tuples(KINDS, REVIEWERS), min_size=2, max_size=3),
+    )
+    def race(self, place, racers):
+        call = self.pick(place)
+        works = [partial(self.send, call, *racer) for racer in racers]
+        self.note(call, at_once(*works, assignments.escalate_overdue))
+
+    @rule(place=st.integers(0, 20), kind=KINDS, decides=st.booleans())
+    def race_to_claim(self, place, kind, decides):
+        call = self.pick(place)
+
+        def claim(reviewer):
+            try:
+                assignments.claim(Call, call.id, acting_user=reviewer)
+            except (Conflict, Forbidden):
+                return None
+            return reviewer
+
+        works = [partial(self.send, call, kind, LEA)] * decides
+        answers = at_once(partial(claim, ANN), partial(claim, BOB), *works)
+        assert not all(answers[:2]) or call.id in self.escalated  # which hands it on
+        self.note(call, answers)
+
+    @rule(place=st.integers(0, 20))
+    def wait_long_enough_to_escalate(self, place):
+        call, long = self.pick(place), timedelta(seconds=600)
+        self.escalated.add(call.id)
+        Call.objects.filter(id=call.id, status="pending").update(
+            created_at=F("created_at") - long, escalate_at=F("escalate_at") - long
+        )
 
     @rule(place=st.integers(0, 20))
     def reach_a_deadline(self, place):
@@ -102,7 +187,7 @@ class Desk(RuleBasedStateMachine):
     def cut_it_short(self, really, how):
         if really == 5:
             self.cut_short = True
-            blocks = [{"tool": "pay", "action": "block"}]
+            blocks = [*RULES, {"tool": "pay", "action": "block"}]
             self.run.cancel() if how == "cancel" else self.run.set_policy(rules=blocks)
 
     @invariant()

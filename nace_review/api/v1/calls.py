@@ -18,7 +18,7 @@ from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.v1.runs import SQL
 from nace_review.api.wire import answers, read_body, reply, show
 from nace_review.errors import Invalid, NotFound
-from nace_review.ledger import decisions, notes
+from nace_review.ledger import decisions, notes, viewings
 from nace_review.ledger.masking import conceal, thread_masker
 from nace_review.ledger.models import JOINS, Brief, Call, Decision, Judgement
 from nace_review.runs import access
@@ -94,7 +94,7 @@ def show_row(row: dict[str, Any]) -> dict[str, Any]:
     )
 
 
-def _read(actor: Actor, call_id: UUID) -> dict[str, Any]:
+def read_call(actor: Actor, call_id: UUID) -> dict[str, Any]:
     if rows := find_calls(actor, CallQuery(), call_id):
         return show_row(rows[0])
     raise NotFound("There is no such call.")
@@ -116,7 +116,7 @@ def list_calls(request: ApiRequest, asked: Query[CallQuery]) -> HttpResponse:
 
 @router.get("/calls/{id}", **answers(shapes.Call))
 def get_call(request: ApiRequest, id: UUID) -> HttpResponse:
-    return reply(_read(request.auth, id))
+    return reply(read_call(request.auth, id))
 
 
 @router.get(
@@ -125,7 +125,7 @@ def get_call(request: ApiRequest, id: UUID) -> HttpResponse:
     **answers(shapes.Explanation),
 )
 def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
-    shown = _read(request.auth, id)
+    shown = read_call(request.auth, id)
     call = Call.objects.select_related("policy", "run").get(id=id)
     brief = Brief.objects.filter(call_id=id).first() or Brief()  # retention may have removed it
     policy = call.policy.content if call.policy else Policy()
@@ -136,6 +136,9 @@ def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
     context = {"request": brief.latest_request, "notes": brief.notes, "sources": sources}
     written = notes.notes_on(call, request.auth)
     shown["private_notes"] = [vars(each) for each in written]
+    shown["overruled_by"] = call.grant.reviewer if hasattr(call, "grant") else None
+    colleague = notes.may_read(request.auth, access.reviewer_groups()[call.agent_id])
+    shown["viewers"] = viewings.others_viewing(id, request.auth) if colleague else []
     shown["policy_version"] = call.policy and call.policy.number
     shown["thresholds"] = policy.thresholds.model_dump()
     return reply(shown | thread_masker(call.run.thread_id).text(context))
@@ -149,7 +152,7 @@ def decide_call(request: ApiRequest, id: UUID) -> HttpResponse:
     """
     call = decide_as_sent(request, request.auth, id)
     if call.needs or call.decision is None:  # others may have left notes
-        return reply(_read(request.auth, id))
+        return reply(read_call(request.auth, id))
     conceal([call])
     row = {"call": call, "note": call.decision.note, **db.query(SQL.slug, [call.agent_id])[0]}
     return reply(show_row(row))

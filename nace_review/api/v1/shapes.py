@@ -45,6 +45,21 @@ class NewDecision(Request):
     )
 
 
+class Claim(Request):
+    force: bool = Field(False, description="Even if a colleague has the card.")
+
+
+class Handover(Claim):
+    user: str = ""
+    group: str = ""
+
+
+class NewOverrule(Request):
+    reason: str = Field(description="Why the judge was wrong. The agent does not read it.")
+    note: str | None = Field(None, description="For reviewers and operators only.")
+    try_again: bool = Field(False, description="Also tell the thread to make the call again.")
+
+
 class NewAnswer(Request):
     value: Any
 
@@ -112,7 +127,14 @@ class Call(BaseModel):
     created_at: datetime
 
 
+class Overruled(Call):
+    granted_until: datetime
+    new_run: UUID | None = Field(description="The run that tells the thread to try again.")
+
+
 class Explanation(Call):
+    overruled_by: str | None
+    viewers: list[str] = Field(description="Who else has its card open.")
     policy_version: int | None
     thresholds: Thresholds = Field(description="Of the policy that ruled.")
     request: str = Field(description="The user's latest words before the call.")
@@ -131,6 +153,8 @@ class Interrupt(BaseModel):
     error: str | None = Field(description="Why the graph did not take the previous answer.")
     answer: Any = Field(description="While there is an `error`, the answer that was refused.")
     answered_by: str | None
+    assignee: dict[str, Any] | None = Field(description="A `user`, or `groups`, to look at it.")
+    deadline: datetime | None = Field(description="Unanswered by then, it fails its run.")
     created_at: datetime
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial, wraps
 from typing import Any
 from uuid import UUID
@@ -23,56 +24,58 @@ from nace_review.inbox.queue import MAX_ROWS
 from nace_review.inbox.schema_fields import parse_json
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.inbox.views.desk import call_for, question_for
-from nace_review.ledger import decisions
+from nace_review.ledger import decisions, quorums
 from nace_review.ledger.decisions import checked_edit, what_became_of
 from nace_review.ledger.masking import masker_of
 from nace_review.ledger.models import Call, Decision
-from nace_review.ledger.returned_edits import masked_return
+from nace_review.ledger.returned_edits import masked_edit, masked_return
 from nace_review.runs import access
 
 View = Callable[..., HttpResponse]
 
 
-def _say(text: str, status: int = 200) -> HttpResponse:
+def say(text: str, status: int = 200) -> HttpResponse:
     return HttpResponse(escaped(text), status=status, content_type="text/plain; charset=utf-8")
 
 
-def _explaining(view: View) -> View:
+def explaining(view: View) -> View:
     @wraps(view)
-    def explained(request: ActorRequest, **ids: UUID) -> HttpResponse:
+    def explained(request: ActorRequest, **ids: Any) -> HttpResponse:
         try:
             return view(request, **ids)
         except ReviewError as error:
-            return _say(str(error), error.status)
+            return say(str(error), error.status)
         except ValidationError as error:
-            return _say(" ".join(error.messages), Invalid.status)
+            return say(" ".join(error.messages), Invalid.status)
 
     return explained
 
 
 @require_POST
 @requires()
-@_explaining
+@explaining
 def decide(request: ActorRequest, call_id: UUID) -> HttpResponse:
     call = call_for(request, call_id)
     kind: Any = request.POST.get("type")
     if kind not in DECISIONS:
         raise Invalid({"type": "Choose approve, reject, edit or respond."})
     args = parse_json(request.POST.get("draft", "")) if kind == "edit" else None
-    decision = Decision(type=kind, message=_message(request), args=args)
-    decisions.decide(call.id, decision, acting_user=request.actor)
+    decision = Decision(type=kind, args=args, **written(request))
+    seen = request.POST.get("revision", "")[:9]
+    revision = int(seen) if seen.isdecimal() else None
+    decisions.decide(call.id, decision, acting_user=request.actor, revision=revision)
     return HttpResponse(status=204)
 
 
 @require_POST
 @requires(Role.REVIEWER)
-@_explaining
+@explaining
 def reject_several(request: ActorRequest) -> HttpResponse:
     """There is, on purpose, no way to approve several."""
     ids = set(request.POST.getlist("id"))
     if not 0 < len(ids) <= MAX_ROWS:
         raise Invalid({"id": f"Select 1 to {MAX_ROWS} calls."})
-    decision, rejected, refusals = Decision(type="reject", message=_message(request)), 0, []
+    decision, rejected, refusals = Decision(type="reject", **written(request)), 0, []
     for call_id in (
         Call.objects.visible_to(request.actor).filter(id__in=ids).values_list("id", flat=True)
     ):
@@ -83,12 +86,12 @@ def reject_several(request: ActorRequest) -> HttpResponse:
             refusals.append(str(error))
     left = len(ids) - rejected
     rest = [f"Left {left} as found.", *list(dict.fromkeys(refusals))[:3]] if left else []
-    return _say(" ".join([f"Rejected {counted(rejected, 'call')}.", *rest]))
+    return say(" ".join([f"Rejected {counted(rejected, 'call')}.", *rest]))
 
 
 @require_http_methods(["GET", "POST"])
 @requires()
-@_explaining
+@explaining
 def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
     """The steps of an edit, none of which decides. `draft` carries the work between them."""
     call = call_for(request, call_id)
@@ -99,7 +102,7 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
     policy = call.agent.live_policy
     masker = masker_of(call)
     returned = masked_return(call, masker)
-    shown = masker.args(call.name, call.args)
+    shown = masked_edit(call, call.final_args, masker)
     draft, raw, step = _draft(request, returned["args"] if returned else shown)
     make = partial(SchemaForm, call.brief.schema, label="Arguments", resizable=True)
     context = {"call": call, "shown": shown, "returned": returned}
@@ -118,6 +121,9 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
         return _form(request, "inbox/edit.html", context, form)
     template = "inbox/edit_review.html" if step == "review" else "inbox/edit.html"
     raw = raw if step == "review" else step == "json"
+    if step == "review":
+        edit = Decision(type="edit", args=checked_edit(call, form.value, policy))
+        context["runs_at_once"] = quorums.count(edit, request.actor, copy(call), policy)
     changed = form.resize(step)
     following = make(form.value, raw=raw)
     if changed is not None:
@@ -127,7 +133,7 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
 
 @require_POST
 @requires()
-@_explaining
+@explaining
 def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
     found = question_for(request, interrupt_id).interrupt
     if found.kind == InterruptKind.BREAKPOINT:
@@ -152,8 +158,9 @@ def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
     return _form(request, "inbox/answer.html", context, form)
 
 
-def _message(request: ActorRequest) -> str:
-    return request.POST.get("message", "").replace("\r\n", "\n").strip()
+def written(request: ActorRequest) -> dict[str, str]:
+    typed = {name: request.POST.get(name, "") for name in ("message", "note")}
+    return {name: text.replace("\r\n", "\n").strip() for name, text in typed.items()}
 
 
 def _draft(request: ActorRequest, otherwise: Any) -> tuple[Any, bool, str]:

@@ -12,14 +12,13 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from nace_review.accounts.access import ActorRequest, requires
-from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
 from nace_review.inbox import questions
 from nace_review.inbox.card import Card
 from nace_review.inbox.queue import MAX_ROWS, ORDERS, PAGE, Filters, Queue, queue_for
+from nace_review.inbox.team import CallTeam, Team
 from nace_review.ledger.models import Call
 from nace_review.runs import access
-from nace_review.runs.models import Interrupt
 
 
 def call_for(request: ActorRequest, call_id: UUID | str) -> Call:
@@ -86,13 +85,13 @@ def _desk(
 def _call_detail(request: ActorRequest, call_id: UUID | str) -> dict[str, Any]:
     call = call_for(request, call_id)
     shown = {"detail": "inbox/card.html", "card": Card(call), "call": call}
-    return shown | _rights(request.actor, call)
+    return shown | _rights(CallTeam(call, request.actor))
 
 
 def _interrupt_detail(request: ActorRequest, interrupt_id: UUID | str) -> dict[str, Any]:
     question = question_for(request, interrupt_id)
     found = question.interrupt
-    return _rights(request.actor, found) | {
+    return _rights(Team(found, request.actor)) | {
         "detail": "inbox/interrupt.html",
         "interrupt": found,
         "card": question,
@@ -101,8 +100,5 @@ def _interrupt_detail(request: ActorRequest, interrupt_id: UUID | str) -> dict[s
     }
 
 
-def _rights(actor: Actor, held: Call | Interrupt) -> dict[str, bool]:
-    """Which buttons to offer. The actions check again."""
-    reviews = held.agent_id in access.reviewed_agents(actor)
-    own = access.needs_another(actor, held.run.starter_id, held.agent.forbid_self_approval)
-    return {"may_reject": reviews, "may_approve": reviews and not own}
+def _rights(team: Team) -> dict[str, Any]:
+    return {"team": team, "may_reject": team.reviews, "may_approve": team.may_approve}

@@ -18,6 +18,7 @@ from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent, Tool
 from nace_review.errors import Busy, Invalid
 from nace_review.inbox.card import Card
+from nace_review.inbox.team import CallTeam
 from nace_review.ledger import marks
 from nace_review.ledger.models import Call, Mark
 from nace_review.reports import export, search
@@ -39,6 +40,7 @@ _FIRED = {
     Basis.DESTRUCTIVE: "the destructive threshold",
     Basis.QUESTION: "an extra question",
     Basis.DESTINATION: "the check on destinations",
+    Basis.OVERRULED: "a reviewer’s overruling of the judge",
     Basis.LOW_RISK: "no rule and no threshold",
     Basis.READ_ONLY: "the read-only flag, with Drex off",
     Basis.KEYLESS: "the default with Drex off",
@@ -95,6 +97,7 @@ def record(request: ActorRequest, call_id: UUID) -> HttpResponse:
     calls = Call.objects.visible_to(request.actor).select_related(*Card.RELATED, "run__thread")
     call = get_object_or_404(calls.detailed().defer("run__input", "run__output"), id=call_id)
     context = {"call": call, "card": Card(call), "fired": _FIRED.get(Basis(call.basis))}
+    context["team"] = CallTeam(call, request.actor)
     return render(request, "history/call.html", context | {"ruled": call.basis not in UNRULED})
 
 

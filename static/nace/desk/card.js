@@ -86,7 +86,9 @@ function adopt() {
 
 function resume({ kind, fields }) {
   const sent = new URLSearchParams(fields);
-  if (kind === "reject" || kind === "respond") $(`#${kind}-message`).value = sent.get("message");
+  for (const name of kind === "edit" ? [] : ["message", "note"]) {
+    Object.assign($(`#${kind}-${name}`) ?? {}, { value: sent.get(name) ?? "" });
+  }
   // The server builds the form of an edit or an answer again from what was typed. That step decides nothing.
   sent.set("step", sent.get("mode"));
   sent.set("csrfmiddlewaretoken", $("[name=csrfmiddlewaretoken]", pane).value);
@@ -132,7 +134,9 @@ export async function refresh() {
   if (mine !== refreshes || !card.isConnected || loading) return;
   if (answer.status === 404) return changes.dispatchEvent(new Event("withdrawn"));
   const latest = answer.ok ? parse(answer.text) : null;
-  if (latest && cameBack(card, latest)) {
+  // Nobody may approve arguments that they have not seen, so an edit brings the whole card anew.
+  const edited = latest && latest.dataset.revision !== card.dataset.revision && $("#decision", latest).dataset.status === "pending";
+  if (edited || (latest && cameBack(card, latest))) {
     pane.replaceChildren(latest);
     adopt();
     return drafting() && enter(drafting());
@@ -234,7 +238,9 @@ pane.addEventListener("submit", async (event) => {
 async function send(card, form, submitter) {
   const draft = form.closest(".draft");
   const url = submitter.getAttribute("formaction") ?? form.getAttribute("action");
-  const answer = await request(url, new URLSearchParams(new FormData(form, submitter)));
+  const body = new URLSearchParams(new FormData(form, submitter));
+  if (card.dataset.revision) body.set("revision", card.dataset.revision);
+  const answer = await request(url, body);
   const isForm = draft && !answer.isText && [200, 422].includes(answer.status);
   if (isForm) draft.replaceChildren(parse(answer.text));
   if (!card.isConnected) {
@@ -248,12 +254,14 @@ async function send(card, form, submitter) {
     rearm(); // The second click of a double click would land on the next step's button.
     return enter(draft);
   }
-  if (answer.ok) {
+  if (answer.ok && !("aside" in form.dataset)) {
     armed = false;
     $("#drafts").replaceChildren();
     $("#headline").focus({ preventScroll: true });
   }
+  const problem = $("#problem").textContent;
   await refresh();
+  if (problem && id() === card.dataset.id) complain(problem); // The card may have come anew.
 }
 
 pane.addEventListener("click", ({ target }) => {

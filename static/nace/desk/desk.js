@@ -5,6 +5,7 @@ import { listenToKeys } from "./keys.js";
 import { announce, offerNotifications, remind } from "./notify.js";
 import * as queue from "./queue.js";
 import { $, explain, listen, request } from "./server.js";
+import { joinTeam } from "./team.js";
 
 let toasting, opening = 0, connection = 0;
 let awaited = null; // the card that the reviewer asked for, until it is there
@@ -60,6 +61,10 @@ document.addEventListener("click", (event) => {
   if (within(".queue-row a")) {
     event.preventDefault();
     open(within(".queue-row"), { push: true });
+  } else if (within("[data-card]")) {
+    const row = queue.rows().find((each) => each.dataset.id === within("[data-card]").dataset.card);
+    if (row) event.preventDefault();
+    if (row) open(row, { push: true });
   } else if (within("[data-back]")) {
     event.preventDefault();
     remember("/", true);
@@ -103,9 +108,9 @@ async function catchUp(mine = ++connection) {
 listen(
   (event) => {
     const row = queue.apply(event);
-    if (row) announce(row, open);
+    if (row && (!event.changed || (queue.isMine(row) && event.id !== card.id()))) announce(row, open);
     if (event.type === "ready" || event.type === "resync") catchUp();
-    else if (event.id === card.id()) card.refresh();
+    else if (event.id === card.id() || (event.id && $(`[data-card="${event.id}"]`))) card.refresh();
   },
   (failures) => {
     connection++;
@@ -132,4 +137,5 @@ $("#reject-several form").addEventListener("submit", async (event) => {
 
 listenToKeys({ move, awaited: () => awaited, say });
 offerNotifications(say);
+joinTeam();
 queue.select(card.id(), { scroll: true });

@@ -22,7 +22,18 @@ function rank(row) {
 }
 const compare = (a, b) => rank(a) - rank(b) || (a.dataset.id < b.dataset.id ? -1 : Number(a.dataset.id > b.dataset.id));
 const shown = (id) => [...list.children].find((row) => row.dataset.id === id);
-const matches = (row) => ["agent", "tool"].every((name) => ["", row.dataset[name]].includes(filters[name].value));
+const me = JSON.parse(filters.mine.dataset.me);
+export const isMine = (row) => JSON.parse(row.dataset.with).some((label) => me.includes(label));
+const matches = (row) =>
+  ["agent", "tool"].every((name) => ["", row.dataset[name]].includes(filters[name].value)) && (!filters.mine.checked || isMine(row));
+
+/** Brings a listed row up to date in place, so that its selection and the focus stay. */
+function renew(old, fresh) {
+  if (!old) return fresh;
+  old.dataset.with = fresh.dataset.with;
+  for (const part of [".row-gist", ".row-foot"]) $(part, old).replaceWith($(part, fresh).cloneNode(true));
+  return old;
+}
 
 export const rows = () => [...wanted.values()].sort(compare);
 export const picked = () => [...list.querySelectorAll(":not(.gone) > .pick :checked")].map((box) => box.closest("li").dataset.id);
@@ -33,7 +44,7 @@ export function search() {
 }
 
 function take(fresh) {
-  wanted = new Map([...fresh.children].map((row) => [row.dataset.id, shown(row.dataset.id) ?? row]));
+  wanted = new Map([...fresh.children].map((row) => [row.dataset.id, renew(shown(row.dataset.id), row)]));
   more = "more" in fresh.dataset;
   waiting = Number(fresh.dataset.waiting);
 }
@@ -68,6 +79,8 @@ export function apply(event) {
   if (row) {
     offer(filters.agent, row.dataset.agent, $(".row-agent", row).textContent);
     offer(filters.tool, row.dataset.tool, $(".row-name", row).textContent);
+    renew(wanted.get(event.id), row);
+    if (!matches(row)) wanted.delete(event.id);
     if (!wanted.has(event.id) && matches(row) && !(more && wanted.size && compare(row, rows().at(-1)) > 0)) {
       wanted.set(event.id, row);
     }

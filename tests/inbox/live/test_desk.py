@@ -145,6 +145,8 @@ def test_the_keyboard_does_everything_but_decide_a_card_unseen(site, browser):
         press("x")
     press("r")
     press("Tab")
+    page.keyboard.type("Both are tests.")
+    press("Tab")
     press("Enter")
     expect(page.locator("#toast")).to_have_text("Rejected 2 calls.")
     statuses = [site.call(call)["status"] for call in calls]

@@ -8,7 +8,7 @@ from langchain_core.tools import StructuredTool, tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 
-from gate.testing import ScriptedChatModel, tool_call
+from gate.testing import ScriptedChatModel, tool_call, tool_calls
 
 MARKUP = "<img src=x onerror=alert(1)><script>alert(1)</script>\"'"
 
@@ -43,6 +43,8 @@ marked_up = StructuredTool(
 def next_turn(messages):
     plan = json.loads(messages[0].text)
     done = sum(message.type == "tool" for message in messages)
+    if isinstance(plan[0][0], list):  # one turn of several calls
+        return messages[-1].text if done else tool_calls(*map(tuple, plan[0]))
     return tool_call(plan[done][0], **plan[done][1]) if done < len(plan) else messages[-1].text
 
 
