@@ -17,7 +17,8 @@ from gate.langchain.graphs import Pregel, PregelNode
 
 MAX_PARTS = 50_000
 MAX_COLLECTION = 5_000  # a longer one is data
-_FRAMEWORKS = ("langchain", "langgraph", "deepagents", "gate.")
+_OURS = __name__.partition(".")[0]  # not `gate` where the program has a `gate` of its own
+_FRAMEWORKS = ("langchain", "langgraph", "deepagents", f"{_OURS}.")
 _PLAIN = (str, bytes, int, float, type(None))
 # By name, since a program may have LangGraph without the `langchain` package.
 _HOLDERS = {"AgentMiddleware", "_TaskFunction", "_lru_cache_wrapper", "SimpleNamespace"}

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import socket
 import sys
 import threading
@@ -30,6 +31,9 @@ def main(connection: socket.socket) -> None:
 
     relay.use(lambda request: asyncio.to_thread(send, {"drex": request}))
     fault, path = unmet_requirements() or _refuse_tools(), [*sys.path]
+    with open(os.devnull, "wb") as nowhere:  # what agents print is not a command's own output
+        os.dup2(nowhere.fileno(), 1)
+        os.dup2(nowhere.fileno(), 2)
     asked = send({"ready": True})
     while asked:
         sys.path[:] = path
@@ -41,6 +45,7 @@ def _refuse_tools() -> str:
     try:
         from gate.langchain import hook
         from gate.langchain.gate import Gate
+        from gate.process.loading import describing  # noqa: F401 - to fail here, if at all
 
         hook.install()
         hook.set_default(Gate.refusing())

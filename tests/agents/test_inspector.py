@@ -2,12 +2,13 @@
 
 import os
 import sys
-import sysconfig
 import tomllib
 import venv
+from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from gate.process.requirements import VERSIONS
 from gate.testing import StandInDrex
@@ -32,14 +33,25 @@ def said(report):
     return next(tool["description"] for tool in report.tools if tool["name"] == "look")
 
 
+def installed_with(package):
+    names = [package]
+    for name in names:
+        for needed in map(Requirement, distribution(name).requires or ()):
+            applies = not needed.marker or needed.marker.evaluate({"extra": ""})
+            if applies and needed.name not in names:
+                names.append(needed.name)
+    return names
+
+
 def make_environment(folder, *, with_libraries):
+    """With libraries, it is as `pip install langgraph` leaves it: without `langchain`, or ours."""
     venv.create(folder, symlinks=True)
     (packages,) = folder.glob("lib/python*/site-packages")
-    if with_libraries:
-        import langgraph.graph
-
-        ours = Path(langgraph.graph.__file__).parents[2]
-        (packages / "libraries.pth").write_text(f"{ours}\n{sysconfig.get_path('purelib')}\n")
+    for name in installed_with("langgraph") if with_libraries else ():
+        found = distribution(name)
+        for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
+            if not (packages / top).exists():
+                (packages / top).symlink_to(found.locate_file(top))
     return packages
 
 
@@ -106,6 +118,7 @@ def test_an_environment_without_langgraph_says_what_to_install(folder):
 
 def test_an_environment_with_another_langgraph_says_which_versions_fit(folder):
     packages = make_environment(folder.path / ".venv", with_libraries=True)
+    next(packages.glob("langgraph-*.dist-info")).unlink()
     (packages / "langgraph-0.6.7.dist-info").mkdir()
     (packages / "langgraph-0.6.7.dist-info/METADATA").write_text("Name: langgraph\nVersion: 0.6.7")
     folder.write({"agent.py": PAYER})

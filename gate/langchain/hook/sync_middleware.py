@@ -5,14 +5,17 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
-
-from langchain.agents.middleware import AgentMiddleware
 
 
 @cache
 def bridge_sync_middleware() -> None:
     """Call it before agents are imported: `create_agent` binds these methods as it builds."""
+    if not find_spec("langchain"):  # a project may have LangGraph alone
+        return
+    from langchain.agents.middleware import AgentMiddleware
+
     for name in ("wrap_model_call", "wrap_tool_call"):
         setattr(AgentMiddleware, f"a{name}", _in_a_thread(name))
 
