@@ -35,7 +35,13 @@ CLAIM = timedelta(minutes=1)  # far longer than an attempt; then a dead sender's
 RETRY_SECONDS = (5, 15, 60, 300, 1800, 7200, 18_000, 36_000)
 WEBHOOK_ITEMS = 100
 KEPT = timedelta(days=7)
-_WAITERS = {Event.HELD: Call, Event.DUE: Call, Event.ASKED: Interrupt}
+_WAITERS = {
+    Event.HELD: Call,
+    Event.DUE: Call,
+    Event.ASKED: Interrupt,
+    Event.CALL_HANDED: Call,
+    Event.QUESTION_HANDED: Interrupt,
+}
 log = logging.getLogger(__name__)
 
 

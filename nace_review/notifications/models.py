@@ -24,6 +24,8 @@ class Event(models.TextChoices):
     HELD = "call.held", "Call held"
     DUE = "call.due", "Reminder"
     ASKED = "interrupt.raised", "Question"
+    CALL_HANDED = "call.handed", "Call handed over"
+    QUESTION_HANDED = "interrupt.handed", "Question handed over"
     ENDED = "run.ended", "Run ended"
     CHANGED = "call.changed", "Slack message updated"
     TEST = "test"

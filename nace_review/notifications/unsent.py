@@ -25,6 +25,8 @@ _ITEMS = {
     Event.HELD: ("calls", "created_at", _CALL),
     Event.DUE: ("calls", "deadline", _CALL),
     Event.ASKED: ("interrupts", "created_at", {"run": "run_id"}),
+    Event.CALL_HANDED: ("calls", "handed_at", _CALL | {"to": "assignee"}),
+    Event.QUESTION_HANDED: ("interrupts", "handed_at", {"run": "run_id", "to": "assignee"}),
     Event.ENDED: ("runs", "finished_at", _RUN),
 }
 
@@ -35,6 +37,9 @@ def _wanted(channel: Channel) -> Iterator[tuple[Event, QuerySet[Any]]]:
         yield Event.HELD, calls.filter(created_at__gte=channel.since)
         asked = Interrupt.objects.filter(status="pending", carded=False)
         yield Event.ASKED, asked.filter(created_at__gte=channel.since)
+        handed = {"handed_at__gte": channel.since, "assignee__isnull": False}
+        yield Event.CALL_HANDED, calls.filter(**handed)
+        yield Event.QUESTION_HANDED, asked.filter(**handed)
     if channel.on_wait and channel.remind_minutes:
         soon = calls.filter(deadline__range=(now, now + timedelta(minutes=channel.remind_minutes)))
         yield (
@@ -46,7 +51,9 @@ def _wanted(channel: Channel) -> Iterator[tuple[Event, QuerySet[Any]]]:
         yield Event.ENDED, Run.objects.filter(finished_at__gte=since)
 
 
-def _text(value: object) -> str:
+def _as_json(value: object) -> object:
+    if isinstance(value, dict):
+        return value
     return value.isoformat() if isinstance(value, datetime) else str(value)
 
 
@@ -64,7 +71,7 @@ def take(channel: Channel) -> Iterator[tuple[Event, list[dict[str, Any]]]]:
         Notice.objects.bulk_create(Notice(**notice, subject=row["id"], at=row[at]) for row in found)
         start = f"{address()}/{page}"
         items = [
-            {name: _text(row[column]) for name, column in fields.items()}
+            {name: _as_json(row[column]) for name, column in fields.items()}
             | {"url": f"{start}/{row['id']}/"}
             for row in sorted(found, key=lambda row: row["id"])
         ]

@@ -20,6 +20,8 @@ _TITLES = {
     Event.HELD: ("call", "waiting for review"),
     Event.DUE: ("call", "about to expire"),
     Event.ASKED: ("question", "waiting for an answer"),
+    Event.CALL_HANDED: ("call", "handed over"),
+    Event.QUESTION_HANDED: ("question", "handed over"),
     Event.ENDED: ("run", "ended"),
 }
 
@@ -48,11 +50,19 @@ def lines_for(event: Event, items: list[dict[str, Any]]) -> list[tuple[str, str]
     """Each with the address that it leads to."""
     if event == Event.TEST:
         return [("This channel works.", address())]
-    lines = [(_line(item), item["url"]) for item in items[:LISTED]]
+    lines = [(_addressees(item) + _line(item), item["url"]) for item in items[:LISTED]]
     if rest := len(items[LISTED:]):
         page = "/runs/" if event == Event.ENDED else "/"
         lines.append((f"And {rest:,} more:", address() + page))
     return lines
+
+
+def _addressees(item: dict[str, Any]) -> str:
+    return f"For {inert(names_of(item['to']))}: " if "to" in item else ""
+
+
+def names_of(assignee: dict[str, Any]) -> str:
+    return assignee.get("user") or " or ".join(assignee["groups"])
 
 
 def _line(item: dict[str, Any]) -> str:

@@ -13,9 +13,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from standardwebhooks import Webhook
 
+from gate.core.quorum import Need, Quorum
 from gate.masking.masker import MASK
-from nace_review.accounts.actor import SYSTEM
+from nace_review.accounts.actor import SYSTEM, actor_of
 from nace_review.accounts.links import address
+from nace_review.ledger import assignments
 from nace_review.ledger.models import Call
 from nace_review.notifications import actions, sending, unsent
 from nace_review.notifications.dispatcher import Dispatcher
@@ -115,6 +117,28 @@ def test_a_reminder_comes_once_near_the_deadline_and_not_before_half_time(receiv
     channel = webhook(receiver)
     work(channel), work(channel)
     assert told(receiver) == [("call.due", [str(due.id)])]
+
+
+def test_each_hand_over_and_escalation_is_told_once_and_a_claim_is_not(receiver, make_user):
+    rita = actor_of(make_user("rita", "reviewer"))
+    make_user("lena", "reviewer", "leads")
+    needs = Quorum((Need(escalate_after=1, escalate_to=("leads",)),)).to_json()
+    long_ago = timezone.now() - timedelta(hours=1)
+    call, question = hold(needs=needs, created_at=long_ago, escalate_at=long_ago), ask()
+    channel = webhook(receiver)
+    assignments.claim(Call, call.id, acting_user=rita)
+    work(channel)
+    for card in (call, question):
+        assignments.hand_over(type(card), card.id, acting_user=rita, user="lena")
+    work(channel), actions.forget_old(), work(channel)
+    assignments.escalate_overdue()
+    work(channel)
+    sent = [(each.json["type"], each.json["data"]["items"][0]["to"]) for each in receiver.received]
+    assert sent == [
+        ("call.handed", {"user": "lena"}),
+        ("interrupt.handed", {"user": "lena"}),
+        ("call.handed", {"groups": ["leads"]}),
+    ]
 
 
 def test_a_burst_is_the_first_message_and_then_one_more(receiver):

@@ -7,7 +7,7 @@ from django.utils import timezone
 from gate.core.policy import Policy
 from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM, actor_of
-from nace_review.ledger import decisions
+from nace_review.ledger import assignments, decisions
 from nace_review.ledger.models import Call, Decision
 from nace_review.notifications import actions
 from nace_review.notifications.models import Channel, Delivery, SlackMessage
@@ -93,6 +93,15 @@ def test_an_argument_that_becomes_secret_is_masked_in_a_waiting_message(space):
     call, message = space.hold()
     set_policy(call.agent, Policy(secret=("pay.to",)), acting_user=SYSTEM)
     assert "ann@" not in str(space.now(message))
+
+
+def test_a_hand_over_changes_the_message_and_is_announced(space, slack, make_user):
+    call, message = space.hold()
+    make_user("sam", "reviewer")
+    rita = actor_of(make_user("rita", "reviewer"))
+    assignments.hand_over(Call, call.id, acting_user=rita, user="sam")
+    assert "With sam" in words(space.now(message)) and buttons(space.now(message))
+    assert "For sam: billing wants to call pay" in words(slack.messages[1])
 
 
 def test_a_burst_is_ten_messages_and_a_list_and_a_question_is_a_link(space, slack):

@@ -12,7 +12,7 @@ from nace_review.ledger.models import Call
 from nace_review.notifications.models import SlackMessage
 from nace_review.notifications.slack import blocks
 from nace_review.notifications.slack.blocks import Block, paragraph, text
-from nace_review.notifications.wording import LONGEST, inert
+from nace_review.notifications.wording import LONGEST, inert, names_of
 
 # What fits in a message that is read at a glance.
 MAX_CHARACTERS, MAX_LINES = 2000, 30
@@ -83,6 +83,7 @@ class Summary:
             approvers and f"Approved by {approvers}",
             "Escalated" if call.escalated_at else "",
             call.waits_for and f"Waiting for {call.waits_for}",
+            call.assignee and f"With {names_of(call.assignee)}",
         ]
         return ". ".join(filter(None, said))
 
