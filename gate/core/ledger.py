@@ -80,6 +80,7 @@ class Outcome:
     result: Any = None  # of a suspended call: the answers to its own questions so far
     error: BaseException | None = None
     output: Message | None = None  # the result or the error, for people and as evidence
+    too_large: bool = False  # to be stored for a replay
 
 
 class Ledger(Protocol):
@@ -89,7 +90,7 @@ class Ledger(Protocol):
         """The call's entry. A new call is ruled first and, if allowed, comes back started."""
 
     async def wait(self, mode: Mode, entry: Entry) -> Entry:
-        """The entry, once it is no longer pending."""
+        """The entry, once it is no longer pending, or else once its agent is to pause for it."""
 
     async def start(self, mode: Mode, entry: Entry, args: dict[str, Any]) -> Entry:
         """Marks a cleared call started with `args`. It comes back blocked if a rule now says so."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from enum import Enum
 from typing import Any, TypeVar
 
@@ -34,6 +34,9 @@ class Mode(Enum):
         if self is Mode.BLOCKING:
             return future.result()
         return await asyncio.shield(asyncio.wrap_future(future))
+
+    async def result(self, future: Future[T]) -> T:
+        return future.result() if self is Mode.BLOCKING else await asyncio.wrap_future(future)
 
     async def sleep(self, seconds: float) -> None:
         await self.either(time.sleep, asyncio.sleep, seconds)

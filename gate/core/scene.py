@@ -28,7 +28,7 @@ class Scene(Sequence[Message]):
         read: Callable[[Any], Message] = lambda message: message,
     ) -> None:
         self._read = read
-        self._history = history
+        self.history = history
         self._outputs = outputs
         self.words_lost = False  # a summary took the place of the only record of them
         if said is None:
@@ -56,7 +56,7 @@ class Scene(Sequence[Message]):
     def recent(self, count: int) -> list[Message]:
         direct = (output for output in reversed(self._outputs) if not output.tool_call_id)
         newest = list(islice(direct, count))
-        return self._attributed([*self._history[-count:], *reversed(newest)][-count:])
+        return self._attributed([*self.history[-count:], *reversed(newest)][-count:])
 
     def screenshots(self, count: int) -> list[str]:
         """The newest images, oldest first."""
@@ -75,7 +75,7 @@ class Scene(Sequence[Message]):
         for output in reversed(self._outputs):
             if output.images and not output.tool_call_id:
                 yield from reversed(output.images)
-        for item in reversed(self._history):
+        for item in reversed(self.history):
             content = getattr(item, "content", None)
             if type(content) is not str or content.startswith("data:"):
                 yield from reversed(self._read(item).images)
@@ -95,7 +95,7 @@ class Scene(Sequence[Message]):
 
     @cached_property
     def _whole(self) -> list[Message]:
-        shown = self._attributed(self._history)
+        shown = self._attributed(self.history)
         # By text, since an id may be used again, and a message may be cleared and keep its id.
         present = {(message.role, message.text) for message in shown}
         earlier = [

@@ -194,6 +194,8 @@ class Binding:
             return self
         with suppress(Drifted):
             return self._rebound(shown, edited, spell_out=False)
+        with suppress(Drifted):  # bound once more, it shows which defaults are made afresh
+            return self._with(self.given | self.supplied)._rebound(shown, edited, spell_out=False)
         return self._rebound(shown, edited, spell_out=True)
 
     def _rebound(

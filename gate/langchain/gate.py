@@ -18,6 +18,7 @@ from gate.core.scene import Scene
 from gate.core.values import is_json, plain
 from gate.errors import Halted, Unstorable
 from gate.langchain import replies
+from gate.langchain.activity import Activity
 from gate.langchain.binding import Binding, declares_read_only, is_from_server, schema_of
 from gate.langchain.messages import CachingReader, read_messages
 from gate.langchain.past import Past, PastCall
@@ -33,7 +34,8 @@ class Gate:
 
     `resumable(thread_id, namespace)` says whether a graph is checkpointed so that it can be
     resumed; where it is not, a held call waits in place. `said` and `outputs` go to each `Scene`.
-    `version_of` gives a text that changes when a tool does.
+    `version_of` gives a text that changes when a tool does. With `may_stay`, the ledger's `wait`
+    decides whether a call that could pause its graph does so. `max_result` is in characters.
     """
 
     def __init__(
@@ -45,7 +47,11 @@ class Gate:
         outputs: Sequence[Message] = (),
         past: Sequence[PastCall] = (),
         version_of: Callable[[BaseTool], str] = lambda tool: "",
+        may_stay: bool = False,
+        max_result: float = float("inf"),
     ) -> None:
+        self.may_stay, self.max_result = may_stay, max_result
+        self.activity = Activity()
         self.ledger = ledger
         self.resumable = resumable
         self.said = said

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from asyncio import CancelledError
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 from gate.core.call import Call
 from gate.core.ledger import Entry
 from gate.core.values import digest, is_json, same
-from gate.langchain.graphs import GraphInterrupt, Interrupt
+from gate.langchain.graphs import GraphInterrupt, Interrupt, Pregel
 from gate.langchain.model_calls import ModelCalls, calls_in
 from gate.langchain.scopes import Scope
 
@@ -68,18 +69,6 @@ class Step:
         """Whether a replay can be expected to come back to this point."""
         return not self.diverged and (self.outer is None or self.outer.replayable)
 
-    @contextmanager
-    def flight(self) -> Iterator[None]:
-        """Marks a call as on its way, so that the step does not pause without it."""
-        if isinstance(pause := sys.exception(), Pause):
-            raise pause  # from a `finally`: its turn comes after the held call, on the replay
-        mark = object()
-        self.in_flight.add(mark)
-        try:
-            yield
-        finally:
-            self.in_flight.discard(mark)
-
 
 class Tally:
     """Numbers a task's equal calls within their step. `outer` is that of the enclosing task."""
@@ -127,6 +116,7 @@ class Place:
     namespace: str = ""
     tasks: tuple[Any, ...] = ()  # the graph tasks that enclose this place, outermost first
     parent: Call | None = None  # the call whose tool is running
+    in_write: bool = False  # that tool, or one further out, may have changed something
     agents: tuple[str, ...] = ()  # the subagents and subgraphs passed on the way
     call_ids: tuple[str, ...] = ()  # of the calls that the task was given to make
     scope: Scope | None = None  # of the running tool, if it shares its task with other work
@@ -143,6 +133,41 @@ class Place:
         """Whether LangGraph's `ToolNode` makes the call, and so answers a model's mistake."""
         by_task = bool(self.tasks) and self.attempts[-1] == self.namespace  # and not by a tool
         return by_task and tools_of_node(self.tasks[-1]) is not None
+
+    @property
+    def may_stay(self) -> bool:
+        """Not in a node with a timeout, which a wait would count against."""
+        return self.gate.may_stay and not any(getattr(t, "timeout", None) for t in self.tasks)
+
+    @property
+    def replays_nothing(self) -> bool:
+        """Whether starting its step over would run none of the agent's own code a second time."""
+        if self.parent or not self.in_tool_node or len(self.call_ids) != 1:
+            return False
+        *graphs, tools = map(node_of, self.tasks)
+        wrapped = vars(tools).get("_wrap_tool_call") or vars(tools).get("_awrap_tool_call")
+        stock = type(tools).__module__.startswith("langgraph.")
+        return stock and not wrapped and all(isinstance(each, Pregel) for each in graphs)
+
+    @contextmanager
+    def flight(self) -> Iterator[None]:
+        """Marks a call as on its way, so that the step does not pause without it."""
+        if isinstance(pause := sys.exception(), Pause):
+            raise pause  # from a `finally`: it is made after the held call, on the replay
+        mark = object()
+        self.step.in_flight.add(mark)
+        try:
+            with self.gate.activity.doing(mark):
+                yield
+        except CancelledError:
+            # A timeout has run out on a call that waits in a thread. A pause has no such limit.
+            waiting = self.gate.activity.waiting_in(mark)
+            raised = [each.interrupt() for each in waiting if each.give_up()]
+            if raised:
+                raise Pause(*raised) from None
+            raise
+        finally:
+            self.step.in_flight.discard(mark)
 
     def counts(self, tool_call_id: str | None) -> bool:
         """Whether a call has no id, or one that a model would make up anew on a replay."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -14,6 +16,7 @@ from gate.core.lifecycle import carry_out
 from gate.core.messages import output_from
 from gate.core.modes import Mode
 from gate.core.scene import Scene
+from gate.core.values import clip
 from gate.errors import ToolDenied
 from gate.langchain import replies
 from gate.langchain.binding import Binding, Bound
@@ -28,6 +31,7 @@ from gate.langchain.model_calls import ModelCalls
 from gate.langchain.places import Pause, Place, at, paused_by
 from gate.langchain.scopes import Scope
 
+SHOWN_OF_TOO_LARGE = 20_000  # characters
 Body = Callable[[Bound], Awaitable[Any]]
 
 
@@ -40,11 +44,17 @@ class ToolCall:
     body: Body
     scope: Scope | None = None
     ran: bool = False
+    held: Entry | None = None  # while it waits
+    within: set[int] = field(default_factory=set)  # the work that waits with it
+    given_up: Future[None] = field(default_factory=Future)  # once its caller waits no longer
 
     async def result(self, scene: Scene) -> Any:
         """What the caller of the tool gets: its result, a stored one, or a refusal."""
         place, call = self.place, self.call
-        entry, outcome = await carry_out(self.mode, place.gate.ledger, call, scene, self)
+        try:
+            entry, outcome = await carry_out(self.mode, place.gate.ledger, call, scene, self)
+        finally:
+            self._stop_waiting()
         if outcome is None:
             return replies.refusal(call, entry)
         if not self.ran:
@@ -63,15 +73,44 @@ class ToolCall:
         raise Pause(*raised)
 
     def hold(self, entry: Entry) -> None:
+        """If it comes here twice in a row, the ledger has ended the wait for it to pause."""
+        place, again, self.held = self.place, self.held is not None, entry
+        stays = place.may_stay and not again
+        if (place.pausable and self.mode.stalls_a_loop) or (self.can_pause and not stays):
+            raise Pause(self.interrupt())
+        place.gate.activity.wait(entry.id, self)
+
+    @property
+    def can_pause(self) -> bool:
         place = self.place
-        if place.pausable and (not entry.in_place or self.mode.stalls_a_loop):
-            interrupt = Interrupt(replies.approval_request(self.call, entry.verdict), id=entry.key)
-            place.gate.held[entry.key] = entry
-            place.step.held.append(entry)
-            place.step.interrupts[entry.key] = interrupt
-            raise Pause(interrupt)
+        repeats_a_write = place.in_write and place.may_stay
+        return bool(place.pausable and self.held and not (self.held.in_place or repeats_a_write))
+
+    def give_up(self) -> bool:
+        """Its caller no longer waits. True if it is to pause its graph, and so keep its card."""
+        with suppress(InvalidStateError):
+            self.given_up.set_result(None)
+        return self.can_pause and not self.place.gate.closed
+
+    def interrupt(self) -> Interrupt:
+        """Notes that the call pauses its step, and gives the interrupt that says so."""
+        place, entry = self.place, self.held
+        assert entry
+        interrupt = Interrupt(replies.approval_request(self.call, entry.verdict), id=entry.key)
+        place.gate.held[entry.key] = entry
+        place.step.held.append(entry)
+        place.step.interrupts[entry.key] = interrupt
+        return interrupt
+
+    def _stop_waiting(self) -> None:
+        if self.held:
+            self.place.gate.activity.waiting.pop(self.held.id, None)
 
     async def prepare(self, entry: Entry) -> dict[str, Any]:
+        self._stop_waiting()
+        if self.given_up.done() and self.can_pause:  # just as it was decided
+            raise Pause(self.interrupt())
+        self.held = None
         self._note_write(entry)
         self.binding = self.binding.as_decided(entry.args, entry.edited_args)
         place = self.place
@@ -89,6 +128,7 @@ class ToolCall:
             parent=call,
             # Pausing for a call that this tool makes would restart it, and repeat what it did.
             pausable=place.pausable and call.read_only,
+            in_write=place.in_write or not call.read_only,
             scope=self.scope,
             model_calls=ModelCalls(),
             attempts=(*place.attempts, entry.id),
@@ -96,6 +136,7 @@ class ToolCall:
         try:
             with at(inside):
                 outcome = outcome_of(call, entry, await self.body(self.binding.bound))
+            outcome = _within_limit(call, outcome, place.gate.max_result)
         except BaseException as error:
             outcome = self._raised(entry, error)
         if outcome.execution in (Execution.FAILED, Execution.UNKNOWN):
@@ -126,6 +167,21 @@ def outcome_of(call: Call, entry: Entry, result: Any) -> Outcome:
     found = replies.messages_in(result)
     output = output_from(found[0].content if found else result, call.name)
     return Outcome(Execution.FAILED if failed else Execution.SUCCEEDED, result, output=output)
+
+
+def _within_limit(call: Call, outcome: Outcome, limit: float) -> Outcome:
+    """A model gets the ends of a larger result. Code gets it whole, but it is not stored."""
+    output = outcome.output
+    if not output or (size := len(output.text) + sum(map(len, output.images))) <= limit:
+        return outcome
+    note = f"[The tool ran, but its result of {size >> 20} MB is over {int(limit) >> 20} MB.]"
+    text = f"{note}\n{clip(output.text, SHOWN_OF_TOO_LARGE)}"
+    output, messages = replace(output, text=text, images=()), replies.messages_in(outcome.result)
+    if messages:
+        messages[0].content, messages[0].artifact = text, None
+    elif call.answers:
+        return replace(outcome, result=text, output=output)
+    return replace(outcome, output=output, too_large=not messages)
 
 
 def _execution_of(error: BaseException) -> Execution:

@@ -91,12 +91,15 @@ class Ledger:
                 return self.entry(row)
         return await self.block(mode, entry, reason)
 
-    async def finish(self, mode: Mode, entry: Entry, outcome: Outcome) -> None:
+    async def finish(
+        self, mode: Mode, entry: Entry, outcome: Outcome, packed: bytes | None = None
+    ) -> None:
+        """`packed` is what an adapter stores, so that a replay can end as the call did."""
         row = self.row(entry)
         self.history.ending.add(row.id)
         row.execution = Execution.UNKNOWN  # for a retry that comes before this is written
         try:
-            await self.writer.do_anyway(mode, self._finish, row, outcome)
+            await self.writer.do_anyway(mode, self._finish, row, outcome, packed)
         finally:
             self.history.ending.discard(self.history.note(row).id)
 
@@ -118,8 +121,8 @@ class Ledger:
         if made := [row for row in ran if not row.reads_only(self.lease.policy)]:
             await self._update(mode, made, abandoned=True)
 
-    async def show_whether_waiting(self, mode: Mode) -> None:
-        await self._write(mode, writes.show_whether_waiting)
+    async def show_whether_waiting(self, mode: Mode, on: list[UUID] | None = None) -> None:
+        await self._write(mode, writes.show_whether_waiting, on)
 
     def row(self, entry: Entry) -> models.Call:
         return self.history.rows[UUID(entry.id)]
@@ -127,10 +130,6 @@ class Ledger:
     def entry(self, row: models.Call, *, confirmed: bool = True) -> Entry:
         reads = confirmed and row.reads_only(self.lease.policy)
         return entry_of(row, self.history.precedent_of(row), self.masker, reads=reads)
-
-    def pack(self, outcome: Outcome) -> bytes | None:
-        """What an adapter stores, so that a replay can end as the call did."""
-        return None
 
     def _forbids(self, row: models.Call, args: dict[str, Any]) -> str:
         """Why the live policy does not let a cleared call start with these arguments, if so."""
@@ -256,8 +255,8 @@ class Ledger:
         vars(row).update(columns)
         return self.history.note(row) if writes.record(self.lease, row, brief, charges) else None
 
-    def _finish(self, row: models.Call, outcome: Outcome) -> None:
-        result = models.Result(call_id=row.id, outcome=self.pack(outcome))
+    def _finish(self, row: models.Call, outcome: Outcome, packed: bytes | None) -> None:
+        result = models.Result(call_id=row.id, outcome=packed)
         if output := outcome.output:
             text = clip(self.masker.text(output.text), MAX_SHOWN_RESULT)
             result.shown = {"text": text, "images": self.blobs.images(output.images)}

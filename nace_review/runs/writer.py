@@ -32,7 +32,6 @@ class Writer:
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
         self.stop: Stop | None = None
-        self.checkpointing: set[object] = set()
         self._background: set[asyncio.Task[None]] = set()
 
     def halt(self, reason: str, *, requeue: bool = False) -> Halted:

@@ -1,32 +1,25 @@
-"""LangGraph's Postgres checkpoint tables, written only while a run's lease is held."""
+"""LangGraph's Postgres checkpoint tables, written only while a run's lease is held.
+
+Values stay packed here: to unpack one may run code, which only its agent's process does.
+"""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import (
-    BaseCheckpointSaver,
-    ChannelVersions,
-    Checkpoint,
-    CheckpointMetadata,
-    get_serializable_checkpoint_metadata,
-)
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.postgres import PostgresSaver
 
 from gate.core.text import storable
-from gate.langchain.internals import DeltaSnapshot
 from nace_review import db
 from nace_review.runs import leases
 from nace_review.runs.leases import Lease, Write
-from nace_review.worker.serde import Serde, is_plain_text
-
-Writes = Sequence[tuple[str, Any]]
-Put = tuple[RunnableConfig, Checkpoint, CheckpointMetadata, ChannelVersions]
 
 # Rows come as JSON, and their bytes as slices of one parameter. As in LangGraph, only its own
 # writes (interrupts, errors), which have negative places, replace earlier ones.
@@ -55,90 +48,81 @@ _SAVE = """writes AS (
 )"""
 
 
+@dataclass(frozen=True, slots=True)
+class CheckpointRow:
+    namespace: str
+    checkpoint_id: str | None  # of its parent
+    checkpoint: dict[str, Any]
+    metadata: dict[str, Any]
+    values: list[tuple[str, str, str, bytes]]  # each a channel, a version, a type and the value
+
+
+# A namespace, a checkpoint, a task and its path, a place, a channel, a type and the value.
+WriteRow = tuple[str, str, str, str, int, str, str, bytes]
+
+
+class _LeftPacked:
+    def loads_typed(self, packed: tuple[str, bytes]) -> Any:
+        return packed
+
+    def dumps_typed(self, packed: Any) -> tuple[str, bytes]:
+        raise TypeError("Only an agent's process packs values.")
+
+
 class Tables(PostgresSaver):
     """The stock tables and reads, on this thread's connection.
 
-    A task's writes wait in `unsaved` for the checkpoint that follows them, or for `save`, so that
-    a step costs one statement.
+    Rows wait in `unsaved` for the checkpoint that follows them, or for `save`, so that a step
+    costs one statement.
     """
 
-    def __init__(self, lease: Lease, serde: Serde) -> None:
-        BaseCheckpointSaver.__init__(self, serde=serde)
-        self.unsaved: list[tuple[RunnableConfig, Writes, str, str]] = []
-        self.unsaved_input: Put | None = None
+    def __init__(self, lease: Lease) -> None:
+        BaseCheckpointSaver.__init__(self, serde=_LeftPacked())
+        self.unsaved: list[CheckpointRow | WriteRow] = []
         self._lease = lease
         self._in_order = threading.Lock()
+
+    def at(self, namespace: str | None, checkpoint_id: str | None) -> RunnableConfig:
+        where = {"checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
+        return {"configurable": {"thread_id": self._lease.run.thread_id, **where}}
 
     def _cursor(self, *, pipeline: bool = False) -> AbstractContextManager[Any]:  # type: ignore[override]
         self.save()
         return db.cursor(binary=True)
 
-    def save(self, *puts: Put) -> None:
-        with self.saving(*puts) as writes:
+    def save(self) -> None:
+        with self.saving() as writes:
             leases.write(self._lease, writes)
 
     @contextmanager
-    def saving(self, *puts: Put) -> Iterator[list[Write]]:
-        """These checkpoints and all that is unsaved, which the block must write or else raise."""
+    def saving(self) -> Iterator[list[Write]]:
+        """All that is unsaved, which the block must write or else raise."""
         with self._in_order:
-            first, batch = self.unsaved_input, self.unsaved[:]
-            puts = (first, *puts) if first else puts
-            yield [self._write(puts, batch)] if puts or batch else []
+            batch = self.unsaved[:]
+            yield [self._write(batch)] if batch else []
             del self.unsaved[: len(batch)]
-            if first:
-                self.unsaved_input = None
 
-    def _write(self, puts: Sequence[Put], batch: Sequence[Any]) -> Write:
+    def _write(self, batch: Any) -> Write:
         data = bytearray()
 
-        def sliced(row: Any) -> tuple[Any, ...]:
+        def sliced(*row: Any) -> tuple[Any, ...]:
             data.extend(row[-1])
-            return (*row[1:-1], len(data) - len(row[-1]) + 1, len(row[-1]))
+            return (*row[:-1], len(data) - len(row[-1]) + 1, len(row[-1]))
 
-        split = [self._split(*put) for put in puts]
+        checkpoints = [row for row in batch if isinstance(row, CheckpointRow)]
+        writes: dict[tuple[Any, ...], WriteRow] = {}
+        for row in batch:
+            if isinstance(row, tuple) and ((key := (*row[:3], row[4])) not in writes or row[4] < 0):
+                writes[key] = row
         rows = {
-            "checkpoints": [row for row, _ in split],
-            "blobs": [sliced(blob) for _, blobs in split for blob in blobs],
-            "writes": list(map(sliced, self._rows_of(batch))),
+            "checkpoints": list(map(_columns, checkpoints)),
+            "blobs": [sliced(row.namespace, *each) for row in checkpoints for each in row.values],
+            "writes": [sliced(*row) for row in writes.values()],
         }
         params = {name: orjson.dumps(each).decode() for name, each in rows.items()}
         return Write(_SAVE, {**params, "thread": self._lease.run.thread_id, "data": data})
 
-    def _split(
-        self,
-        config: RunnableConfig,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
-    ) -> tuple[Any, list[Any]]:
-        """A checkpoint's own row, and those of the values that are stored apart."""
-        where, values = config["configurable"], checkpoint["channel_values"]
-        thread, ns = where["thread_id"], where["checkpoint_ns"]
-        inline = {name: value for name, value in values.items() if _fits_jsonb(value)}
-        apart = {k: v for k, v in new_versions.items() if k in values and k not in inline}
-        inline |= {name: True for name, v in values.items() if isinstance(v, DeltaSnapshot)}
-        notes = get_serializable_checkpoint_metadata(config, metadata)
-        row = (
-            ns,
-            checkpoint["id"],
-            where.get("checkpoint_id"),
-            {**checkpoint, "channel_values": inline},
-            {key: storable(v) if isinstance(v, str) else v for key, v in notes.items()},
-        )
-        return row, self._dump_blobs(thread, ns, values, apart)
 
-    def _rows_of(self, batch: Sequence[tuple[RunnableConfig, Writes, str, str]]) -> list[Any]:
-        rows: dict[tuple[Any, ...], Any] = {}
-        for config, writes, task_id, path in batch:
-            ns, at = (config["configurable"][key] for key in ("checkpoint_ns", "checkpoint_id"))
-            for row in self._dump_writes("", ns, at, task_id, path, writes):
-                if (key := (ns, at, task_id, row[5])) not in rows or row[5] < 0:
-                    rows[key] = row
-        return list(rows.values())
-
-
-def _fits_jsonb(value: Any) -> bool:
-    """Not floats, since jsonb has no NaN and respells 1e20 as an integer."""
-    if type(value) is str:
-        return is_plain_text(value)
-    return value is None or type(value) is bool or (type(value) is int and abs(value) < 2**63)
+def _columns(row: CheckpointRow) -> tuple[Any, ...]:
+    notes = {key: storable(v) if isinstance(v, str) else v for key, v in row.metadata.items()}
+    return row.namespace, row.checkpoint["id"], row.checkpoint_id, row.checkpoint, notes

@@ -1,14 +1,12 @@
-"""Carries a graph's pauses to people, and their answers back."""
+"""Carries a graph's own pauses to people, and their answers back."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeGuard
+from typing import Any
 
-from langchain_core.tools import BaseTool
-from langgraph import types
-from pydantic import BaseModel, ValidationError, create_model
+from pydantic import BaseModel, TypeAdapter
 
 from gate.core.call import Call
 from gate.core.interrupts import (
@@ -22,24 +20,40 @@ from gate.core.interrupts import (
 from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.modes import Mode
 from gate.core.scene import Scene
-from gate.core.values import digest, plain, reworded, same
-from gate.langchain.binding import (
-    Binding,
-    Drifted,
-    declares_read_only,
-    is_from_server,
-    preview,
-    schema_of,
-)
-from gate.langchain.gate import Gate
-from gate.langchain.recognition import traits_of
-from gate.process.loading.contents import tools_of
-from gate.process.loading.versions import version_of
-from gate.schemas.faults import as_lines, faults_of
+from gate.core.values import digest, reworded
+from gate.schemas.faults import as_lines
+from nace_review.ledger import models
 from nace_review.ledger.call_history import Row
 from nace_review.runs import interrupts as stored
-from nace_review.runs.models import Interrupt, InterruptStatus
+from nace_review.runs.leases import holding
+from nace_review.runs.models import Interrupt, InterruptStatus, Run
 from nace_review.worker.ledger import HostedLedger
+
+Faults = dict[str, str]
+_faults_of_each = TypeAdapter(list[Faults]).validate_python
+
+
+class Raised(BaseModel):
+    """An interrupt of the graph's own, with a call for each that it asks about."""
+
+    key: str
+    value: Any
+    response_schema: Any
+    calls: list[Call]
+    via: str
+
+
+class Stop(BaseModel):
+    """Where an agent's process says that its graph has stopped."""
+
+    ended: bool = False
+    output: Any = None
+    held: set[str] = set()  # the keys of the calls that paused it
+    interrupts: list[Raised] = []
+    history: list[int] = []
+    refused: dict[str, Faults] | None = None  # the answers that it did not take, by their ids
+    alive: list[str]
+    open: bool  # the process still has the run, for the worker to keep or to close
 
 
 class Pauses:
@@ -55,12 +69,16 @@ class Pauses:
         pending = (each for each in self._open.values() if each.status == InterruptStatus.PENDING)
         return any(each.kind == InterruptKind.BREAKPOINT for each in pending)
 
-    async def check_edits(self, graph: Any) -> None:
+    async def check_edits(self, check: Callable[[list[Any]], Awaitable[Any]]) -> None:
         """Hands back each edit that its tool refuses, while the graph still waits for it."""
         edits = [edit for row in self._open.values() for edit in self._edits(row)]
-        tools = tools_of(graph) if edits else {}
-        for card, args in edits:
-            if (tool := tools.get(card.name)) and (faults := _faults(tool, card, args)):
+        asked = [
+            {"name": card.name, "args": args, "shown": card.args, "changed": card.changed_args}
+            for card, args in edits
+        ]
+        found = _faults_of_each(await check(asked)) if edits else []
+        for (card, _), faults in zip(edits, found, strict=True):
+            if faults:
                 await self._ledger.return_edit(Mode.ASYNC, self._ledger.entry(card), faults)
 
     def answers(self) -> dict[str, Any]:
@@ -84,66 +102,82 @@ class Pauses:
             self._sent.add(key)
         return answers
 
-    async def settle(
-        self,
-        raised: Sequence[types.Interrupt],
-        gate: Gate,
-        scene: Scene,
-        tools: Sequence[BaseTool],
-    ) -> bool:
+    async def settle(self, stop: Stop, scene: Scene) -> bool:
         """Leaves people with exactly what the graph now waits for. True if it needs nobody."""
-        own = {each.id: each for each in raised if each.id not in gate.held}
+        own = {each.key: each for each in stop.interrupts}
         await self._close(
             [row for key, row in self._open.items() if key not in own or key in self._sent]
         )
-        ready = False
-        for key, interrupt in own.items():
-            value, schema = plain(interrupt.value), plain(interrupt.response_schema)
-            kind, requests = recognise(value, schema)
-            if key not in self._open:
-                kind = (
-                    InterruptKind.BREAKPOINT if key.startswith(InterruptKind.BREAKPOINT) else kind
-                )
-                schema = schema if requests else answer_schema(kind, value, schema)
-                await self._add(
-                    key=key, kind=kind, carded=bool(requests), value=value, response_schema=schema
-                )
-            row = self._open[key]
-            requests = requests if row.carded else []  # as an earlier release may have stored it
-            for place in range(len(self._cards(row)), len(requests)):
-                call = _call(digest(str(row.id), place), requests[place], tools)
-                call = replace(call, via=gate.askers.get(key, ""), agent_asks=True)
-                card = {"interrupt_id": row.id, "choices": list(requests[place].choices)}
-                await self._ledger.submit(Mode.ASYNC, call, scene, **card)
-            ready |= row.carded and all(card.status != Status.PENDING for card in self._cards(row))
+        ready = [await self._ask_about(raised, scene) for raised in own.values()]
         awaited = {row.id for row in self._open.values()}
         stale = [
             self._ledger.entry(row)
             for row in self._ledger.history.where(status=Status.PENDING)
-            if row.key not in gate.held and row.interrupt_id not in awaited
+            if row.key not in stop.held and row.interrupt_id not in awaited
         ]
         if stale:
             await self._ledger.withdraw(Mode.ASYNC, stale)
-        return ready
+        return any(ready)
 
-    async def ask_again(self, error: BaseException) -> bool:
-        """The graph refused an answer that its JSON Schema allows. False if no person gave one."""
-        sent = [row for key, row in self._open.items() if key in self._sent]
-        questions = [row for row in sent if not row.carded and row.response_schema]
-        edits = [
-            edit for row in sent if row.kind == InterruptKind.PER_CALL for edit in self._edits(row)
-        ]
-        if refused := [row for row in questions if _refuses(error, row)]:
-            questions, edits = refused, []
-        for card, args in edits:
-            faults = faults_of(error, args, "args")
-            await self._ledger.return_edit(Mode.ASYNC, self._ledger.entry(card), faults)
-        for row in questions:
-            faults = self._ledger.masker.text(faults_of(error, row.answer, "value"))
-            await self._ledger.writer.do(
-                Mode.ASYNC, stored.return_answer, self._lease, row, as_lines(faults)
+    async def _ask_about(self, raised: Raised, scene: Scene) -> bool:
+        """True if rules have settled all of its cards."""
+        key, value, schema = raised.key, raised.value, raised.response_schema
+        kind, requests = recognise(value, schema)
+        if key not in self._open:
+            kind = InterruptKind.BREAKPOINT if key.startswith(InterruptKind.BREAKPOINT) else kind
+            schema = schema if requests else answer_schema(kind, value, schema)
+            await self._add(
+                key=key, kind=kind, carded=bool(requests), value=value, response_schema=schema
             )
-        return bool(questions or edits)
+        row = self._open[key]
+        requests = requests if row.carded else []  # as an earlier release may have stored it
+        for place in range(len(self._cards(row)), len(requests)):
+            how: Any = {"key": digest(str(row.id), place), "via": raised.via, "agent_asks": True}
+            card = {"interrupt_id": row.id, "choices": list(requests[place].choices)}
+            await self._ledger.submit(
+                Mode.ASYNC, replace(raised.calls[place], **how), scene, **card
+            )
+        return row.carded and all(card.status != Status.PENDING for card in self._cards(row))
+
+    def refusable(self) -> list[dict[str, Any]]:
+        """The answers just sent that fit their schemas, but that a validator may refuse."""
+        questions, edits = self._given_by_people()
+        return [
+            *(
+                {"id": str(row.id), "value": row.answer, "root": "value", "schema": schema}
+                for row in questions
+                for schema in [row.response_schema]
+            ),
+            *({"id": str(card.id), "value": args, "root": "args"} for card, args in edits),
+        ]
+
+    async def ask_again(self, refused: dict[str, Faults]) -> None:
+        ledger, (questions, edits) = self._ledger, self._given_by_people()
+        for card, _ in edits:
+            if faults := refused.get(str(card.id)):
+                await ledger.return_edit(Mode.ASYNC, ledger.entry(card), faults)
+        for row in questions:
+            if faults := refused.get(str(row.id)):
+                error = as_lines(ledger.masker.text(faults))
+                await ledger.writer.do(Mode.ASYNC, stored.return_answer, self._lease, row, error)
+
+    def forget_used_answers(self) -> None:
+        """A decision on a call that waited in place has been acted on, and needs no new attempt."""
+        calls = [row.id for row in self._ledger.history.where(status=Status.PENDING)]
+        asked = [row.id for row in self._open.values() if row.status == InterruptStatus.PENDING]
+        with holding(self._lease, exclusive=True):
+            decided = models.Call.objects.filter(id__in=calls).exclude(status=Status.PENDING)
+            answered = Interrupt.objects.filter(id__in=asked).exclude(
+                status=InterruptStatus.PENDING
+            )
+            nudged = decided.exists() or answered.exists()
+            Run.objects.filter(id=self._lease.run.id).update(nudged=nudged)
+
+    def _given_by_people(self) -> tuple[list[Interrupt], list[tuple[Row, dict[str, Any]]]]:
+        sent = [row for key, row in self._open.items() if key in self._sent]
+        per_call = (row for row in sent if row.kind == InterruptKind.PER_CALL)
+        questions = [row for row in sent if not row.carded and row.response_schema]
+        return questions, [edit for row in per_call for edit in self._edits(row)]
 
     def _edits(self, interrupt: Interrupt) -> list[tuple[Row, dict[str, Any]]]:
         """Its edited cards whose calls are yet to be made, each with what the graph is to get."""
@@ -180,14 +214,6 @@ class Pauses:
             del self._open[row.key]
 
 
-def breakpoint_at(state: types.StateSnapshot) -> types.Interrupt:
-    """A static breakpoint raises nothing, so one is made up for it."""
-    key = f"{InterruptKind.BREAKPOINT}:{state.config['configurable']['checkpoint_id']}"
-    return types.Interrupt(
-        {"type": str(InterruptKind.BREAKPOINT), "next": list(state.next)}, id=key
-    )
-
-
 def _answer(question: Interrupt) -> dict[str, Any]:
     """An approval step that an earlier release stored as a question takes no bare text."""
     kind, requests = recognise(question.value, question.response_schema)
@@ -199,69 +225,10 @@ def _answer(question: Interrupt) -> dict[str, Any]:
     return {question.key: resume_value(kind, question.value, requests, replies)}
 
 
-def _faults(tool: BaseTool, card: Row, args: dict[str, Any]) -> dict[str, str]:
-    binding = Binding.of(tool, args, "card")
-    if not (binding.unfit and binding.bound.error):
-        try:
-            binding.as_decided(card.args, binding.args | card.changed_args)
-        except Drifted as drift:
-            return drift.faults
-        return {}
-    model, chosen = tool.args_schema, tool.tool_call_schema
-    if not (_is_model(model) and _is_model(chosen)):
-        return faults_of(binding.bound.error, args, "args")
-    # State and store are injected later. A validator that needs them fails with another error.
-    later: dict[str, Any] = dict.fromkeys(
-        model.model_fields.keys() - chosen.model_fields.keys(), (Any, object())
-    )
-    try:
-        create_model(model.__name__, __base__=model, **later).model_validate(dict(args))
-    except Exception as error:
-        if isinstance(error, ValidationError) or not later:
-            return faults_of(error, args, "args")
-    return {}
-
-
-def _is_model(schema: Any) -> TypeGuard[type[BaseModel]]:
-    return isinstance(schema, type) and issubclass(schema, BaseModel)
-
-
-def _refuses(error: BaseException, question: Interrupt) -> bool:
-    """Whether it is this answer that the error is about, of several that were sent together."""
-    if not isinstance(error, ValidationError):
-        return False
-    title = (question.response_schema or {}).get("title", error.title)
-    quoted = (plain(each["input"]) for each in error.errors())
-    return title == error.title and all(_holds(question.answer, part) for part in quoted)
-
-
-def _holds(whole: Any, part: Any) -> bool:
-    inner = whole.values() if isinstance(whole, dict) else whole if isinstance(whole, list) else ()
-    return same(whole, part) or any(_holds(each, part) for each in inner)
-
-
 def _decision(row: Row) -> dict[str, Any]:
     """For the graph's record. The gate itself takes the decision from the ledger."""
     if row.status == Status.EDITED:
         return {"type": "edit", "args": row.edited_args}
     return (
         {"type": "approve"} if row.status in CLEARED else {"type": "reject", "message": row.message}
-    )
-
-
-def _call(key: str, request: Request, tools: Sequence[BaseTool]) -> Call:
-    facts: dict[str, Any] = {"args": request.args, "description": request.description}
-    named = [tool for tool in tools if tool.name == request.name]
-    for tool in named[:1]:  # the outermost
-        facts |= {"description": tool.description, "schema": schema_of(tool)}
-        facts |= {"read_only": declares_read_only(tool), "from_server": is_from_server(tool)}
-        facts |= {} if named[1:] else traits_of(tool, request.args)
-        facts["version"] = "" if named[1:] else version_of(tool)
-        first, second = (preview(tool, request.args, "card") for _ in range(2))
-        # A default that is made afresh for each call can't be shown before the call is made.
-        fresh = {name for name in first if not same(first[name], second.get(name))}
-        facts["args"] = {name: value for name, value in first.items() if name not in fresh}
-        facts["args"] |= {name: value for name, value in request.args.items() if name in fresh}
-    return Call(
-        request.name, tool_call_id=request.tool_call_id, given=request.args, key=key, **facts
     )

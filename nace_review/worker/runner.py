@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
+import contextvars
 import logging
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import suppress
+from datetime import datetime
+from typing import Any
 from uuid import UUID, uuid4
 
+import uvloop
 from django.conf import settings
 from django.db import connection
 
+from gate.core.ledger import Execution
 from gate.errors import GateError, HookError
 from gate.langchain import hook
-from gate.langchain.gate import Gate
-from gate.langchain.hook.sync_middleware import bridge_sync_middleware
 from nace_review import db
 from nace_review.ledger.decisions import expire_overdue
 from nace_review.ledger.judge import shared_judge
@@ -25,10 +30,12 @@ from nace_review.runs import leases, wake
 from nace_review.runs.models import RunStatus
 from nace_review.worker import actions
 from nace_review.worker.attempt import Attempt
-from nace_review.worker.engine import Engine
+from nace_review.worker.supervisor import Supervisor
+from nace_review.worker.waiting import Stay
 
 BEAT = 1.0  # seconds
 GRACE = 20.0  # how long a tool may take to finish when the process is told to stop
+LAST_WRITES = 3.0  # and how long its runs then get to go back to the queue
 log = logging.getLogger(__name__)
 
 
@@ -36,6 +43,9 @@ class Runner:
     def __init__(self) -> None:
         self.id = uuid4()
         self.attempts: set[Attempt] = set()
+        self.supervisor = Supervisor()
+        self._staying: set[Stay] = set()
+        self._answered_at: dict[UUID, datetime] = {}  # by lease
         self._wanted: set[UUID] = set()
         self._closing = False
         self._stopped = threading.Event()
@@ -56,13 +66,12 @@ class Runner:
             log.critical("Check NACE_REVIEW_JUDGE, NACE_API_KEY and NACE_BASE_URL. %s", error)
             raise SystemExit(os.EX_CONFIG) from error
         db.call(actions.notice_restore)
-        bridge_sync_middleware()
-        hook.set_default(Gate.refusing())
-        self.engine = Engine()
+        self._loop = uvloop.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="runs", daemon=True).start()
         wake.wake_locally(self.submit)
-        # Two threads, so that a slow sweep can't cost any run its lease.
-        for name, duty in (("heartbeat", self._beat), ("sweep", self._sweep)):
-            thread = threading.Thread(target=self._repeat, args=[duty], name=name, daemon=True)
+        # A thread each, so that a slow sweep can't cost any run its lease.
+        for duty in (self._beat, self._sweep, self._supervise):
+            thread = threading.Thread(target=self._repeat, args=[duty], daemon=True)
             self._threads.append(thread)
             thread.start()
 
@@ -70,24 +79,22 @@ class Runner:
         """Lets running tools finish, unless hurried, and hands every run back to the queue."""
         self._closing = True
         wake.wake_locally(None)
-        if any(attempt.gate.busy for attempt in list(self.attempts)):
+        if any(map(_runs_a_tool, list(self.attempts))):
             log.warning("Stopping. Tools that are running get %d s to finish.", GRACE)
         patience = time.monotonic() + GRACE
-        while self.attempts or self._wanted:
-            overdue = hurried() or time.monotonic() > patience
+        while (self.attempts or self._wanted) and time.monotonic() < patience + LAST_WRITES:
+            if hurried():
+                patience = min(patience, time.monotonic())
             for attempt in list(self.attempts):
                 attempt.writer.halt("The worker is stopping.", requeue=True)
-                if overdue or not attempt.gate.busy:
-                    with suppress(*db.Unreachable):
-                        db.call(self._abandon, attempt)
-            if overdue:
-                break
+                if time.monotonic() > patience or not _runs_a_tool(attempt):
+                    self._loop.call_soon_threadsafe(attempt.cut_off)
             time.sleep(0.02)
         self._stopped.set()
         for thread in self._threads:
             thread.join(GRACE)
-        self.engine.stop()
-        hook.set_default(None)
+        self._on_loop(self.supervisor.stop()).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
         with suppress(*db.Unreachable):
             db.call(actions.sign_off, self.id)
 
@@ -98,14 +105,18 @@ class Runner:
             db.executor.submit(self._take_up, run_id)
 
     def _room(self) -> int:
-        return int(settings.MAX_RUNS) - len(self.attempts) - len(self._wanted)
+        working = len(self.attempts) - len(self._staying)
+        return int(settings.MAX_RUNS) - working - len(self._wanted)
+
+    def _on_loop(self, work: Coroutine[Any, Any, None]) -> Future[None]:
+        return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, self._loop)
 
     def _take_up(self, run_id: UUID) -> None:
         try:
             if claim := db.reconnecting(leases.claim, run_id):
                 attempt = db.reconnecting(self._prepare, claim)
                 self.attempts.add(attempt)
-                self.engine.launch(attempt, self._advance)
+                self._on_loop(self._advance(attempt))
         except db.Unreachable:
             pass  # a sweep finds it again
         except BaseException:
@@ -115,7 +126,7 @@ class Runner:
 
     def _prepare(self, claim: leases.Claim) -> Attempt:
         try:
-            return Attempt(claim, self.judge)
+            return Attempt(claim, self.judge, self._staying)
         except db.Unreachable:
             raise
         except Exception as error:  # it would be the same for every worker, for ever
@@ -125,20 +136,14 @@ class Runner:
 
     async def _advance(self, attempt: Attempt) -> None:
         try:
-            again = await attempt.advance()
+            again = await attempt.advance(self.supervisor)
         finally:
             self.attempts.discard(attempt)
-        if again:
+        if again and self._closing:
+            wake.wake(attempt.run.id)
+        elif again:
             self.submit(attempt.run.id)
-
-    def _abandon(self, attempt: Attempt) -> None:
-        """Ends a halted attempt from outside, whether or not its code lets itself be cancelled."""
-        self.attempts.discard(attempt)
-        try:
-            if attempt.give_up():
-                wake.wake(attempt.run.id)
-        finally:
-            self.engine.cancel(attempt)
+        await attempt.leave()
 
     def _repeat(self, duty: Callable[[], None]) -> None:
         while not self._stopped.is_set():
@@ -152,37 +157,25 @@ class Runner:
         connection.close()
 
     def _beat(self) -> None:
-        if attempts := list(self.attempts):
-            held = leases.renew([attempt.lease for attempt in attempts])
-            for attempt in attempts:
-                if attempt.run.lease not in held:
-                    attempt.writer.halt("The run's lease has ended.", requeue=True)
-                    self.attempts.discard(attempt)
-                    self.engine.cancel(attempt)
-                elif not attempt.count_time():
-                    limit = attempt.run.agent.max_seconds
-                    attempt.writer.halt(f"The run reached its time limit of {limit} seconds.")
-                    self._abandon(attempt)
-        self._watch_loop()
+        attempts = list(self.attempts)
+        held = leases.renew([attempt.writer.lease for attempt in attempts]) if attempts else {}
+        for attempt in attempts:
+            lease: Any = attempt.run.lease
+            if lease not in held:
+                attempt.writer.halt("The run's lease has ended.", requeue=True)
+            elif not attempt.count_time():
+                limit = attempt.run.agent.max_seconds
+                attempt.writer.halt(f"The run reached its time limit of {limit} seconds.")
+            elif attempt.working or not attempt.writer.stop:
+                if held[lease] != self._answered_at.get(lease):  # in case the event was lost
+                    self._loop.call_soon_threadsafe(attempt.stay.wake)
+                continue
+            self._loop.call_soon_threadsafe(attempt.cut_off)
+        self._answered_at = held
         self._report()
 
-    def _watch_loop(self) -> None:
-        """A thread can't be stopped, so a blocked loop is left behind with its culprit."""
-        seconds, culprit = self.engine.blocked_for()
-        if seconds < settings.BLOCKED_LOOP_SECONDS:
-            return
-        log.error("An agent blocked the event loop", extra={"run": culprit and str(culprit.run.id)})
-        stranded, blocked, self.engine = list(self.attempts), self.engine, Engine()
-        if culprit:
-            reason = f"The agent blocked the event loop for {seconds:.0f} seconds."
-            culprit.writer.halt(f"{reason} Make its slow work async, or its node sync.")
-        for attempt in stranded:
-            attempt.writer.halt("Another run blocked the event loop.", requeue=True)
-            attempt.task = None  # it is cancelled with its own loop, if that ever turns again
-            self.attempts.discard(attempt)
-        blocked.stop()
-        for attempt in stranded:
-            self._abandon(attempt)
+    def _supervise(self) -> None:
+        self._on_loop(self.supervisor.check()).result()
 
     def _report(self) -> None:
         if time.monotonic() - self._reported > 5:
@@ -198,3 +191,8 @@ class Runner:
         for _, result in every_second.send_robust(self):
             if isinstance(result, db.Unreachable):
                 raise result
+
+
+def _runs_a_tool(attempt: Attempt) -> bool:
+    history = attempt.ledger.history
+    return attempt.working and bool(history.where(execution=Execution.STARTED) or history.ending)

@@ -1,6 +1,9 @@
 """A runner inside the test process, on real Postgres, for graphs that tests build themselves."""
 
-from contextlib import asynccontextmanager
+import socket
+import threading
+from contextlib import suppress
+from functools import partial
 from itertools import count
 
 from django.utils import timezone
@@ -9,16 +12,24 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
 from gate import Policy
+from gate.langchain import hook
+from gate.langchain.gate import Gate
+from gate.langchain.hook.sync_middleware import bridge_sync_middleware
+from gate.process.loading import Loaded, load
+from gate.process.main import Host
 from gate.testing import ScriptedChatModel
 from nace_review import db
 from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.accounts.roles import Role
+from nace_review.agents.launching import launch_of
 from nace_review.agents.models import Agent
 from nace_review.ledger import decisions
 from nace_review.ledger.models import Call, Decision
 from nace_review.policies.actions import set_policy
 from nace_review.runs import actions, leases
 from nace_review.runs.models import Run
+from nace_review.sandbox.process import Launch
+from nace_review.worker import supervisor
 from nace_review.worker.runner import Runner
 from tests.support.programs import wait_for
 
@@ -54,18 +65,53 @@ def allow(*tools):
     return [{"tool": tool, "action": "allow"} for tool in tools]
 
 
+class InThread:
+    """Stands for an agent's process."""
+
+    def __init__(self, worker, load):
+        self._worker = worker.dup()
+        threading.Thread(target=Host(self._worker, load).serve, daemon=True).start()
+
+    def kill(self):
+        with suppress(OSError):
+            self._worker.shutdown(socket.SHUT_RDWR)
+
+    def ending(self):
+        return "was killed by a test"
+
+    def memory(self):
+        return 0
+
+
 class World:
     def __init__(self):
         self.graphs = {}
         self.runner = Runner()
 
-    @asynccontextmanager
-    async def open_graph(self, agent, occasion):
-        yield self.graphs[agent.id]
+    def host_in_threads(self, patch):
+        """Agents get a thread in place of a process, so that tests can look into their graphs."""
+        patch.setattr(supervisor, "launch_of", self.launch_of)
+        patch.setattr(supervisor, "spawn", lambda launch, worker: InThread(worker, self.load))
+        hook.install()
+        hook.set_default(Gate.refusing())
+        bridge_sync_middleware()
+
+    def launch_of(self, agent):
+        if agent.id in self.graphs:
+            return Launch(None, agent.slug), {"agent": agent.id}
+        return launch_of(agent)
+
+    def load(self, source, self_test):
+        if "agent" not in source:
+            return load(source)
+        return Loaded("test", partial(self.open_graph, source["agent"]))
+
+    async def open_graph(self, agent_id, request, stack):
+        return self.graphs[agent_id]
 
     def agent(self, graph, limits=None, **policy):
         slug = f"agent-{next(_numbers)}"
-        agent = Agent.objects.create(slug=slug, name=slug, **(limits or {}))
+        agent = Agent.objects.create(slug=slug, name=slug, version="test", **(limits or {}))
         set_policy(agent, Policy(**policy), acting_user=SYSTEM)
         self.graphs[agent.id] = graph
         return agent
@@ -98,14 +144,10 @@ class Running:
         return [message for message in self.messages if message["type"] == "tool"]
 
     def rests(self):
-        """Waits until no worker has it, or it waits in place."""
-
-        def resting():
-            row = self.row
-            in_place = row.lease and any(c.in_place and c.status == "pending" for c in self.calls)
-            return not row.active or (row.status == "waiting" and (not row.lease or in_place))
-
-        wait_for(resting, timeout=30, what="the run to rest")
+        """Waits until it has ended, or waits for a person."""
+        wait_for(
+            lambda: self.row.status not in ("queued", "running"), timeout=30, what="the run to rest"
+        )
         return self.row
 
     def ends(self, status="succeeded"):

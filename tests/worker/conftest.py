@@ -4,8 +4,9 @@ from langchain_core.tools import StructuredTool
 
 from gate.drex.classifier import NaceClassifier
 from gate.judges.judge import Judge
+from gate.langchain import hook
 from gate.testing import StandInDrex
-from nace_review.worker import attempt
+from nace_review.worker.waiting import Stay
 from tests.support.world import World
 
 
@@ -21,10 +22,17 @@ def transactional_db(django_db_setup, django_db_blocker):
 def world(transactional_db):
     world = World()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(attempt, "open_graph", world.open_graph)
+        world.host_in_threads(patch)
         world.runner.start()
         yield world
         world.runner.stop()
+        hook.set_default(None)
+
+
+@pytest.fixture
+def replaying(monkeypatch):
+    """The worker is too full to keep a run that has nothing alive, so its step starts over."""
+    monkeypatch.setattr(Stay, "has_room", lambda stay, alive: bool(alive))
 
 
 @pytest.fixture

@@ -114,7 +114,7 @@ def test_an_answer_outlasts_a_crash_just_before_the_next_pause(world, pay, paid,
         monkeypatch.undo()
         return release(lease, cut_off=True)
 
-    monkeypatch.setattr("nace_review.worker.saver.LINGER", 30)
+    monkeypatch.setattr("nace_review.worker.requests.LINGER", 30)
     monkeypatch.setattr(leases, "release", without_its_last_writes)
     run.answer(5)
     run.approve()

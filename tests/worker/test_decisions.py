@@ -88,6 +88,7 @@ def test_the_stored_verdict_stands_when_the_judge_would_now_allow(world, drex, p
 
 
 @one_way
+@pytest.mark.usefixtures("replaying")
 def test_a_replay_with_other_arguments_is_a_new_call(world, pay, paid):
     amounts = itertools.count(1)
 
@@ -101,6 +102,7 @@ def test_a_replay_with_other_arguments_is_a_new_call(world, pay, paid):
 
 
 @one_way
+@pytest.mark.usefixtures("replaying")
 def test_a_card_that_a_replay_no_longer_reaches_is_withdrawn(world, pay, paid):
     amounts = itertools.count(10)
 

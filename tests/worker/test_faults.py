@@ -16,8 +16,8 @@ from nace_review.audit.models import AuditEntry
 from nace_review.errors import Conflict
 from nace_review.ledger import service
 from nace_review.runs import actions
-from nace_review.worker import ledger
 from nace_review.worker.runner import Runner
+from tests.support.programs import wait_for
 from tests.support.world import DEV, agent_graph, allow, node_graph, tool_node_graph
 
 PAY_FIVE = [tool_call("pay", amount=5)]
@@ -83,7 +83,7 @@ def test_a_worker_that_lost_its_lease_writes_nothing_more(world, wire):
     run, _ = cut_off(world, wire)
     card, checkpoints = run.card(), run.checkpoints()
     wire.go.set()
-    run.until(lambda: not asyncio.all_tasks(world.runner.engine.loop))
+    run.until(lambda: not any(each.guests for each in list(world.runner.supervisor.processes)))
     assert [call.execution for call in run.calls] == ["unknown", "not_run"]
     assert run.checkpoints() == checkpoints
     run.reject(card)
@@ -130,8 +130,9 @@ def test_where_nothing_is_checkpointed_a_replay_needs_a_person_for_each_new_writ
 
 
 @one_way
-def test_only_so_many_calls_may_wait_in_place(world, pay, paid, monkeypatch):
-    monkeypatch.setattr(ledger, "_places_to_wait", threading.Semaphore(1))
+def test_only_so_many_calls_may_wait_in_place(world, pay, paid, settings):
+    wait_for(lambda: not world.runner.attempts, what="earlier runs to leave")
+    settings.MAX_WAITING_IN_PLACE = 1
     graph = node_graph(tool_node_graph(PAY_FIVE, [pay], checkpointer=False))
     first = world.start(graph)
     first.card()
@@ -241,9 +242,12 @@ def test_an_agent_that_blocks_the_loop_is_failed_and_the_others_recover(world, s
     async def guilty(state):
         go.wait(60)
 
-    other = world.start(node_graph(innocent))
+    async def either(state):
+        await (guilty if state["messages"][0].text == "Block." else innocent)(state)
+
+    other = world.start(node_graph(either))
     other.until(lambda: began)
-    run = world.start(node_graph(guilty))
+    run = world.send(other.agent, "Block.")
     assert "blocked the event loop" in run.ends("failed").error
     other.ends()
     go.set()

@@ -1,12 +1,9 @@
-from contextlib import asynccontextmanager
-
 import pytest
 from langgraph.types import interrupt
 
 from gate.errors import LoadError
 from gate.testing import tool_call
 from nace_review.agents.models import Agent
-from nace_review.worker import attempt
 from nace_review.worker import loading as opening
 from tests.support.world import agent_graph, node_graph
 
@@ -18,13 +15,12 @@ def down(world, monkeypatch):
     """While it holds a cause, no agent loads."""
     causes = []
 
-    @asynccontextmanager
-    async def open_graph(agent, occasion):
+    async def open_graph(agent_id, request, stack):
         if causes:
             raise LoadError(causes[0])
-        yield world.graphs[agent.id]
+        return world.graphs[agent_id]
 
-    monkeypatch.setattr(attempt, "open_graph", open_graph)
+    monkeypatch.setattr(world, "open_graph", open_graph)
     monkeypatch.setattr(opening, "FIRST_PAUSE", 0.01)
     monkeypatch.setattr(opening, "LONGEST_PAUSE", 0.05)
     return causes

@@ -9,11 +9,9 @@ from gate.core.call import Call
 from gate.process.loading import made
 from gate.testing import ScriptedChatModel, tool_call
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents import loading
 from nace_review.agents.actions import register
 from nace_review.agents.models import AgentKind
 from nace_review.ledger.call_history import CallHistory
-from nace_review.worker import attempt
 from tests.agents import mcp_server
 from tests.agents.test_real_agents import listens
 from tests.support.programs import free_port, wait_for
@@ -25,7 +23,6 @@ def held(world, monkeypatch, settings):
     port = free_port()
     settings.AGENT_SECRETS = ["SHOP_TOKEN"]
     monkeypatch.setenv("SHOP_TOKEN", "only-for-tests")
-    monkeypatch.setattr(attempt, "open_graph", loading.open_graph)
     model = ScriptedChatModel([tool_call("pay", amount=5), "Done."])
     monkeypatch.setattr(made, "chat_model", lambda name: model)
     server = {"url": f"http://127.0.0.1:{port}/mcp", "secret": "SHOP_TOKEN", "tools": ["pay"]}

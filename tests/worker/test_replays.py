@@ -21,6 +21,8 @@ from nace_review.ledger import decisions
 from nace_review.worker.checkpoints import Tables
 from tests.support.world import RITA, agent_graph, allow, node_graph, tool_node_graph
 
+pytestmark = pytest.mark.usefixtures("replaying")
+
 one_way = pytest.mark.parametrize("pay", ["sync"], indirect=True)
 UP_TO_FIVE = [{"tool": "pay", "action": "allow", "when": "args.amount <= 5"}]
 
@@ -188,11 +190,11 @@ def test_a_card_is_withdrawn_when_its_caller_stops_waiting_in_place(world, pay, 
 def test_a_blocking_call_on_the_loop_outlasts_a_siblings_checkpoint(world, pay, paid, monkeypatch):
     saving, calling, save = threading.Event(), threading.Event(), Tables.save
 
-    def slow_save(tables, *puts):
-        if any(config["configurable"]["checkpoint_ns"] for config, *_ in puts):
+    def slow_save(tables):
+        if any(getattr(row, "namespace", "") for row in tables.unsaved):
             saving.set()
             calling.wait(30)
-        save(tables, *puts)
+        save(tables)
 
     async def work(state):
         assert await asyncio.to_thread(saving.wait, 30)

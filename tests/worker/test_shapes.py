@@ -116,7 +116,7 @@ def test_a_subagents_card_names_it_and_its_instructions_are_not_the_users(world,
     assert card.brief.latest_request == "Tidy up."
     roles = {message["text"]: message["role"] for message in card.brief.conversation}
     assert (roles["Tidy up."], roles["Pay."]) == ("user", "delegate")
-    assert run.calls[0].execution == "suspended"
+    assert run.calls[0].execution == "started"
 
 
 @sync_only
@@ -254,6 +254,7 @@ def test_injected_state_a_command_and_an_artifact_survive_a_replay(world, pay):
     assert replies["drawn"]["artifact"] == {"points": [1, 2.5]}
 
 
+@pytest.mark.usefixtures("replaying")
 def test_a_direct_result_comes_back_from_a_replay_as_it_was(world, pay):
     made = ("a", 1.0, 10**30, {"nul": "\0", "pair": (1, 2)}, b"\xff")
     seen = []
@@ -273,6 +274,7 @@ def test_a_direct_result_comes_back_from_a_replay_as_it_was(world, pay):
     assert [repr(each) for each in seen] == [repr(made)] * 2
 
 
+@pytest.mark.usefixtures("replaying")
 def test_a_failure_comes_back_from_a_replay_as_the_same_kind_of_error(world, pay):
     caught, tries = [], []
 

@@ -22,8 +22,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
 from pydantic import BaseModel, SecretStr
 
+from gate.process.serde import LONG, MARK
 from gate.testing import tool_call
-from nace_review.worker.serde import LONG, MARK
 from tests.support.world import agent_graph, allow, node_graph
 
 ARRAY = np.array([1.5, 2.5])
@@ -68,22 +68,40 @@ VALUES = [
 ]
 
 
-@pytest.mark.parametrize("pay", ["async"], indirect=True)
-@pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
-def test_state_comes_through_a_pause_as_with_langgraph_s_own_saver(world, pay, value):
-    made, seen = {"alone": value, "nested": {"in": [value, *TEXTS]}}, []
+def through_a_pause(world, made, pause):
+    seen = []
 
     async def use(state):
-        await pay.ainvoke({"amount": 5})
+        await pause()
         seen.append({name: state[name] for name in made})
 
     builder = StateGraph(State).add_node("make", lambda state: made).add_node(use)
-    run = world.start(builder.add_edge(START, "make").add_edge("make", "use").compile())
-    run.approve()
+    return world.start(builder.add_edge(START, "make").add_edge("make", "use").compile()), seen
+
+
+@pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
+def test_state_comes_through_a_question_as_with_langgraph_s_own_saver(world, value):
+    async def ask():
+        interrupt("Go on?")
+
+    made = {"alone": value, "nested": {"in": [value, *TEXTS]}}
+    run, seen = through_a_pause(world, made, ask)
+    run.answer("Yes.")
     run.ends()
     stock = JsonPlusSerializer(allowed_msgpack_modules=True)
     expected = {name: stock.loads_typed(stock.dumps_typed(each)) for name, each in made.items()}
     assert repr(seen) == repr([expected])
+
+
+@pytest.mark.usefixtures("replaying")
+@pytest.mark.parametrize("pay", ["async"], indirect=True)
+@pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
+def test_state_comes_through_a_held_call_exactly_as_it_was(world, pay, value):
+    made = {"alone": value, "nested": {"in": [value, *TEXTS]}}
+    run, seen = through_a_pause(world, made, lambda: pay.ainvoke({"amount": 5}))
+    run.approve()
+    run.ends()
+    assert repr(seen) == repr([made])
 
 
 def test_an_array_as_an_artifact(world):

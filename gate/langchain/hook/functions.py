@@ -77,5 +77,5 @@ class _Gated:
             result = call.make(bound.parsed[1])
             return await result if self.is_async else result
 
-        with place.step.flight(), at(place):
+        with place.flight(), at(place):
             return await place.gate.guard(mode, place, call.tool(), call.given, None, body)

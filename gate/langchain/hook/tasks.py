@@ -206,7 +206,7 @@ async def _attempt(
         gate.attempts.given_up(failed)
     gate_functions(task, place.model_calls.names())
     try:
-        with at(place):
+        with at(place), gate.activity.doing(task):
             result = await body()
     except Exception as error:
         if isinstance(error, GraphBubbleUp) or (place.pausable and _swallowed(place.step)):

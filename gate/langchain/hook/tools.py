@@ -130,7 +130,7 @@ async def _enter(
     place = current_place()
     assert place is not None
     try:
-        with place.step.flight(), at(place):
+        with place.flight(), at(place):
             return await place.gate.guard(mode, place, tool, given, call_id, body)
     except Halted as halt:
         if origins.serves_a_queue():  # its run is over, but others still need this thread
@@ -255,7 +255,7 @@ def _counted(method: Method) -> Method:
         place = current_place()
         if place is None:
             return await method(*args, **options)
-        with place.step.flight():
+        with place.flight():
             return await method(*args, **options)
 
     return counted

@@ -40,7 +40,8 @@ def context_for(graph: Any, sent: Any) -> Any:
     if sent is None:
         with suppress(TypeError, ValueError):
             return as_context(graph.context_schema, None)
-    return sent
+        return None
+    return as_context(graph.context_schema, sent)
 
 
 def configurable_of(context: dict[str, Any] | None) -> dict[str, Any]:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Protocol
 
 from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Interrupt, Overwrite, Send
-
-from nace_review.runs.blobs import Blobs
 
 MARKED = "msgpack+marks"
 MARK = (
@@ -19,7 +17,7 @@ MARK = (
 )
 TUPLE = f"{MARK}t"
 LONG = 8192
-# The database is as trusted as the agents' code, so a graph's own state types come back whole.
+# Only an agent's own process unpacks its values, so its own types of state may come back whole.
 _inner = JsonPlusSerializer(allowed_msgpack_modules=True)
 
 
@@ -28,6 +26,12 @@ def is_plain_text(text: str) -> bool:
     if len(text) >= LONG or "\0" in text:
         return False
     return text.isascii() or text.encode(errors="ignore").decode() == text
+
+
+class Blobs(Protocol):
+    def store_text(self, text: str) -> str: ...
+
+    def fetch(self, references: Collection[str]) -> Mapping[str, str]: ...
 
 
 class Serde:

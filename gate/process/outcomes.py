@@ -14,14 +14,19 @@ from pydantic_core import PydanticCustomError
 from gate.core.ledger import Execution, Outcome
 from gate.core.values import plain
 from gate.errors import Unstorable
-from nace_review.worker.serde import Serde
+from gate.process.serde import Serde
 
 _UNSTORABLE = (TypeError, ValueError, RecursionError)
 
 
-def pack(outcome: Outcome, serde: Serde) -> bytes:
+def pack(outcome: Outcome, serde: Serde) -> bytes | None:
     """A result that can't be stored is a fault only if a replay comes to need it."""
-    error = outcome.error
+    ended = outcome.execution in (Execution.SUCCEEDED, Execution.FAILED)
+    if not (ended or outcome.result):
+        return None
+    if outcome.too_large:
+        return b"lost  it is too large"
+    error = outcome.error if ended else None
     value: Any
     if isinstance(error, ParentCommand):
         form, value = "command", error.args[0]

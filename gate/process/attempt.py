@@ -1,0 +1,143 @@
+"""One attempt at a run, inside its agent's process: the graph, from one pause to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import is_invalid_resume
+from langgraph.types import Command, Interrupt, StateSnapshot
+
+from gate.core.interrupts import InterruptKind, recognise
+from gate.core.modes import Mode
+from gate.core.values import plain
+from gate.langchain.gate import Gate
+from gate.langchain.past import PastCall
+from gate.process.alive import LiveState
+from gate.process.answers import call_asked_about, faults_of_answers
+from gate.process.connection import Worker
+from gate.process.facts import RUN_MARK, RunFacts
+from gate.process.ledger import WorkerLedger
+from gate.process.loading.contents import every_tool
+from gate.process.loading.contexts import configurable_of
+from gate.process.loading.versions import version_of
+from gate.process.messages import MessageSender, Transcript
+from gate.process.saver import Saver
+from gate.process.texts import Texts
+from gate.process.unanswered_calls import input_with_answers
+from gate.process.waiting import Waiting
+
+MAX_RESULT = 32 * 2**20  # characters
+
+
+class Attempt:
+    def __init__(
+        self, worker: Worker, run: RunFacts, live: LiveState, alive: Callable[[], list[str]]
+    ) -> None:
+        self._worker, self._run = worker, run
+        texts, self._messages = Texts(worker), MessageSender(worker)
+        self._saver = Saver(worker, texts, run, live)
+        self._transcript = Transcript(worker, self._messages, run)
+        waiting = Waiting(worker, alive, lambda names: live.changed_by_saving(names, texts.serde()))
+        self.gate = waiting.gate = Gate(
+            WorkerLedger(worker, texts, self._messages, waiting),
+            resumable=self._saver.resumable,
+            said=(),  # the worker knows
+            past=[PastCall(**call) for call in run.past],
+            version_of=version_of,
+            may_stay=True,
+            max_result=MAX_RESULT,
+        )
+        self.config: RunnableConfig = {
+            "configurable": {**configurable_of(run.context), "thread_id": run.thread_id},
+            "metadata": {RUN_MARK: run.id},
+        }
+
+    async def advance(
+        self, graph: Any, context: Any, answers: dict[str, Any], refusable: list[dict[str, Any]]
+    ) -> dict[str, Any]:
+        """Runs the graph as far as it goes. Gives the fields of the worker's `Stop`."""
+        graph = graph.copy({"checkpointer": self._saver, "auto_validate": False})
+        self._saver.serve(graph)
+        self.gate.may_stay = not graph.step_timeout  # which a wait would count against
+        try:
+            raised = await self._stream(graph, context, answers)
+        except Exception as error:
+            if not (is_invalid_resume(error) and refusable):
+                raise
+            await self.gate.close(Mode.ASYNC)
+            return {"refused": faults_of_answers(error, refusable)}
+        await self.gate.close(Mode.ASYNC)
+        if not raised:
+            return {"ended": True, "output": self._transcript.output()}
+        own = [each for each in raised if each.id not in self.gate.held]
+        tools = every_tool(graph) if own else []
+        return {
+            "held": list(self.gate.held),
+            "interrupts": [self._describe(each, tools) for each in own],
+            "history": self._messages.numbers(self._transcript.messages if own else ()),
+        }
+
+    def _describe(self, interrupt: Interrupt, tools: Any) -> dict[str, Any]:
+        value, schema = plain(interrupt.value), plain(interrupt.response_schema)
+        calls = [call_asked_about(request, tools) for request in recognise(value, schema)[1]]
+        via = self.gate.askers.get(interrupt.id, "")
+        asked = {"key": interrupt.id, "value": value, "response_schema": schema}
+        return {**asked, "calls": calls, "via": via}
+
+    async def _stream(self, graph: Any, context: Any, answers: dict[str, Any]) -> list[Interrupt]:
+        if self._run.crashed and (missed := await self._missed_breakpoint(graph)):
+            return [missed]
+        stream = graph.astream(
+            Command(resume=answers) if answers else await self._input(graph),
+            self.config,
+            context=context,
+            stream_mode=["values", "updates", "messages"],
+            output_keys=graph.output_channels,
+            durability="sync",
+        )
+        raised: list[Interrupt] = []
+        paused = False
+        async with aclosing(stream):
+            async for kind, item in stream:
+                if kind == "values":
+                    self._transcript.saw_state(item)
+                elif kind == "messages":
+                    self._transcript.saw_chunk(item[0])
+                elif "__interrupt__" in item:
+                    paused = True
+                    raised += item["__interrupt__"]
+        if paused and not raised:
+            return [_breakpoint_at(await graph.aget_state(self.config))]
+        return raised
+
+    async def _input(self, graph: Any) -> Any:
+        run = self._run
+        if run.attempts > 1:
+            latest = await self._saver.aget_tuple(self.config)
+            if latest and latest.metadata.get(RUN_MARK) == run.id:
+                return None  # it had begun, so it goes on from there
+        if run.follows_unfinished:
+            return await input_with_answers(graph, self.config, self._worker, run.input)
+        return run.input
+
+    async def _missed_breakpoint(self, graph: Any) -> Interrupt | None:
+        """A crash may have come between reaching a breakpoint and telling anyone."""
+        stops = graph.interrupt_before_nodes
+        if not stops:
+            return None
+        state = await graph.aget_state(self.config)
+        ours = (state.metadata or {}).get(RUN_MARK) == self._run.id
+        if not ours or not any(stops == "*" or node in stops for node in state.next):
+            return None
+        missed = _breakpoint_at(state)
+        return None if await self._worker.ask(Mode.ASYNC, "was_asked", key=missed.id) else missed
+
+
+def _breakpoint_at(state: StateSnapshot) -> Interrupt:
+    """A static breakpoint raises nothing, so one is made up for it."""
+    kind = str(InterruptKind.BREAKPOINT)
+    key = f"{kind}:{state.config['configurable']['checkpoint_id']}"
+    return Interrupt({"type": kind, "next": list(state.next)}, id=key)

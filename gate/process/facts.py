@@ -1,0 +1,21 @@
+"""What the worker tells an agent's process about a run, at each attempt."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+RUN_MARK = "nace_run"  # in a checkpoint's metadata
+
+
+@dataclass(frozen=True, slots=True)
+class RunFacts:
+    id: str
+    thread_id: str
+    input: Any
+    context: dict[str, Any] | None
+    attempts: int  # this one included
+    crashed: bool  # the last attempt was cut off
+    new_thread: bool  # there is nothing to read until something is written
+    follows_unfinished: bool  # an earlier run stopped short, and may have left tool calls open
+    past: list[Any]  # its calls so far, each a PastCall

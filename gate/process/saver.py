@@ -1,0 +1,232 @@
+"""The checkpointer that a run's graph gets. Values are packed here, and stored by the worker."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_checkpoint_id,
+    get_serializable_checkpoint_metadata,
+)
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.constants import START
+
+from gate.core.modes import Mode, finish
+from gate.langchain.internals import CONFIG_KEY_RESUMING, DeltaSnapshot
+from gate.process.alive import LiveState
+from gate.process.connection import Worker
+from gate.process.facts import RUN_MARK, RunFacts
+from gate.process.serde import Serde, is_plain_text
+from gate.process.texts import Texts
+from gate.process.unanswered_calls import answer_in_subgraph
+
+Writes = Sequence[tuple[str, Any]]
+
+
+class Saver(BaseCheckpointSaver[str]):
+    """A step waits for its checkpoint, while a task's writes go in the background."""
+
+    get_next_version = InMemorySaver.get_next_version
+
+    def __init__(self, worker: Worker, texts: Texts, run: RunFacts, live: LiveState) -> None:
+        super().__init__()
+        self._worker, self._texts, self._run, self._live = worker, texts, run, live
+        self._empty = run.new_thread
+        self._opened: set[str] = set()
+        self._plain_start = False
+
+    def resumable(self, thread_id: str, namespace: str) -> bool:
+        """A graph that keeps its checkpoints here reads them before it runs any task."""
+        return thread_id == self._run.thread_id and namespace in self._opened
+
+    def serve(self, graph: Any) -> None:
+        """If the graph's first step only takes in the input, one statement saves both."""
+        builder = getattr(graph, "builder", None)
+        self._plain_start = builder is not None and not builder.branches.get(START)
+
+    def on_channels(self, config: RunnableConfig, channels: dict[str, Any]) -> None:
+        """The hook calls this as a graph starts or resumes."""
+        if self._is_ours(config):
+            self._live.carry_over(_place(config)["namespace"], channels)
+
+    def _is_ours(self, config: RunnableConfig) -> bool:
+        """Another thread may be another person's, so it reads as empty and takes no writes."""
+        return str(config["configurable"]["thread_id"]) == self._run.thread_id
+
+    async def _get(self, mode: Mode, config: RunnableConfig) -> CheckpointTuple | None:
+        if not self._is_ours(config):
+            return None
+        where = config["configurable"]
+        self._opened.add(ns := where.get("checkpoint_ns", ""))
+        if self._empty:
+            return None
+        stored = await self._worker.ask(mode, "get_checkpoint", **_place(config))
+        if stored is None:
+            return None
+        saved = await self._texts.using(mode, partial(_unpacked, stored))
+        self._live.saved(ns, saved.checkpoint["channel_values"], stored[1]["channel_values"])
+        if ns and saved.metadata.get("parents") != where.get("checkpoint_map"):
+            # A subgraph with `checkpointer=True`, last run by an earlier step. LangGraph
+            # would have it resume with the step that replays, and so drop its new input.
+            where.pop(CONFIG_KEY_RESUMING, None)
+        if ns and self._run.follows_unfinished and saved.metadata.get(RUN_MARK) != self._run.id:
+            await answer_in_subgraph(mode, self._worker, saved)
+        return saved
+
+    async def _put(
+        self,
+        mode: Mode,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        if not self._is_ours(config):
+            return config
+        ns, values = config["configurable"]["checkpoint_ns"], checkpoint["channel_values"]
+        self._empty = False
+        inline = {name: value for name, value in values.items() if _fits_jsonb(value)}
+        apart = [name for name in new_versions if name in values and name not in inline]
+        inline |= {name: True for name, v in values.items() if isinstance(v, DeltaSnapshot)}
+        packed = await self._texts.using(
+            mode, lambda serde: {name: serde.dumps_typed(values[name]) for name in apart}
+        )
+        self._live.saved(ns, values, packed)
+        row = {
+            **_place(config),
+            "checkpoint": {**checkpoint, "channel_values": inline},
+            "metadata": get_serializable_checkpoint_metadata(config, metadata),
+            "values": [(name, str(new_versions[name]), *packed[name]) for name in apart],
+        }
+        if not ns and metadata["source"] == "input" and self._plain_start:
+            self._plain_start = False
+            self._worker.tell("note_checkpoint", row=row)
+        else:
+            await self._worker.ask(mode, "put_checkpoint", row=row)
+        where = {"thread_id": self._run.thread_id, "checkpoint_ns": ns}
+        return {"configurable": {**where, "checkpoint_id": checkpoint["id"]}}
+
+    async def _put_writes(
+        self, mode: Mode, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        if not self._is_ours(config):
+            return
+        packed = await self._texts.using(
+            mode, lambda serde: [serde.dumps_typed(value) for _, value in writes]
+        )
+        place = _place(config)
+        self._live.wrote(place["namespace"], writes, packed)
+        rows = [
+            (WRITES_IDX_MAP.get(channel, number), channel, *packed[number])
+            for number, (channel, _) in enumerate(writes)
+        ]
+        self._worker.tell("note_writes", **place, task_id=task_id, task_path=task_path, rows=rows)
+        if mode is Mode.BLOCKING:
+            await self._worker.ask(mode, "save_writes")
+
+    async def _changes(self, mode: Mode, config: RunnableConfig, channels: Sequence[str]) -> Any:
+        if not self._is_ours(config):
+            return {channel: {"writes": []} for channel in channels}
+        found = await self._worker.ask(mode, "get_changes", **_place(config), channels=channels)
+
+        def unpack(serde: Serde) -> Any:
+            return {
+                channel: {"writes": _writes(history["writes"], serde)}
+                | ({"seed": _value(history["seed"], serde)} if "seed" in history else {})
+                for channel, history in found.items()
+            }
+
+        return await self._texts.using(mode, unpack)
+
+    async def _list(
+        self, mode: Mode, config: RunnableConfig | None, which: Mapping[str, Any]
+    ) -> Sequence[CheckpointTuple]:
+        where = {"thread_id": self._run.thread_id, **(config or {}).get("configurable", {})}
+        if not self._is_ours({"configurable": where}):
+            return ()
+        found = await self._worker.ask(
+            mode,
+            "list_checkpoints",
+            namespace=where.get("checkpoint_ns"),
+            checkpoint_id=where.get("checkpoint_id"),
+            metadata=which.get("filter"),
+            before=which.get("before") and get_checkpoint_id(which["before"]),
+            limit=which.get("limit"),
+        )
+        return await self._texts.using(mode, lambda serde: [_unpacked(x, serde) for x in found])
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return finish(self._get(Mode.BLOCKING, config))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await self._get(Mode.ASYNC, config)
+
+    def put(self, *args: Any) -> RunnableConfig:
+        return finish(self._put(Mode.BLOCKING, *args))
+
+    async def aput(self, *args: Any) -> RunnableConfig:
+        return await self._put(Mode.ASYNC, *args)
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        finish(self._put_writes(Mode.BLOCKING, config, writes, task_id, task_path))
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        await self._put_writes(Mode.ASYNC, config, writes, task_id, task_path)
+
+    def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
+        return finish(self._changes(Mode.BLOCKING, config, channels))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Any:
+        return await self._changes(Mode.ASYNC, config, channels)
+
+    def list(self, config: RunnableConfig | None, **which: Any) -> Iterator[CheckpointTuple]:
+        yield from finish(self._list(Mode.BLOCKING, config, which))
+
+    async def alist(
+        self, config: RunnableConfig | None, **which: Any
+    ) -> AsyncIterator[CheckpointTuple]:
+        for found in await self._list(Mode.ASYNC, config, which):
+            yield found
+
+
+def _place(config: RunnableConfig) -> dict[str, Any]:
+    namespace = config["configurable"].get("checkpoint_ns", "")
+    return {"namespace": namespace, "checkpoint_id": get_checkpoint_id(config)}
+
+
+def _unpacked(stored: Any, serde: Serde) -> CheckpointTuple:
+    config, checkpoint, metadata, parent, writes = stored
+    values = {name: _value(each, serde) for name, each in checkpoint["channel_values"].items()}
+    whole: Any = {**checkpoint, "channel_values": values}
+    return CheckpointTuple(config, whole, metadata, parent, _writes(writes, serde))
+
+
+def _writes(stored: Any, serde: Serde) -> Any:
+    return [(task, channel, _value(value, serde)) for task, channel, value in stored]
+
+
+def _value(stored: Any, serde: Serde) -> Any:
+    """What is not packed is a scalar, which the checkpoint's own row holds."""
+    return serde.loads_typed((stored[0], stored[1])) if isinstance(stored, list) else stored
+
+
+def _fits_jsonb(value: Any) -> bool:
+    """Not floats, since jsonb has no NaN and respells 1e20 as an integer."""
+    if type(value) is str:
+        return is_plain_text(value)
+    return value is None or type(value) is bool or (type(value) is int and abs(value) < 2**63)
