@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from gate.core.policy import Policy, Rule
+from gate.core.policy import Budget, Policy, Rule
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import in_background, inspect, register
 from nace_review.agents.models import AgentKind
@@ -10,9 +10,20 @@ from nace_review.example.prompts import BY_AGENT
 from nace_review.policies.actions import set_policy
 from nace_review.runs.actions import start_run
 
-NAMES = {"support": "Support agent", "cleanup": "Cleanup agent"}
-# Else `cd` might pass unasked, and the shell would have only one wait to outlast.
-POLICIES = {"cleanup": Policy(rules=(Rule(tool="shell", action="ask"),))}
+NAMES = {"support": "Support agent", "cleanup": "Cleanup agent", "payments": "Payments agent"}
+POLICIES = {
+    # Else `cd` might pass unasked, and the shell would have only one wait to outlast.
+    "cleanup": Policy(rules=(Rule(tool="shell", action="ask"),)),
+    "payments": Policy(
+        rules=(
+            Rule(tool="refund", action="allow", when="args.amount <= 50"),
+            Rule(tool="refund", action="ask", when="args.amount > 1000", approvers=2),
+        ),
+        budgets=(
+            Budget(tool="refund", sum="args.amount", limit=200, per="day", by="args.customer"),
+        ),
+    ),
+}
 
 
 @transaction.atomic

@@ -31,7 +31,7 @@ def stack(tmp_path_factory):
         Stack(tmp_path_factory.mktemp("site"), demo=True, env={"NACE_BASE_URL": drex.url}) as stack,
     ):
         resting = "SELECT id FROM runs_run WHERE status NOT IN ('queued', 'running')"
-        wait_for(lambda: len(stack.sql(resting)) == len(STORIES) + 1, what="the demo's runs")
+        wait_for(lambda: len(stack.sql(resting)) == len(STORIES) + 3, what="the demo's runs")
         unlisted = "SELECT id FROM ledger_call EXCEPT SELECT id FROM history_listing"
         wait_for(lambda: not stack.sql(unlisted), what="the background job to list their calls")
         yield stack
@@ -39,7 +39,7 @@ def stack(tmp_path_factory):
 
 def test_from_why_was_this_blocked_to_a_replayed_and_applied_rule(stack, browser):
     api = stack.client("rita", "reviewer", "developer")
-    (click,) = api.get("/api/v1/calls?status=pending").json()["items"]
+    (click,) = api.get("/api/v1/calls?status=pending&agent=support").json()["items"]
     api.post(f"/api/v1/calls/{click['id']}/decision", json={"type": "reject"}).raise_for_status()
     page, faults = stack.page(browser, "olga", "operator"), []
     page.on("pageerror", lambda error: faults.append(error))
