@@ -14,7 +14,7 @@ from nace_review import db
 from nace_review.accounts.actor import SYSTEM
 from nace_review.audit import actions as audit
 from nace_review.ledger.masking import conceal
-from nace_review.ledger.models import Brief, Call, Decision, Mark, Result, Spend, Standing
+from nace_review.ledger.models import Brief, Call, Decision, Grant, Mark, Result, Spend, Standing
 from nace_review.runs.models import Blob, Interrupt, Run, RunMessage, Thread
 
 
@@ -33,6 +33,7 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     Standing.objects.filter(call__in=calls).update(
         when="", likeness="", words="what retention has removed", until=Least("until", Now())
     )
+    Grant.objects.filter(call__in=calls).update(likeness="", until=timezone.now())
     calls.update(args={}, edited_args=None, traits=None, likeness="", search="")
     calls.filter(marked=Mark.SAMPLED).update(marked="")  # nothing is left to look at
     Interrupt.objects.filter(run__in=runs).update(

@@ -1,15 +1,19 @@
 """Private notes, and who is to look at a card, through the API."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
+import gate.core.call
 from gate import Policy
 from nace_review.accounts.actor import SYSTEM
 from nace_review.audit.models import AuditEntry
 from nace_review.ledger.assignments import escalate_overdue
+from nace_review.ledger.overrules import take_grant
 from nace_review.policies.actions import set_policy
+from nace_review.runs.models import Run
 from tests.api.conftest import Api
 from tests.inbox.rows import ask, hold, waiting_run
 
@@ -104,3 +108,17 @@ def test_an_escalation_adds_a_group_and_keeps_the_count(api_for, held_for, minut
         {"groups": ["leads"]} if late else None,
     )
     assert AuditEntry.objects.filter(kind="call.escalated").count() == late
+
+
+def test_an_outside_agents_grant_holds_for_its_next_process_and_only_once(rita):
+    made = gate.core.call.Call("pay", {"amount": 5}, key="first")
+    call = hold(ruling="block", basis="risk", status="blocked", likeness=made.likeness)
+    Run.objects.update(outside=True)
+    path, reason = f"/calls/{call.id}/overrule", {"reason": "It was asked for."}
+    assert "by itself" in rita.post(path, reason | {"try_again": True}).json()["detail"]
+    assert rita.post(path, reason).json()["new_run"] is None
+    later, of_another = waiting_run(), waiting_run("other")
+    later.outside = of_another.outside = True
+    assert take_grant(of_another, made) is None
+    assert take_grant(later, made).basis == take_grant(later, made).basis == "overruled"
+    assert take_grant(later, replace(made, key="second")) is None

@@ -27,7 +27,7 @@ import redis
 from tests.support.stack import Stack
 
 AGENTS = ("payer", "batcher")
-REVIEWERS = ("rita", "omar", "lena")
+REVIEWERS = {"rita": "finance", "omar": "finance", "lena": "leads"}
 FAULTS = (
     "kill worker",
     "kill web",
@@ -37,6 +37,8 @@ FAULTS = (
     "crash Postgres",
 )
 STATUS = {"approve": "approved", "edit": "edited", "reject": "rejected"}
+TWO = {"tool": "refund", "action": "ask", "approvers": 2, "reviewers": ["finance"]}
+TWO |= {"escalate": {"after_seconds": 1, "to": ["leads"]}}
 MAX_RECOVERY = 30  # seconds
 _ERRORS = """
 SELECT status || ' ' || left(error, 200), count(*) FROM runs_run
@@ -56,6 +58,7 @@ class Storm:
         self.started = []
         self.sent = defaultdict(set)  # by call: every decision sent, whatever came back
         self.acknowledged = defaultdict(set)
+        self.counted = set()  # acknowledged decisions, by call, reviewer and type
         self.orphans = {}  # leases that were held when a worker was killed, and when that was
         self.recoveries = [0.0]
         self.done = Counter()
@@ -64,7 +67,11 @@ class Storm:
     def blow(self):
         with self.stack, ThreadPoolExecutor(8) as pool:
             self.oracle.touch()
-            reviewers = {name: self.stack.client(name, "reviewer") for name in REVIEWERS}
+            reviewers = {n: self.stack.client(n, "reviewer", g) for n, g in REVIEWERS.items()}
+            policies = {"agents": {agent: {"rules": [TWO]} for agent in AGENTS}}
+            (self.stack.folder / "nace-policy.yaml").write_text(json.dumps(policies))
+            self.stack.run("agents", "sync")
+            self.stack.run("policy", "apply")
             sides = [pool.submit(self.review, *each) for each in reviewers.items()]
             sides.append(pool.submit(self.watch_recovery))
             try:
@@ -105,18 +112,24 @@ class Storm:
     def review(self, name, client):
         while not self.calm.wait(0.05):
             for call in self.request(client, "GET", "/calls?status=pending").json()["items"]:
-                ticket, amount = call["args"]["ticket"], call["args"]["amount"]
-                chance = random.Random(f"{self.seed} {name} {ticket}")
+                args, path = call["edited_args"] or call["args"], f"/calls/{call['id']}"
+                ticket, amount = args["ticket"], args["amount"]
+                chance = random.Random(f"{self.seed} {name} {ticket} {call['revision']}")
+                if chance.random() < 0.3:
+                    self.request(client, "POST", f"{path}/claim")
                 kind = chance.choice(["approve"] * 4 + ["edit", "reject"])
-                body = {"type": kind}
+                body = {"type": kind, "revision": call["revision"]}
                 if kind == "edit":
                     amount = chance.randrange(2, 10**6)
                     body["args"] = {"ticket": ticket, "amount": amount}
-                decision = (name, STATUS[kind], ticket, amount)
-                self.sent[call["id"]].add(decision)
-                answer = self.request(client, "POST", f"/calls/{call['id']}/decision", json=body)
-                if answer.status_code == 200:
-                    self.acknowledged[call["id"]].add(decision)
+                self.sent[call["id"]].add((name, STATUS[kind], ticket, amount))
+                answer = self.request(client, "POST", f"{path}/decision", json=body)
+                if answer.status_code != 200:
+                    continue
+                self.counted.add((call["id"], name, kind))
+                # A call that needs more people is read again, so a colleague may have ended it.
+                if (after := answer.json())["status"] != "pending":
+                    self.acknowledged[call["id"]].add((after["decided_by"], after["status"]))
 
     def break_things(self):
         chance, stack = random.Random(self.seed), self.stack
@@ -175,17 +188,23 @@ class Storm:
     def judge(self):
         lines = self.oracle.read_text().splitlines()
         ran = Counter(tuple(json.loads(line)) for line in lines)
-        rows = self.stack.sql("""SELECT c.id::text, coalesce(reviewer, ''), status, execution
+        rows = self.stack.sql("""SELECT c.id::text, coalesce(reviewer, ''), status, execution,
+            name, coalesce(edited_args, c.args)::json
             FROM ledger_call c LEFT JOIN ledger_decision d ON d.id = c.decision_id""")
-        granted, unknown, lost = Counter(), Counter(), 0
-        for call_id, by, status, execution in rows:
+        granted, unknown, too_few = Counter(), Counter(), 0
+        kept = self.stack.sql("SELECT call_id::text, reviewer, type FROM ledger_decision")
+        lost = len(self.counted - set(kept))
+        for call_id, by, status, execution, tool, args in rows:
             # A reviewer whose answer was cut off does not know who won. The ledger may say, but
             # only among the decisions that were really sent.
-            stored = {each for each in self.sent[call_id] if each[:2] == (by, status)}
-            lost += len(self.acknowledged.pop(call_id, set()) - stored)
-            for _, _, ticket, amount in stored if status != "rejected" else ():
-                granted[ticket, amount] += 1
-                unknown[ticket, amount] += execution == "unknown"
+            lost += len(self.acknowledged.pop(call_id, set()) - {(by, status)})
+            final = (args["ticket"], args["amount"])
+            if status != "rejected" and (by, status, *final) in self.sent[call_id]:
+                granted[final] += 1
+                unknown[final] += execution == "unknown"
+                sent = (each for each in self.sent[call_id] if each[2:] == final)
+                backers = {name for name, kind, *_ in sent if kind != "rejected"}
+                too_few += tool == TWO["tool"] and len(backers) < TWO["approvers"]
         ended = dict(self.stack.sql("SELECT id::text, status FROM runs_run"))
         excess = ran - granted
         return {
@@ -197,6 +216,7 @@ class Storm:
             "slowest_recovery_s": round(max(self.recoveries), 1),
             "audit_intact": self.stack.run("audit", "verify", check=False).returncode == 0,
             "unapproved": sum(count for call, count in excess.items() if not granted[call]),
+            "too_few_approvers": too_few,
             "duplicates": sum(count for call, count in excess.items() if granted[call]),
             "lost_decisions": lost + len(self.acknowledged) + (granted - ran - unknown).total(),
             "errors": dict(self.stack.sql(_ERRORS)),
@@ -205,7 +225,7 @@ class Storm:
 
 
 def breaches(result):
-    counts = ("unapproved", "duplicates", "lost_decisions", "stuck_runs")
+    counts = ("unapproved", "too_few_approvers", "duplicates", "lost_decisions", "stuck_runs")
     return {name: result[name] for name in counts if result[name]}
 
 

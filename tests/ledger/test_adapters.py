@@ -10,6 +10,7 @@ from tests.ledger.adapters import ADAPTERS, PROJECT, RULES, Adapter, Hosted
 from tests.support.programs import wait_for
 from tests.support.stack import Stack
 
+TWO = {"tool": "pay", "action": "ask", "when": "args.amount in [7000, 7001]", "approvers": 2}
 SERVED = [kind for kind in ADAPTERS if issubclass(kind, Adapter)]
 with_a_server = pytest.mark.parametrize("agent", SERVED, indirect=True, ids=lambda kind: kind.slug)
 
@@ -19,7 +20,7 @@ def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("adapters")
     effects = folder / "effects"
     effects.touch()
-    policies = {"agents": {kind.slug: {"rules": RULES} for kind in SERVED}}
+    policies = {"agents": {kind.slug: {"rules": [*RULES, TWO]} for kind in SERVED}}
     (folder / "nace-policy.yaml").write_text(json.dumps(policies))
     with (
         Stack(folder, agents_dir=PROJECT, env={"EFFECTS": effects}) as stack,
@@ -163,3 +164,17 @@ def test_a_read_only_hint_is_trusted_unless_an_mcp_server_gives_it(agent, payee)
     payee.send("served", 60)
     agent.decide(type="reject")
     assert agent.told()[0].startswith("deny.rejected") and payee.paid() == [50]
+
+
+@with_a_server
+def test_a_call_waits_for_its_second_approver_and_no_note_reaches_the_agent(stack, agent, payee):
+    payee.send("pay", 7000)
+    path = f"/api/v1/calls/{agent.card()['id']}/decision"
+    ann, bob = (stack.client(name, "reviewer") for name in ("ann", "bob"))
+    edit = {"type": "edit", "args": payee.args(7001), "message": "Plus the fee."}
+    for reviewer, decision in ((ann, {"type": "approve"}), (bob, edit)):
+        answer = reviewer.post(path, json=decision | {"note": "Between us."})
+        assert (answer.json()["status"], payee.paid()) == ("pending", [])
+    assert ann.post(path, json={"type": "approve", "note": "Between us."}).status_code == 200
+    (told,) = agent.told()
+    assert (payee.paid(), "Between us" in told) == ([7001], False)

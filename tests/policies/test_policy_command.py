@@ -182,3 +182,18 @@ def test_names_that_match_nothing_are_pointed_out():
 def test_a_file_as_people_save_it_means_the_same(saved):
     FILE.write_bytes(saved)
     assert read(FILE)[0].policy == Policy(rules=[{"tool": "pay", "action": "allow"}])
+
+
+def test_approvers_survive_the_file_and_mistakes_in_them_name_their_line(make_user, capsys):
+    make_user("ann", "reviewer", "finance")
+    terms = "        approvers: 2\n        reviewers: [finance]\n"
+    terms += "        escalate: {after_seconds: 900, to: [finanse]}\n"
+    FILE.write_text(ALLOW_PAY + terms)
+    with pytest.raises(CommandError, match=r"line 6\b.*only an ask rule takes this"):
+        policy("plan")
+    FILE.write_text(ALLOW_PAY.replace("allow", "ask") + terms)
+    said = policy("plan") + capsys.readouterr().err
+    assert re.search(r"line 6\b.*it needs 2 people, and 1 could approve", said)
+    assert re.search(r"line 8\b.*finanse is no group; did you mean finance", said)
+    policy("apply"), policy("init", "--force")
+    assert read(FILE)[0].policy.rules[0].need.escalate_to == ("finanse",)

@@ -1,5 +1,6 @@
 import pytest
 
+from gate.core.quorum import Need
 from nace_review.agents.models import Agent
 from tests.support.ledger import agent_with, recorded
 
@@ -107,3 +108,16 @@ def test_a_developers_condition_cannot_guess_at_a_secret(client, make_user, db):
     client.force_login(make_user("both", "developer", "reviewer"))
     page = client.post("/policy/shop/", DRAFT | {"rule_when": ['args.pin.startsWith("h")', ""]})
     assert (page.context["replay"].calls, page.context["replay"].changed) == (1, 0)
+
+
+def test_the_editor_sets_who_must_approve(shop, olga):
+    terms = {"approvers": "2", "reviewers": "finance\r\nlegal"}
+    terms |= {"escalate_after_seconds": "900", "escalate_to": "leads"}
+    blank = {"approvers": "1"}
+    rows = {f"rule_{name}": [value, blank.get(name, "")] for name, value in terms.items()}
+    draft = DRAFT | rows | {"rule_tool": ["pay", "drop"], "rule_action": ["ask", "block"]}
+    assert replay_and_apply(olga, draft).status_code == 302
+    assert [rule.need for rule in live().content.rules] == [
+        Need(2, ("finance", "legal"), 900, ("leads",)),
+        None,
+    ]

@@ -56,3 +56,15 @@ def test_failures_follow_the_policy_and_the_ledgers_own_rulings_do_not(shop):
     recorded(shop, risk=0.1)
     found = replay(shop, Policy(on_judge_error="ask", questions=[{"id": "leak", "text": "Leak?"}]))
     assert (found.calls, changes(found), found.unasked) == (2, {("block", "ask"): 1}, 1)
+
+
+def test_calls_that_fewer_people_could_approve_are_a_loss(db):
+    ask = {"tool": "pay", "action": "ask"}
+    large = ask | {"when": "args.amount > 1000", "approvers": 2}
+    agent = agent_with(rules=[ask, large])
+    for amount in (5, 2000, 9000):
+        recorded(agent, args={"amount": amount}, status="approved", basis="rule")
+    looser = replay(agent, Policy(rules=[ask, large | {"when": "args.amount > 5000"}]))
+    assert looser.losses() == ["1 call could be approved by fewer people, or by other people."]
+    stricter = replay(agent, Policy(rules=[ask, large | {"reviewers": ["finance"]}]))
+    assert (stricter.more_approvers, stricter.harmless) == (2, True)

@@ -29,7 +29,7 @@ def _assignment_routes(model: Any, shape: Any, get: Callable[..., HttpResponse])
             act(model, id, acting_user=request.auth, **dict(body))
             return get(request, id)
 
-        about = {"operation_id": f"{verb}_{noun}", "summary": summary}
+        about: dict[str, Any] = {"operation_id": f"{verb}_{noun}", "summary": summary}
         router.post(f"/{noun}s/{{id}}/{verb}", **about, **answers(shape, 200, 409, takes=takes))(
             view
         )
