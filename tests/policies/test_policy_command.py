@@ -189,7 +189,7 @@ def test_approvers_survive_the_file_and_mistakes_in_them_name_their_line(make_us
     terms = "        approvers: 2\n        reviewers: [finance]\n"
     terms += "        escalate: {after_seconds: 900, to: [finanse]}\n"
     FILE.write_text(ALLOW_PAY + terms)
-    with pytest.raises(CommandError, match=r"line 6\b.*only an ask rule takes this"):
+    with pytest.raises(BadFile, match=r"line 6\b.*only an ask rule takes this"):
         policy("plan")
     FILE.write_text(ALLOW_PAY.replace("allow", "ask") + terms)
     said = policy("plan") + capsys.readouterr().err
