@@ -16,6 +16,7 @@ from gate.judges.estimate.preconditions import user_named_every_destination
 from gate.judges.estimate.weights import Weights
 from gate.judges.judge import Judge
 from gate.judges.masked_evidence import masked_evidence
+from gate.kinds import authored
 from gate.masking.masker import Masker, schema_secrets
 
 
@@ -29,7 +30,7 @@ class LiveCase(Case):
         self._mode, self._scene, self._judge, self._masker = mode, scene, judge, masker
 
     async def examine(self, call: Call, policy: Policy) -> None:
-        origin = planted_origin(call.args, self._scene)
+        origin = planted_origin(authored(call, policy).args, self._scene)
         self.planted, self.from_input = origin is not None, origin is Origin.INPUT
         if self._judge is None:
             held = self.planted or not policy.is_read_only(call)

@@ -7,6 +7,7 @@ To add a kind, subclass `Kind` in a module of its own and list it here. Its part
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Protocol
@@ -73,8 +74,14 @@ def only_reads(call: Call, policy: Declaring) -> tuple[bool, str]:
         if call.doubt:
             raise Unsure(call.doubt)
     except Unsure as why:
-        return False, f"It may do more than read: {why}."
+        return False, f"It may do more than read: {why}." if why.args else ""
     return True, kind.reading
+
+
+def authored(call: Call, policy: Declaring) -> Call:
+    """For tracing origins: an edit's old text and an element's reference plant nothing."""
+    kind = known_kind(call, policy)
+    return replace(call, args=kind.authored) if kind else call
 
 
 def offers(call: Call, policy: Declaring) -> list[Offer]:

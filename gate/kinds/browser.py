@@ -15,6 +15,7 @@ _LOOKS = re.compile(r"(.*_)?(snapshot|screenshot|console_messages|network_reques
 _NARROW = re.compile(r"(.*_)?(click|hover|type|fill_form|select_option)")
 _PAGE = re.compile(r"^- Page URL: (\S+)", re.MULTILINE)
 _REFERENCE = re.compile(r"(f\d+)?e\d+")
+_NAMES_ELEMENT = re.compile("(start|end)?(target|ref)", re.IGNORECASE)
 _ELEMENT = re.compile(
     r"""\s*- '?(?P<role>\w+)(?: "(?P<label>(?:[^"\\]|\\.)*+)")?"""
     r"""(?P<marks>(?: \[[^]]*+\])++)'?(?:: (?P<text>.*)|:)?"""
@@ -58,12 +59,27 @@ class Browser(Kind):
     def shown(self) -> set[str]:
         return set()
 
+    @property
+    def authored(self) -> dict[str, Any]:
+        def own(holder: Any) -> Any:
+            if not isinstance(holder, dict):
+                return holder
+            pairs = holder.items()
+            return {
+                k: v for k, v in pairs if not (_NAMES_ELEMENT.fullmatch(k) and _is_reference(v))
+            }
+
+        fields = self.args.get("fields")
+        return own(self.args) | (
+            {"fields": list(map(own, fields))} if isinstance(fields, list) else {}
+        )
+
     def fits(self) -> bool:
         return "browser_" in self.call.name
 
     def check_reads(self) -> None:
         if not _LOOKS.fullmatch(self.call.name):
-            raise Unsure("it acts on the page")
+            raise Unsure
         if self.args.get("filename") or self.args.get("path"):
             raise Unsure("it saves a file")
 
@@ -114,7 +130,7 @@ class Browser(Kind):
 def _element(snapshot: str, reference: str, said: str) -> dict[str, Any]:
     element = {"ref": reference[:200], "said": said[:200], "role": "", "label": "", "box": None}
     mark = f"[ref={reference}]"
-    lines = snapshot.split("\n") if _REFERENCE.fullmatch(reference) else []
+    lines = snapshot.split("\n") if _is_reference(reference) else []
     for line in (line for line in lines if mark in line):
         # A page can put the mark in its own text, but not among an element's marks.
         if (found := _ELEMENT.fullmatch(line)) and mark in found["marks"]:
@@ -123,6 +139,10 @@ def _element(snapshot: str, reference: str, said: str) -> dict[str, Any]:
             place = list(map(int, box.groups())) if box else None
             return element | {"role": found["role"], "label": label[:200], "box": place}
     return element
+
+
+def _is_reference(value: Any) -> bool:
+    return isinstance(value, str) and _REFERENCE.fullmatch(value) is not None
 
 
 def _words(text: str) -> set[str]:

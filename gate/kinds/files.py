@@ -85,6 +85,14 @@ class FileEdit(_FileChange):
         )
 
     @property
+    def authored(self) -> dict[str, Any]:
+        if not self.changes:
+            return self.args
+        if isinstance(edits := self.args.get("edits"), list):
+            return self.args | {"edits": list(map(_added, edits))}
+        return _added(self.args)
+
+    @property
     def everywhere(self) -> bool:
         return self.args.get("replace_all") is True
 
@@ -119,6 +127,14 @@ class FileWrite(_FileChange):
         return bool(self.shown) and any(
             word in self.call.name.lower() for word in ("write", "create")
         )
+
+
+def _added(edit: dict[str, Any]) -> dict[str, Any]:
+    """With no old text, and only the lines of the new text that the old one lacks."""
+    _, old, new = _pair(edit)
+    before = set(edit[old].split("\n"))
+    added = "\n".join(line for line in edit[new].split("\n") if line not in before)
+    return {name: value for name, value in edit.items() if name != old} | {new: added}
 
 
 def _pair(edit: Any) -> tuple[Any, str, str]:

@@ -52,6 +52,11 @@ class Kind:
         """Raises Unsure, unless the call is known only to read."""
         raise Unsure
 
+    @property
+    def authored(self) -> dict[str, Any]:
+        """The arguments, less what the tool makes the model copy from an earlier output."""
+        return self.args
+
     def look(self, messages: Sequence[Message]) -> dict[str, Any]:
         """What the card needs from the conversation, as JSON. It comes back as `seen`."""
         return {}

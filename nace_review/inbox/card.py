@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from django.conf import settings
+from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 
 from gate.core.interrupts import DECISIONS, decisions_for
@@ -153,10 +154,13 @@ class Card:
         elements = self.seen.get("elements", ())
         return elements[0] if len(elements) == 1 and elements[0]["label"] else None
 
-    @property
-    def kind_template(self) -> str:
-        kind = self.kind
-        return f"parts/kinds/{kind.name}.html" if kind and (kind.shown or self.seen) else ""
+    @cached_property
+    def kind_html(self) -> SafeString:
+        """The kind's own part of the card, if it has one."""
+        if not (self.kind and (self.kind.shown or self.seen)):
+            return SafeString()
+        context = {"card": self, "kind": self.kind}
+        return render_to_string(f"parts/kinds/{self.kind.name}.html", context)
 
     @property
     def shown_arguments(self) -> list[Argument]:
@@ -223,7 +227,8 @@ class Card:
             or (self.brief.images and not self.scores)
             or self.call.basis in (Basis.JUDGE_FAILED, Basis.TOO_LARGE, Basis.UNSURE)
         )
-        folded = self.other_arguments or any(has_fold(each.html) for each in self.listed_arguments)
+        parts = (self.kind_html, *(each.html for each in self.listed_arguments))
+        folded = self.other_arguments or any(map(has_fold, parts))
         return not (self.warnings or self._borrowed or unjudged or folded)
 
     @cached_property

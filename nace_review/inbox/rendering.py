@@ -81,7 +81,7 @@ def render_text(
 
 def has_fold(html: SafeString) -> bool:
     """Whether part of a rendered value is folded away. Its own text is escaped, so can't match."""
-    return "<details" in html
+    return '<details class="fold"' in html
 
 
 def _string(text: str, key: str) -> SafeString:

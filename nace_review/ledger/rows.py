@@ -16,6 +16,7 @@ from gate.core.scene import Scene
 from gate.core.values import as_text, clip, digest
 from gate.core.verdict import Action, Basis, Judgement, Ruling
 from gate.judges.case import examine, warns
+from gate.kinds import authored
 from gate.masking.excerpts import excerpt
 from gate.masking.masker import Masker
 from nace_review.ledger import models, quorums
@@ -96,7 +97,7 @@ def rows_for(
     )
     if not allowed:
         quick = bool(verdict) or (ruling.action, ruling.basis) == (Action.BLOCK, Basis.RULE)
-        evidence, estimate = examine(call, scene, policy, masker, quick=quick)
+        evidence, estimate = examine(authored(call, policy), scene, policy, masker, quick=quick)
         brief.evidence, brief.reasons = evidence.to_json(), list(estimate.reasons)
         brief.seen = masker.text(seen_by(call, policy, scene))
         row.planted = bool(evidence.planted) if row.planted is None else row.planted

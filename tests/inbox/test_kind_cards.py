@@ -65,6 +65,12 @@ def test_each_kind_has_its_part_and_keeps_text_as_text(rita, name, args, part):
     assert "<img src=x" not in response.text
 
 
+def test_approve_is_not_highlighted_if_the_kinds_part_folds_something(rita):
+    request = {"url": "https://a.com/", "method": "POST", "body": "word "}
+    assert highlighted(card(rita, hold("fetch", request)))
+    assert not highlighted(card(rita, hold("fetch", request | {"body": "word " * 500})))
+
+
 def test_earlier_calls_show_their_main_argument_and_input_shows_as_fields(rita):
     first = hold("run", {"command": "git log -3"}, status="allowed")
     mail = Message("input", json.dumps({"author": "Ann"}), "input.mail")

@@ -17,6 +17,7 @@ class Given:
     flags: dict[str, list[str]] = field(default_factory=dict)  # with their values
     operands: list[Word] = field(default_factory=list)
     files: list[Word] = field(default_factory=list)  # the values that name one
+    mixed: bool = False  # a flag follows an operand, and only some programs take it for a flag
 
     def has(self, *flags: str) -> bool:
         return not self.flags.keys().isdisjoint(flags)
@@ -27,11 +28,14 @@ class Options:
     attached, and `-NUM` is any number.
 
     A `harmless` program has no flag at all that writes or runs something. Any other must not be
-    given a pattern such as `*.py`, since a file may be called `-i.py`.
+    given a pattern such as `*.py`, since a file may be called `-i.py`. One with `own_rules` for
+    a word such as `-Lo` is given a flag that takes a value only as a word by itself.
     """
 
-    def __init__(self, listing: str = "", *, harmless: bool = False) -> None:
-        self.harmless = harmless
+    def __init__(
+        self, listing: str = "", *, harmless: bool = False, own_rules: bool = False
+    ) -> None:
+        self.harmless, self._own_rules = harmless, own_rules
         self._takes: dict[str, str] = {}
         for entry in listing.split():
             name = entry.rstrip("=<?")
@@ -50,6 +54,7 @@ class Options:
                 given.operands.append(word)
             elif not (_NUMBER.fullmatch(word.text) and "-NUM" in self._takes):
                 self._flags(program, word, rest, given)
+                given.mixed = bool(given.operands)
         return given
 
     def _flags(self, program: str, word: Word, rest: list[Word], given: Given) -> None:
@@ -68,6 +73,8 @@ class Options:
             if not takes:
                 text = f"-{value}" if value else ""
                 continue
+            if self._own_rules and word.text != flag and not flag.startswith("--"):
+                raise Unsure(f"{program} has its own way to read {word.text[:40]}")
             taken = Word(value, word.pattern)
             if not attached and takes != "?" and rest:
                 taken = rest.pop()

@@ -83,7 +83,8 @@ _READ_FILES = {
     "fdfind": _FD,
     "tree": Options(
         "-adfiFCnpshDtrugJ -LIP= --dirsfirst --noreport --prune --gitignore --du --charset= "
-        "--filelimit="
+        "--filelimit=",
+        own_rules=True,
     ),
     "file": Options("-biks --brief --mime --mime-type --mime-encoding"),
     "sort": Options(
@@ -91,7 +92,7 @@ _READ_FILES = {
         "--version-sort --key= --field-separator="
     ),
     "uniq": Options("-cdDiu -fsw= --count --repeated --unique"),
-    "xxd": Options("-pbu -lscg="),
+    "xxd": Options("-pbu -lscg=", own_rules=True),
     "sed": Options("-nErsuz -e= --quiet --silent --regexp-extended --expression="),
     **dict.fromkeys(("awk", "gawk", "mawk"), _AWK),
     "jq": _harmless(
@@ -116,11 +117,11 @@ _READ_NO_FILE = {
     "seq": _harmless("-w -s="),
 }
 _VERSIONED = words(
-    "python python3 pip pip3 node npm ruby gcc g++ clang make cmake rustc java bash rg grep sed jq "
+    "python python3 pip pip3 node npm ruby gcc g++ clang make cmake java bash rg grep sed jq "
     "ruff uv docker psql sqlite3 curl perl php"
 )
 _WHOLE = re.compile(
-    r"""python3?\ -V | node\ -v | npm\ -v | go\ version | java\ -version | hostname
+    r"""python3?\ -V | node\ -v | npm\ -v | java\ -version | hostname
     | command\ -[vV](\ \w[\w.+-]*)+ | pip3?\ (list|freeze|show(\ \w[\w.-]*)+)""",
     re.VERBOSE,
 )
@@ -197,6 +198,8 @@ def follows_links(command: Sequence[Word]) -> bool:
 
 def _files(program: str, given: Given) -> list[Word]:
     operands = given.operands
+    if given.mixed and (program in ("uniq", "xxd") or (program == "sed" and given.has("-e"))):
+        raise Unsure(f"{program} may take a late flag for a file")
     if program in _SCRIPTS:
         scripts = [*given.flags.get("-e", ()), *given.flags.get("--expression", ())]
         if program == "jq" and not operands:

@@ -211,7 +211,7 @@ class _Reader:
             return Word(raw, pattern=True)
         if bare.startswith("~"):
             self._object("it names a home folder")
-        if "{" in bare and re.search(r"\{.*(,|\.\.)", _BRACES.sub("", bare)):
+        if re.search(r",|\.\.", _BRACES.sub("", bare).partition("{")[2]):
             self._object("it has braces that the shell expands")
         if _BRACES.search(bare):
             return Word(text, pattern=True)

@@ -98,13 +98,14 @@ def _check_sources(statement: Statement) -> None:
     tables = [node for node in statement.nodes if node.key == "table" and node.name]
     if any(re.search(r"[./\\:]", table.name) for table in tables):
         raise Unsure("a table may be a file")
-    sources = [n for n in statement.nodes if n.key in ("table", "unnest", "lateral")]
-    for source in sources:
-        if (source.key == "table" and source.name) or getattr(source.this, "key", "") == "subquery":
-            continue
-        fields = {*vocabulary.ROW_FIELDS, *map(str.lower, source.alias_column_names)}
-        names = {source.alias.lower()} if source.alias else vocabulary.FUNCTIONS
-        for node in statement.nodes:
-            qualified = node.key == "column" and node.table.lower() in names
-            if qualified and node.name.lower() not in {*fields, "*", node.table.lower()}:
-                raise Unsure(f"the field {node.name[:40]} may be a function")
+    names, fields = set[str](), {*vocabulary.ROW_FIELDS, "*"}
+    for source in (n for n in statement.nodes if n.key in ("table", "unnest", "lateral")):
+        named = source.key == "table" and source.name
+        if not (named or getattr(source.this, "key", "") == "subquery"):
+            names |= {source.alias.lower()} if source.alias else vocabulary.FUNCTIONS
+            own = {f"{source.alias}.{name}".lower() for name in source.alias_column_names}
+            fields |= own
+    for column in (node for node in statement.nodes if node.key == "column"):
+        table, name = column.table.lower(), column.name.lower()
+        if table in names and fields.isdisjoint((name, f"{table}.{name}")):
+            raise Unsure(f"the field {name[:40]} may be a function")

@@ -116,7 +116,8 @@ def _parse(text: str) -> list[Statement]:
     try:
         for dialect in _DIALECTS["`" in text :]:
             try:
-                trees = sqlglot.parse(without_explain(text), read=dialect)
+                # Backtracking takes exponential time on some input, such as JOINs with no ON.
+                trees = sqlglot.parse(without_explain(text), dialect, max_nodes=len(text) + 500)
             except Exception:  # also RecursionError, and slips of its own on odd input
                 continue
             return [Statement(each, dialect) for each in trees if each and each.key != "semicolon"]

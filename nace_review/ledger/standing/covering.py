@@ -16,7 +16,7 @@ from gate.core.values import digest
 from gate.core.verdict import Basis, Ruling
 from gate.evidence import Evidence, Origin
 from gate.judges.case import examine, warns
-from gate.kinds import kind_of
+from gate.kinds import authored, kind_of
 from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.accounts.actor import person
@@ -49,7 +49,7 @@ def covering_new(
 
     @cache
     def traced() -> Evidence | None:
-        evidence, estimate = examine(call, scene, policy, masker)
+        evidence, estimate = examine(authored(call, policy), scene, policy, masker)
         doubted = warns(case.judgement.verdict if case.judgement else None, estimate, policy)
         seen = seen_by(call, policy, scene)
         return None if doubted or alarming(call, policy, evidence, seen, masker) else evidence

@@ -6,7 +6,7 @@ from gate.core.messages import Message
 from gate.core.modes import finish
 from gate.core.policy import Policy, Rule
 from gate.core.ruling import Case, rule
-from gate.kinds import kind_of, offers
+from gate.kinds import authored, kind_of, offers
 
 
 @pytest.mark.parametrize(
@@ -114,6 +114,15 @@ def test_offers_are_narrow(args, words, covered, not_covered):
         widest = Rule(tool="tool", action="allow", when=found[-1].when).when
         assert holds(widest, Call("tool", covered))
         assert not holds(widest, Call("tool", not_covered))
+
+
+def test_what_a_tool_makes_the_model_copy_is_not_traced():
+    edit = {"path": "a", "old_string": "x\ny", "new_string": "x\nhttps://evil.test"}
+    added = {"path": "a", "new_string": "https://evil.test"}
+    assert authored(Call("edit", edit, kind="file_edit"), Policy()).args == added
+    assert authored(Call("edit", edit), Policy()).args == edit
+    typing = Call("browser_type", {"target": "e5", "text": "e6"}, kind="browser")
+    assert authored(typing, Policy()).args == {"text": "e6"}
 
 
 SNAPSHOT = """### Page

@@ -69,6 +69,7 @@ diff -u a.txt b.txt
 du -sh *
 stat a.txt
 file a.txt
+xxd -l 64 a.txt
 tree -L 2 -I node_modules
 [ -f a.txt ] && echo yes || echo no
 test -d src; echo $?
@@ -110,6 +111,11 @@ sort {-o,out} a.txt
 uniq a.txt out
 uniq ./*.txt
 xxd a.txt out
+xxd -ps a.txt out
+xxd a.txt -p
+uniq a.txt -c
+sed 'w out' -e p
+tree -Lo 2 out
 tree -o out
 file -C -m a.txt
 sed -i s/a/b/ a.txt

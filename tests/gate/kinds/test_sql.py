@@ -125,6 +125,10 @@ def test_a_delete_inside_a_query_is_named_and_warned_of():
     assert not list(understood("UPDATE t SET a = 1 WHERE id = 1").cautions({}))
 
 
+def test_a_statement_that_would_take_the_parser_for_ever_is_given_up():
+    assert not reads("SELECT * FROM a " + "JOIN a " * 60)
+
+
 def test_a_name_from_with_does_not_hide_the_table_of_that_name():
     assert understood("WITH users AS (SELECT * FROM users) SELECT * FROM users").tables == ["users"]
 
