@@ -102,6 +102,8 @@ class Shell(Kind):
         if any(self.args[name] for name in others if not isinstance(self.args[name], str)):
             return
         fixed = "".join(f" && {in_cel(name)} == {literal(self.args[name])}" for name in others)
+        # A later call must not bring an argument of its own, such as `env`.
+        fixed += f" && args.all(k, k in {literal(sorted({*self.args, 'timeout', 'description'}))})"
         choices = [starts]
         if set(starts) < {"git add", "git commit"}:
             choices.append(["git add", "git commit"])

@@ -82,6 +82,12 @@ EDIT = {"old_string": "a", "new_string": "b"}
             {"command": "python -m pytest; rm a"},
         ),
         (
+            {"command": "pytest"},
+            ["this exact command", "pytest, with any arguments"],
+            {"command": "pytest -q", "timeout": 5},
+            {"command": "pytest", "env": {"PATH": "."}},
+        ),
+        (
             {"file_path": "/w/src/a.py", **EDIT},
             ["edits of a.py", "edits under src/", "edits in the working folder"],
             {"file_path": "/w/b.py"},
