@@ -27,6 +27,7 @@ from nace_review.agents.actions import ensure_outside_agent
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit.models import AuditEntry
 from nace_review.judging.models import Candidate
+from nace_review.ledger.models import Standing
 from nace_review.notifications.models import Channel, Delivery, SlackLink
 from nace_review.runs import events
 from nace_review.runs.models import Blob, Run, RunMessage
@@ -92,7 +93,13 @@ class Site:
         channel = Channel.objects.create(name="ops", url="json://127.0.0.1")
         Delivery.objects.create(channel=channel, event="test", state="sent")
 
+        given = rows.hold(args={"to": PRIVATE}, run=run, status="approved")
+        until = timezone.now() + timedelta(hours=1)
+        Standing.objects.create(call=given, agent=run.agent, span="run", until=until, words=PRIVATE)
+
         self.values = {
+            "standing id": given.id,
+            "standing call_id": given.id,
             "call_id": call.id,
             "calls id": call.id,
             "run_id": run.id,

@@ -9,7 +9,7 @@ from ninja.operation import Operation
 from nace_review import db
 from nace_review.api.auth import PersonToken
 from nace_review.api.outside import routes as outside
-from nace_review.api.v1 import calls, cards, catalog, exports, interrupts, progress, runs
+from nace_review.api.v1 import calls, cards, catalog, exports, interrupts, progress, runs, standing
 from nace_review.api.wire import reply
 from nace_review.errors import Invalid, ReviewError
 
@@ -31,6 +31,7 @@ api.add_router("", progress.router)  # first, or `/runs/wait` would be read as a
 api.add_router("", runs.router)
 api.add_router("", calls.router)
 api.add_router("", cards.router)
+api.add_router("", standing.router)
 api.add_router("", exports.router)
 api.add_router("", interrupts.router)
 api.add_router("", catalog.router)

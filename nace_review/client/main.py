@@ -13,7 +13,7 @@ from gate.core.text import printable
 from gate.errors import GateError
 from gate.remote.boot.nace_review_launch import UNGATED
 from gate.remote.server import DEFAULT_URL, Server
-from nace_review.client import review, run
+from nace_review.client import review, run, standing
 
 MAX_TIMEOUT = 366 * 86400
 _NOTE = "for reviewers and operators only"
@@ -77,6 +77,15 @@ def _parser() -> argparse.ArgumentParser:
         verbs.choices[verb].add_argument(
             "--revision", type=int, metavar="N", help="decide nothing if it was edited since then"
         )
+    approving, spans = verbs.choices["approve"], ("run", "thread", "hour", "day")
+    approving.add_argument("--for", dest="span", choices=spans, help="also approve like calls")
+    approving.add_argument("--when", metavar="CEL", help="which; by default, the same arguments")
+    in_force = verbs.add_parser("standing", parents=[as_json], help="the standing approvals")
+    in_force.add_argument("--agent", metavar="SLUG")
+    in_force.set_defaults(handle=standing.list_in_force)
+    revoking = verbs.add_parser("revoke", parents=[as_json], help="end a standing approval")
+    revoking.add_argument("id", type=call_id, metavar="ID")
+    revoking.set_defaults(handle=standing.revoke)
     for verb, path, about in (
         ("claim", "claim", "say that you are looking at a call"),
         ("release", "release", "leave a call to anyone"),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import json
+import shlex
 from argparse import Namespace
 from itertools import chain
 from typing import Any
 from urllib.parse import urlencode
 
 from gate.core.text import printable
+from gate.errors import GateError
 from gate.remote.server import Server
 
 SECONDS = 30
@@ -21,7 +23,7 @@ _ORIGINS = {
 }
 
 
-def _show(options: Namespace, data: Any, lines: list[str]) -> None:
+def show(options: Namespace, data: Any, lines: list[str]) -> None:
     print(json.dumps(data, indent=2) if options.json else "\n".join(map(printable, lines)))
 
 
@@ -29,15 +31,18 @@ def _text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def list_pending(server: Server, options: Namespace) -> None:
-    calls: list[Any] = []
-    query = {"status": "pending", "agent": options.agent or "", "limit": 1000}
+def all_of(server: Server, path: str, **query: Any) -> list[Any]:
+    items: list[Any] = []
     while True:
-        page = server.ask(f"calls?{urlencode(query)}", seconds=SECONDS)
-        calls += page["items"]
+        page = server.ask(f"{path}?{urlencode(query | {'limit': 1000})}", seconds=SECONDS)
+        items += page["items"]
         if not page["next"]:
-            break
+            return items
         query["cursor"] = page["next"]
+
+
+def list_pending(server: Server, options: Namespace) -> None:
+    calls = all_of(server, "calls", status="pending", agent=options.agent or "")
     lines = []
     turns: dict[Any, list[Any]] = {}
     for call in calls:
@@ -49,30 +54,37 @@ def list_pending(server: Server, options: Namespace) -> None:
         lines += [f"{call['id']}  {call['agent']}  {call['name']} {args}", f"    {call['reason']}"]
         lines += [f"    {label}: {text}" for label, text in _for_the_reviewer(call)]
         lines += [f"    private note: {call['note']}"] if call["note"] else []
-    _show(options, {"items": calls, "next": None}, lines or ["No call is waiting."])
+    show(options, {"items": calls, "next": None}, lines or ["No call is waiting."])
 
 
 def decide(server: Server, options: Namespace) -> None:
     decision = {"type": options.kind, "message": options.reason, "args": vars(options).get("args")}
     decision |= _given(options, "note", "revision")
+    span, when = vars(options).get("span"), vars(options).get("when")
+    if when and not span:
+        raise GateError("--when needs --for: run, thread, hour or day.")
+    if span:
+        decision["standing"] = {"for": span, "when": when}
     call = server.ask(f"calls/{options.id}/decision", decision, seconds=SECONDS)
     if call["status"] == "pending":
         taken = (
             f"Recorded your {'edit' if options.kind == 'edit' else 'approval'} of {call['name']}"
         )
-        _show(options, call, [f"{taken} ({call['id']}). It needs {call['waits_for']}."])
+        show(options, call, [f"{taken} ({call['id']}). It needs {call['waits_for']}."])
         return
     done = "Responded to" if call["status"] == "responded" else call["status"].capitalize()
     lines = [f"{done} {call['name']} ({call['id']})."]
     if options.kind == "approve" and call["edited_args"] is not None:
         lines = [f"Approved {call['name']} ({call['id']}), as edited: {_text(call['edited_args'])}"]
-    _show(options, call, lines)
+    if span:
+        lines.append(f"It also covers like calls. To end that: approvals revoke {call['id']}")
+    show(options, call, lines)
 
 
 def assign(server: Server, options: Namespace) -> None:
     body = _given(options, "user", "group", "force")
     call = server.ask(f"calls/{options.id}/{options.path}", body, seconds=SECONDS)
-    _show(options, call, [f"{call['name']} ({call['id']}) is with {_holder(call) or 'nobody'}."])
+    show(options, call, [f"{call['name']} ({call['id']}) is with {_holder(call) or 'nobody'}."])
 
 
 def overrule(server: Server, options: Namespace) -> None:
@@ -80,7 +92,7 @@ def overrule(server: Server, options: Namespace) -> None:
     call = server.ask(f"calls/{options.id}/overrule", body, seconds=SECONDS)
     lines = [f"Overruled. That call of {call['name']} may run once, until {call['granted_until']}."]
     lines += [f"Run {call['new_run']} tells its thread to try again."] if call["new_run"] else []
-    _show(options, call, lines)
+    show(options, call, lines)
 
 
 def _given(options: Namespace, *names: str) -> dict[str, Any]:
@@ -99,9 +111,14 @@ def explain(server: Server, options: Namespace) -> None:
         ("call", f"{call['name']} ({call['id']})"),
         ("agent", f"{call['agent']}, in run {call['run']}"),
         ("arguments", _text(call["args"])),
+        ("started by", call["started_by"]),
+        ("context", call["context"] and _text(call["context"])),
         ("user asked", call["request"]),
         ("ruling", call["ruling"] + (f", under policy version {version}" if version else "")),
         ("why", call["reason"]),
+        *(("budget", _balance(each)) for each in call["budgets"]),
+        ("standing", call["standing"]),
+        *(("could cover", _choice(each)) for each in call["standing_choices"]),
         *_scores(call["verdict"], call["thresholds"]),
         *(("source", _source(source)) for source in call["sources"]),
         *(("note", note) for note in call["notes"]),
@@ -116,7 +133,7 @@ def explain(server: Server, options: Namespace) -> None:
         ("waits until", call["status"] == "pending" and call["deadline"]),
         ("execution", call["execution"].replace("_", " ")),
     ]
-    _show(options, call, [f"{label:<13}{text}" for label, text in rows if text])
+    show(options, call, [f"{label:<13}{text}" for label, text in rows if text])
 
 
 def _for_the_reviewer(call: Any) -> list[tuple[str, str]]:
@@ -153,6 +170,17 @@ def _scores(verdict: Any, limits: dict[str, float]) -> list[tuple[str, str]]:
         *(("question", f"{name}: {p:.2f}") for name, p in verdict["extra"].items()),
         ("judge", verdict["model"]),
     ]
+
+
+def _balance(each: dict[str, Any]) -> str:
+    if each["fault"] or each["spent"] is None:
+        return f"{each['budget']}: {each['fault'] or 'the amount is secret'}"
+    return f"{each['budget']}: {each['spent']:,.15g} spent, {each['after']:,.15g} with this call"
+
+
+def _choice(each: dict[str, str]) -> str:
+    when = f" --when {shlex.quote(each['when'])}" if each["when"] else ""
+    return f"{each['words']} (approve --for run{when})"
 
 
 def _source(source: dict[str, Any]) -> str:

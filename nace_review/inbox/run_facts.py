@@ -1,16 +1,22 @@
-"""What a card shows of a call's run: its context, and the budgets that the call would spend."""
+"""What bears on a call besides its arguments: the context, budgets and standing approvals."""
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from gate.core.budgets import Balance, figure, limit_of
 from gate.core.conditions import fields_read
-from gate.core.policy import Policy
+from gate.core.ledger import Status
+from gate.kinds.kind import Offer
 from gate.masking.masker import Masker
 from nace_review.agents.models import INPUT
-from nace_review.ledger.models import Call
+from nace_review.ledger.budgets import balances_of
+from nace_review.ledger.masking import masker_of
+from nace_review.ledger.models import SPAN_WORDS, Call, Standing
+from nace_review.ledger.standing.choices import choices
 
 
 @dataclass(frozen=True)
@@ -34,14 +40,57 @@ class BudgetBar:
         return {name: float(number / whole) for name, number in numbers.items()}
 
 
-def shown_context(call: Call, policy: Policy, masker: Masker) -> dict[str, Any]:
-    """Masked. The fields that the call's rules and budgets read come first, even at a default."""
-    sources = [rule.when for rule in policy.rules_for(call.name)]
-    sources += [each for budget in policy.budgets for each in (budget.sum, budget.by)]
-    read = {name for source in sources for name in fields_read(source, "context") or ()}
-    context, given = call.run.for_rules["context"], call.run.context or {}
-    names = sorted(
-        (name for name in context if name in read or name in given),
-        key=lambda name: name not in read,
-    )
-    return dict(masker.args(INPUT, {name: context[name] for name in names}))
+class RunFacts:
+    """Make it before the call is masked. What it gives is masked."""
+
+    def __init__(self, call: Call, masker: Masker) -> None:
+        call.run.agent = call.agent
+        self._call, self._policy = copy(call), call.agent.live_policy
+        self._pending = call.status == Status.PENDING
+        self._masker = masker
+
+    @cached_property
+    def context(self) -> dict[str, Any]:
+        """The fields that the call's rules and budgets read come first, even at a default."""
+        run, policy = self._call.run, self._policy
+        sources = [rule.when for rule in policy.rules_for(self._call.name)]
+        sources += [each for budget in policy.budgets for each in (budget.sum, budget.by)]
+        read = {name for source in sources for name in fields_read(source, "context") or ()}
+        context = run.for_rules["context"]
+        names = [name for name in context if name in read or name in (run.context or ())]
+        shown = {name: context[name] for name in sorted(names, key=lambda name: name not in read)}
+        return shown and self._masker.args(INPUT, shown)
+
+    @cached_property
+    def budgets(self) -> list[BudgetBar]:
+        counted = self._pending and self._policy.budgets
+        found = balances_of(self._call, self._policy, self._masker) if counted else []
+        return list(map(BudgetBar, found))
+
+    @property
+    def over_budget(self) -> bool:
+        return any(each.balance.over for each in self.budgets)
+
+    @cached_property
+    def choices(self) -> list[Offer]:
+        """The standing approvals to offer."""
+        offered = self._pending and not self.over_budget
+        return choices(self._call, self._policy, self._masker) if offered else []
+
+    @property
+    def spans(self) -> list[tuple[str, str]]:
+        """An outside process's thread is its run."""
+        spans = (s for s in self._policy.spans if s != "thread" or not self._call.run.outside)
+        return [(span, SPAN_WORDS[span]) for span in spans]
+
+    @cached_property
+    def standing(self) -> list[Standing]:
+        """The one that covers the call, or that was given with it."""
+        call = self._call
+        if not (call.standing_id or call.decision_id):
+            return []
+        found = Standing.objects.filter(pk=call.standing_id or call.id).select_related("call")
+        shown = list(found.defer("call__args"))
+        for each in shown:
+            each.words = masker_of(each.call).text(each.words)
+        return shown

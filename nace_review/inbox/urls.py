@@ -1,6 +1,6 @@
 from django.urls import path
 
-from nace_review.inbox.views import decisions, desk, images, team
+from nace_review.inbox.views import decisions, desk, images, standing, team
 from nace_review.ledger.models import Call
 from nace_review.runs.models import Interrupt
 
@@ -16,6 +16,9 @@ urlpatterns = [
     path("interrupts/<uuid:interrupt_id>/", desk.interrupt, name="interrupt"),
     path("interrupts/<uuid:interrupt_id>/answer/", decisions.answer, name="answer"),
     path("images/<uuid:call_id>/<slug:digest>", images.image, name="image"),
+    path("standing/", standing.listing, name="standing-list"),
+    path("standing/<uuid:call_id>/", standing.detail, name="standing"),
+    path("standing/<uuid:call_id>/revoke/", standing.revoke, name="standing-revoke"),
     path("judge-banner/", desk.judge_banner, name="judge-banner"),
     path("calls/<uuid:call_id>/overrule/", team.overrule, name="overrule"),
     *(

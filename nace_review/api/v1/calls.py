@@ -6,6 +6,7 @@ from uuid import UUID
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 
+from gate.core.budgets import Balance
 from gate.core.interrupts import decisions_for
 from gate.core.ledger import Status
 from gate.core.policy import Policy
@@ -18,16 +19,18 @@ from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.v1.runs import SQL
 from nace_review.api.wire import answers, read_body, reply, show
 from nace_review.errors import Invalid, NotFound
+from nace_review.inbox.run_facts import RunFacts
 from nace_review.ledger import decisions, notes, viewings
 from nace_review.ledger.masking import conceal, thread_masker
 from nace_review.ledger.models import JOINS, Brief, Call, Decision, Judgement
+from nace_review.ledger.standing import actions as standing
 from nace_review.runs import access
 
 router = Router(tags=["Calls"])
 
 _SHOWN = "run agent tool_call_id name args edited_args choices secret ruling basis status execution"
 _SHOWN += " reason decision decided_at deadline created_at"
-_SHOWN += " needs approvals revision assignee turn"
+_SHOWN += " needs approvals revision standing assignee turn"
 _COLUMNS = ", ".join(
     [
         "c.id::text",
@@ -91,6 +94,7 @@ def show_row(row: dict[str, Any]) -> dict[str, Any]:
         reviewers=call.quorum.groups(call.waited),
         approvals=[each.by for each in call.approved_by],
         turn=call.turn or None,
+        standing=call.standing_id,
     )
 
 
@@ -100,12 +104,22 @@ def read_call(actor: Actor, call_id: UUID) -> dict[str, Any]:
     raise NotFound("There is no such call.")
 
 
+def _balance(balance: Balance) -> dict[str, Any]:
+    budget, figures = balance.charge.budget, {"spent": balance.spent, "after": balance.after}
+    shown = {name: None if balance.secret else float(each) for name, each in figures.items()}
+    terms = {"budget": str(budget), "action": budget.action, "limit": budget.limit}
+    return show(shapes.Balance, balance, **terms, **shown, fault=balance.charge.fault)
+
+
 def decide_as_sent(request: HttpRequest, actor: Actor, call_id: UUID) -> Call:
     body = read_body(request, shapes.NewDecision)
     if body.args is not None and body.type != "edit":
         raise Invalid({"args": "Only an edit takes arguments."})
     decision = Decision(type=body.type, message=body.message or "", args=body.args)
     decision.note = body.note or ""
+    if asked := body.standing:
+        given = (call_id, decision, asked.span, asked.when or "")
+        return standing.approve(*given, acting_user=actor, revision=body.revision)
     return decisions.decide(call_id, decision, acting_user=actor, revision=body.revision)
 
 
@@ -139,9 +153,13 @@ def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
     shown["overruled_by"] = call.grant.reviewer if hasattr(call, "grant") else None
     colleague = notes.may_read(request.auth, access.reviewer_groups()[call.agent_id])
     shown["viewers"] = viewings.others_viewing(id, request.auth) if colleague else []
+    facts = RunFacts(call, masker := thread_masker(call.run.thread_id))
+    shown |= {"started_by": call.run.started_by, "context": facts.context}
+    shown["budgets"] = [_balance(each.balance) for each in facts.budgets]
+    shown["standing_choices"] = [each._asdict() for each in facts.choices]
     shown["policy_version"] = call.policy and call.policy.number
     shown["thresholds"] = policy.thresholds.model_dump()
-    return reply(shown | thread_masker(call.run.thread_id).text(context))
+    return reply(shown | masker.text(context))
 
 
 @router.post("/calls/{id}/decision", **answers(shapes.Call, 200, 409, takes=shapes.NewDecision))

@@ -29,12 +29,18 @@ class NewRun(Request):
     )
 
 
+class NewStanding(Request):
+    span: Literal["run", "thread", "hour", "day"] = Field(alias="for")
+    when: str | None = Field(None, description="CEL. With none, only the same arguments.")
+
+
 class NewDecision(Request):
     type: Literal["approve", "reject", "edit", "respond"]
     message: str | None = Field(
         None, description="Your response, or your reason. The model reads all but an approval's."
     )
     note: str | None = Field(None, description="For reviewers and operators only.")
+    standing: NewStanding | None = Field(None, description="An approval also covers like calls.")
     revision: int | None = Field(
         None, description="The call's, as you saw it. If it was edited since, you get a 409."
     )
@@ -121,6 +127,7 @@ class Call(BaseModel):
     revision: int = Field(description="It goes up with each edit.")
     assignee: dict[str, Any] | None = Field(description="A `user`, or `groups`, to look at it.")
     turn: str | None = Field(description="Equal for a run's calls that the model made at once.")
+    standing: UUID | None = Field(description="The standing approval that covered it.")
     decided_by: str | None
     decided_at: datetime | None
     deadline: datetime | None
@@ -132,7 +139,43 @@ class Overruled(Call):
     new_run: UUID | None = Field(description="The run that tells the thread to try again.")
 
 
+class Balance(BaseModel):
+    budget: str = Field(description="In words.")
+    action: Literal["ask", "block"]
+    limit: float
+    spent: float | None = Field(description="Null if the amount is secret.")
+    after: float | None = Field(description="What this call would make it.")
+    over: bool
+    fault: str = Field(description="Why the call can't be counted, if it can't.")
+
+
+class Choice(BaseModel):
+    words: str
+    when: str = Field(description="Send it as `standing.when`.")
+
+
+class Standing(BaseModel):
+    id: UUID = Field(description="Also the id of the call that it was given with.")
+    agent: str
+    run: UUID
+    tool: str
+    words: str = Field(description="What it covers.")
+    when: str = Field(description="Its condition. If empty, it covers calls with the same `args`.")
+    args: Any = Field(description="Of the call that it was given with, with secrets masked.")
+    span: Literal["run", "thread", "hour", "day"]
+    until: datetime | None
+    in_force: bool
+    uses: int = Field(description="How many calls it has covered.")
+    given_by: str
+    revoked_by: str | None
+    created_at: datetime
+
+
 class Explanation(Call):
+    started_by: str
+    context: dict[str, Any] = Field(description="Of its run, with secrets masked.")
+    budgets: list[Balance] = Field(description="As they stand now, while it is pending.")
+    standing_choices: list[Choice] = Field(description="Those that its card offers.")
     overruled_by: str | None
     viewers: list[str] = Field(description="Who else has its card open.")
     policy_version: int | None

@@ -21,14 +21,17 @@ from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
 from nace_review.inbox import questions
 from nace_review.inbox.diff import ABSENT, identical
 from nace_review.inbox.queue import MAX_ROWS
+from nace_review.inbox.run_facts import BudgetBar
 from nace_review.inbox.schema_fields import parse_json
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.inbox.views.desk import call_for, question_for
 from nace_review.ledger import decisions, quorums
+from nace_review.ledger.budgets import balances_of
 from nace_review.ledger.decisions import checked_edit, what_became_of
 from nace_review.ledger.masking import masker_of
 from nace_review.ledger.models import Call, Decision
 from nace_review.ledger.returned_edits import masked_edit, masked_return
+from nace_review.ledger.standing import actions as standing
 from nace_review.runs import access
 
 View = Callable[..., HttpResponse]
@@ -63,7 +66,15 @@ def decide(request: ActorRequest, call_id: UUID) -> HttpResponse:
     decision = Decision(type=kind, args=args, **written(request))
     seen = request.POST.get("revision", "")[:9]
     revision = int(seen) if seen.isdecimal() else None
-    decisions.decide(call.id, decision, acting_user=request.actor, revision=revision)
+    if "within_budget" in request.POST:  # as the card showed it, so it must not go over unseen
+        decision.over_budget = []
+    if span := request.POST.get("for"):
+        when = request.POST.get("when", "")
+        standing.approve(
+            call.id, decision, span, when, acting_user=request.actor, revision=revision
+        )
+    else:
+        decisions.decide(call.id, decision, acting_user=request.actor, revision=revision)
     return HttpResponse(status=204)
 
 
@@ -124,6 +135,8 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
     if step == "review":
         edit = Decision(type="edit", args=checked_edit(call, form.value, policy))
         context["runs_at_once"] = quorums.count(edit, request.actor, copy(call), policy)
+        found = balances_of(call, policy, masker, edit.args)
+        context |= {"bars": list(map(BudgetBar, found)), "over_budget": any(b.over for b in found)}
     changed = form.resize(step)
     following = make(form.value, raw=raw)
     if changed is not None:

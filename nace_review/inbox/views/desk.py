@@ -23,7 +23,7 @@ from nace_review.runs import access
 
 def call_for(request: ActorRequest, call_id: UUID | str) -> Call:
     calls = Call.objects.visible_to(request.actor).detailed().select_related(*Card.RELATED)
-    unused = ("brief__sent", "run__input", "run__output", "run__context", "run__said")
+    unused = ("brief__sent", "run__input", "run__output", "run__said")
     return get_object_or_404(calls.defer(*unused), id=call_id)
 
 
