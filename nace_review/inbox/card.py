@@ -294,7 +294,7 @@ class Card:
 def _main_argument(call: Call, policy: Policy) -> str:
     kind, args = kind_of(call.as_call(), policy), call.final_args or {}
     texts = (value for value in args.values() if isinstance(value, str))
-    telling = (text for _, text in headline.key_arguments(args))
+    telling = (text for _, text in headline.key_arguments(args) if text not in ("true", "false"))
     return (kind and kind.text) or next(telling, "") or next(texts, "")
 
 
