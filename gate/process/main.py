@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from gate.core.modes import Mode
+from gate.drex import relay
 from gate.langchain import hook
 from gate.langchain.gate import Gate
 from gate.process import children, wire
@@ -31,7 +32,9 @@ def main(worker: socket.socket) -> None:
     output: Any = sys.stdout
     output.reconfigure(line_buffering=True)  # the process is ended by a signal
     children.install()
-    Host(worker, _load_under_the_gate).serve()
+    host = Host(worker, _load_under_the_gate)
+    relay.use(host.ask_drex)
+    host.serve()
     os._exit(0)
 
 
@@ -60,6 +63,10 @@ class Host:
 
         threading.Thread(target=read, name="worker", daemon=True).start()
         self._loop.spin()
+
+    async def ask_drex(self, request: dict[str, Any]) -> Any:
+        """For the process, not a run, since an import or a thread of its own may ask."""
+        return await Worker(self._connection, wire.PROCESS).ask(Mode.ASYNC, "drex", **request)
 
     def _dispatch(self, frame: Frame) -> None:
         """On the reading thread, which can answer even while the loop is blocked."""

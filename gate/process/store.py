@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-import orjson
+import ormsgpack
 from langgraph.store.base import (
     BaseStore,
     GetOp,
@@ -41,9 +41,12 @@ class Store(BaseStore):
 
 
 def _as_json(op: Op) -> Op:
-    """As LangGraph's Postgres store would write it, a date or a dataclass included."""
+    """As LangGraph's Postgres store would write it, a date or a dataclass included.
+
+    That uses orjson, which a project may lack. ormsgpack comes with LangGraph, and does the same.
+    """
     if isinstance(op, PutOp) and op.value is not None:
-        return op._replace(value=orjson.loads(orjson.dumps(dict(op.value))))
+        return op._replace(value=ormsgpack.unpackb(ormsgpack.packb(dict(op.value))))
     return op
 
 

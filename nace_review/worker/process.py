@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from gate.errors import GateError, Halted
 from gate.process import wire
 from gate.process.wire import Frame
+from nace_review.agents.drex_relay import relay_to_drex
 from nace_review.sandbox.process import Child
 
 
@@ -61,6 +62,7 @@ class AgentProcess(asyncio.Protocol):
         self._numbers = count(1)
         self._awaited: dict[int, asyncio.Future[Any]] = {}
         self._tasks: set[asyncio.Future[Any]] = set()
+        self._drex_turns = asyncio.Semaphore(8)  # the judge shares their connections
         self._transport: Any = None
         self._child: Child | None = None
         self._cause: ProcessEnded | None = None
@@ -142,6 +144,9 @@ class AgentProcess(asyncio.Protocol):
             elif failure and guest and not reply:
                 guest.cut_off(failure)
             return
+        if frame.name == "drex":
+            self._keep(self._answer(frame, self._ask_drex(frame.value)))
+            return
         try:
             if guest is None:
                 raise Halted("The run has stopped.")
@@ -151,6 +156,10 @@ class AgentProcess(asyncio.Protocol):
         else:
             if work is not None:
                 self._keep(self._answer(frame, work))
+
+    async def _ask_drex(self, request: Any) -> Any:
+        async with self._drex_turns:
+            return None if self.ended else await relay_to_drex(request)
 
     async def _answer(self, frame: Frame, work: Awaitable[Any]) -> None:
         try:

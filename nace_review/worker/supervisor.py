@@ -66,7 +66,7 @@ class Supervisor:
         async def load() -> None:
             try:
                 launch, source = await db.offload(launch_of, agent)
-                await process.start(partial(spawn, launch))
+                await process.start(partial(spawn, launch, entry="gate.process.start"))
                 # The worker has tested the gate against its own libraries, but not a project's.
                 asked = {"source": source, "self_test": launch.python != sys.executable}
                 async with asyncio.timeout(LOAD_SECONDS):

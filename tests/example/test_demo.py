@@ -10,6 +10,8 @@ from nace_review.example.demo import prepare
 from nace_review.example.stories import STORIES
 from nace_review.runs.models import Run
 from nace_review.sandbox.files import private_folder
+from tests.agents.runs import Runs
+from tests.support.stack import Stack
 
 pytestmark = pytest.mark.django_db
 
@@ -35,3 +37,12 @@ def test_the_shop_of_an_earlier_release_moves_to_the_agents_private_folder(setti
     launch_of(Agent.objects.get(slug="support"))
     assert (private_folder("support") / shop.FILE).read_text() == "as it was"
     assert private_folder("support").stat().st_mode & 0o077 == 0
+
+
+def test_the_demos_shell_lasts_across_two_approvals(tmp_path):
+    with Stack(tmp_path, demo=True) as stack:
+        runs = Runs(stack)
+        run = runs.start("cleanup", CLEAN_UP.request)
+        answer = runs.answer(run)
+        assert [call["status"] for call in runs.calls(run)] == ["approved", "approved"]
+    assert "monday.log" in answer and "orders.log" not in answer

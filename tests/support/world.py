@@ -91,7 +91,9 @@ class World:
     def host_in_threads(self, patch):
         """Agents get a thread in place of a process, so that tests can look into their graphs."""
         patch.setattr(supervisor, "launch_of", self.launch_of)
-        patch.setattr(supervisor, "spawn", lambda launch, worker: InThread(worker, self.load))
+        patch.setattr(
+            supervisor, "spawn", lambda launch, worker, entry: InThread(worker, self.load)
+        )
         hook.install()
         hook.set_default(Gate.refusing())
         bridge_sync_middleware()
