@@ -30,6 +30,7 @@ pages: Any = WSGIMiddleware(wsgi, workers=settings.WEB_THREADS)
 pages.executor = WarmPool(settings.WEB_THREADS, "web")
 downloads = download.watched(pages)
 bare = handlers.BareHandler()
+mcp = handlers.imported_on_first_use("nace_review.api.mcp.app.serve")
 no_route: Any = handlers.refuse_socket
 routes: list[Any] = [
     path("ws/inbox/", InboxConsumer.as_asgi()),
@@ -43,6 +44,8 @@ lifespan = Lifespan()
 @limits.limited
 async def http(scope: Scope, receive: Receive, send: Send) -> None:
     path = scope["path"]
+    if path.startswith("/mcp/"):
+        return await mcp(scope, receive, send)
     is_long_poll = path.startswith("/api/") and path.endswith("/wait")
     threaded = downloads if path.endswith(download.SUFFIXES) else pages
     await (bare if is_long_poll or path in PROBES else threaded)(scope, receive, send)

@@ -3,7 +3,7 @@
 import os
 import sys
 
-CLIENT_COMMANDS = ("run", "approvals", "explain")
+CLIENT_COMMANDS = ("run", "mcp", "approvals", "explain")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The arguments of `run`, `approvals` and `explain`."""
+"""The arguments of `run`, `mcp`, `approvals` and `explain`."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from nace_review.client import review, run, standing
 
 MAX_TIMEOUT = 366 * 86400
 _NOTE = "for reviewers and operators only"
+FOR_AN_AGENT = ("run", "mcp")
 
 
 def seconds(text: str) -> float:
@@ -39,19 +40,28 @@ def json_object(text: str) -> dict[str, Any]:
     return value
 
 
+def _wrap_mcp_server(server: Server, options: argparse.Namespace) -> int:
+    from nace_review.client.mcp import wrap  # late, since the SDK is slow to import
+
+    return wrap(server, options)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="nace-review")
     commands = parser.add_subparsers(dest="command", required=True)
     as_json = argparse.ArgumentParser(add_help=False)
     as_json.add_argument("--json", action="store_true", help="print the server's JSON")
 
-    running = commands.add_parser("run", description="Gate the tool calls of a program.")
-    running.add_argument("--agent", required=True, metavar="SLUG")
-    running.add_argument(
-        "--timeout", type=seconds, default=120, help="seconds that a held call waits (default 120)"
-    )
-    running.add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
-    running.set_defaults(handle=run.supervise)
+    for name, what, patience, handle in (
+        ("run", "a program", 120, run.supervise),
+        ("mcp", "a stdio MCP server", 3600, _wrap_mcp_server),
+    ):
+        running = commands.add_parser(name, description=f"Gate the tool calls of {what}.")
+        running.add_argument("--agent", required=True, metavar="SLUG")
+        waits = "seconds that a held call waits (default %(default)s)"
+        running.add_argument("--timeout", type=seconds, default=patience, help=waits)
+        running.add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
+        running.set_defaults(handle=handle)
 
     approvals = commands.add_parser("approvals", description="Review held calls.")
     verbs = approvals.add_subparsers(dest="verb", required=True)
@@ -113,19 +123,23 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def find_server(agent: str | None) -> Server:
+    """The server, with the token of this agent, or with a person's."""
+    url = os.environ.get("NACE_REVIEW_URL", "").strip() or DEFAULT_URL
+    if not (token := os.environ.get("NACE_REVIEW_TOKEN", "").strip()):
+        holder = "--user NAME" if agent is None else f"--agent {agent}"
+        raise GateError(f"Set NACE_REVIEW_TOKEN. `nace-review tokens create {holder}` makes one.")
+    return Server(url.rstrip("/"), token)
+
+
 def main(argv: list[str]) -> int:
     options = _parser().parse_args(argv)
-    url = os.environ.get("NACE_REVIEW_URL", "").strip() or DEFAULT_URL
+    agent = options.agent if options.command in FOR_AN_AGENT else None
     try:
-        if not (token := os.environ.get("NACE_REVIEW_TOKEN", "").strip()):
-            holder = f"--agent {options.agent}" if options.command == "run" else "--user NAME"
-            raise GateError(
-                f"Set NACE_REVIEW_TOKEN. `nace-review tokens create {holder}` makes one."
-            )
-        return int(options.handle(Server(url.rstrip("/"), token), options) or 0)
+        return int(options.handle(find_server(agent), options) or 0)
     except GateError as error:
         print(printable(f"nace-review: {error}"), file=sys.stderr)
-        return UNGATED if options.command == "run" else 1
+        return 1 if agent is None else UNGATED
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

@@ -26,7 +26,7 @@ def supervise(server: Server, options: Namespace) -> int:
     if not command:
         raise GateError("Give a command, as in: nace-review run --agent SLUG -- python agent.py")
     _refuse_if_it_skips_the_hook(command)
-    token = _token_for_child(server, options.agent)
+    token = agent_token(server, options.agent)
     inherited = {k: v for k, v in os.environ.items() if not holds_a_persons_token(v)}
     with NamedTemporaryFile("r", prefix="nace-review-") as log:
         values = (server.url, token, options.agent, options.timeout, log.name, os.getpid())
@@ -55,11 +55,11 @@ def _say(text: str) -> None:
     print(printable(f"nace-review: {text}"), file=sys.stderr, flush=True)
 
 
-def _token_for_child(server: Server, agent: str) -> str:
+def agent_token(server: Server, agent: str) -> str:
     """Only a token that is known to be an agent's. With a person's, it could approve itself."""
     advice = f"`nace-review tokens create --agent {agent}` makes the one that it needs."
     if holds_a_persons_token(server.token):
-        raise GateError(f"NACE_REVIEW_TOKEN is a person's token, which `run` never uses. {advice}")
+        raise GateError(f"NACE_REVIEW_TOKEN is a person's token, which no agent may hold. {advice}")
     try:
         holder = server.ask("outside/agent", seconds=5)["agent"]
     except Refused as refusal:

@@ -50,9 +50,19 @@ def require_enabled(agent: Agent) -> None:
         raise Conflict(f"The agent {agent.slug} is disabled.")
 
 
-def open_run(key: str | None, program: str, *, acting_user: Actor) -> Run:
-    """With a key that the agent has used, gives that run back instead."""
-    agent, run_id = own_agent(acting_user=acting_user), new_id()
+def open_run(
+    key: str | None,
+    program: str,
+    *,
+    gateway: bool = False,
+    agent: Agent | None = None,
+    acting_user: Actor,
+) -> Run:
+    """With a key that the agent has used, gives that run back instead.
+
+    `agent` is for this server's own MCP gateway, whose agents are not outside ones.
+    """
+    agent, run_id = agent or own_agent(acting_user=acting_user), new_id()
     try:
         with transaction.atomic():
             run = Run.objects.create(
@@ -61,7 +71,7 @@ def open_run(key: str | None, program: str, *, acting_user: Actor) -> Run:
                 thread=Thread.objects.create(id=str(run_id), agent=agent),
                 status=RunStatus.RUNNING,
                 outside=True,
-                input={"program": program},
+                input={"program": program} | ({"gateway": True} if gateway else {}),
                 started_by=acting_user.name,
                 idempotency_key=key,
                 lease=uuid4(),

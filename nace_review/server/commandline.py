@@ -37,6 +37,7 @@ Set up
   policy init|plan|apply         keep policy as a file
 Review, as a client of the API
   run --agent SLUG -- COMMAND    gate an outside process
+  mcp --agent SLUG -- COMMAND    gate a stdio MCP server
   approvals list|approve|deny    decide from a terminal
   explain CALL_ID                say why a call was ruled as it was
 Look after

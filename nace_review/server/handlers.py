@@ -1,7 +1,7 @@
 """The pieces of the ASGI application that sit in front of Django and Channels."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
@@ -11,6 +11,7 @@ from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpResponse
 from django.http.request import split_domain_port, validate_host
+from django.utils.module_loading import import_string
 
 from nace_review.server.refusals import as_json
 
@@ -50,23 +51,40 @@ class BareHandler(ASGIHandler):
             await self.send_response(response, send)
 
 
+def imported_on_first_use(name: str) -> App:
+    """For an app whose libraries would slow every start."""
+    loaded: list[App] = []
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        if not loaded:
+            loaded.append(await asyncio.to_thread(import_string, name))
+        await loaded[0](scope, receive, send)
+
+    return app
+
+
 async def refuse_socket(scope: Scope, receive: Receive, send: Send) -> None:
     await receive()
     await send({"type": "websocket.close"})
 
 
+def origin_is_ours(scope: Mapping[str, Any]) -> bool:
+    """Another port of this host is another origin."""
+    headers = dict(scope["headers"])
+    origin = headers.get(b"origin", b"").decode("latin-1")
+    host = headers.get(b"host", b"").decode("latin-1")
+    scheme = "https" if scope.get("scheme") in ("wss", "https") else "http"
+    known = validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
+    return origin in settings.CSRF_TRUSTED_ORIGINS or (known and origin == f"{scheme}://{host}")
+
+
 def same_origin_only(app: App) -> App:
-    """Refuse a socket that another site's page opens, be it on another port of this host."""
+    """Refuse a socket that another site's page opens."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
-        origin = headers.get(b"origin", b"").decode("latin-1")
-        host = headers.get(b"host", b"").decode("latin-1")
-        scheme = "https" if scope.get("scheme") == "wss" else "http"
-        known = validate_host(split_domain_port(host)[0], settings.ALLOWED_HOSTS)
-        ours = origin in settings.CSRF_TRUSTED_ORIGINS or (known and origin == f"{scheme}://{host}")
         # A browser always names its origin, and a script has none to name.
-        if ours or (not origin and b"authorization" in headers):
+        if origin_is_ours(scope) or (not headers.get(b"origin") and b"authorization" in headers):
             await app(scope, receive, send)
         else:
             await refuse_socket(scope, receive, send)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sys
 import threading
 import time
 
@@ -48,6 +49,8 @@ class Lifespan:
 
         await receive()
         stopping.set()
+        if gateway := sys.modules.get("nace_review.api.mcp.app"):  # if any client has come
+            await gateway.close()
         if settings.EMBEDDED:
             await asyncio.to_thread(runner.stop, lambda: self._hurried)
         await send({"type": "lifespan.shutdown.complete"})

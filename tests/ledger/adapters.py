@@ -16,6 +16,7 @@ from gate import NaceAutoModeMiddleware, NaceClassifier, Policy
 from gate.testing import StandInDrex
 from tests.client.conftest import PROGRAMS, node_path
 from tests.ledger.project import cashier
+from tests.mcp_gateway import clients
 from tests.support.programs import wait_for
 from tests.support.stack import COMMAND
 
@@ -30,6 +31,13 @@ class Adapter:
     """An agent with the tools of cashier.py, whose calls the server's ledger keeps."""
 
     slug = ""
+    policy = {}  # besides the rules
+    parses = True  # the gate sees what a tool's own validators make of the arguments
+
+    @classmethod
+    def register(cls, stack, cleanup):
+        """Gives the agent's token, if it needs one."""
+        return stack.agent_token(cls.slug)
 
     def __init__(self, stack, cleanup):
         self.stack, self.cleanup = stack, cleanup
@@ -57,6 +65,10 @@ class Adapter:
 
 class Hosted(Adapter):
     slug = "hosted"
+
+    @classmethod
+    def register(cls, stack, cleanup):
+        stack.run("agents", "sync")
 
     def send(self, calls):
         self.developer = self.stack.client("dana", "developer")
@@ -146,10 +158,47 @@ class Http(Adapter):
         return f"{result} {call['message']}".strip()
 
 
+class McpStdio(Adapter):
+    """The official SDK's client, and a server under `nace-review mcp`."""
+
+    slug = "mcp-stdio"
+    policy = {"read_only": ["read"]}  # each of its tools is a server's
+    parses = False
+
+    def __init__(self, stack, cleanup):
+        super().__init__(stack, cleanup)
+        self.thread = cleanup.enter_context(ThreadPoolExecutor(1))
+        self.client = cleanup.enter_context(clients.Connected(self.server()))
+
+    def server(self):
+        return clients.wrapped(self.stack, self.slug, self.stack.tokens[self.slug])
+
+    def send(self, calls):
+        results = (self.client.call_tool(call["name"], call["args"]) for call in calls)
+        self.work = self.thread.submit(lambda: list(map(clients.text_of, results)))
+
+    def told(self):
+        return self.work.result(60)
+
+
+class McpHttp(McpStdio):
+    slug = "mcp-http"
+
+    @classmethod
+    def register(cls, stack, cleanup):
+        url = cleanup.enter_context(clients.serving(clients.BANK, stack.env))
+        server = {"url": url, "secret": "BANK_KEY", "tools": clients.TOOLS}
+        return clients.make_agent(stack, cls.slug, server)
+
+    def server(self):
+        return clients.over_http(f"{self.stack.url}/mcp/{self.slug}", self.stack.tokens[self.slug])
+
+
 class Middleware:
     """No server: its cards are interrupts, and it keeps no record of earlier calls."""
 
     slug = "middleware"
+    parses = True
 
     def __init__(self, stack, cleanup):
         drex = cleanup.enter_context(StandInDrex())
@@ -172,4 +221,4 @@ class Middleware:
         self.state = self.agent.invoke(Command(resume=decision), self.config)
 
 
-ADAPTERS = [Hosted, Python, Node, Http, Middleware]
+ADAPTERS = [Hosted, Python, Node, Http, McpStdio, McpHttp, Middleware]

@@ -6,7 +6,8 @@ from uuid import uuid4
 
 import pytest
 
-from tests.ledger.adapters import ADAPTERS, PROJECT, RULES, Adapter, Hosted
+from tests.ledger.adapters import ADAPTERS, PROJECT, RULES, Adapter
+from tests.mcp_gateway.clients import SECRETS
 from tests.support.programs import wait_for
 from tests.support.stack import Stack
 
@@ -20,15 +21,15 @@ def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("adapters")
     effects = folder / "effects"
     effects.touch()
-    policies = {"agents": {kind.slug: {"rules": [*RULES, TWO]} for kind in SERVED}}
+    policies = {"agents": {kind.slug: {"rules": [*RULES, TWO], **kind.policy} for kind in SERVED}}
     (folder / "nace-policy.yaml").write_text(json.dumps(policies))
     with (
-        Stack(folder, agents_dir=PROJECT, env={"EFFECTS": effects}) as stack,
+        Stack(folder, agents_dir=PROJECT, env={"EFFECTS": effects, **SECRETS}) as stack,
+        ExitStack() as cleanup,
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setenv("EFFECTS", str(effects))
-        stack.run("agents", "sync")
-        stack.tokens = {k.slug: stack.agent_token(k.slug) for k in SERVED if k is not Hosted}
+        stack.tokens = {kind.slug: kind.register(stack, cleanup) for kind in SERVED}
         stack.run("policy", "apply")
         yield stack
 
@@ -102,6 +103,8 @@ def test_an_edited_call_runs_as_edited(agent, payee):
 
 
 def test_an_edit_that_the_tool_would_change_comes_back(agent, payee):
+    if not agent.parses:
+        pytest.skip("An MCP server parses arguments out of the gate's sight.")
     payee.send("cents", 5)
     assert agent.card()["args"] == payee.args(500)
     # The middleware takes an edit as the tool's input, so it refuses only one that does not parse.

@@ -6,6 +6,7 @@ Any web process may get the next request, so nothing is kept between them.
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 from uuid import UUID
 
@@ -36,6 +37,8 @@ from nace_review.runs.writer import Writer
 T = TypeVar("T")
 RECENT = 20  # calls whose secrets are masked in the next, and messages kept for the run's page
 NOW = Mode.BLOCKING
+# Calls wait for the judge here, so that a slow judge takes no thread from the pages.
+judging = ThreadPoolExecutor(64, "outside")
 
 
 class ProcessLedger(Ledger):
@@ -93,6 +96,27 @@ class ProcessLedger(Ledger):
 
 
 Change = Callable[[ProcessLedger, Entry], Any]  # gives a coroutine, if there is anything to do
+
+
+def renewed(actor: Actor, run: UUID) -> outside.ProcessLease:
+    lease = outside.own_lease(run, acting_user=actor)
+    outside.renew(lease)
+    return lease
+
+
+def start_if_due(ledger: ProcessLedger, entry: Entry) -> Any:
+    due = entry.next is Next.START and entry.execution is not Execution.UNKNOWN
+    return due and ledger.start(NOW, entry, ledger.row(entry).final_args)
+
+
+async def decided(actor: Actor, run: UUID, call: UUID, seconds: float) -> Entry:
+    """The call once it is no longer pending, or else after `seconds`."""
+    return await events.poll(
+        run,
+        lambda: db.offload(check, actor, run, call),
+        lambda event: event.get("id") == str(call),
+        seconds,
+    )
 
 
 def check(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:

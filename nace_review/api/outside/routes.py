@@ -1,7 +1,6 @@
 """All that an agent's token can do: submit that agent's calls, and read their answers."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -16,28 +15,27 @@ from gate.core.messages import output_from
 from gate.core.text import printable
 from nace_review import db
 from nace_review.accounts import links
-from nace_review.accounts.actor import Actor
 from nace_review.api.auth import AgentToken, AgentTokenWhileWaiting, ApiRequest
 from nace_review.api.outside import shapes
-from nace_review.api.outside.ledger import NOW, Change, ProcessLedger, apply, check, submit
+from nace_review.api.outside.ledger import (
+    NOW,
+    Change,
+    ProcessLedger,
+    apply,
+    decided,
+    judging,
+    renewed,
+    start_if_due,
+    submit,
+)
 from nace_review.api.outside.shapes import read_call, read_conversation
 from nace_review.api.wire import answers, read_body, reply, show
-from nace_review.runs import events, outside
-
-# Calls wait for the judge here, so that a slow judge takes no thread from the pages.
-_judging = ThreadPoolExecutor(64, "outside")
-
+from nace_review.runs import outside
 
 router = Router(tags=["Outside agents"], auth=AgentToken())
 _RUN = "/outside/runs/{run}"
 _CALL = _RUN + "/calls/{call}"
 _answers = partial(answers, shapes.Answer, 200, 409)
-
-
-def _renewed(actor: Actor, run: UUID) -> outside.ProcessLease:
-    lease = outside.own_lease(run, acting_user=actor)
-    outside.renew(lease)
-    return lease
 
 
 def _answer(entry: Entry, notice: str = "") -> HttpResponse:
@@ -64,14 +62,14 @@ def whose_token(request: ApiRequest) -> HttpResponse:
 @router.post("/outside/runs", **answers(shapes.Opened, 201, 409, takes=shapes.NewProcess))
 def open_run(request: ApiRequest) -> HttpResponse:
     body = read_body(request, shapes.NewProcess)
-    run = outside.open_run(body.key, body.program, acting_user=request.auth)
+    run = outside.open_run(body.key, body.program, gateway=body.gateway, acting_user=request.auth)
     return reply({"id": run.id, "heartbeat_seconds": settings.LEASE_SECONDS / 5}, 201)
 
 
 @router.post(_RUN + "/heartbeat", **answers(dict, 200, 409))
 def heartbeat(request: ApiRequest, run: UUID) -> HttpResponse:
     """Without these the run ends, and its cards are withdrawn."""
-    _renewed(request.auth, run)
+    renewed(request.auth, run)
     return reply({})
 
 
@@ -85,8 +83,8 @@ def end_run(request: ApiRequest, run: UUID) -> HttpResponse:
 @router.post(_RUN + "/calls/wait", auth=AgentTokenWhileWaiting(), **_answers(takes=shapes.NewCall))
 async def submit_call(request: ApiRequest, run: UUID) -> HttpResponse:
     """Waits for the ruling, but not for a person. An allowed call comes back started."""
-    lease = await db.offload(_renewed, request.auth, run)
-    return await asyncio.wrap_future(_judging.submit(_submit, request, lease))
+    lease = await db.offload(renewed, request.auth, run)
+    return await asyncio.wrap_future(judging.submit(_submit, request, lease))
 
 
 def _submit(request: ApiRequest, lease: outside.ProcessLease) -> HttpResponse:
@@ -105,13 +103,7 @@ async def wait_for_decision(
     request: ApiRequest, run: UUID, call: UUID, asked: Query[shapes.Waiting]
 ) -> HttpResponse:
     """Answers when the call is no longer pending, or else after `seconds`."""
-    entry = await events.poll(
-        run,
-        lambda: db.offload(check, request.auth, run, call),
-        lambda event: event.get("id") == str(call),
-        asked.seconds,
-    )
-    return _answer(entry)
+    return _answer(await decided(request.auth, run, call, asked.seconds))
 
 
 def _change(request: ApiRequest, run: UUID, call: UUID, change: Change) -> HttpResponse:
@@ -121,12 +113,7 @@ def _change(request: ApiRequest, run: UUID, call: UUID, change: Change) -> HttpR
 @router.post(_CALL + "/start", **_answers())
 def start_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
     """Run the tool only if `execution` comes back as `started`. Asking again changes nothing."""
-
-    def start(ledger: ProcessLedger, entry: Entry) -> Any:
-        due = entry.next is Next.START and entry.execution is not Execution.UNKNOWN
-        return due and ledger.start(NOW, entry, ledger.row(entry).final_args)
-
-    return _change(request, run, call, start)
+    return _change(request, run, call, start_if_due)
 
 
 @router.post(_CALL + "/finish", **_answers(takes=shapes.Finished))

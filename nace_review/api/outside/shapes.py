@@ -24,6 +24,7 @@ _OBJECT: Any = {"type": "object"}
 class NewProcess(Request):
     key: Key | None = Field(None, description="Send it again, and get the same run back.")
     program: str = Field("", max_length=1000)
+    gateway: bool = Field(False, description="It sees tool calls, but not what the user asked.")
 
 
 class NewCall(Request):

@@ -1,0 +1,1 @@
+"""The way in for MCP clients: an agent's HTTP servers, behind the gate."""
