@@ -117,6 +117,7 @@ class Host:
         task.cancel()
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.shield(task), CLEAN_UP)
+        others_may_use = children.running(run)  # such as a server that a module keeps
         children.end(run)
         patience = time.monotonic() + GRACE
 
@@ -124,4 +125,4 @@ class Host:
             return task.done() and not self._loop.has_threads(run)
 
         await Mode.ASYNC.until(lambda: gone() or time.monotonic() > patience)
-        self._reply(frame, children.end(run) and gone())
+        self._reply(frame, children.end(run) and gone() and not others_may_use)

@@ -22,7 +22,7 @@ def apply(paths: dict[str, str]) -> None:
     call("mount", "tmpfs", SCRATCH, "tmpfs", 0, None)
     os.close(os.open(f"{SCRATCH}/empty", os.O_CREAT, 0o444))
     empty = _handle(f"{SCRATCH}/empty")
-    _pin([path for path in originals if paths[path] != WRITE])
+    _pin([path for path in originals if paths[path] != WRITE], scratch)
     call("mount", scratch, SCRATCH, None, MS_BIND, None)
     for path, original in originals.items():
         if paths[path] != HIDDEN:
@@ -52,7 +52,7 @@ def _unshare() -> None:
                 file.write(text.encode())
 
 
-def _pin(paths: list[str]) -> None:
+def _pin(paths: list[str], scratch: str) -> None:
     """Stops the folders above these from being renamed, to put others in their place.
 
     A folder can't be renamed while it is a mount point, even in a copy of the tree that is out of
@@ -62,6 +62,7 @@ def _pin(paths: list[str]) -> None:
     os.mkdir(copy := f"{SCRATCH}/root")
     os.mkdir(cover := f"{SCRATCH}/cover")
     call("mount", "/", copy, None, MS_BIND | MS_REC, None)
+    call("mount", scratch, copy + SCRATCH, None, MS_BIND, None)
     for folder in sorted(above, reverse=True):
         call("mount", cover, copy + folder, None, MS_BIND, None)
 
