@@ -146,11 +146,9 @@ class Attempt:
             self.writer.halt(explain(cause), requeue=self._was_paused(cause))
             return
         if self.working:
-            progressed = run.steps > self._steps_before + 1
-            run.deaths = max(1 if progressed else run.deaths + 1, SUSPECT * cause.stuck)
-        reason = (
-            f"{cause} That happened {run.deaths} times in a row in this run, so it was given up."
-        )
+            before = 0 if run.steps > self._steps_before + 1 else run.deaths
+            run.deaths = before + (SUSPECT if cause.by_worker else 1)
+        reason = f"{cause} That happened each time that this run was tried, so it was given up."
         self.writer.halt(reason, requeue=run.deaths < MAX_DEATHS)
 
     def _was_paused(self, cause: BaseException) -> bool:

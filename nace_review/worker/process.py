@@ -27,9 +27,9 @@ class AgentFailed(GateError):
 
 
 class ProcessEnded(GateError):
-    def __init__(self, how: str, *, stuck: bool = False) -> None:
+    def __init__(self, how: str, *, by_worker: bool = False) -> None:
         super().__init__(f"The agent's process {how}.")
-        self.stuck = stuck  # and nobody knows in which run
+        self.by_worker = by_worker  # for a fault that no other cause explains
         self.loading = False
 
 
@@ -99,9 +99,9 @@ class AgentProcess(asyncio.Protocol):
     def memory(self) -> int:
         return self._child.memory() if self._child else 0
 
-    def kill(self, how: str = "was stopped", *, stuck: bool = False) -> None:
+    def kill(self, how: str = "was stopped", *, by_worker: bool = False) -> None:
         self.retired = True
-        self._cause = self._cause or ProcessEnded(how, stuck=stuck)
+        self._cause = self._cause or ProcessEnded(how, by_worker=by_worker)
         if self._transport:
             self._transport.abort()
 

@@ -92,7 +92,9 @@ class Supervisor:
                 del self.processes[process]
             elif await asyncio.to_thread(process.memory) > settings.AGENT_MEMORY_MB << 20:
                 log.error("An agent's process used too much memory", extra={"agent": watched.slug})
-                process.kill(f"used more than {settings.AGENT_MEMORY_MB} MB of memory")
+                process.kill(
+                    f"used more than {settings.AGENT_MEMORY_MB} MB of memory", by_worker=True
+                )
             elif watched.ready.done():
                 await self._check_answers(process, watched)
         self._retire_idle()
@@ -119,7 +121,7 @@ class Supervisor:
                 "Make its slow work async, or its node sync."
             )
             culprit.cut_off(AgentFailed(reason, ""))
-        process.kill(f"did not answer for {watched.silent} seconds", stuck=not culprit)
+        process.kill(f"did not answer for {watched.silent} seconds", by_worker=not culprit)
 
     def _retire_idle(self) -> None:
         loaded = (each for each, watched in self.processes.items() if watched.ready.done())

@@ -9,6 +9,7 @@ between them and each reviewer's choices; it can't fix the order in which proces
 
 import argparse
 import json
+import os
 import random
 import signal
 import sys
@@ -24,6 +25,7 @@ import httpx
 import psycopg
 import redis
 
+from gate.process import tree
 from tests.support.stack import Stack
 
 AGENTS = ("payer", "batcher")
@@ -33,6 +35,7 @@ FAULTS = (
     "kill web",
     "empty Redis",
     "kill worker",
+    "kill agent",
     "restart Redis",
     "crash Postgres",
 )
@@ -145,6 +148,10 @@ class Storm:
                 ):
                     self.orphans.setdefault(lease, killed)
                 victim.start()
+            elif fault == "kill agent":
+                for pid in self.agent_processes(victim):
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
             elif fault == "kill web":
                 stack.web.restart()
             elif fault == "empty Redis":
@@ -159,6 +166,10 @@ class Storm:
             self.done[fault] += 1
             if number % 10 == 9:
                 print(f"{number + 1} faults, {len(self.started)} runs started", file=sys.stderr)
+
+    def agent_processes(self, worker):
+        below = tree.descendants(worker.pid)
+        return [pid for pid in below if b"/boot.py\0" in tree.read(pid, "cmdline")]
 
     def wait_for_a_tool(self):
         """A fault does the most harm just after a tool has begun."""

@@ -51,7 +51,7 @@ class Desk(Runs):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder, work = tmp_path_factory.mktemp("processes"), tmp_path_factory.mktemp("work")
-    limits = {"NACE_REVIEW_BLOCKED_LOOP_SECONDS": 6, "NACE_REVIEW_AGENT_MEMORY_MB": 600}
+    limits = {"NACE_REVIEW_BLOCKED_LOOP_SECONDS": 6, "NACE_REVIEW_AGENT_MEMORY_MB": 400}
     with Stack(folder, agents_dir=PROJECT, env={"WORK": work, **limits}) as stack:
         (folder / "policies.yaml").write_text(POLICIES)
         stack.run("policy", "apply", folder / "policies.yaml")
@@ -124,10 +124,10 @@ def test_an_agents_shell_can_make_no_token(desk):
 @pytest.mark.parametrize(
     "how, error",
     [
-        ("exit", "exited with status 3. That happened 4 times in a row"),
+        ("exit", "exited with status 3. That happened each time"),
         ("segfault", "was killed by SIGSEGV"),
         ("regex", "blocked the event loop"),
-        ("memory", "used more than 600 MB"),
+        ("memory", "used more than 400 MB"),
     ],
 )
 def test_a_run_that_ends_or_stalls_its_process_fails_alone(desk, how, error):

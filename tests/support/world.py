@@ -70,7 +70,9 @@ class InThread:
 
     def __init__(self, worker, load):
         self._worker = worker.dup()
-        threading.Thread(target=Host(self._worker, load).serve, daemon=True).start()
+        thread = threading.Thread(target=Host(self._worker, load).serve, daemon=True)
+        thread.process = self
+        thread.start()
 
     def kill(self):
         with suppress(OSError):

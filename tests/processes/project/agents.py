@@ -78,7 +78,7 @@ def misbehave(how: str) -> str:
     if how == "chdir":
         os.chdir(WORK)
     if how == "memory":
-        hoard = b"x" * 700_000_000
+        hoard = b"x" * 400_000_000
         time.sleep(len(hoard))
     if how == "pool":
         with ProcessPoolExecutor(1) as pool:
