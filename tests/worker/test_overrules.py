@@ -1,15 +1,19 @@
 """A reviewer may overrule the judge's block, for that exact call and once."""
 
+from functools import partial
+
 import pytest
 from django.utils import timezone
 from langchain_core.messages import AIMessage
 
+from gate.core.call import Call
 from gate.testing import tool_call
 from nace_review.errors import Conflict, Forbidden, Invalid
 from nace_review.judging.labels import records_of
 from nace_review.ledger.models import Decision, Grant
-from nace_review.ledger.overrules import overrule, try_again
+from nace_review.ledger.overrules import overrule, take_grant, try_again
 from tests.support.world import DEV, OMAR, RITA, Running, agent_graph
+from tests.worker.test_promises import at_once
 
 pytestmark = pytest.mark.parametrize("pay", ["async"], indirect=True)
 DONE = AIMessage("Done.")
@@ -100,3 +104,20 @@ def test_it_takes_a_reviewer_and_a_reason_and_counts_as_a_label(blocked):
     with pytest.raises(Conflict, match="rita has already overruled"):
         overruled(run.calls[0], OMAR)
     assert [record.requested for record in records_of(run.agent)] == [True]
+
+
+def test_of_racing_overrules_one_wins_and_of_racing_calls_one_gets_the_grant(blocked):
+    run = blocked()
+    (call,) = run.calls
+
+    def attempt(reviewer):
+        try:
+            return overruled(call, reviewer).reviewer
+        except Conflict as conflict:
+            return str(conflict)
+
+    winner, loser = sorted(at_once(partial(attempt, RITA), partial(attempt, OMAR)), key=len)
+    assert loser == f"{winner} has already overruled this block."
+    again = [Call("pay", {"amount": 5}, key=str(number)) for number in range(4)]
+    taken = at_once(*(partial(take_grant, run.row, each) for each in again))
+    assert sum(map(bool, taken)) == 1
