@@ -1,4 +1,7 @@
-"""Speaks OpenAI's chat completions. It calls `pay`, in pieces, and then repeats the result."""
+"""Speaks OpenAI's chat completions. It calls a tool, in pieces, and then repeats the result.
+
+The tool is `pay`, unless the user says "Call NAME".
+"""
 
 import json
 import threading
@@ -9,10 +12,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 def deltas(request):
     last = request["messages"][-1]
-    if last["role"] == "tool":
+    if "tool" in [message["role"] for message in request["messages"][-2:]]:
         content = last["content"]
         return [{"content": content if isinstance(content, str) else content[0]["text"]}], "stop"
-    opening = {"id": f"call_{uuid.uuid4().hex}", "type": "function", "function": {"name": "pay"}}
+    words = str(last["content"])
+    name = words.removeprefix("Call ") if words.startswith("Call ") else "pay"
+    opening = {"id": f"call_{uuid.uuid4().hex}", "type": "function", "function": {"name": name}}
     pieces = [opening, *({"function": {"arguments": text}} for text in ('{"amo', 'unt": 5}'))]
     return [{"tool_calls": [{"index": 0, **piece}]} for piece in pieces], "tool_calls"
 

@@ -139,7 +139,7 @@ def test_a_servers_hint_is_only_a_suggestion_in_a_projects_graph_too(stack, runs
 def test_a_server_that_refuses_its_secret_does_not_get_it_shown(mcp, settings):
     settings.AGENT_SECRETS = ["SHOP_TOKEN"]
     server = Server(url=f"{mcp}/mcp", secret="SHOP_TOKEN")
-    with pytest.raises(LoadError, match=f"{mcp}/mcp failed") as refusal:
+    with pytest.raises(LoadError, match=f"{mcp}/mcp failed.* 401.*SHOP_TOKEN") as refusal:
         asyncio.run(
             tools_at(
                 server_source(server, {"SHOP_TOKEN": "an-outdated-token"}), AsyncExitStack(), []

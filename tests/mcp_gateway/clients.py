@@ -30,8 +30,8 @@ def serving(command, env):
             process.kill()
 
 
-def make_agent(stack, slug, *servers):
-    blueprint = {"models": [{"name": "openai:gpt-5"}], "servers": list(servers)}
+def make_agent(stack, slug, *servers, model="openai:gpt-5"):
+    blueprint = {"models": [{"name": model}], "servers": list(servers)}
     code = (
         "from nace_review.accounts.actor import SYSTEM\n"
         "from nace_review.agents.actions import create_agent_token, register\n"

@@ -20,6 +20,7 @@ from gate.errors import LoadError
 from gate.langchain.routing.models import NaceModelRouterMiddleware
 from gate.process.loading.factories import GraphRequest
 from gate.process.loading.mcp_servers import install_hint, tools_at
+from gate.process.loading.model_fit import FitToModel
 from gate.process.source import MadeSource
 
 _EXTRAS = {"langchain_openai": "openai", "langchain_anthropic": "anthropic"}
@@ -54,13 +55,14 @@ def chat_model(name: str) -> BaseChatModel:
 
 
 def _assemble(blueprint: MadeSource, models: list[BaseChatModel], tools: list[BaseTool]) -> Any:
-    middleware = []
+    middleware: list[Any] = []
     if len(models) > 1 and drex_is_on():
         choices = {
             spec.name: ModelChoice(model, spec.suits or _usual_tasks(place, len(models)))
             for place, (spec, model) in enumerate(zip(blueprint.models, models, strict=True))
         }
         middleware.append(NaceModelRouterMiddleware(choices, classifier=_classifier()))
+    middleware.append(FitToModel(tool.name for tool in tools))  # last, so that it sees the model
     prompt = blueprint.system_prompt or None
     return create_agent(models[-1], tools, system_prompt=prompt, middleware=middleware)
 

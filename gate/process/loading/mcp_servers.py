@@ -10,10 +10,13 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from langchain_core.tools import BaseTool
+from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from gate.core.values import clip
 from gate.errors import LoadError
 from gate.langchain.internals import suppress_langchain_beta_warning
+from gate.process.loading.mcp_questions import Questions
+from gate.process.loading.mcp_results import Refusals, put_results_in_words
 from gate.process.source import ServerSource
 
 CONNECT_SECONDS = 20
@@ -28,7 +31,10 @@ async def tools_at(
 ) -> dict[str, BaseTool]:
     """All that a server offers, over a connection that `stack` closes."""
     errors = stack.enter_context(TemporaryFile("a+")) if server.command else None  # noqa: SIM115
-    adapter, transport = await asyncio.to_thread(_adapter, server, errors)
+    refusals, questions = Refusals(server), Questions()
+    adapter = await asyncio.to_thread(_adapter, server, errors, refusals)
+    client = adapter.client
+    client.set_elicitation_callback(questions.ask)
     seconds = START_SECONDS if server.command else CONNECT_SECONDS
     try:
         async with AsyncExitStack() as connection, asyncio.timeout(seconds):
@@ -36,9 +42,14 @@ async def tools_at(
             tools = await adapter.list_tools(cache_mode="refresh")
             stack.push_async_callback(_close, server, connection.pop_all(), errors)
     except Exception as error:
-        cause = _cause(server, error, errors)
+        cause = refusals.latest or _cause(server, error, errors)
         raise LoadError(f"The MCP server {server.name} failed. {cause}") from None
-    if server.command or transport.get_session_id():
+    put_results_in_words(client.session, refusals)
+    if client.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS:
+        stack.callback(questions.close)
+        for tool in tools:
+            tool.coroutine = questions.allowed_in(tool.name, tool.coroutine)
+    if server.command or client.transport.get_session_id():
         sessions.append(f"its session with the MCP server {server.name}")
     return {tool.name: tool for tool in tools}
 
@@ -74,7 +85,7 @@ def _without_secrets(server: ServerSource, text: str) -> str:
     return text.replace(server.url, server.name)
 
 
-def _adapter(server: ServerSource, errors: Any) -> tuple[Any, Any]:
+def _adapter(server: ServerSource, errors: Any, refusals: Refusals) -> Any:
     try:
         with suppress_langchain_beta_warning():
             from fastmcp import Client
@@ -98,9 +109,9 @@ def _adapter(server: ServerSource, errors: Any) -> tuple[Any, Any]:
         )
     else:
         transport = StreamableHttpTransport(
-            server.url, headers=server.headers, max_sse_event_size=MAX_RESULT_BYTES
+            server.url, headers=server.headers, auth=refusals, max_sse_event_size=MAX_RESULT_BYTES
         )
-    return MCPAdapter(Client(transport, timeout=CALL_SECONDS)), transport
+    return MCPAdapter(Client(transport, timeout=CALL_SECONDS))
 
 
 def install_hint(extra: str) -> str:
