@@ -20,6 +20,7 @@ EVERYONE = SIGNED_IN | AGENTS | {"anonymous"}
 NOBODY = set()
 
 SOCKETS = {"ws/inbox/": ANY_ROLE}
+MCP = {"mcp/<slug>": AGENT}  # It needs real servers, so tests/mcp_gateway walks it.
 
 OUTSIDE = "api/v1/outside/runs/<run>"
 API = [
