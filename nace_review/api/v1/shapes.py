@@ -209,6 +209,7 @@ class Run(BaseModel):
     output: Any = Field(description="Null until the run succeeds, and in a list.")
     error: str | None
     traceback: str | None = Field(description="For developers only.")
+    version: str = Field(description="Of the code of its agent that ran it last, if it is hosted.")
     started_by: str
     created_at: datetime
     finished_at: datetime | None
