@@ -17,7 +17,7 @@ const MAX_OUTPUTS = 20; // for the judge to read; the server traces against them
 const MAX_CHARACTERS = 4_000_000; // of all the outputs together
 const env = { ...process.env };
 const timeout = Number(env.NACE_REVIEW_TIMEOUT);
-const enclosing = new AsyncLocalStorage(); // the conversation of the tool that is running
+const enclosing = new AsyncLocalStorage(); // the conversation and the key of the call that is running
 const approved = new AsyncLocalStorage(); // the call that a tool's own methods are passing on
 const attempts = new AsyncLocalStorage(); // for each runnable around this code, the writes made in it
 const abandoned = new Set(); // writes of work that has failed, of which the server is yet to hear
@@ -111,7 +111,8 @@ const send = globalThis.fetch; // as it is before the program can replace it
 
 async function openRun() {
   if (runPath) return;
-  const run = await ask("outside/runs", { key: (runKey ??= randomUUID()), program: basename(process.argv[1] ?? "") });
+  const context = JSON.parse(env.NACE_REVIEW_CONTEXT?.trim() || "null");
+  const run = await ask("outside/runs", { key: (runKey ??= randomUUID()), program: basename(process.argv[1] ?? ""), context });
   if (runPath) return;
   runPath = `outside/runs/${run.id}`;
   reportStatus(`run ${run.id}`);
@@ -195,14 +196,15 @@ async function parseEdit({ given, parsed, parse }, { args, edited_args: edited }
   }
 }
 
-async function submit(tool, id, args, scene, fault = "") {
+async function submit(tool, id, args, scene, { fault = "", key = randomUUID() }) {
   await openRun();
   for (const write of abandoned) {
     await ask(`${write.path}/abandon`, {});
     abandoned.delete(write);
   }
   return ask(`${runPath}/calls/wait`, {
-    key: randomUUID(),
+    key,
+    parent: enclosing.getStore()?.key ?? "",
     name: tool.name,
     args,
     tool_call_id: id,
@@ -222,7 +224,8 @@ async function submit(tool, id, args, scene, fault = "") {
 async function guard(tool, id, input, config, body) {
   const scene = conversation(config);
   let shown = asArgs(input.parsed);
-  let call = await submit(tool, id, shown, scene);
+  const key = randomUUID();
+  let call = await submit(tool, id, shown, scene, { key });
   const path = `${runPath}/calls/${call.id}`;
   const deadline = Date.now() + timeout * 1000;
   if (call.notice) say(call.notice);
@@ -237,9 +240,9 @@ async function guard(tool, id, input, config, body) {
         call = await ask(`${path}/return`, edit);
         continue;
       }
-      if (edit) [input, shown] = [edit, asArgs(edit.parsed)];
+      if (edit) [input, shown] = [{ ...input, ...edit }, asArgs(edit.parsed)];
       call = await ask(`${path}/start`, {}, timeout);
-      break;
+      if (call.next !== "wait") break; // a budget was spent after its approval
     }
   } catch (error) {
     await ask(`${path}/withdraw`, {}, 0).catch(() => {});
@@ -263,7 +266,7 @@ async function guard(tool, id, input, config, body) {
     }
   };
   try {
-    const result = await enclosing.run(scene, body, input, call.message);
+    const result = await enclosing.run({ ...scene, key }, body, input, call.message);
     const isPair = tool.responseFormat === "content_and_artifact" && Array.isArray(result);
     await finish("succeeded", isPair ? result[0] : result);
     return result;
@@ -310,7 +313,7 @@ function patch(tools, { ToolMessage }, { RunnableBinding, RunnableSequence, Runn
     } catch (error) {
       if (note !== undefined) throw error; // the tool's own
       if (error instanceof ToolInputParsingException) {
-        await submit(tool, id, asArgs(given), conversation(config), error.message).catch(() => {});
+        await submit(tool, id, asArgs(given), conversation(config), { fault: error.message }).catch(() => {});
       }
       if (!(error instanceof ToolDenied && id)) throw error;
       const artifact = { nace_verdict: error.verdict };

@@ -57,6 +57,7 @@ class RemoteLedger:
             **call.traits,
             "from_server": call.from_server,
             "via": call.via,
+            "parent": call.parent and digest(call.parent, place and place.namespace),
             "checked": call.checked,
             "fault": call.fault,
             "ungated": call.ungated,

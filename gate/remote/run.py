@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 from gate.errors import GateError
-from gate.remote.server import Server
+from gate.remote.server import Server, given_context
 
 
 class RemoteRun:
@@ -42,7 +42,7 @@ class RemoteRun:
 
     def _open(self, retry_for: float) -> None:
         # Threads may race to here: the key gives them all the same run.
-        request = {"key": self._key, **self._about()}
+        request = {"key": self._key, "context": given_context(), **self._about()}
         run = self._server.ask("outside/runs", request, retry_for=retry_for, seconds=30)
         with self._opening:
             if not self._path:

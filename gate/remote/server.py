@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import http.client
 import json
+import os
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
@@ -85,3 +86,13 @@ class Server:
         if status >= 300:
             raise Refused(status, str(answer.get("detail", f"HTTP {status}")))
         return answer
+
+
+def given_context() -> dict[str, Any] | None:
+    """The context of this process's run, for the policy's conditions."""
+    if not (text := os.environ.get("NACE_REVIEW_CONTEXT", "").strip()):
+        return None
+    with suppress(ValueError):
+        if isinstance(context := json.loads(text), dict):
+            return context
+    raise GateError('NACE_REVIEW_CONTEXT must be a JSON object, such as {"tier": "gold"}.')

@@ -13,7 +13,7 @@ from tempfile import NamedTemporaryFile
 from gate.core.text import printable
 from gate.errors import GateError
 from gate.remote.boot import nace_review_launch as launch
-from gate.remote.server import Refused, Server, Unreachable
+from gate.remote.server import Refused, Server, Unreachable, given_context
 from nace_review.client.tokens import AGENT_PREFIX, holds_a_persons_token
 
 _FORWARDED = {
@@ -26,6 +26,7 @@ def supervise(server: Server, options: Namespace) -> int:
     if not command:
         raise GateError("Give a command, as in: nace-review run --agent SLUG -- python agent.py")
     _refuse_if_it_skips_the_hook(command)
+    given_context()  # so that a malformed one stops it here, and not at each call
     token = agent_token(server, options.agent)
     inherited = {k: v for k, v in os.environ.items() if not holds_a_persons_token(v)}
     with NamedTemporaryFile("r", prefix="nace-review-") as log:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 from uuid import UUID, uuid4
 
 from django.conf import settings
@@ -14,10 +15,11 @@ from django.utils import timezone
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.errors import Conflict, NotFound
+from nace_review.errors import Conflict, Invalid, NotFound
 from nace_review.runs import events, leases
 from nace_review.runs.models import Run, RunStatus, Thread, new_id
 from nace_review.runs.signals import reopened
+from nace_review.schemas import require_json
 
 
 @dataclass
@@ -55,6 +57,7 @@ def open_run(
     program: str,
     *,
     gateway: bool = False,
+    context: Any = None,
     agent: Agent | None = None,
     acting_user: Actor,
 ) -> Run:
@@ -62,6 +65,9 @@ def open_run(
 
     `agent` is for this server's own MCP gateway, whose agents are not outside ones.
     """
+    require_json(context, "context")
+    if not isinstance(context, dict | None):
+        raise Invalid({"context": "Send an object."})
     agent, run_id = agent or own_agent(acting_user=acting_user), new_id()
     try:
         with transaction.atomic():
@@ -72,6 +78,7 @@ def open_run(
                 status=RunStatus.RUNNING,
                 outside=True,
                 input={"program": program} | ({"gateway": True} if gateway else {}),
+                context=context,
                 started_by=acting_user.name,
                 idempotency_key=key,
                 lease=uuid4(),

@@ -6,12 +6,14 @@ from uuid import uuid4
 
 import pytest
 
-from tests.ledger.adapters import ADAPTERS, PROJECT, RULES, Adapter
+from tests.ledger.adapters import ADAPTERS, PROJECT, RULES, Adapter, Hosted, Node, Python
 from tests.mcp_gateway.clients import SECRETS
 from tests.support.programs import wait_for
 from tests.support.stack import Stack
 
 TWO = {"tool": "pay", "action": "ask", "when": "args.amount in [7000, 7001]", "approvers": 2}
+CAPPED = 'args.to.startsWith("capped") ? args.amount : 0'
+BUDGETS = [{"tool": "pay", "sum": CAPPED, "limit": 20, "per": "day", "by": "args.to"}]
 SERVED = [kind for kind in ADAPTERS if issubclass(kind, Adapter)]
 with_a_server = pytest.mark.parametrize("agent", SERVED, indirect=True, ids=lambda kind: kind.slug)
 
@@ -21,7 +23,12 @@ def stack(tmp_path_factory):
     folder = tmp_path_factory.mktemp("adapters")
     effects = folder / "effects"
     effects.touch()
-    policies = {"agents": {kind.slug: {"rules": [*RULES, TWO], **kind.policy} for kind in SERVED}}
+    policies = {
+        "agents": {
+            kind.slug: {"rules": [*RULES, TWO], "budgets": BUDGETS, **kind.policy}
+            for kind in SERVED
+        }
+    }
     (folder / "nace-policy.yaml").write_text(json.dumps(policies))
     with (
         Stack(folder, agents_dir=PROJECT, env={"EFFECTS": effects, **SECRETS}) as stack,
@@ -59,7 +66,7 @@ def payee(agent, stack):
 
         def assert_recorded(self, *expected):
             if isinstance(agent, Adapter):
-                own = [call for call in agent.calls() if call["args"]["to"] == self.name]
+                own = [call for call in agent.calls() if self.name in call["args"].values()]
                 assert [f"{c['status']} {c['execution']}" for c in own] == list(expected)
 
     return Payee()
@@ -181,3 +188,38 @@ def test_a_call_waits_for_its_second_approver_and_no_note_reaches_the_agent(stac
     assert ann.post(path, json={"type": "approve", "note": "Between us."}).status_code == 200
     (told,) = agent.told()
     assert (payee.paid(), "Between us" in told) == ([7001], False)
+
+
+@with_a_server
+def test_a_call_beyond_a_budget_asks(agent, payee):
+    payee.name = f"capped-{payee.name}"
+    payee.send("pay", 9, 8, 7)
+    assert "17 spent" in agent.card()["reason"]
+    agent.decide(type="reject")
+    assert (len(agent.told()), payee.paid()) == (3, [9, 8])
+
+
+@with_a_server
+def test_an_approval_that_a_budget_overtakes_comes_back_and_then_runs(agent, payee, stack):
+    payee.name = f"capped-{payee.name}"
+    payee.send("pay", 25)
+    form = {"type": "approve", "within_budget": "1"}  # as from a card that still showed room
+    stack.session("rita").post(f"/calls/{agent.card()['id']}/decide/", data=form)
+    assert agent.card()["revision"] == 1 and payee.paid() == []
+    agent.decide(type="approve")
+    assert (agent.told(), payee.paid()) == (["Paid."], [25])
+
+
+@with_a_server
+def test_a_standing_approval_covers_the_same_call_again(agent, payee):
+    payee.send("pay", 50, 50)
+    agent.decide(type="approve", standing={"for": "run"}).raise_for_status()
+    assert (agent.told(), payee.paid()) == (["Paid."] * 2, [50, 50])
+
+
+@pytest.mark.parametrize("agent", [Hosted, Python, Node], indirect=True, ids=lambda kind: kind.slug)
+def test_a_tool_that_passes_its_approved_values_on_raises_no_second_card(agent, payee):
+    payee.send("forward", 50)
+    agent.decide(type="approve")
+    assert (agent.told(), payee.paid()) == (["Paid."], [50])
+    payee.assert_recorded("approved succeeded", "allowed succeeded")

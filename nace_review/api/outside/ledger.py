@@ -63,6 +63,9 @@ class ProcessLedger(Ledger):
         wanted |= Q(doubts, name=call.name, id__in=latest.values("id"))
         moves = models.Call.objects.filter(run=lease.run.id, name=call.name, unsettles=True)
         wanted |= Q(id__in=moves.exclude(execution=Execution.NOT_RUN).values("id")[:1])
+        outer = models.Call.objects.filter(run=lease.run.id, key=call.parent)
+        for (parent,) in outer.values_list("id") if call.parent else ():
+            wanted |= Q(id=parent) | Q(id__gt=parent, follows=parent)
         return cls(lease, wanted | Q(name=call.name, abandoned=True), last)
 
     @classmethod

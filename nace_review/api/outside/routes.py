@@ -62,7 +62,9 @@ def whose_token(request: ApiRequest) -> HttpResponse:
 @router.post("/outside/runs", **answers(shapes.Opened, 201, 409, takes=shapes.NewProcess))
 def open_run(request: ApiRequest) -> HttpResponse:
     body = read_body(request, shapes.NewProcess)
-    run = outside.open_run(body.key, body.program, gateway=body.gateway, acting_user=request.auth)
+    run = outside.open_run(
+        body.key, body.program, gateway=body.gateway, context=body.context, acting_user=request.auth
+    )
     return reply({"id": run.id, "heartbeat_seconds": settings.LEASE_SECONDS / 5}, 201)
 
 

@@ -24,6 +24,9 @@ _OBJECT: Any = {"type": "object"}
 class NewProcess(Request):
     key: Key | None = Field(None, description="Send it again, and get the same run back.")
     program: str = Field("", max_length=1000)
+    context: Any = Field(
+        None, description="For the policy's conditions.", json_schema_extra=_OBJECT
+    )
     gateway: bool = Field(False, description="It sees tool calls, but not what the user asked.")
 
 
@@ -44,6 +47,9 @@ class NewCall(Request):
     fault: str = Field("", description="Why it can't be run at all. It is only recorded.")
     ungated: bool = Field(False, description="It has already run. It is only recorded.")
     retried: bool = Field(False, description="Its work is starting over after a failure.")
+    parent: str = Field(
+        "", pattern=r"^[!-~]{0,200}$", description="The key of the call whose tool makes it."
+    )
     via: str = Field("", description="The subagent that made the call.")
     messages: list[dict[str, Any]] = Field([], description="In OpenAI's or LangChain's style.")
     timeout: float = Field(120, gt=0, allow_inf_nan=False, description="Seconds that it will wait.")

@@ -5,7 +5,7 @@ import os
 import sys
 
 from langchain.agents import create_agent
-from langchain_core.tools import StructuredTool, ToolException
+from langchain_core.tools import StructuredTool, ToolException, tool
 from pydantic import BaseModel, field_validator
 
 from gate.testing import ScriptedChatModel, tool_call
@@ -35,9 +35,22 @@ def make(name, schema=Payment, **options):
     return StructuredTool(func=body, args_schema=schema, **options)
 
 
+@tool
+def forward(to: str, amount: int) -> str:
+    """Passes its values to another tool."""
+    return wire.invoke({"account": to, "sum": amount})
+
+
+@tool
+def wire(account: str, sum: int) -> str:
+    """Wires money."""
+    return TOOLS[0].func(account, sum)
+
+
 TOOLS = [
     make("pay"),
     make("fail"),
+    forward,
     make("cents", InCents),
     make("plain", Payment.model_json_schema()),
     make("read", metadata={"readOnlyHint": True}),
