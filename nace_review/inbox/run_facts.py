@@ -61,6 +61,10 @@ class RunFacts:
         shown = {name: context[name] for name in sorted(names, key=lambda name: name not in read)}
         return shown and self._masker.args(INPUT, shown)
 
+    @property
+    def context_rows(self) -> list[tuple[str, Any]]:
+        return list(self.context.items())
+
     @cached_property
     def budgets(self) -> list[BudgetBar]:
         counted = self._pending and self._policy.budgets

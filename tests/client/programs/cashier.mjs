@@ -15,12 +15,12 @@ function make(name, options) {
   }
   return tool(body, { name, description: "Pays.", schema: payment, ...options });
 }
-const wire = tool(({ account, sum }) => (appendFileSync(process.env.EFFECTS, `${JSON.stringify([account, sum])}\n`), "Paid."), {
+const wire = tool(({ account, amount }) => (appendFileSync(process.env.EFFECTS, `${JSON.stringify([account, amount])}\n`), "Paid."), {
   name: "wire",
-  schema: z.object({ account: z.string(), sum: z.int() }),
+  schema: z.object({ account: z.string(), amount: z.int() }),
 });
 const tools = new ToolNode([
-  tool(({ to, amount }) => wire.invoke({ account: to, sum: amount }), { name: "forward", schema: payment }),
+  tool(({ to, amount }) => wire.invoke({ account: to, amount }), { name: "forward", schema: payment }),
   make("pay"),
   make("fail"),
   make("cents", { schema: payment.extend({ amount: z.number().transform((euros) => euros * 100) }) }),

@@ -38,13 +38,13 @@ def make(name, schema=Payment, **options):
 @tool
 def forward(to: str, amount: int) -> str:
     """Passes its values to another tool."""
-    return wire.invoke({"account": to, "sum": amount})
+    return wire.invoke({"account": to, "amount": amount})
 
 
 @tool
-def wire(account: str, sum: int) -> str:
+def wire(account: str, amount: int) -> str:
     """Wires money."""
-    return TOOLS[0].func(account, sum)
+    return TOOLS[0].func(account, amount)
 
 
 TOOLS = [
