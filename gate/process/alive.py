@@ -8,9 +8,11 @@ from typing import Any
 
 from langgraph.channels import UntrackedValue
 
+from gate.process.lists import SavedList
 from gate.process.serde import Serde
 
-Packed = Sequence[Any]  # a type's name, and bytes
+Packed = Sequence[Any] | SavedList  # a type's name and bytes, or else copies
+_PACKED = (list, tuple, SavedList)  # anything else is a scalar
 _LEAVES = (str, int, bool, bytes, type(None))
 
 
@@ -32,7 +34,7 @@ class LiveState:
         known = self._values[namespace]
         for name in [name for name in known if values.get(name) is not known[name][0]]:
             del known[name]
-        known.update((k, (values[k], v)) for k, v in packed.items() if isinstance(v, list | tuple))
+        known.update((k, (values[k], v)) for k, v in packed.items() if isinstance(v, _PACKED))
         self._writes.pop(namespace, None)
 
     def wrote(self, namespace: str, writes: Iterable[Any], packed: Iterable[Packed]) -> None:
@@ -65,6 +67,8 @@ class LiveState:
 
 
 def _comes_back(live: Any, packed: Packed, serde: Serde) -> bool:
+    if isinstance(packed, SavedList):
+        return packed.holds(live)
     try:
         return identical(live, serde.loads_typed((packed[0], packed[1])))
     except Exception:  # its class may refuse its own fields

@@ -18,13 +18,14 @@ from langgraph.checkpoint.base import (
     get_serializable_checkpoint_metadata,
 )
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.constants import START
+from langgraph.constants import START, TASKS
 
 from gate.core.modes import Mode, finish
 from gate.langchain.internals import CONFIG_KEY_RESUMING, DeltaSnapshot
 from gate.process.alive import LiveState
 from gate.process.connection import Worker
 from gate.process.facts import RUN_MARK, RunFacts
+from gate.process.lists import SavedList, builds_on, is_part, joined
 from gate.process.serde import Serde, is_plain_text
 from gate.process.texts import Texts
 from gate.process.unanswered_calls import answer_in_subgraph
@@ -42,6 +43,7 @@ class Saver(BaseCheckpointSaver[str]):
         self._worker, self._texts, self._run, self._live = worker, texts, run, live
         self._empty = run.new_thread
         self._opened: set[str] = set()
+        self._lists: dict[tuple[str, str], SavedList] = {}  # by namespace and channel
         self._plain_start = False
 
     def resumable(self, thread_id: str, namespace: str) -> bool:
@@ -72,8 +74,14 @@ class Saver(BaseCheckpointSaver[str]):
         stored = await self._worker.ask(mode, "get_checkpoint", **_place(config))
         if stored is None:
             return None
-        saved = await self._texts.using(mode, partial(_unpacked, stored))
-        self._live.saved(ns, saved.checkpoint["channel_values"], stored[1]["channel_values"])
+        saved = await self._unpack(mode, stored)
+        values, packed = saved.checkpoint["channel_values"], stored[1]["channel_values"]
+        versions = saved.checkpoint["channel_versions"]
+        for name in _lists_in(values):
+            self._lists[ns, name] = SavedList.read(
+                values[name], str(versions[name]), packed[name][0]
+            )
+        self._note_saved(ns, values, packed)
         if ns and saved.metadata.get("parents") != where.get("checkpoint_map"):
             # A subgraph with `checkpointer=True`, last run by an earlier step. LangGraph
             # would have it resume with the step that replays, and so drop its new input.
@@ -97,10 +105,8 @@ class Saver(BaseCheckpointSaver[str]):
         inline = {name: value for name, value in values.items() if _fits_jsonb(value)}
         apart = [name for name in new_versions if name in values and name not in inline]
         inline |= {name: True for name, v in values.items() if isinstance(v, DeltaSnapshot)}
-        packed = await self._texts.using(
-            mode, lambda serde: {name: serde.dumps_typed(values[name]) for name in apart}
-        )
-        self._live.saved(ns, values, packed)
+        packed = await self._pack(mode, ns, {name: values[name] for name in apart}, new_versions)
+        self._note_saved(ns, values, packed)
         row = {
             **_place(config),
             "checkpoint": {**checkpoint, "channel_values": inline},
@@ -114,6 +120,55 @@ class Saver(BaseCheckpointSaver[str]):
             await self._worker.ask(mode, "put_checkpoint", row=row)
         where = {"thread_id": self._run.thread_id, "checkpoint_ns": ns}
         return {"configurable": {**where, "checkpoint_id": checkpoint["id"]}}
+
+    async def _pack(
+        self, mode: Mode, ns: str, values: dict[str, Any], versions: ChannelVersions
+    ) -> dict[str, tuple[str, bytes]]:
+        new, parts, lists = dict(values), {}, {}
+        for name in _lists_in(values):
+            earlier = self._lists.get((ns, name))
+            lists[ns, name], kept = SavedList.of(values[name], str(versions[name]), earlier)
+            if earlier and kept:
+                new[name], parts[name] = values[name][kept:], partial(earlier.part_kind, kept)
+        packed = await self._texts.using(
+            mode, lambda serde: {name: serde.dumps_typed(value) for name, value in new.items()}
+        )
+        self._lists |= lists
+        return packed | {name: (of(packed[name][0]), packed[name][1]) for name, of in parts.items()}
+
+    async def _unpack(self, mode: Mode, stored: Any) -> CheckpointTuple:
+        config, checkpoint, metadata, parent, writes = stored
+        values = await self._values(mode, _place(config)["namespace"], checkpoint["channel_values"])
+        whole: Any = {**checkpoint, "channel_values": values}
+        pending = await self._texts.using(mode, partial(_writes, writes))
+        return CheckpointTuple(config, whole, metadata, parent, pending)
+
+    async def _values(self, mode: Mode, ns: str, stored: dict[str, Any]) -> dict[str, Any]:
+        earlier = {
+            name: await self._worker.ask(
+                mode, "get_versions", namespace=ns, channel=name, between=builds_on(packed[0])
+            )
+            for name, packed in stored.items()
+            if isinstance(packed, list) and is_part(packed[0])
+        }
+
+        def unpack(serde: Serde) -> dict[str, Any]:
+            return {
+                name: joined(each, earlier[name], serde) if name in earlier else _value(each, serde)
+                for name, each in stored.items()
+            }
+
+        return await self._texts.using(mode, unpack)
+
+    def _note_saved(self, ns: str, values: dict[str, Any], packed: dict[str, Any]) -> None:
+        """A list's copies show more quickly than its bytes whether it would come back the same."""
+        lists = {name: self._lists[ns, name] for name in _lists_in(values) if name in packed}
+        plain = {
+            name: saved
+            for name, saved in lists.items()
+            if len(saved.copies) == len(values[name]) or is_part(packed[name][0])
+        }
+        self._live.saved(ns, values, packed | plain)
 
     async def _put_writes(
         self, mode: Mode, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
@@ -138,14 +193,16 @@ class Saver(BaseCheckpointSaver[str]):
             return {channel: {"writes": []} for channel in channels}
         found = await self._worker.ask(mode, "get_changes", **_place(config), channels=channels)
 
-        def unpack(serde: Serde) -> Any:
-            return {
-                channel: {"writes": _writes(history["writes"], serde)}
-                | ({"seed": _value(history["seed"], serde)} if "seed" in history else {})
-                for channel, history in found.items()
-            }
-
-        return await self._texts.using(mode, unpack)
+        stored = {
+            channel: history["seed"] for channel, history in found.items() if "seed" in history
+        }
+        for channel, seed in (
+            await self._values(mode, _place(config)["namespace"], stored)
+        ).items():
+            found[channel]["seed"] = seed
+        for history in found.values():
+            history["writes"] = await self._texts.using(mode, partial(_writes, history["writes"]))
+        return found
 
     async def _list(
         self, mode: Mode, config: RunnableConfig | None, which: Mapping[str, Any]
@@ -162,7 +219,7 @@ class Saver(BaseCheckpointSaver[str]):
             before=which.get("before") and get_checkpoint_id(which["before"]),
             limit=which.get("limit"),
         )
-        return await self._texts.using(mode, lambda serde: [_unpacked(x, serde) for x in found])
+        return [await self._unpack(mode, stored) for stored in found]
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return finish(self._get(Mode.BLOCKING, config))
@@ -209,11 +266,8 @@ def _place(config: RunnableConfig) -> dict[str, Any]:
     return {"namespace": namespace, "checkpoint_id": get_checkpoint_id(config)}
 
 
-def _unpacked(stored: Any, serde: Serde) -> CheckpointTuple:
-    config, checkpoint, metadata, parent, writes = stored
-    values = {name: _value(each, serde) for name, each in checkpoint["channel_values"].items()}
-    whole: Any = {**checkpoint, "channel_values": values}
-    return CheckpointTuple(config, whole, metadata, parent, _writes(writes, serde))
+def _lists_in(values: dict[str, Any]) -> list[str]:
+    return [name for name, value in values.items() if type(value) is list and name != TASKS]
 
 
 def _writes(stored: Any, serde: Serde) -> Any:

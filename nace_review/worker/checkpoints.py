@@ -47,6 +47,12 @@ _SAVE = """writes AS (
     DO UPDATE SET checkpoint = excluded.checkpoint, metadata = excluded.metadata
 )"""
 
+_VERSIONS = """
+SELECT version, type, blob FROM checkpoint_blobs
+WHERE thread_id = %s AND checkpoint_ns = %s AND channel = %s
+    AND split_part(version, '.', 1) BETWEEN %s AND %s
+"""
+
 
 @dataclass(frozen=True, slots=True)
 class CheckpointRow:
@@ -85,6 +91,13 @@ class Tables(PostgresSaver):
     def at(self, namespace: str | None, checkpoint_id: str | None) -> RunnableConfig:
         where = {"checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
         return {"configurable": {"thread_id": self._lease.run.thread_id, **where}}
+
+    def versions(self, namespace: str, channel: str, between: tuple[str, str]) -> list[Any]:
+        """A channel's values, each with its version and its type."""
+        steps = [version.partition(".")[0] for version in between]  # the rest is random
+        with self._cursor() as cursor:
+            cursor.execute(_VERSIONS, [self._lease.run.thread_id, namespace, channel, *steps])
+            return [list(row.values()) for row in cursor]
 
     def _cursor(self, *, pipeline: bool = False) -> AbstractContextManager[Any]:  # type: ignore[override]
         self.save()

@@ -228,6 +228,10 @@ class Requests:
         return await self._do(self.tables.get_tuple, self.tables.at(namespace, checkpoint_id))
 
     @request
+    async def get_versions(self, namespace: str, channel: str, between: tuple[str, str]) -> Any:
+        return await self._do(self.tables.versions, namespace, channel, between)
+
+    @request
     async def get_changes(
         self, namespace: str, checkpoint_id: str | None, channels: list[str]
     ) -> Any:

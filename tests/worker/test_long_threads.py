@@ -1,0 +1,77 @@
+"""A list that grows is stored as its new items, and still reads back as LangGraph would give it."""
+
+import random
+from typing import Annotated, Any, TypedDict
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+
+from gate.testing import tool_call
+from nace_review import db
+from tests.support.world import agent_graph, allow
+
+_BYTES = "SELECT sum(length(blob)) AS size FROM checkpoint_blobs WHERE thread_id = %s"
+
+
+@pytest.mark.parametrize("pay", ["async"], indirect=True)
+def test_four_times_the_calls_take_about_four_times_the_room(world, pay):
+    def stored(calls):
+        script = [tool_call("pay", amount=n) for n in range(calls)]
+        run = world.start(agent_graph(script, [pay]), rules=allow("pay"))
+        assert len(run.tool_messages) == calls
+        return db.query(_BYTES, [run.thread_id])[0]["size"]
+
+    assert stored(40) < 4 * stored(10)
+
+
+class State(TypedDict):
+    items: Annotated[list[Any], lambda old, new: new]
+    seed: int
+
+
+def change(state):
+    chance, items = random.Random(state["seed"]), list(state["items"])
+    for _ in range(chance.randint(1, 3)):
+        word, place = str(chance.random()), chance.randrange(len(items) or 1)
+        how = chance.choice(["add"] * 6 + ["drop", "edit", "cut"]) if items else "add"
+        if how == "add":
+            new = [
+                AIMessage(word, id=word),
+                HumanMessage([{"type": "text", "text": word}], id=word),
+            ]
+            items += chance.choices([*new, {"k": [word]}, word * 600, {1.5}], [9, 9, 4, 2, 1], k=3)
+        elif how == "drop":
+            del items[place]
+        elif how == "cut":
+            items = items[place:]
+        elif isinstance(item := items[place], AIMessage):
+            item.additional_kwargs["edited"] = word
+        elif isinstance(item, dict):
+            item["k"].append(word)
+    return {"items": items, "seed": state["seed"] + 1}
+
+
+@pytest.mark.parametrize("seed", range(0, 600, 100))
+def test_any_changes_to_a_list_read_back_as_with_langgraph_s_own_saver(world, seed):
+    seen = []
+
+    def look(state, config):
+        saver = config["configurable"]["__pregel_checkpointer"]
+        thread = {"configurable": {"thread_id": config["configurable"]["thread_id"]}}
+        past = [each.checkpoint["channel_values"].get("items") for each in saver.list(thread)]
+        seen.append(repr([state["items"], past]))
+
+    builder = StateGraph(State).add_sequence([("a", change), ("b", change), ("look", look)])
+    builder.add_edge(START, "a")
+    stock, thread = builder.compile(InMemorySaver()), None
+    agent = world.agent(builder.compile())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("gate.langchain.hook.tools._default", None)
+        for turn in range(6):
+            stock.invoke({"seed": seed + 2 * turn}, {"thread_id": "t"}, durability="sync")
+    expected, seen[:] = seen[:], []
+    for turn in range(6):
+        thread = world.send(agent, {"seed": seed + 2 * turn}, thread).ends().thread_id
+    assert seen == expected
