@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -134,9 +135,11 @@ class Budget(_Section):
         return source
 
     def __str__(self) -> str:
-        unit = f"in {self.sum}" if self.sum else "call" if self.limit == 1 else "calls"
-        each = f" for each {self.by}" if self.by else ""
-        return f"{self._as_written(self.limit):,} {unit} of {self.tool} per {self.per}{each}"
+        total, by = (re.sub(r"^args\.(\w+)$", r"\1", each) for each in (self.sum, self.by))
+        calls = "call" if self.limit == 1 else "calls"
+        unit = f"in {self.tool} {total}" if total else f"{self.tool} {calls}"
+        each = f" for each {by}" if by else ""
+        return f"{self._as_written(self.limit):,} {unit} per {self.per}{each}"
 
 
 class Thresholds(_Section):

@@ -52,6 +52,7 @@ WHERE status <> 'succeeded' GROUP BY 1
 class Storm:
     def __init__(self, folder, *, runs, faults, seed, sabotage=False, env=None):
         self.runs, self.faults, self.seed = runs, faults, seed
+        self.tips = runs // 2  # each agent's budget, which is half of what its runs try
         self.oracle = Path(folder) / "oracle.jsonl"
         env = {"CHAOS_ORACLE": self.oracle, "CHAOS_SABOTAGE": "1" * sabotage, **(env or {})}
         project = Path(__file__).parent / "project"
@@ -71,7 +72,17 @@ class Storm:
         with self.stack, ThreadPoolExecutor(8) as pool:
             self.oracle.touch()
             reviewers = {n: self.stack.client(n, "reviewer", g) for n, g in REVIEWERS.items()}
-            policies = {"agents": {agent: {"rules": [TWO]} for agent in AGENTS}}
+            budgets = [{"tool": "tip", "limit": self.tips, "per": "day", "action": "block"}]
+            policies = {
+                "agents": {
+                    agent: {
+                        "rules": [TWO, {"tool": "tip", "action": action}],
+                        "budgets": budgets,
+                        "standing": "day",
+                    }
+                    for agent, action in zip(AGENTS, ("allow", "ask"), strict=True)
+                }
+            }
             (self.stack.folder / "nace-policy.yaml").write_text(json.dumps(policies))
             self.stack.run("agents", "sync")
             self.stack.run("policy", "apply")
@@ -118,6 +129,9 @@ class Storm:
                 args, path = call["edited_args"] or call["args"], f"/calls/{call['id']}"
                 ticket, amount = args["ticket"], args["amount"]
                 chance = random.Random(f"{self.seed} {name} {ticket} {call['revision']}")
+                if call["name"] == "tip":
+                    self.approve_tip(client, call, chance)
+                    continue
                 if chance.random() < 0.3:
                     self.request(client, "POST", f"{path}/claim")
                 kind = chance.choice(["approve"] * 4 + ["edit", "reject"])
@@ -133,6 +147,15 @@ class Storm:
                 # A call that needs more people is read again, so a colleague may have ended it.
                 if (after := answer.json())["status"] != "pending":
                     self.acknowledged[call["id"]].add((after["decided_by"], after["status"]))
+
+    def approve_tip(self, client, call, chance):
+        """Some with a standing approval, which is revoked while calls are starting under it."""
+        stands = call["basis"] == "rule" and chance.random() < 0.5
+        body = {"type": "approve", "standing": {"for": "day", "when": "true"} if stands else None}
+        answer = self.request(client, "POST", f"/calls/{call['id']}/decision", json=body)
+        if stands and answer.status_code == 200:
+            time.sleep(chance.uniform(0, 0.5))
+            self.request(client, "POST", f"/standing/{call['id']}/revoke")
 
     def break_things(self):
         chance, stack = random.Random(self.seed), self.stack
@@ -198,10 +221,16 @@ class Storm:
 
     def judge(self):
         lines = self.oracle.read_text().splitlines()
-        ran = Counter(tuple(json.loads(line)) for line in lines)
+        ran = Counter(tuple(json.loads(line)) for line in lines if "/tip" not in line)
+        tickets = (json.loads(line)[0] for line in lines if "/tip" in line)
+        tipped = Counter(AGENTS[int(each[1:].partition("/")[0]) % 2] for each in tickets)
+        ((started,),) = self.stack.sql(
+            "SELECT count(started_at) FROM ledger_call WHERE name = 'tip'"
+        )
         rows = self.stack.sql("""SELECT c.id::text, coalesce(reviewer, ''), status, execution,
             name, coalesce(edited_args, c.args)::json
-            FROM ledger_call c LEFT JOIN ledger_decision d ON d.id = c.decision_id""")
+            FROM ledger_call c LEFT JOIN ledger_decision d ON d.id = c.decision_id
+            WHERE name <> 'tip'""")
         granted, unknown, too_few = Counter(), Counter(), 0
         kept = self.stack.sql("SELECT call_id::text, reviewer, type FROM ledger_decision")
         lost = len(self.counted - set(kept))
@@ -228,6 +257,8 @@ class Storm:
             "audit_intact": self.stack.run("audit", "verify", check=False).returncode == 0,
             "unapproved": sum(count for call, count in excess.items() if not granted[call]),
             "too_few_approvers": too_few,
+            "over_budget": sum(max(count - self.tips, 0) for count in tipped.values()),
+            "budget_unspent": len(AGENTS) * self.tips - started,
             "duplicates": sum(count for call, count in excess.items() if granted[call]),
             "lost_decisions": lost + len(self.acknowledged) + (granted - ran - unknown).total(),
             "errors": dict(self.stack.sql(_ERRORS)),
@@ -237,6 +268,7 @@ class Storm:
 
 def breaches(result):
     counts = ("unapproved", "too_few_approvers", "duplicates", "lost_decisions", "stuck_runs")
+    counts += ("over_budget", "budget_unspent")
     return {name: result[name] for name in counts if result[name]}
 
 

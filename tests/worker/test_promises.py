@@ -3,9 +3,12 @@
 import threading
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 
+import pytest
+from django.contrib.auth.models import User
 from django.db import connection
 from django.db.models import F
 from django.utils import timezone
@@ -15,16 +18,21 @@ from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
     invariant,
+    precondition,
     rule,
     run_state_machine_as_test,
 )
 from langchain_core.tools import tool
 
+from gate import Policy
+from gate.core.call import Call as CoreCall
 from gate.testing import tool_calls
-from nace_review.accounts.actor import person
+from nace_review.accounts.actor import SYSTEM, actor_of, person
 from nace_review.errors import Conflict, Forbidden, Invalid
-from nace_review.ledger import assignments, decisions
+from nace_review.ledger import assignments, budgets, decisions
 from nace_review.ledger.models import Call, Decision
+from nace_review.ledger.standing import actions as standing
+from nace_review.policies.actions import set_policy
 from nace_review.worker import attempt
 from tests.support.world import RITA, agent_graph, node_graph, tool_node_graph
 
@@ -218,15 +226,120 @@ class Desk(RuleBasedStateMachine):
             assert (self.granted - Counter(self.ran)).total() <= unknown
 
 
-def test_the_promises_hold_in_any_order_of_events(world, monkeypatch, pytestconfig):
+class Till(RuleBasedStateMachine):
+    """Runs of one agent race for its budgets, while approvals are given, stand and are revoked."""
+
+    UNASKED, MOST = 60, 150  # the limits of the budget that asks, and of the one that blocks
+
+    def __init__(self, world):
+        super().__init__()
+        self.world, self.runs, self.ran = world, [], []
+        self.approved, self.standing = set(), set()
+        self.coverable = set()  # the runs that were under way while a standing approval was
+        user, _ = User.objects.get_or_create(username="sam", is_superuser=True)
+        self.sam = actor_of(user)
+
+        @tool
+        def pay(item: str, amount: int) -> str:
+            """Pays."""
+            self.ran.append((item, amount))
+            return "paid"
+
+        def turn(messages):
+            number, *amounts = messages[0].text.split()
+            items = ({"item": f"{number}/{n}", "amount": int(a)} for n, a in enumerate(amounts))
+            return tool_calls(*[("pay", args) for args in items])
+
+        self.agent = world.agent(agent_graph([turn], [pay]))
+        self.set_policy("args.amount")
+
+    @rule(spelling=st.sampled_from(["args.amount", "args.amount + 0"]))
+    def reword_the_budgets(self, spelling):
+        for run in self.runs:  # a call that starts during the change goes by the old policy
+            run.rests()
+        self.set_policy(spelling)
+
+    def set_policy(self, spelling):
+        budget = {"tool": "pay", "sum": spelling, "per": "day"}
+        limits = [
+            budget | {"limit": self.UNASKED},
+            budget | {"limit": self.MOST, "action": "block"},
+        ]
+        rules = [ASK | {"action": "allow"}, ASK | {"when": "args.amount == 11"}]
+        policy = Policy(rules=rules, budgets=limits, standing="day")
+        set_policy(self.agent, policy, acting_user=SYSTEM)
+
+    @rule(amounts=st.lists(st.sampled_from([11, 11, 20, 35]), min_size=1, max_size=3))
+    def start_a_run(self, amounts):
+        if self.standing:
+            self.coverable.add(len(self.runs))
+        self.runs.append(
+            self.world.send(self.agent, " ".join(map(str, [len(self.runs), *amounts])))
+        )
+
+    def approve(self, call, stands):
+        decision = Decision(type="approve")
+        with suppress(Conflict, Invalid):
+            if stands:
+                self.coverable |= set(range(len(self.runs)))
+                standing.approve(call.id, decision, "day", "true", acting_user=self.sam)
+                self.standing.add(call.id)
+            else:
+                decisions.decide(call.id, decision, acting_user=self.sam)
+            self.approved.add(call.args["item"])
+
+    @precondition(lambda self: self.runs)
+    @rule(stands=st.booleans(), revokes=st.booleans())
+    def race_to_approve_and_revoke(self, stands, revokes):
+        self.runs[-1].rests()
+        cards = Call.objects.filter(agent=self.agent, status="pending").order_by("id")[:3]
+        ended = set(self.standing) if revokes else set()
+        works = [partial(self.approve, card, stands) for card in cards]
+        works += [partial(standing.revoke, each, acting_user=self.sam) for each in ended]
+        if works:
+            at_once(*works)
+        self.standing -= ended
+
+    @precondition(lambda self: self.runs)
+    @rule()
+    def crash_the_worker(self):
+        self.runs[-1].lose_lease()
+
+    @invariant()
+    def no_budget_is_passed_and_no_call_runs_without_its_approval(self):
+        ran = list(self.ran)
+        unseen = [(item, amount) for item, amount in ran if item not in self.approved]
+        assert sum(amount for _, amount in ran) <= self.MOST
+        assert sum(amount for _, amount in unseen) <= self.UNASKED
+        assert {int(item.split("/")[0]) for item, n in unseen if n == 11} <= self.coverable
+
+    def teardown(self):
+        for run in self.runs:
+            run.rests()
+        self.no_budget_is_passed_and_no_call_runs_without_its_approval()
+        started = Call.objects.filter(agent=self.agent).exclude(execution="not_run")
+        probe = CoreCall("pay", {"amount": 0})
+        for run in self.runs[:1]:
+            self.agent.refresh_from_db()
+            due = budgets.charges_of(self.agent.live_policy.budgets, probe, run.row)
+            assert budgets.balances(due)[0].spent == sum(call.args["amount"] for call in started)
+        for run in self.runs:
+            with suppress(Conflict):
+                run.cancel()
+
+
+@pytest.mark.parametrize(("machine", "examples"), [(Desk, 30), (Till, 8)])
+def test_the_promises_hold_in_any_order_of_events(
+    world, monkeypatch, pytestconfig, machine, examples
+):
     """`--hypothesis-seed=N` tries other orders."""
     monkeypatch.setattr(attempt, "MAX_CRASHES", 100)  # or crashes in quick succession fail the run
     quick = settings(
-        max_examples=30,
+        max_examples=examples,
         stateful_step_count=25,
         derandomize=pytestconfig.getoption("hypothesis_seed") is None,
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(lambda: Desk(world), settings=quick)
+    run_state_machine_as_test(lambda: machine(world), settings=quick)

@@ -34,21 +34,31 @@ async def refund(ticket: str, amount: int) -> str:
     return "refunded"
 
 
+@tool
+def tip(ticket: str, amount: int) -> str:
+    """Tips, from a budget."""
+    note(ticket, amount)
+    time.sleep(0.15)
+    return "tipped"
+
+
 def turn(*calls):
     return lambda messages: tool_calls(
         *[(name, {"ticket": f"{messages[0].text}/{part}", "amount": 1}) for name, part in calls]
     )
 
 
-model = ScriptedChatModel([turn(("pay", "a"), ("refund", "b")), turn(("pay", "c"))])
-payer = create_agent(model, [pay, refund])
+model = ScriptedChatModel(
+    [turn(("pay", "a"), ("refund", "b")), turn(("pay", "c"), ("tip", "tip1"), ("tip", "tip2"))]
+)
+payer = create_agent(model, [pay, refund, tip])
 
 
 async def think(state):
     return {"messages": [await model.ainvoke(state["messages"])]}
 
 
-builder = StateGraph(MessagesState).add_node(think).add_node("tools", ToolNode([pay, refund]))
+builder = StateGraph(MessagesState).add_node(think).add_node("tools", ToolNode([pay, refund, tip]))
 builder.add_edge(START, "think").add_edge("tools", "think")
 batcher = builder.add_conditional_edges("think", tools_condition).compile()
 

@@ -77,8 +77,8 @@ def test_a_standing_approval_is_given_on_a_card_made_a_rule_and_revoked(stack, m
     first = mail("ann@example.com", "One")
     page = stack.page(browser, "olga", "reviewer", "operator")
     page.goto(f"/calls/{first['id']}/")
-    press(page, "Approve like calls")
-    page.get_by_label("mail to ann@example.com").check()
+    press(page, "Allow similar")
+    page.get_by_role("radio", name="mail to ann@example.com").check()
     press(page, "Approve these")
     expect(page.locator("#outcome")).to_contain_text("olga gave a standing approval")
     covered = mail("ann@example.com", "Two")
@@ -111,3 +111,20 @@ def test_one_is_given_listed_and_revoked_from_a_terminal(stack, make):
     assert "it has covered 1 call" in say("approvals", "standing")
     assert "Revoked" in say("approvals", "revoke", held)
     assert make("refund", amount=1)["next"] == "wait"
+
+
+def test_a_budget_goes_through_the_editor_and_the_file_unchanged(stack, browser):
+    page = stack.page(browser, "olga", "operator")
+    page.goto("/policy/till/")
+    page.get_by_role("button", name="Add a budget").click()
+    row = page.locator("#budgets > li").last
+    row.get_by_label("Tool").fill("pay")
+    expect(page.locator("#what-if")).to_contain_text("budgets #2 limit")
+    row.get_by_label("Limit").fill("2.5")
+    expect(page.locator("#what-if")).to_contain_text("budget: ask beyond 2.5 pay calls per run")
+    expect(page.locator("#what-if")).not_to_contain_text("200 in refund")
+    page.get_by_role("button", name="Apply").click()
+    expect(page.get_by_text("is live.")).to_be_visible()
+    stack.run("policy", "init", "--force")
+    assert "limit: 2.5" in (stack.folder / "nace-policy.yaml").read_text()
+    assert "budget:" not in stack.run("policy", "plan").stdout
