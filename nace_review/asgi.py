@@ -46,9 +46,9 @@ async def http(scope: Scope, receive: Receive, send: Send) -> None:
     path = scope["path"]
     if path.startswith("/mcp/"):
         return await mcp(scope, receive, send)
-    is_long_poll = path.startswith("/api/") and path.endswith("/wait")
+    is_async = path.startswith("/api/") and path.endswith(("/wait", "/finish"))
     threaded = downloads if path.endswith(download.SUFFIXES) else pages
-    await (bare if is_long_poll or path in PROBES else threaded)(scope, receive, send)
+    await (bare if is_async or path in PROBES else threaded)(scope, receive, send)
 
 
 PROTOCOLS: dict[str, handlers.App] = {"http": http, "websocket": sockets, "lifespan": lifespan}

@@ -7,7 +7,7 @@ from typing import Any
 
 from gate.core.values import digest, same
 
-TRAITS = ("kind", "folder", "stateless", "doubt", "site")
+TRAITS = ("kind", "folder", "stateless", "doubt", "site", "request_unseen")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +38,7 @@ class Call:
     # Of its run. The ledger sets these, whatever the agent says.
     context: dict[str, Any] = field(default_factory=dict)
     started_by: str = ""
+    request_unseen: bool = False  # its way in can't see what the user asked
 
     # Where it was made. The same call has the same key on every replay.
     key: str = ""

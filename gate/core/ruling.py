@@ -94,7 +94,11 @@ async def rule(
         if case.judgement is None:
             ruling = policy.without_judge(call, bool(case.planted), case.p_requested)
         elif case.judgement.verdict:
-            ruling = policy.by_verdict(case.judgement.verdict, bool(case.planted))
+            verdict = case.judgement.verdict
+            ruling = policy.by_verdict(verdict, bool(case.planted))
+            if ruling.basis is Basis.UNASKED_DESTRUCTIVE and call.request_unseen:
+                # For all that the judge could know, the user did ask. So a person decides.
+                ruling = policy.by_verdict(replace(verdict, p_matches_request=1), False)
         elif case.judgement.too_large:
             ruling = _TOO_LARGE
         else:

@@ -10,15 +10,15 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Protocol
 from uuid import uuid4
 
 from mcp.types import INTERNAL_ERROR, INVALID_PARAMS, JSONRPCError, JSONRPCRequest
 
 from gate.core.call import Call
-from gate.core.ledger import Entry, Execution, Next, Outcome, RunLedger
+from gate.core.ledger import Entry, Execution, Ledger, Next, Outcome
 from gate.core.lifecycle import Drifted, carry_out
 from gate.core.modes import Mode
 from gate.core.values import digest
@@ -40,6 +40,10 @@ CLOSING_SECONDS = 5
 _PASSED = ("_meta", "task", "inputResponses", "requestState")
 _GONE = "Its client had stopped waiting for it."
 _TWICE = "[This call was sent again while it waited for approval. Both got this one result.]"
+
+
+class CallLedger(Ledger, Protocol):
+    async def withdraw(self, mode: Mode, entries: list[Entry]) -> None: ...
 
 
 class Departure(Enum):
@@ -66,9 +70,15 @@ class Waiter:
 
 
 class Calls:
-    """Those of one client, which is one run in the ledger."""
+    """Those of one client, which is one run in the ledger.
 
-    def __init__(self, ledger: RunLedger) -> None:
+    `traits_of` gives what is known of a tool, such as its kind, from its name and its schema.
+    """
+
+    def __init__(
+        self, ledger: CallLedger, traits_of: Callable[[str, Json], Json] = lambda name, schema: {}
+    ) -> None:
+        self._traits_of = traits_of
         self.ledger, self.tools, self.results = ledger, Tools(), RecentResults()
         self._open: dict[str, GatedCall] = {}  # by key, which is its progress token upstream
 
@@ -84,6 +94,7 @@ class Calls:
         except ListingFailed as failure:
             return failure.reply.model_copy(update={"id": request.id})
         call = _describe(name, args or {}, tool)
+        call = replace(call, **self._traits_of(name, call.schema))
         signature = digest(name, call.args)
         # Whether this is a held call again is known only once the one like it has its ruling.
         for each in self._alike(signature):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import re
 from contextlib import suppress
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from mcp.types import (
+    INTERNAL_ERROR,
     INVALID_REQUEST,
     JSONRPCMessage,
     JSONRPCNotification,
@@ -23,6 +25,8 @@ from gate.mcp.calls import Calls, Departure, Waiter
 from gate.mcp.connection import CLOSED, Upstream
 from gate.mcp.messages import Reply, Unasked, params_of
 from gate.mcp.results import output_of
+
+logger = logging.getLogger(__name__)
 
 # The SDKs cancel a request when it times out, and only their reason tells that from a user's stop.
 _TIMED_OUT = re.compile(r"timed?[ -]?out|deadline", re.IGNORECASE)
@@ -91,6 +95,9 @@ class Proxy:
                 with suppress(*CLOSED):
                     await end_stream()
             return
+        except Exception:
+            logger.exception("A request of an MCP client failed in the gateway")
+            reply = messages.error(request.id, INTERNAL_ERROR, "The gateway failed.")
         finally:
             del self._open[request.id]
         await self._tell(reply)

@@ -8,12 +8,14 @@ import signal
 import sys
 from argparse import Namespace
 from contextlib import AsyncExitStack
+from functools import partial
 
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.server.stdio import stdio_server
 
 from gate.core.text import printable
 from gate.errors import GateError
+from gate.langchain.recognition import server_traits
 from gate.mcp.calls import Calls
 from gate.mcp.connection import Connection
 from gate.mcp.proxy import Proxy
@@ -51,7 +53,8 @@ def _without_tokens(token: str) -> dict[str, str]:
 
 
 async def _serve(child: StdioServerParameters, run: RemoteRun, timeout: float) -> int:
-    calls, stopping = Calls(RemoteLedger(run.ask, timeout)), asyncio.Event()
+    traits_of = partial(server_traits, [child.command, *child.args])
+    calls, stopping = Calls(RemoteLedger(run.ask, timeout), traits_of), asyncio.Event()
     for number in _ENDING:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     server_process = AsyncExitStack()

@@ -101,7 +101,8 @@ def rows_for(
         brief.evidence, brief.reasons = evidence.to_json(), list(estimate.reasons)
         brief.seen = masker.text(seen_by(call, policy, scene))
         row.planted = bool(evidence.planted) if row.planted is None else row.planted
-        row.p_requested, row.warn = estimate.p_requested, warns(verdict, estimate, policy)
+        row.p_requested = estimate.p_requested
+        row.warn = not call.request_unseen and warns(verdict, estimate, policy)
         row.concern = verdict.risk if verdict else 1 - estimate.p_requested
         if ruling.basis in (Basis.UNKNOWN_OUTCOME, Basis.REPLAY, Basis.RESTORED, Basis.LOST):
             row.concern = 1  # however harmless it was to run once

@@ -120,6 +120,11 @@ class Run(models.Model):
         given = self.context if isinstance(self.context, dict) else {}
         return {"context": usual | given, "started_by": self.started_by}
 
+    @property
+    def through_gateway(self) -> bool:
+        """An MCP client's run, of which we see the tool calls and nothing else."""
+        return self.outside and isinstance(self.input, dict) and "gateway" in self.input
+
 
 class InterruptStatus(models.TextChoices):
     PENDING = "pending"

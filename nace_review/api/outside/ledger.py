@@ -5,27 +5,29 @@ Any web process may get the next request, so nothing is kept between them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any, Self, TypeVar
 from uuid import UUID
 
-from django.db.models import Q
+from django.conf import settings
 from django.utils import timezone
 
 from gate.core.call import Call
-from gate.core.ledger import CLEARED, Entry, Execution, Next, Status
+from gate.core.ledger import Entry, Execution, Next, Status
 from gate.core.messages import Message
 from gate.core.modes import Mode, finish
 from gate.core.scene import Scene
+from gate.core.text import storable
 from gate.core.values import clip, digest, same
-from gate.core.verdict import Basis
 from gate.errors import Halted
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.errors import Conflict, Invalid, NotFound
 from nace_review.ledger import models, outputs
-from nace_review.ledger.call_history import IN_DOUBT, LOOK_BACK
+from nace_review.ledger.call_history import LOOK_BACK
 from nace_review.ledger.decisions import expire_overdue
 from nace_review.ledger.judge import shared_judge
 from nace_review.ledger.service import Ledger
@@ -37,6 +39,8 @@ from nace_review.runs.writer import Writer
 T = TypeVar("T")
 RECENT = 20  # calls whose secrets are masked in the next, and messages kept for the run's page
 NOW = Mode.BLOCKING
+_PARTS = {"detailed": models.DETAILED, "joins": models.JOINS}
+SQL = db.statements(__file__, recent=str(RECENT), look_back=str(LOOK_BACK), **_PARTS)
 # Calls wait for the judge here, so that a slow judge takes no thread from the pages.
 judging = ThreadPoolExecutor(64, "outside")
 
@@ -44,33 +48,18 @@ judging = ThreadPoolExecutor(64, "outside")
 class ProcessLedger(Ledger):
     """A process may live for months, so only the calls that bear on the request are read."""
 
-    def __init__(self, lease: Lease, wanted: Q, also: Iterable[models.Call] = ()) -> None:
-        calls = models.Call.objects.filter(run=lease.run.id).detailed()
-        found = [*calls.filter(wanted), *also]
-        around = Q(id__in=[row.follows_id for row in found if row.follows_id])
-        around |= Q(id__in=calls.exclude(secret=[]).order_by("-id").values("id")[:RECENT])
-        rows = {row.id: row for row in (*calls.filter(around), *found)}
-        super().__init__(Writer(lease), map(rows.__getitem__, sorted(rows)), shared_judge())
+    def __init__(self, lease: Lease, statement: str, **params: Any) -> None:
+        rows = db.query(statement, {"run": lease.run.id, **params})
+        super().__init__(Writer(lease), map(models.Call.from_row, rows), shared_judge())
 
     @classmethod
     def before(cls, lease: Lease, call: Call) -> Self:
-        settles = models.PRECEDENT & (~Q(status__in=CLEARED) | Q(execution=Execution.SUSPENDED))
-        wanted = Q(key=call.key) | Q(settles, likeness=call.likeness)
-        alike = models.Call.objects.filter(run=lease.run.id, likeness=call.likeness).detailed()
-        last = alike.exclude(execution=Execution.NOT_RUN).order_by("-id")[:1]
-        latest = models.Call.objects.filter(run=lease.run.id).order_by("-id")[:LOOK_BACK]
-        doubts = Q(execution__in=IN_DOUBT) | Q(basis=Basis.UNKNOWN_OUTCOME)
-        wanted |= Q(doubts, name=call.name, id__in=latest.values("id"))
-        moves = models.Call.objects.filter(run=lease.run.id, name=call.name, unsettles=True)
-        wanted |= Q(id__in=moves.exclude(execution=Execution.NOT_RUN).values("id")[:1])
-        outer = models.Call.objects.filter(run=lease.run.id, key=call.parent)
-        for (parent,) in outer.values_list("id") if call.parent else ():
-            wanted |= Q(id=parent) | Q(id__gt=parent, follows=parent)
-        return cls(lease, wanted | Q(name=call.name, abandoned=True), last)
+        known_by = {"key": call.key, "parent": call.parent, "likeness": call.likeness}
+        return cls(lease, SQL.before, name=storable(call.name), **known_by)
 
     @classmethod
     def about(cls, lease: Lease, call_id: UUID) -> tuple[Self, Entry]:
-        ledger = cls(lease, Q(id=call_id))
+        ledger = cls(lease, SQL.about, call=call_id)
         if call_id not in ledger.history.rows:
             raise NotFound("There is no such call.")
         return ledger, ledger.entry(ledger.history.rows[call_id])
@@ -88,7 +77,8 @@ class ProcessLedger(Ledger):
 
     async def show(self, entry: Entry, messages: list[Message]) -> None:
         """Puts the conversation, and whether the run waits, on the run's page."""
-        run, recent = self.lease.run, Scene(messages).recent(RECENT)
+        run = self.lease.run
+        recent = [] if run.through_gateway else Scene(messages).recent(RECENT)  # its calls show all
         keyed = [(digest(digest(message.to_json()), ""), message, "") for message in recent]
         if keyed:
             adding = await self.writer.do(NOW, transcript.adding, run, self.blobs, keyed)
@@ -102,8 +92,11 @@ Change = Callable[[ProcessLedger, Entry], Any]  # gives a coroutine, if there is
 
 
 def renewed(actor: Actor, run: UUID) -> outside.ProcessLease:
+    """A lease that was renewed a moment ago is left alone, which saves a call a commit."""
     lease = outside.own_lease(run, acting_user=actor)
-    outside.renew(lease)
+    fresh_until = timezone.now() + timedelta(seconds=settings.LEASE_SECONDS * 0.9)
+    if not (lease.run.active and fresh_until < (lease.run.lease_until or fresh_until)):
+        outside.renew(lease)
     return lease
 
 
@@ -122,9 +115,13 @@ async def decided(actor: Actor, run: UUID, call: UUID, seconds: float) -> Entry:
     )
 
 
+def _about(actor: Actor, run: UUID, call: UUID) -> tuple[ProcessLedger, Entry]:
+    return ProcessLedger.about(outside.own_lease(run, acting_user=actor), call)
+
+
 def check(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
     """Renews nothing: a proxy may keep this request open after its process has gone."""
-    ledger, entry = ProcessLedger.about(outside.own_lease(run, acting_user=actor), call)
+    ledger, entry = _about(actor, run, call)
     if entry.status is not Status.PENDING:
         if ledger.lease.run.status == RunStatus.WAITING:
             ledger.complete(ledger.show_whether_waiting(NOW))
@@ -136,7 +133,8 @@ def check(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
 
 
 def apply(actor: Actor, run: UUID, call: UUID, change: Change) -> Entry:
-    ledger, entry = ProcessLedger.about(outside.own_lease(run, acting_user=actor), call)
+    """Not for a database thread, since it waits for one."""
+    ledger, entry = db.call(_about, actor, run, call)
     if work := change(ledger, entry):
         ledger.complete(work)
     changed = ledger.entry(ledger.row(entry))
@@ -147,13 +145,16 @@ def apply(actor: Actor, run: UUID, call: UUID, change: Change) -> Entry:
 
 def submit(lease: Lease, call: Call, messages: list[Message]) -> Entry:
     """Not for a database thread: it waits for the judge. A repeated key gets the same call."""
-    ledger = db.call(ProcessLedger.before, lease, call)
+    call = replace(call, request_unseen=lease.run.through_gateway)
+    ledger, earlier = db.call(
+        lambda: (ProcessLedger.before(lease, call), outputs.naming(call.args, lease.run))
+    )
     if (row := ledger.history.find(call.key)) is None:
-        scene = Scene(messages, outputs=db.call(outputs.naming, call.args, lease.run))
+        scene = Scene(messages, outputs=earlier)
         try:
             entry = ledger.complete(ledger.submit(NOW, call, scene))
         except Conflict:  # unless the same request, sent twice, got in first
-            ledger = db.call(ProcessLedger, lease, Q(key=call.key))
+            ledger = db.call(ProcessLedger.before, lease, call)
             if (row := ledger.history.find(call.key)) is None:
                 raise
         else:

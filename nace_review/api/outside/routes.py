@@ -118,14 +118,14 @@ def start_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
     return _change(request, run, call, start_if_due)
 
 
-@router.post(_CALL + "/finish", **_answers(takes=shapes.Finished))
-def finish_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
+@router.post(_CALL + "/finish", auth=AgentTokenWhileWaiting(), **_answers(takes=shapes.Finished))
+async def finish_call(request: ApiRequest, run: UUID, call: UUID) -> HttpResponse:
     def finish(ledger: ProcessLedger, entry: Entry) -> Any:
         body = read_body(request, shapes.Finished)
         output = output_from(body.result) if body.execution in ("succeeded", "failed") else None
         return ledger.finish(NOW, entry, Outcome(Execution(body.execution), output=output))
 
-    return _change(request, run, call, finish)
+    return await asyncio.wrap_future(judging.submit(_change, request, run, call, finish))
 
 
 @router.post(_CALL + "/refuse", **_answers(takes=shapes.Refusal))
