@@ -61,7 +61,7 @@ def _renamed(message: Any, names: Mapping[str, str]) -> Any:
         known = isinstance(call, dict) and call.get("name") in names
         return call | {"name": names[call["name"]]} if known else call
 
-    if isinstance(message, ToolMessage) and message.name in names:
+    if isinstance(message, ToolMessage) and message.name and message.name in names:
         return message.model_copy(update={"name": names[message.name]})
     if not (names and isinstance(message, AIMessage)):
         return message

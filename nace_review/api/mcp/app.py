@@ -31,7 +31,7 @@ from nace_review import db
 from nace_review.accounts import tokens
 from nace_review.accounts.actor import Actor
 from nace_review.agents.launching import launch_of
-from nace_review.agents.models import Agent, AgentKind
+from nace_review.agents.models import Agent
 from nace_review.api.auth import agent_for
 from nace_review.api.mcp import sessionless
 from nace_review.api.mcp.clients import Client, SessionClient, SessionlessClient
@@ -61,7 +61,7 @@ class Visitor:
 
     @property
     def setup(self) -> str:
-        return digest(self.agent.id, self.agent.blueprint["servers"])
+        return digest(self.agent.id, _http_servers(self.agent))
 
 
 async def serve(scope: Scope, receive: Receive, send: Send) -> None:
@@ -112,12 +112,14 @@ def _admit(secret: str, slug: str) -> Visitor:
     if actor.agent != slug or not (rows := db.query(_AGENT, [slug])):
         raise NotFound("This token opens no such agent.")
     agent = db.instance(Agent, rows[0])
-    if agent.kind != AgentKind.MADE or not any(
-        s.get("url") for s in agent.blueprint.get("servers", ())
-    ):
+    if not _http_servers(agent):
         raise Conflict(f"{slug} has no HTTP servers. Only an agent made in the admin can.")
     require_enabled(agent)
     return Visitor(actor, agent, tokens.digest_of(secret))
+
+
+def _http_servers(agent: Agent) -> list[dict[str, Any]]:
+    return [each for each in (agent.blueprint or {}).get("servers", ()) if each.get("url")]
 
 
 def _parse(body: bytes) -> JSONRPCMessage:

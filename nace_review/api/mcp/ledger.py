@@ -114,6 +114,7 @@ class ClientLedger:
         return Outcome(entry.execution)
 
     async def _apply(self, entry: Entry, change: Change) -> Entry:
+        assert self._run
         work = ledger.judging.submit(ledger.apply, self._actor, self._run, UUID(entry.id), change)
         return await _or_denied(entry, asyncio.wrap_future(work))
 
