@@ -144,7 +144,7 @@ def test_the_route_lets_in_exactly_those_listed(stack):
     assert {who for who in visitors if status(who) == 200} == routes.MCP["mcp/<slug>"]
     assert (status("anonymous"), status("operator"), status("other agent")) == (401, 403, 404)
     assert status("agent", Origin="https://elsewhere.invalid") == 403
-    assert visitors["agent"].post("/api/v1/outside/runs").status_code == 409
+    assert visitors["agent"].post("/api/v1/outside/runs", json={}).status_code == 409
     for body, code in (("{", -32700), ("[]", -32600)):
         answer = visitors["agent"].post("/mcp/fronted", content=body, headers=ACCEPT)
         assert (answer.status_code, answer.json()["error"]["code"]) == (400, code)
