@@ -58,7 +58,8 @@ class Run:
         """Gives the last reply, which is sent once all is closed."""
         run = RunFacts(**(await self._next()).value["run"])
         attempt = self.attempt = Attempt(self.worker, run, self._live, self._alive)
-        self._request = GraphRequest(attempt.config, Store(self.worker), run.context)
+        store = Store(self.worker, self._loaded.project)
+        self._request = GraphRequest(attempt.config, store, run.context)
         self._context = self._first_context = None
         with attempt.gate.applied():
             graph = await self._loaded.open(self._request, stack)

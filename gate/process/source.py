@@ -21,11 +21,30 @@ class _Source(_Frozen):
     drex: DrexSource | None = None  # the deployment's, without its key
 
 
+class IndexSource(BaseModel, frozen=True):
+    embed: str  # `provider:model` or `./file.py:name`
+    dims: int | None = None
+    fields: tuple[str, ...] | None = None
+
+
+class TtlSource(BaseModel, frozen=True):
+    default_ttl: float | None = None  # minutes
+    refresh_on_read: bool = True
+
+
+class StoreSource(BaseModel, frozen=True):
+    """`store` in langgraph.json."""
+
+    index: IndexSource | None = None
+    ttl: TtlSource | None = None
+
+
 class ProjectSource(_Source):
     kind: Literal["project"] = "project"
     folder: Path
     roots: tuple[Path, ...]  # the folders that its modules are imported from
     target: str  # `./pkg/file.py:name` or `pkg.module:name`
+    store: StoreSource = StoreSource()
 
 
 class ModelSource(_Frozen):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import ormsgpack
 from langgraph.store.base import (
@@ -16,15 +16,22 @@ from langgraph.store.base import (
     Result,
     SearchItem,
     SearchOp,
+    TTLConfig,
 )
 
 from gate.core.modes import Mode, finish
 from gate.process.connection import Worker
+from gate.process.embedding import index_of
+from gate.process.source import ProjectSource
 
 
 class Store(BaseStore):
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    supports_ttl = True
+
+    def __init__(self, worker: Worker, project: ProjectSource | None) -> None:
+        self._worker, self._index = worker, project and index_of(project)
+        if project and project.store.ttl:
+            self.ttl_config = cast(TTLConfig, project.store.ttl.model_dump())
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         return finish(self._apply(Mode.BLOCKING, list(ops)))
@@ -34,9 +41,13 @@ class Store(BaseStore):
 
     async def _apply(self, mode: Mode, ops: list[Op]) -> list[Result]:
         try:
-            sent = [(type(op).__name__, _as_json(op)._asdict()) for op in ops]
+            ops = list(map(_as_json, ops))
         except TypeError as error:
             raise self._worker.cannot_store(error) from error
+        index = self._index
+        sent = [
+            (type(op).__name__, op._asdict(), index and await index.embed(mode, op)) for op in ops
+        ]
         return list(map(_result, ops, await self._worker.ask(mode, "use_store", ops=sent)))
 
 

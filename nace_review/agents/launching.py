@@ -45,7 +45,9 @@ def _from_project(agent: Agent) -> tuple[Launch, Source]:
     project.refuse_encryption()
     python = str(project.python() or sys.executable)
     launch = Launch(project.folder, agent.slug, python, project.variables(), project.roots)
-    return launch, ProjectSource(folder=project.folder, roots=project.roots, target=target)
+    return launch, ProjectSource(
+        folder=project.folder, roots=project.roots, target=target, store=project.store
+    )
 
 
 def _example(agent: Agent) -> tuple[Launch, Source]:

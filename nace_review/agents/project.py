@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import os
 import stat
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from gate.errors import LoadError
+from gate.process.source import StoreSource
 from nace_review.agents.variables import read_env_file
 
 FILE = "langgraph.json"
@@ -32,7 +36,7 @@ UNUSED = {
     "auth": "roles and tokens decide who may do what",
     "checkpointer": "retention decides how long threads are kept, and `serde` is not applied",
     "http": "its routes and middleware are not served",
-    "store": "items don't expire, and a search is not ranked by its `query`",
+    "store": 'it must be like {"index": {"embed": "openai:text-embedding-3-small", "dims": 1536}}',
     "webhooks": "only notification channels send webhooks",
 }
 
@@ -51,6 +55,8 @@ class Project:
     env: str | dict[str, Any]
     unused: tuple[str, ...] = ()  # what it sets that would change a run on LangGraph's server
     encrypts: bool = False
+    auth: str = ""  # where its `langgraph_sdk.Auth` is
+    store: StoreSource = field(default_factory=StoreSource)
 
     def graph(self, key: str) -> Graph:
         if key not in self.graphs:
@@ -124,7 +130,14 @@ def read_project(folder: Path) -> Project:
         raise LoadError(f"In {path}, the name {unfit[0]!r} needs 1 to {MAX_KEY} plain characters.")
     unused = tuple(name for name, value in document.items() if value and name not in KNOWN)
     encrypts = bool(document.get("encryption"))
-    return Project(local[0], entries, tuple(dict.fromkeys(roots)), env, unused, encrypts)
+    # A malformed `auth` still counts, and so lets nobody in.
+    auth = _graph(document["auth"]).target or "None" if document.get("auth") else ""
+    store = StoreSource()
+    with suppress(ValidationError):
+        store = StoreSource.model_validate(document.get("store"))
+        unused = tuple(name for name in unused if name != "store")
+    roots = list(dict.fromkeys(roots))
+    return Project(local[0], entries, tuple(roots), env, unused, encrypts, auth, store)
 
 
 def read_json(path: Path) -> dict[str, Any]:

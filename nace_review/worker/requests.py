@@ -261,5 +261,5 @@ class Requests:
         return {reference: texts[reference] for reference in references}
 
     @request
-    async def use_store(self, ops: list[tuple[str, dict[str, Any]]]) -> Any:
+    async def use_store(self, ops: list[store.Sent]) -> Any:
         return await self._do(store.apply, self.ledger.lease, ops)

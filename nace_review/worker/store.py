@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from django.db import transaction
 from langgraph.store.base import GetOp, Item, ListNamespacesOp, MatchCondition, Op, PutOp, SearchOp
 from langgraph.store.postgres import PostgresStore
 
 from nace_review import db
+from nace_review.periodic import every_second
 from nace_review.runs import leases
 from nace_review.runs.leases import Lease
+from nace_review.worker import ranking
+from nace_review.worker.ranking import Embedded
 
+SWEEP_SECONDS = 60
+Sent = tuple[str, dict[str, Any], Embedded | None]  # the name of an operation's class, its fields
 _OPS = {kind.__name__: kind for kind in (GetOp, SearchOp, PutOp, ListNamespacesOp)}
 
 
@@ -20,13 +28,45 @@ class _Tables(PostgresStore):
         return db.cursor(binary=True)
 
 
-_tables = _Tables(None)  # type: ignore[arg-type]
+_tables = _Tables(None, ttl={"omit_expired": True})  # type: ignore[arg-type]
+_swept_at = 0.0
 
 
-def apply(lease: Lease, ops: list[tuple[str, dict[str, Any]]]) -> list[Any]:
-    """Each is the name of an operation's class, and its fields. A stopped run can't use it."""
+def apply(lease: Lease, ops: list[Sent]) -> list[Any]:
+    """For a run, which can't use it once it is stopped."""
     with leases.holding(lease):
-        return list(map(_as_json, _tables.batch([_read(*op) for op in ops])))
+        return batch([(_read(kind, fields), embedded) for kind, fields, embedded in ops])
+
+
+@transaction.atomic(savepoint=False)
+def batch(ops: Sequence[tuple[Op, Embedded | None]]) -> list[Any]:
+    """As in LangGraph's own, reads see the store as it was before the batch's writes."""
+    ranked = {n: _rank(op, by) for n, (op, by) in enumerate(ops) if isinstance(op, SearchOp) and by}
+    rest = iter(_tables.batch([op for n, (op, _) in enumerate(ops) if n not in ranked]))
+    for op, embedded in ops:
+        if isinstance(op, PutOp):
+            ranking.note(op, embedded)
+    return [ranked[n] if n in ranked else _as_json(next(rest)) for n in range(len(ops))]
+
+
+def _rank(op: SearchOp, query: Embedded) -> list[dict[str, Any]]:
+    every = op._replace(limit=2**31, offset=0, refresh_ttl=False)
+    ((matching, params),), _ = _tables._prepare_batch_search_queries([(0, every)])
+    best = ranking.nearest(matching, params, query, op.offset + op.limit)[op.offset :]
+    items = _tables.batch([GetOp(tuple(at.split(".")), key, op.refresh_ttl) for at, key, _ in best])
+    pairs = zip(items, best, strict=True)
+    return [_as_json(item) | {"score": score} for item, (*_, score) in pairs if item]
+
+
+def sweep(**signal: Any) -> None:
+    """Deletes the items that have expired. Reads leave them out meanwhile."""
+    global _swept_at
+    if time.monotonic() - _swept_at > SWEEP_SECONDS:
+        _swept_at = time.monotonic()
+        _tables.sweep_ttl()
+
+
+every_second.connect(sweep)
 
 
 def _read(kind: str, fields: dict[str, Any]) -> Op:

@@ -89,7 +89,7 @@ def test_a_faulty_entry_says_why(folder, source, target, cause):
     assert cause in folder.describe().error
 
 
-def test_what_only_langgraphs_server_reads_is_warned_of(folder):
+def test_a_store_index_that_names_no_model_is_warned_of(folder):
     folder.write({"agent.py": PAYER}, store={"index": {"dims": 3}}, python_version="3.12")
     (warning,) = read_project(folder.path).ignored()
     assert warning.startswith('"store" in langgraph.json is ignored')

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -36,6 +36,7 @@ class Loaded:
     open: Callable[[GraphRequest, AsyncExitStack], Awaitable[Any]]
     from_factory: bool = False  # the project's own factory makes a new graph for each run
     needs_context: bool = False  # that factory takes a context that has no defaults
+    project: ProjectSource | None = None
 
 
 def load(source: dict[str, Any]) -> Loaded:
@@ -51,7 +52,7 @@ def load(source: dict[str, Any]) -> Loaded:
         from gate.process.loading.made import build
 
         return Loaded(agent.version, partial(build, agent))
-    return _load_project(agent)
+    return replace(_load_project(agent), project=agent)
 
 
 def _load_project(source: ProjectSource) -> Loaded:
