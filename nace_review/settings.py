@@ -167,6 +167,8 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "nace_review.accounts.access.attach_actor",
     "django.contrib.messages.middleware.MessageMiddleware",
+    "nace_review.server.resends.ignore_resends",
+    "nace_review.server.zones.use_readers_zone",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",

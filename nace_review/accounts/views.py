@@ -18,6 +18,7 @@ from nace_review.accounts.roles import ALL_ROLES
 from nace_review.agents.actions import create_agent_token
 from nace_review.errors import ReviewError
 from nace_review.server.headers import POLICY
+from nace_review.server.resends import mark_done
 
 
 class SignIn(auth_views.LoginView):
@@ -90,7 +91,8 @@ def account(request: ActorRequest) -> HttpResponse:
         "groups": request.user.groups.exclude(name__in=ALL_ROLES).order_by("name"),
         "tokens": privileges.own_tokens(request.actor),
     }
-    return render(request, "accounts/account.html", context)
+    page = render(request, "accounts/account.html", context)
+    return mark_done(page) if secret else page
 
 
 def _create_token(request: Any, form: forms.TokenForm) -> str | None:

@@ -17,6 +17,7 @@ from nace_review.accounts.access import ActorRequest, requires
 from nace_review.notifications.models import SlackLink
 from nace_review.notifications.slack import interactions, links
 from nace_review.notifications.slack.payloads import PAYLOAD, Press
+from nace_review.server.resends import mark_done
 
 MAX_BODY = 2**20  # far above any payload, and anyone may post here
 
@@ -57,7 +58,8 @@ def slack(request: ActorRequest) -> HttpResponse:
         "links": SlackLink.objects.filter(user=user).order_by("id"),
         "apps": links.apps_in_use(),
     }
-    return render(request, "notifications/slack.html", context)
+    page = render(request, "notifications/slack.html", context)
+    return mark_done(page) if context["code"] else page
 
 
 @requires()

@@ -127,8 +127,8 @@ class FilterForm(forms.Form):
     reviewer = _Text(widget=forms.TextInput({"placeholder": "Anyone"}))
     risk_min = _risk("Risk from")
     risk_max = _risk("Risk to")
-    since = _Moment("From (UTC)")
-    until = _Moment("Before (UTC)")
+    since = _Moment("From")
+    until = _Moment("Before")
     mark = _Choice(Mark)
     run = forms.UUIDField(required=False, widget=forms.HiddenInput)
 

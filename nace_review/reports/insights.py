@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 from django.db.models import Count, Min, Q, QuerySet, Sum
+from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from gate.core.ledger import Status
@@ -69,26 +70,27 @@ class Insights:
     def __init__(self, days: int, agent: Agent | None = None) -> None:
         self.now, self._hourly = timezone.now(), days == 1
         self._ours = Q(agent=agent) if agent else Q()
-        last = self.now.replace(minute=0, second=0, microsecond=0)
-        if self._hourly:
-            self.starts = [last - timedelta(hours=n) for n in reversed(range(24))]
-        else:
-            self.starts = [last.replace(hour=0) - timedelta(days=n) for n in reversed(range(days))]
+        self.starts = _hours_before(self.now) if self._hourly else _days_before(self.now, days)
+        self._finest = Q(span="minute" if self._hourly else "quarter", start__gte=self.starts[0])
 
     def _sums(self, measures: Sequence[str], *by: str) -> QuerySet[Any, Any]:
-        span = "hour" if self._hourly else "day"
-        tallies = Tally.objects.filter(self._ours, span=span, start__gte=self.starts[0])
-        sums = tallies.filter(measure__in=measures).values_list(*by)
+        """Over the whole period, in which whole days of UTC need only one tally each."""
+        tallies = self._finest
+        if not self._hourly:
+            midnight = self.starts[0].replace(hour=0, minute=0) + timedelta(days=1)
+            tallies = tallies & Q(start__lt=midnight) | Q(span="day", start__gte=midnight)
+        sums = Tally.objects.filter(self._ours, tallies, measure__in=measures).values_list(*by)
         return sums.annotate(Sum("count"), Sum("total"))
 
     @cached_property
     def _timed(self) -> defaultdict[tuple[str, str], dict[datetime, tuple[int, float]]]:
         found: defaultdict[tuple[str, str], dict[datetime, tuple[int, float]]] = defaultdict(dict)
         measures = ("ruling", "unruled", "answered", "failure", "tokens")
-        for measure, label, start, count, total in self._sums(
-            measures, "measure", "label", "start"
-        ):
-            found[measure, label][start] = (count, total)
+        tallies = Tally.objects.filter(self._ours, self._finest, measure__in=measures)
+        bar = RawSQL("width_bucket(start, %s::timestamptz[])", [self.starts])
+        sums = tallies.annotate(bar=bar).values_list("measure", "label", "bar")
+        for measure, label, place, count, total in sums.annotate(Sum("count"), Sum("total")):
+            found[measure, label][self.starts[place - 1]] = (count, total)
         return found
 
     def _over_time(self, measure: str, label: str = "", *, total: bool = False) -> list[int]:
@@ -100,8 +102,9 @@ class Insights:
         return Counter({(m, int(place), outcome): n for m, place, outcome, n, _ in sums})
 
     def _by_time(self, title: str, *series: Series, note: str = "") -> Chart:
-        labels = [f"{at:%H:%M}" if self._hourly else f"{at.day} {at:%b}" for at in self.starts]
-        return Chart(title, "Hour (UTC)" if self._hourly else "Day (UTC)", labels, series, note)
+        local = map(timezone.localtime, self.starts)
+        labels = [f"{at:%H:%M}" if self._hourly else f"{at.day} {at:%b}" for at in local]
+        return Chart(title, "Hour" if self._hourly else "Day", labels, series, note)
 
     @cached_property
     def rulings(self) -> Chart:
@@ -211,6 +214,19 @@ class Insights:
         return dict.fromkeys(Mark.values, 0) | dict(
             marked.values_list("marked").annotate(count=Count("*"))
         )
+
+
+def _hours_before(now: datetime) -> list[datetime]:
+    """From this minute yesterday, and then on each of the reader's hours."""
+    minute = now.replace(second=0, microsecond=0)
+    hour = minute - timedelta(minutes=timezone.localtime(now).minute)
+    return [minute - timedelta(hours=24), *(hour - timedelta(hours=n) for n in range(23, -1, -1))]
+
+
+def _days_before(now: datetime, days: int) -> list[datetime]:
+    """The reader's midnights, of which today's is the last."""
+    today = timezone.localtime(now).replace(hour=0, minute=0, second=0, microsecond=0, fold=0)
+    return [(today - timedelta(days=n)).astimezone(UTC) for n in reversed(range(days))]
 
 
 def _bars(bounds: Sequence[float]) -> list[str]:

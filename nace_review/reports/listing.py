@@ -25,7 +25,8 @@ BATCH = 2000
 # A call can commit after one with a later id, so the first pass stays a little behind the clock.
 # The second picks up what an outage or a wrong clock delayed for longer.
 LAGS = {"first": timedelta(seconds=5), "second": timedelta(hours=1)}
-HOURS_KEPT = timedelta(days=2)
+# Every zone's midnight is on a quarter of an hour. Tallies of days are kept for good.
+KEPT = {"minute": timedelta(days=2), "quarter": timedelta(days=92)}
 # The upper ends of the histograms' bars. Tallies hold places in these lists.
 WAIT_SECONDS = (10, 30, 60, 300, 900, 3600, 4 * 3600, 86400)
 JUDGE_MILLISECONDS = (100, 200, 400, 800, 1600, 3200, 6400)
@@ -70,13 +71,14 @@ def _advance(name: str, calls: Any, batch: int) -> bool:
 def copy(ids: list[UUID]) -> None:
     """Brings these calls' listings up to date. Call it after `try_lock`."""
     if ids:
-        recent = timezone.now() - HOURS_KEPT
-        params = {"ids": ids, "recent": recent, "longest_name": LONGEST_NAME}
+        kept_from = {span: timezone.now() - kept for span, kept in KEPT.items()}
+        params = {"ids": ids, "longest_name": LONGEST_NAME, **kept_from}
         params |= {"own": list(map(str, LEDGERS_OWN)), "unruled": list(map(str, UNRULED))}
         params |= {"ms": list(JUDGE_MILLISECONDS), "waits": list(WAIT_SECONDS)}
         with db.cursor() as cursor:
             cursor.execute(SQL.copy, params, prepare=False)
-        Tally.objects.filter(span="hour", start__lt=recent).delete()
+        for span, first in kept_from.items():
+            Tally.objects.filter(span=span, start__lt=first).delete()
 
 
 def reopen(run_id: UUID, **kwargs: Any) -> None:

@@ -50,10 +50,10 @@ class Listing(models.Model):
 
 
 class Tally(models.Model):
-    """How often something happened in one hour or day. `listing.py` names the measures."""
+    """How often something happened in one span of time. `queries.sql` names the measures."""
 
     pk = models.CompositePrimaryKey("span", "start", "agent_id", "measure", "label", "outcome")
-    span = models.TextField()  # "hour" or "day"
+    span = models.TextField()  # "minute", "quarter" (of an hour) or "day" (in UTC)
     start = models.DateTimeField()
     agent = models.ForeignKey(Agent, models.DO_NOTHING, **_AGENT)
     measure = models.TextField()

@@ -40,7 +40,7 @@ WITH seen AS MATERIALIZED (
         execution = excluded.execution, decided_by = excluded.decided_by, words = excluded.words
 )
 INSERT INTO history_tally (span, start, agent_id, measure, label, outcome, count, total)
-SELECT span, date_trunc(span, at, 'UTC'), agent_id, measure, label, outcome, count(*), sum(amount)
+SELECT span, date_bin(length, at, 'epoch'), agent_id, measure, label, outcome, count(*), sum(amount)
 FROM seen, LATERAL (VALUES
     (new AND basis != ALL(%(unruled)s), created_at, 'ruling', ruling, '', 0),
     (new AND basis = ANY(%(unruled)s), created_at, 'unruled', basis, '', 0),
@@ -55,8 +55,12 @@ FROM seen, LATERAL (VALUES
     (answered AND by_person AND risk IS NOT NULL, answered_at, 'band',
         least(floor(risk * 10), 9)::text, status, 0),
     (answered AND basis != ALL(%(own)s), answered_at, 'tool', name, status, wait)
-) AS fact (holds, at, measure, label, outcome, amount), unnest(ARRAY['hour', 'day']) AS span
-WHERE holds AND (span = 'day' OR at > %(recent)s)
+) AS fact (holds, at, measure, label, outcome, amount), (VALUES
+    ('minute', interval '1 minute', %(minute)s::timestamptz),
+    ('quarter', interval '15 minutes', %(quarter)s),
+    ('day', interval '1 day', '-infinity')
+) AS spans (span, length, kept_from)
+WHERE holds AND at > kept_from
 GROUP BY 1, 2, 3, 4, 5, 6
 ON CONFLICT (span, start, agent_id, measure, label, outcome) DO UPDATE
 SET count = history_tally.count + excluded.count, total = history_tally.total + excluded.total
