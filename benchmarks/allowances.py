@@ -4,6 +4,7 @@
 
 Every past call has spent from the one account that the new calls spend from, within its period,
 and every tenth gave a standing approval that has ended. The cases take turns, call by call.
+On a busy machine, the fifth percentile is the nearest to what an idle one would show.
 """
 
 import argparse
@@ -102,7 +103,9 @@ def measure(rounds):
         for caller in callers.values():
             caller.submit()
     for name, caller in callers.items():
-        print(f"{name:<28}{', '.join(caller.statuses):<9}{spread(caller.times[rounds // 10 :])} ms")
+        warm = sorted(caller.times[rounds // 10 :])
+        figures = {"p5": round(warm[len(warm) // 20] * 1000, 2), **spread(warm)}
+        print(f"{name:<28}{', '.join(caller.statuses):<9}{figures} ms")
 
 
 def main():
