@@ -133,11 +133,12 @@ class Calls:
 
 
 def _describe(name: str, args: Json, tool: Json | None) -> Call:
+    schema = as_object((tool or {}).get("inputSchema"))
     return Call(
         name=name,
-        args=args,
+        args=_required_defaults(schema) | args,
         description=str((tool or {}).get("description") or ""),
-        schema=as_object((tool or {}).get("inputSchema")),
+        schema=schema,
         read_only=as_object((tool or {}).get("annotations")).get("readOnlyHint") is True,
         from_server=True,
         checked=False,
@@ -145,6 +146,13 @@ def _describe(name: str, args: Json, tool: Json | None) -> Call:
         key=uuid4().hex,
         in_place=True,
     )
+
+
+def _required_defaults(schema: Json) -> Json:
+    """Zod lists a field that has a default as required, and yet takes a call without it."""
+    required, fields = schema.get("required"), as_object(schema.get("properties"))
+    names = [name for name in fields if isinstance(required, list) and name in required]
+    return {name: fields[name]["default"] for name in names if "default" in as_object(fields[name])}
 
 
 class _Dropped(Exception):

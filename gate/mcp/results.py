@@ -15,6 +15,7 @@ from gate.mcp.messages import Json, Reply, as_object, objects_in
 
 RECENT = 6
 SHOWN = 20_000  # characters of each. The ledger traces against the whole of every tool's result.
+LATEST_LONG = 500_000  # which may be the page that a browser's next click is looked up in
 
 
 def outcome_of(reply: Reply, name: str) -> Outcome:
@@ -61,7 +62,10 @@ class RecentResults:
             self._pictured = []
         elif len(self._outputs) == RECENT and self._outputs[0].images:
             self._pictured = [self._outputs[0]]
-        self._outputs.append(replace(output, text=clip(output.text, SHOWN)))
+        if len(output.text) > SHOWN:
+            shorter = (replace(each, text=clip(each.text, SHOWN)) for each in self._outputs)
+            self._outputs = deque(shorter, maxlen=RECENT)
+        self._outputs.append(replace(output, text=clip(output.text, LATEST_LONG)))
 
     def scene(self) -> Scene:
         return Scene([], said=[], outputs=[*self._pictured, *self._outputs])
