@@ -53,6 +53,21 @@ class Page:
     has_earlier: bool
 
 
+def _moments(runs: QuerySet[Run], when: Q) -> QuerySet[Any, datetime]:
+    wanted = Q(run__in=list(runs.values_list("id", flat=True))) & when
+    one, *more = (
+        rows.filter(wanted).order_by().values_list("created_at", flat=True)
+        for rows in (RunMessage.objects, Call.objects, Interrupt.objects.filter(carded=False))
+    )
+    return one.union(*more, all=True)
+
+
+def end_of_page_with(runs: QuerySet[Run], moment: datetime) -> datetime | None:
+    """The `before` of a page with that moment in its middle. None if the latest page has it."""
+    later = list(_moments(runs, Q(created_at__gt=moment)).order_by("created_at")[:ROWS])
+    return later[ROWS // 2] if len(later) == ROWS else None
+
+
 def read_page(
     runs: QuerySet[Run],
     masker: Masker,
@@ -62,15 +77,11 @@ def read_page(
     before: datetime | None,
 ) -> Page:
     """The latest rows before a time. `since` keeps a watched page from losing its first ones."""
-    ids = list(runs.values_list("id", flat=True))
-    earlier = Q(run__in=ids) & (Q(created_at__lt=before) if before else Q())
+    when = Q(created_at__lt=before) if before else Q()
+    earlier = Q(run__in=list(runs.values_list("id", flat=True))) & when
     messages, calls = RunMessage.objects.filter(earlier), Call.objects.filter(earlier)
     interrupts = Interrupt.objects.filter(earlier, carded=False)
-    one, *more = (
-        rows.order_by().values_list("created_at", flat=True)
-        for rows in (messages, calls, interrupts)
-    )
-    moments = one.union(*more, all=True).order_by("-created_at")
+    moments = _moments(runs, when).order_by("-created_at")
     times = list(moments[: WATCHED_ROWS if since else ROWS])
     if not times:
         return Page([], None, False)

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -117,6 +118,25 @@ def test_marking_the_sample_leads_to_its_next_call(shop, olga):
     assert AuditEntry.objects.get(kind="call.marked").actor == "olga"
     assert olga.post(f"/history/{newer.id}/mark/", {"mark": "odd"}).status_code == 400
     assert olga.get(f"/history/{newer.id}/mark/").status_code == 405
+
+
+def test_marking_the_sample_of_one_agent_stays_with_that_agent(shop, olga):
+    older, newer = (recorded(shop, marked="sampled", ago=ago) for ago in (90, 60))
+    recorded(agent_with("desk"), marked="sampled", ago=30)
+    query = "?mark=sampled&amp;agent=shop"
+    assert f"/history/{newer.id}/{query}" in olga.get("/history/?mark=sampled&agent=shop").text
+    assert f"/mark/{query}" in olga.get(f"/history/{newer.id}/?mark=sampled&agent=shop").text
+    response = olga.post(f"/history/{newer.id}/mark/?agent=shop", {"mark": "right"})
+    assert response.url == f"/history/{older.id}/?agent=shop"
+
+
+def test_see_the_run_opens_a_long_run_at_the_call(shop, olga):
+    first = recorded(shop, ago=900)
+    calls = [first, *(recorded(shop, run=first.run, ago=800 - n) for n in range(101))]
+    for call in (*calls[:3], calls[-1]):
+        link = re.search(r'href="([^"]+)">See the run', olga.get(f"/history/{call.id}/").text)[1]
+        assert link.endswith(f"#call-{call.id}")
+        assert f'id="call-{call.id}"' in olga.get(link).text
 
 
 def test_insights_and_marks_are_for_operators_and_policies_are_not_for_reviewers(

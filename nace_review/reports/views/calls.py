@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from uuid import UUID
 
 from django.contrib import messages
@@ -110,10 +111,13 @@ def mark(request: ActorRequest, call_id: UUID) -> HttpResponse:
     word, sampled = request.POST.get("mark"), call.marked == Mark.SAMPLED
     if word not in (Mark.RIGHT, Mark.WRONG, ""):
         raise BadRequest("A mark is right or wrong.")
+    try:  # The list's filters come along, so that the next of the sample is one of that list.
+        filters = replace(Filters.parse(request.GET), mark=Mark.SAMPLED)
+    except Invalid as invalid:
+        raise BadRequest(str(invalid)) from None
     marks.mark_ruling(call, Mark(word) if word else None, acting_user=request.actor)
-    following = (
-        sampled and Call.objects.filter(marked=Mark.SAMPLED).only("id").order_by("-id").first()
-    )
+    rest = search.page(request.actor, filters, None).calls if sampled else []
+    following = rest[0] if rest else None
     said = f"The ruling is marked {word}." if word else "The mark is removed."
     messages.success(request, said + (" Here is the next of the sample." if following else ""))
-    return redirect("history:call", following.id if following else call.id)
+    return redirect(reverse("history:call", args=[(following or call).id], query=request.GET))

@@ -24,7 +24,7 @@ from nace_review.errors import Conflict, Invalid
 from nace_review.inbox.views.images import serve_image
 from nace_review.ledger.masking import thread_masker, thread_maskers
 from nace_review.run_pages.forms import StartForm
-from nace_review.run_pages.timeline import read_page
+from nace_review.run_pages.timeline import end_of_page_with, read_page
 from nace_review.runs import access
 from nace_review.runs.models import Run, RunMessage, RunStatus
 
@@ -41,6 +41,7 @@ class RunFilter(forms.Form):
 class Place(forms.Form):
     since = forms.DateTimeField(required=False)
     before = forms.DateTimeField(required=False)
+    at = forms.DateTimeField(required=False)  # a moment that the page must show
 
 
 @require_safe
@@ -89,6 +90,8 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
     masker = thread_masker(run.thread_id)
     in_thread = access.visible_runs(actor).filter(thread=run.thread_id)
     so_far, user_input = in_thread.filter(id__lte=run.id), run.agent.live_policy.user_input
+    if at := place.cleaned_data.pop("at"):
+        place.cleaned_data["before"] = end_of_page_with(so_far, at)
     timeline = read_page(so_far, masker, user_input, **place.cleaned_data)
     later = in_thread.filter(id__gt=run.id).order_by("-id").values_list("id", flat=True).first()
     owns = access.owns(actor, run)
