@@ -14,6 +14,10 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0e\uffa0\ufffc"
     "\U0001d159\U000e0100-\U000e01ef]|(?<![\u2190-\u27ff\u2900-\u2bff\U0001f000-\U0001faff])\ufe0f"
 )
+_EMOJI = "\u2190-\u27ff\u2900-\u2bff\U0001f000-\U0001faff"
+_EMOJI_JOINER = re.compile(f"(?<=[{_EMOJI}\ufe0f])\u200d(?=[{_EMOJI}])")
+# Ordinary writing has these: no-break spaces, and joiners in Arabic and Indic scripts.
+_TYPOGRAPHY = re.compile("[\u00a0\u202f]|(?<=[\u0620-\u0dff])[\u200c\u200d](?=[\u0620-\u0dff])")
 
 
 def replace_hidden(text: str, show: Callable[[str], str]) -> str:
@@ -24,8 +28,9 @@ def replace_hidden(text: str, show: Callable[[str], str]) -> str:
         blanks = {blank.start() for blank in _BLANK.finditer(run)}
         if not blanks and run.isprintable():
             return run
+        joiners = {joiner.start() for joiner in _EMOJI_JOINER.finditer(run)}
         return "".join(
-            char if char.isprintable() and at not in blanks else show(char)
+            char if at in joiners or (char.isprintable() and at not in blanks) else show(char)
             for at, char in enumerate(run)
         )
 
@@ -62,7 +67,13 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def is_plain(text: str) -> bool:
+    """Whether nothing in it is hidden, apart from what ordinary writing has."""
+    text = _TYPOGRAPHY.sub(" ", text)
+    return escaped(text) == text
+
+
 def hides_characters(value: Any) -> bool:
     # JSON spells out the control characters. Line breaks and tabs are everyday ones.
     text = re.sub(r'\\[\\"nrt]', "", json.dumps(value, ensure_ascii=False))
-    return "\\" in text or escaped(text) != text
+    return "\\" in text or not is_plain(text)

@@ -10,7 +10,7 @@ from typing import Any
 
 from django import forms
 
-from gate.core.text import escaped
+from gate.core.text import escaped, is_plain
 from gate.evidence.findings import Path
 from nace_review.inbox.diff import ABSENT, identical
 from nace_review.inbox.text import json_text, visible
@@ -117,7 +117,7 @@ class Slot:
         if not isinstance(self.value, str):
             return False
         text = self.value.replace("\r\n", "\n") if self._crlf else self.value
-        return escaped(text) == text
+        return is_plain(text)
 
     @property
     def text(self) -> str:
@@ -185,14 +185,15 @@ class Slot:
         if control is Control.NUMBER:
             return forms.TextInput(attrs | {"class": "mono"})
         if control is Control.TEXT and self.path and len(text) <= 70 and "\n" not in text:
-            return forms.TextInput(attrs)
+            # Not an <input>, which would put pasted paragraphs on one line.
+            return forms.Textarea(attrs | {"rows": "1", "class": "short", "data-enter-sends": ""})
         rows = min(max(text.count("\n") + 1 + len(text) // 80, 3), 18)
         style = {"class": "mono"} if control is Control.JSON else {}
         return forms.Textarea(attrs | style | {"rows": str(rows)})
 
 
 def _fits_a_line(text: str) -> bool:
-    return bool(text) and text.isprintable() and text == text.strip() == escaped(text)
+    return bool(text) and text == text.strip() and is_plain(text) and not {"\n", "\t"} & set(text)
 
 
 def _label(option: Any) -> str:

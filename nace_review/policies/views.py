@@ -11,6 +11,7 @@ from django.core.exceptions import BadRequest
 from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from gate.core.policy import STRICTEST_FIRST, Policy
@@ -23,6 +24,7 @@ from nace_review.ledger.models import Call
 from nace_review.ledger.standing import actions as standing
 from nace_review.policies import checks, form, keys, trying
 from nace_review.policies.actions import require_right, set_policy
+from nace_review.policies.merging import merged
 from nace_review.policies.replay import LATEST, replay
 
 SPANS = (5000, 25_000, LATEST)  # of calls to replay; the first keeps up with a slider
@@ -47,6 +49,7 @@ def overview(request: ActorRequest) -> HttpResponse:
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
+@never_cache
 @requires(Role.DEVELOPER, Role.OPERATOR)
 def edit(request: ActorRequest, slug: str) -> HttpResponse:
     """A post replays the draft. It applies it only if that very draft was replayed before."""
@@ -56,18 +59,22 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
         form.draft_of(request.POST, agent.live_policy) if posted else _first_draft(request, agent)
     )
     context: dict[str, Any] = {"agent": agent, "draft": draft, "spans": SPANS}
+    context["note"] = request.POST.get("note", "")
     try:
+        if base != agent.policy_number:
+            draft, base = _joined(agent, draft, base), agent.policy_number
+            status = 409 if "apply" in request.POST else 200
         policy = trying.resolved(draft, agent.live_policy)
     except checks.InvalidPolicy as invalid:
         context["faults"], status = invalid.problems, 422 if posted else 200
     else:
         fingerprint = keys.fingerprint(policy)
-        if request.POST.get("apply") == fingerprint:
-            if _make_live(request, agent, policy, request.POST.get("note", "")[:MAX_NOTE], base):
+        if status == 409:
+            messages.error(request, f"Nothing was applied. {_joined_text(agent)}")
+        elif request.POST.get("apply") == fingerprint:
+            if _make_live(request, agent, policy, context["note"][:MAX_NOTE], base):
                 return redirect("policies:edit", slug)
-            agent = context["agent"] = _agent(slug)
-            policy = trying.resolved(draft, agent.live_policy)
-            base, status = agent.policy_number, 409
+            status = 409
         elif "apply" in request.POST:
             messages.warning(request, "Not applied yet: the draft had changed. Check this replay.")
         span = next((n for n in SPANS if str(n) == request.POST.get("span")), SPANS[0])
@@ -78,8 +85,24 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
         }
     if request.htmx:
         return render(request, "policy/what_if.html", context)
-    context |= {"base": base, "note": request.POST.get("note", ""), **form.sections(draft)}
+    context |= {"base": base, **form.sections(draft)}
     return render(request, "policy/edit.html", context, status=status)
+
+
+def _joined(agent: Agent, draft: dict[str, Any], base: int) -> Any:
+    """The draft with all that has gone live since its version. Raises InvalidPolicy."""
+    version = agent.versions.filter(number=base).first()
+    old = version.content if version else Policy()
+    mine = trying.resolved(draft, old)
+    return merged(*map(keys.written, (old, mine, agent.live_policy)))
+
+
+def _joined_text(agent: Agent) -> str:
+    author = agent.policy.author if agent.policy else "someone"
+    return (
+        f"The policy has moved to version {agent.policy_number}, by {author}. "
+        "Your draft now has those changes too. Check it, and apply it again."
+    )
 
 
 def _first_draft(request: ActorRequest, agent: Agent) -> dict[str, Any]:
@@ -140,8 +163,7 @@ def _make_live(request: ActorRequest, agent: Agent, policy: Policy, note: str, b
     try:
         made = set_policy(agent, policy, acting_user=request.actor, note=note, base=base)
     except Conflict as error:
-        again = "Nothing was applied. The changes below are now set against that version."
-        messages.error(request, f"{error} {again}")
+        messages.error(request, f"{error} Nothing was applied.")
         return False
     messages.success(request, f"Version {made.number} is live.")
     return True

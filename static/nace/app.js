@@ -1,5 +1,6 @@
 // What every page needs: times in the reader's zone, the current tab, and a few small behaviours.
 
+import "./kept.js";
 import "./reader.js";
 import "./screenshots.js";
 

@@ -1,9 +1,43 @@
-// The policy editor: sliders, rows that come and go, and a replay after each change.
+// The policy editor: sliders, rows that come and go, a replay after each change, and a kept draft.
+
+import { keep, recall } from "./kept.js";
 
 const editor = document.getElementById("editor");
 const whatIf = document.getElementById("what-if");
 
+function keepDraft() {
+  const fields = [...new FormData(editor)].filter(([name]) => name !== "csrfmiddlewaretoken");
+  keep("draft", { fields, search: location.search });
+}
+
+/** The server builds the editor again from what was typed. Without `apply`, that changes nothing. */
+async function resume({ fields }) {
+  const body = new URLSearchParams([...fields, ["csrfmiddlewaretoken", editor.elements.csrfmiddlewaretoken.value]]);
+  editor.inert = true;
+  const text = await fetch(editor.action, { method: "POST", body }).then((answer) => answer.text(), () => "");
+  editor.inert = false;
+  const fresh = new DOMParser().parseFromString(text, "text/html").getElementById("editor");
+  if (!fresh) return;
+  if (fresh.querySelector("#unchanged")) return keep("draft");
+  for (const name of ["base", "span"]) editor.elements[name].value = fresh.elements[name].value;
+  for (const part of ["#draft", "#what-if"]) editor.querySelector(part).replaceChildren(...fresh.querySelector(part).children);
+  document.getElementById("resumed").hidden = false;
+  showWhoIsAsked();
+}
+
+const left = recall("draft");
+if (document.querySelector(".messages .banner-success")) keep("draft");
+else if ("posted" in editor.dataset) keepDraft();
+else if (left && ["", left.search].includes(location.search)) resume(left);
+
+document.getElementById("discard").addEventListener("click", () => {
+  keep("draft");
+  location.replace(location.pathname);
+});
+editor.addEventListener("submit", keepDraft);
+
 function redraft() {
+  keepDraft();
   whatIf.setAttribute("aria-busy", "true");
   whatIf.querySelector("[name=apply]")?.setAttribute("disabled", "");
   whatIf.dispatchEvent(new Event("redraft"));
@@ -21,7 +55,7 @@ showWhoIsAsked();
 editor.addEventListener("change", showWhoIsAsked);
 
 editor.addEventListener("input", ({ target }) => {
-  if (whatIf.contains(target)) return;
+  if (whatIf.contains(target)) return keepDraft();
   // The number is what is sent, since a slider would round it to its own steps.
   for (const twin of target.closest(".slider")?.querySelectorAll("input") ?? []) {
     if (twin !== target) twin.value = target.value;

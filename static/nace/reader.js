@@ -26,3 +26,6 @@ addEventListener("submit", (event) => {
   else onItsWay = { sent, at: event.timeStamp };
 });
 addEventListener("pageshow", () => (onItsWay = null));
+
+// What kept.js holds must not outlast Sign out.
+addEventListener("submit", ({ target }) => target.matches("[action$='/logout/']") && sessionStorage.removeItem("nace-kept"));

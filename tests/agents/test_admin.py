@@ -108,6 +108,15 @@ def test_a_reviewer_gets_no_agent_page_and_an_operator_registers_none(as_role, a
     assert as_role("operator").post(ADD).status_code == 403
 
 
+def test_testing_the_connection_saves_and_tests_what_is_on_the_page(as_role, agent):
+    client = as_role("developer")
+    assert "is saved" not in save(client, page_of(agent), test_connection="")
+    page = save(client, page_of(agent), graph="broken", test_connection="")
+    assert Agent.objects.get().graph == "broken" and "shop: It does not load." in page
+    page = save(client, page_of(agent), name="Typed", max_steps="many", test_connection="")
+    assert "Nothing was saved" in page and 'value="Typed"' in page
+
+
 def test_a_missing_provider_gives_the_install_command(as_role, monkeypatch):
     monkeypatch.setitem(sys.modules, "langchain_anthropic", None)
     base._get_chat_model_creator.cache_clear()

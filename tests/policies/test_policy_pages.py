@@ -2,6 +2,7 @@ import pytest
 
 from gate.core.quorum import Need
 from nace_review.agents.models import Agent
+from nace_review.policies.merging import merged
 from tests.support.ledger import agent_with, recorded
 
 DRAFT = {
@@ -47,12 +48,19 @@ def test_a_draft_that_was_not_replayed_is_not_applied(shop, olga):
 
 
 def test_a_draft_of_an_older_version_is_kept_but_not_applied(shop, olga):
-    agent_with(max_refusals=9)
+    agent_with(max_refusals=9, rules=[{"tool": "wire", "action": "block"}])
     response = replay_and_apply(olga, DRAFT)
-    assert (response.status_code, live().number) == (409, 2)
-    assert ("del", "max_refusals: 9") in response.context[
-        "lines"
-    ] and 'value="pay"' in response.text
+    assert (response.status_code, live().number, response.context["base"]) == (409, 2, 2)
+    assert 'value="pay"' in response.text and 'value="wire"' in response.text
+    assert {kind for kind, _ in response.context["lines"]} == {"add"}
+
+
+def test_a_draft_keeps_a_colleagues_removals_and_wins_where_both_changed_a_setting():
+    base = {"rules": ["a", "b", "c"], "limits": {"x": 1, "y": 1, "z": 1}, "n": 1}
+    mine = {"rules": ["b", "c", "mine"], "limits": {"x": 2, "y": 1}, "n": 2}
+    theirs = {"rules": ["a", "b", "theirs"], "limits": {"x": 1, "y": 3, "z": 1}, "n": 3}
+    both = {"rules": ["b", "mine", "theirs"], "limits": {"x": 2, "y": 3}, "n": 2}
+    assert merged(base, mine, theirs) == both
 
 
 def test_a_fault_names_its_rule_and_keeps_what_was_typed(shop, olga):

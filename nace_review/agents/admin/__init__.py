@@ -58,16 +58,19 @@ class AgentAdmin(admin.ModelAdmin):
         self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any
     ) -> HttpResponse:
         agent, actor = self._agent(request, object_id), actor_for(request)
-        if agent.pk and "test_connection" in request.POST:
+        editor = Editor(agent, actor, request.POST if request.method == "POST" else None)
+        testing = agent.pk and "test_connection" in request.POST
+        if testing and not editor.changed:
             self.test_connection(request, [agent])
             return redirect(request.path)
-        editor = Editor(agent, actor, request.POST if request.method == "POST" else None)
         if request.method == "POST" and (saved := editor.save()):
             actions.deploy([saved])
             if saved.load_error:
                 messages.warning(request, f"{saved.name} is saved, but does not load.")
             else:
                 messages.success(request, f"{saved.name} is saved.")
+            if testing:
+                self.test_connection(request, [saved])
             return redirect("admin:agents_agent_change", saved.pk)
         new = "Make an agent" if agent.kind == AgentKind.MADE else "Register a graph or function"
         context = {

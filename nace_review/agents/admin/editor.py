@@ -33,10 +33,26 @@ class Editor:
             self.models = ModelsForm(data, blueprint)
             self.servers = [ServerForm(data, place, each) for place, each in enumerate(servers)]
 
+    @property
+    def _forms(self) -> list[Any]:
+        return [self.settings, *filter(None, [self.models]), *self.servers]
+
+    @property
+    def changed(self) -> bool:
+        """Whether the page was posted with anything that is not saved."""
+        sent = self.settings.data
+        if any(name.startswith("confirm-") for name in sent):
+            return True
+        # A browser sends each line break as CRLF.
+        return bool(self.state) and any(
+            form[name].initial != str(form[name].data).replace("\r\n", "\n")
+            for form in self._forms
+            for name in form.changed_data
+        )
+
     def save(self) -> Agent | None:
         """None if nothing was saved. `errors` then says why."""
-        forms = [self.settings, *filter(None, [self.models]), *self.servers]
-        if not all(form.is_valid() for form in forms):
+        if not all(form.is_valid() for form in self._forms):
             self.errors = ["Correct the errors below."]
             return None
         try:

@@ -117,6 +117,8 @@ def edit(request: ActorRequest, call_id: UUID) -> HttpResponse:
     draft, raw, step = _draft(request, returned["args"] if returned else shown)
     make = partial(SchemaForm, call.brief.schema, label="Arguments", resizable=True)
     context = {"call": call, "shown": shown, "returned": returned}
+    # Each step carries the reason and the note, though only the last shows them.
+    context["typed"] = written(request) if "message" in request.POST else None
     if request.method == "GET":
         faults = returned["faults"] if returned else None
         return _form(request, "inbox/edit.html", context, make(draft, faults=faults))

@@ -78,21 +78,27 @@ function adopt() {
   $(".dock", pane)?.removeAttribute("inert"); // Until this script runs, nothing guards the buttons.
   if (drafts.has(id()) && status() === "pending") $("#drafts").replaceWith(drafts.get(id()));
   drafts.delete(id());
-  const carried = saved.take(id());
-  if (carried && $(`[data-starts=${carried.kind}], [data-draft=answer][data-source]`, pane)) resume(carried);
+  if (status() === "pending") saved.take(id()).forEach(resume);
   rearm();
   settle();
 }
 
-function resume({ kind, fields }) {
-  const sent = new URLSearchParams(fields);
-  for (const name of kind === "edit" ? [] : ["message", "note"]) {
-    Object.assign($(`#${kind}-${name}`) ?? {}, { value: sent.get(name) ?? "" });
+/** Fills a draft in as it was before a reload. One that was put away stays away. */
+async function resume({ kind, fields, open }) {
+  const draft = $(`[data-draft=${kind}]`, pane), typed = new URLSearchParams(fields);
+  if (!draft) return;
+  draft.parentElement.dataset.touched = "";
+  if (draft.dataset.source) {
+    // The server builds the form of an edit or an answer again from what was typed. That step decides nothing.
+    typed.set("step", typed.get("mode"));
+    typed.set("csrfmiddlewaretoken", $("[name=csrfmiddlewaretoken]").value);
+    const problem = await load(draft, typed);
+    if (problem) return draft.isConnected && complain(problem);
+  } else {
+    for (const box of draft.querySelectorAll("textarea")) box.value = typed.get(box.name) ?? "";
+    for (const radio of draft.querySelectorAll("[type=radio]")) radio.checked ||= typed.get(radio.name) === radio.value;
   }
-  // The server builds the form of an edit or an answer again from what was typed. That step decides nothing.
-  sent.set("step", sent.get("mode"));
-  sent.set("csrfmiddlewaretoken", $("[name=csrfmiddlewaretoken]", pane).value);
-  showDraft(kind, sent).then(complain);
+  if (open) reveal(draft);
 }
 
 // Each rendering masks the CSRF token afresh, which is no reason to replace a part.
@@ -165,16 +171,19 @@ function reveal(draft) {
   enter(draft);
 }
 
+/** Resolves to an explanation if the server did not give the draft's form. */
+async function load(draft, typed) {
+  const answer = await request(draft.dataset.source, typed);
+  if (!draft.isConnected) return "Another card was opened.";
+  if (answer.isText || ![200, 422].includes(answer.status)) return explain(answer);
+  draft.replaceChildren(parse(answer.text));
+}
+
 /** Resolves to an explanation if the draft could not be shown. */
-async function showDraft(kind, typed) {
+async function showDraft(kind) {
   const draft = $(`[data-draft=${kind}]`, pane);
-  if (draft.dataset.source && (typed || !draft.children.length)) {
-    const answer = await request(draft.dataset.source, typed);
-    if (!draft.isConnected) return "Another card was opened.";
-    if (answer.isText || ![200, 422].includes(answer.status)) return explain(answer);
-    draft.replaceChildren(parse(answer.text));
-  }
-  reveal(draft);
+  const problem = draft.dataset.source && !draft.children.length && (await load(draft));
+  return problem || reveal(draft);
 }
 
 /** Opens a draft, or resolves to why it can't. On a question, to edit is to go to the answer. */

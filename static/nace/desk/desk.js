@@ -5,6 +5,7 @@ import { listenToKeys } from "./keys.js";
 import { announce, offerNotifications, remind } from "./notify.js";
 import * as queue from "./queue.js";
 import { $, explain, listen, request } from "./server.js";
+import { offerSeveral } from "./several.js";
 import { joinTeam } from "./team.js";
 
 let toasting, opening = 0, connection = 0;
@@ -75,8 +76,15 @@ document.addEventListener("click", (event) => {
 });
 
 addEventListener("popstate", async () => {
-  if (location.pathname !== "/") await card.open(location.pathname);
-  read(location.pathname !== "/");
+  const { href, pathname, hash } = location;
+  if (hash) return; // The link that skips to the content.
+  for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
+  await queue.followAddress();
+  if (href !== location.href) return;
+  // "/" shows the first card, as it does on a reload.
+  if (pathname === "/") await show(queue.rows()[0], true);
+  else say((await card.open(pathname)) ?? "");
+  if (href === location.href) read(pathname !== "/");
 });
 
 card.changes.addEventListener("shown", ({ detail }) => {
@@ -120,21 +128,7 @@ listen(
   },
 );
 
-// Rejecting several
-
-$("#reject-several form").addEventListener("submit", async (event) => {
-  event.preventDefault();
-  const form = event.target, body = new URLSearchParams(new FormData(form));
-  for (const id of queue.picked()) body.append("id", id);
-  form.closest("dialog").close();
-  const answer = await request(form.action, body);
-  say(explain(answer));
-  if (!answer.ok) return;
-  form.reset();
-  queue.pick(false);
-  queue.refetch({ now: true });
-});
-
+offerSeveral(say);
 listenToKeys({ move, awaited: () => awaited, say });
 offerNotifications(say);
 joinTeam();

@@ -3,6 +3,7 @@
 import * as card from "./card.js";
 import * as queue from "./queue.js";
 import { $ } from "./server.js";
+import { openSeveral } from "./several.js";
 import * as tray from "./tray.js";
 
 const SETTING = "nace-keys";
@@ -21,6 +22,8 @@ function isText({ key = "", ctrlKey, altKey, metaKey }) {
   return altKey ? ctrlKey || !/\w/.test(key) : !ctrlKey;
 }
 
+const leaveFilters = () => ((card.onScreen() && $("#headline")) || $("#main")).focus({ preventScroll: true });
+
 /** `awaited` gives the promise of a card that the reviewer asked for and that is not there yet. */
 export function listenToKeys({ move, awaited, say }) {
   async function draft(kind) {
@@ -37,10 +40,11 @@ export function listenToKeys({ move, awaited, say }) {
   const shortcuts = {
     j: () => move(1),
     k: () => move(-1),
-    r: () => (queue.picked().length ? $("#reject-several").showModal() : draft("reject")),
+    r: () => (queue.picked().length ? openSeveral() : draft("reject")),
     e: () => draft("edit"),
     x: queue.pickCurrent,
     z: () => card.onScreen() && $(".shot:not([hidden])")?.click(),
+    "/": () => $("#filters select").focus(),
     "?": () => $("#shortcuts").showModal(),
   };
 
@@ -78,11 +82,19 @@ export function listenToKeys({ move, awaited, say }) {
       event.stopPropagation();
       return tray.isOpen() ? tray.take(event) : chord(event);
     }
-    if (event.key === "Escape" && !event.isComposing && !$("dialog[open]")) card.putAway();
+    if (event.target.closest("#filters") && ["Escape", "Enter"].includes(event.key)) {
+      event.preventDefault();
+      leaveFilters();
+    } else if (event.key === "Escape" && !event.isComposing && !$("dialog[open]")) card.putAway();
     else if (isText(event) && !event.target.matches(FIELD)) text(event);
   }
 
   document.addEventListener("keydown", pressed, { capture: true });
+  // Arrow keys change a filter at each step, so only a choice by pointer gives the keys back at once.
+  let byPointer = false;
+  $("#filters").addEventListener("pointerdown", () => (byPointer = true));
+  $("#filters").addEventListener("keydown", () => (byPointer = false));
+  $("#filters").addEventListener("change", () => byPointer && leaveFilters());
   enabled.checked = localStorage.getItem(SETTING) !== "off";
   enabled.addEventListener("change", () => localStorage.setItem(SETTING, enabled.checked ? "on" : "off"));
 }

@@ -43,9 +43,25 @@ export function search() {
   return new URLSearchParams([...new FormData($("#filters"))].filter(([name, value]) => value !== usual[name]));
 }
 
+/** After Back or Forward, sets the filters to what the address says. */
+export function followAddress() {
+  const query = new URLSearchParams(location.search), before = String(search());
+  for (const name of ["agent", "tool"]) {
+    offer(filters[name], query.get(name), query.get(name));
+    filters[name].value = query.get(name) ?? "";
+  }
+  filters.order.value = query.get("order") ?? filters.order.options[0].value;
+  filters.limit.value = query.get("limit") ?? PAGE;
+  filters.mine.checked = query.has("mine");
+  return String(search()) === before || refetch({ now: true });
+}
+
 function take(fresh) {
+  const ticked = picked().map(shown), last = fresh.lastElementChild;
   wanted = new Map([...fresh.children].map((row) => [row.dataset.id, renew(shown(row.dataset.id), row)]));
   more = "more" in fresh.dataset;
+  // A ticked row stays, though newer ones have pushed it off the page.
+  for (const row of ticked) if (more && matches(row) && compare(row, last) > 0) wanted.set(row.dataset.id, row);
   waiting = Number(fresh.dataset.waiting);
 }
 
@@ -84,8 +100,9 @@ export function apply(event) {
     if (!wanted.has(event.id) && matches(row) && !(more && wanted.size && compare(row, rows().at(-1)) > 0)) {
       wanted.set(event.id, row);
     }
-    if (wanted.size > Number(filters.limit.value)) {
-      wanted.delete(rows().at(-1).dataset.id);
+    for (const beyond of rows().slice(Number(filters.limit.value))) {
+      if ($(".pick :checked", beyond)) continue;
+      wanted.delete(beyond.dataset.id);
       more = true;
     }
   } else if (event.id && event.status !== "pending") {

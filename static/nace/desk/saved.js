@@ -3,21 +3,24 @@
 const KEY = "nace-drafts"; // app.js removes it on signing out
 const carried = new Map(JSON.parse(sessionStorage.getItem(KEY) ?? "[]"));
 
-/** What was being typed on this card before the reload, once: `{kind, fields}`. */
+/** What was being typed on this card before the reload, once: a list of `{kind, fields, open}`. */
 export function take(id) {
-  const draft = carried.get(id);
+  const drafts = [carried.get(id) ?? []].flat();
   carried.delete(id);
-  return draft;
+  return drafts;
 }
 
 /** `holders` pairs each card's id with the element that holds its drafts. */
 export function save(holders) {
   const all = new Map(carried);
   for (const [id, holder] of holders) {
-    const form = holder?.matches("[data-touched]") && holder.querySelector(".draft:not([hidden]) form");
-    if (!form) continue;
-    const fields = [...new FormData(form)].filter(([name]) => name !== "csrfmiddlewaretoken");
-    all.set(id, { kind: form.closest(".draft").dataset.draft, fields });
+    if (!holder?.matches("[data-touched]")) continue;
+    const forms = [...holder.querySelectorAll(".draft form")];
+    all.set(id, forms.map((form) => {
+      const fields = [...new FormData(form)].filter(([name]) => name !== "csrfmiddlewaretoken");
+      const draft = form.closest(".draft");
+      return { kind: draft.dataset.draft, fields, open: !draft.hidden };
+    }));
   }
   try {
     sessionStorage.setItem(KEY, JSON.stringify([...all]));
