@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -44,10 +45,17 @@ def _from_project(agent: Agent) -> tuple[Launch, Source]:
     target = project.graph(agent.graph).target
     project.refuse_encryption()
     python = str(project.python() or sys.executable)
-    launch = Launch(project.folder, agent.slug, python, project.variables(), project.roots)
+    others = _other_projects([*project.roots, Path(python), Path(sys.prefix)])
+    launch = Launch(project.folder, agent.slug, python, project.variables(), project.roots, others)
     return launch, ProjectSource(
         folder=project.folder, roots=project.roots, target=target, store=project.store
     )
+
+
+def _other_projects(needed: list[Path]) -> tuple[Path, ...]:
+    """Each has keys and code of its own. One that this project imports from stays open."""
+    folders = (folder.resolve() for folder in project_folders().values())
+    return tuple(each for each in folders if not any(p.is_relative_to(each) for p in needed))
 
 
 def _example(agent: Agent) -> tuple[Launch, Source]:

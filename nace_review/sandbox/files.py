@@ -4,7 +4,7 @@ import io
 import os
 import site
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,14 +38,14 @@ def private_folder(name: str) -> Path:
     return parent / name
 
 
-def rules(folder: Path) -> dict[str, str]:
+def rules(folder: Path, others: Iterable[Path] = ()) -> dict[str, str]:
     """What an agent that works in this folder may do under each path. The longest match counts."""
     folder = folder.resolve()
     wanted = {path: READ for path in _real(_searched()) if not path.is_relative_to(folder)}
     if not is_ours(folder):
         wanted[folder] = WRITE
     wanted |= dict.fromkeys(_real(code()), READ)
-    wanted |= dict.fromkeys(_real(hidden(folder)), HIDDEN)
+    wanted |= dict.fromkeys(_real([*hidden(folder), *others]), HIDDEN)
     needed: dict[Path, str] = {}
     for path in sorted(wanted):
         around = next((needed[each] for each in path.parents if each in needed), WRITE)

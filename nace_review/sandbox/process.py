@@ -39,6 +39,7 @@ class Launch:
     python: str = sys.executable
     env: Mapping[str, str] = field(default_factory=dict)  # the project's own variables
     roots: tuple[Path, ...] = ()  # the project's import roots
+    others: tuple[Path, ...] = ()  # the folders of other projects, which it does not see
 
 
 class Child:
@@ -112,7 +113,7 @@ def spawn(launch: Launch, connection: socket.socket, entry: str = "gate.process.
     folder = (launch.folder or files.private_folder(launch.name)).absolute()
     arguments = [BOOT, launch.name, connection.fileno(), entry, *launch.roots]
     ports = services.closed_ports() if landlock.version() >= landlock.SINCE_PORTS else None
-    paths = files.rules(folder)
+    paths = files.rules(folder, launch.others)
     environment = secrets.environment(launch.name, launch.env) | {"PWD": str(folder)}
     closed = [path for path, access in paths.items() if access != WRITE]
     if not has_namespaces() and any(path.startswith("/tmp/") for path in closed):

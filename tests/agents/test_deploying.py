@@ -102,6 +102,14 @@ def test_a_second_project_has_the_same_key_and_its_own_env_python_and_gate(site)
     assert site.says("b-agent") == f"latch b {site.projects}/b/.venv"
 
 
+def test_a_project_does_not_see_another(site):
+    write(
+        site.projects / "a", "str([os.path.exists(f'../{n}/agent.py') for n in 'ab'])", "import os"
+    )
+    site.stack.run("agents", "sync")
+    assert site.says("agent") == "[True, False]"
+
+
 def test_a_run_says_that_its_projects_environment_lacks_langgraph(site):
     write(site.projects / "c", "'never'")
     make_environment(site.projects / "c/.venv", with_libraries=False)
