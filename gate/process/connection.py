@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import socket
 import threading
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from gate.errors import Halted
 from gate.process import wire
 from gate.process.wire import Frame
 
+LINGER = 0.02  # seconds
 _GONE = "The worker has gone."
 
 
@@ -23,6 +25,7 @@ class Connection:
     def __init__(self, worker: socket.socket) -> None:
         self._socket = worker
         self._in_order = threading.Lock()
+        self._unsent = bytearray()
         self._numbers = count(1)
         self._awaited: dict[int, Future[Any]] = {}
 
@@ -45,16 +48,26 @@ class Connection:
 
     def send(self, frame: Frame, reply: Future[Any] | None = None) -> None:
         """Raises ValueError for a message that is too large."""
-        data = wire.encode(frame)
-        if len(data) > wire.MAX_FROM_AGENT:
-            raise ValueError(f"it is over {wire.MAX_FROM_AGENT >> 20} MB")
+        self._write(_encoded(frame), {frame.number: reply} if reply else {})
+
+    def send_later(self, frame: Frame) -> None:
+        """With the next message, which saves waking the worker, or else soon."""
+        data, loop = _encoded(frame), asyncio._get_running_loop()
         with self._in_order:
+            if loop and not self._unsent:
+                loop.call_later(LINGER, self._write, b"", {})
+            self._unsent += data
+
+    def _write(self, data: bytes, awaited: dict[int, Future[Any]]) -> None:
+        with self._in_order:
+            whole, self._unsent = self._unsent + data, bytearray()
             try:
-                if reply and self._socket.fileno() >= 0:
-                    self._awaited[frame.number] = reply
-                self._socket.sendall(data)
+                if self._socket.fileno() >= 0:
+                    self._awaited |= awaited
+                if whole:
+                    self._socket.sendall(whole)
             except OSError:
-                if reply:
+                if awaited:
                     raise Halted(_GONE) from None
 
     def request(self, channel: int, name: str, args: dict[str, Any]) -> Future[Any]:
@@ -80,8 +93,15 @@ class Worker:
         return await mode.result(reply)
 
     def tell(self, name: str, /, **args: Any) -> None:
+        self._send(self.connection.send, name, args)
+
+    def note(self, name: str, /, **args: Any) -> None:
+        """As `tell`, for what is in no hurry. Off the loop, send something more after it."""
+        self._send(self.connection.send_later, name, args)
+
+    def _send(self, send: Callable[[Frame], None], name: str, args: dict[str, Any]) -> None:
         try:
-            self.connection.send(Frame(self.channel, 0, name, args))
+            send(Frame(self.channel, 0, name, args))
         except ValueError as error:
             raise self.cannot_store(error) from error
 
@@ -90,3 +110,10 @@ class Worker:
         reason = f"A value of this run can't be stored or read: {error}"
         self.tell("halt", reason=reason[:100_000])
         return Halted(reason)
+
+
+def _encoded(frame: Frame) -> bytes:
+    data = wire.encode(frame)
+    if len(data) > wire.MAX_FROM_AGENT:
+        raise ValueError(f"it is over {wire.MAX_FROM_AGENT >> 20} MB")
+    return data

@@ -44,7 +44,7 @@ class MessageSender:
                 if known[2] is not None:
                     numbers.append(known[2])
             if new:
-                self._worker.tell("note_messages", messages=new)
+                self._worker.note("note_messages", messages=new)
         return numbers
 
     def _read(self, item: Any) -> Any:
@@ -85,7 +85,7 @@ class Transcript:
         ]
         if fresh:
             self._seen.update(mark for mark, *_ in fresh)
-            self._worker.tell("extend_transcript", messages=fresh)
+            self._worker.note("extend_transcript", messages=fresh)
 
     def saw_chunk(self, chunk: Any) -> None:
         if isinstance(chunk, AIMessageChunk) and (text := chunk.text):

@@ -115,7 +115,7 @@ class Saver(BaseCheckpointSaver[str]):
         }
         if not ns and metadata["source"] == "input" and self._plain_start:
             self._plain_start = False
-            self._worker.tell("note_checkpoint", row=row)
+            self._worker.note("note_checkpoint", row=row)
         else:
             await self._worker.ask(mode, "put_checkpoint", row=row)
         where = {"thread_id": self._run.thread_id, "checkpoint_ns": ns}
@@ -184,7 +184,7 @@ class Saver(BaseCheckpointSaver[str]):
             (WRITES_IDX_MAP.get(channel, number), channel, *packed[number])
             for number, (channel, _) in enumerate(writes)
         ]
-        self._worker.tell("note_writes", **place, task_id=task_id, task_path=task_path, rows=rows)
+        self._worker.note("note_writes", **place, task_id=task_id, task_path=task_path, rows=rows)
         if mode is Mode.BLOCKING:
             await self._worker.ask(mode, "save_writes")
 
