@@ -16,7 +16,7 @@ import uvloop
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"  # which keep clear of your own data
 django.setup()
 
-from benchmarks import alone, peer  # noqa: E402
+from benchmarks import alone, peer, streams  # noqa: E402
 from benchmarks.ours import Ours  # noqa: E402
 from benchmarks.side_by_side import compare, ratios  # noqa: E402
 from gate.testing import StandInDrex  # noqa: E402
@@ -37,12 +37,19 @@ def beside_aegra(folder, options):
         ]
         for product in products:
             running.enter_context(product)
-        found = uvloop.run(compare(products, rounds=8, alone=25, together=80, pending=2000))
+        found = uvloop.run(
+            compare(products, rounds=options.rounds, alone=25, together=80, pending=2000)
+        )
+        streamed = uvloop.run(streams.compare(products[:2] + products[3:4], rounds=2))
         drex.delay = 0.4
         five = uvloop.run(alone.five_judged_ms(products[-1]))
     peers = [found["aegra_1"], found["aegra_2"]]
+    their_streams = [streamed["aegra_1"], streamed["aegra_2"]]
     return {
-        "vs_aegra": ratios(found["scaled"], peers),
+        "vs_aegra": ratios(found["scaled"], peers)
+        | streams.ratios(streamed["scaled"], their_streams),
+        "vs_aegra_with_a_judge": ratios(found["judged"], peers),
+        "streams": streamed,
         "side_by_side": found,
         "five_judged_ms": five,
     }
@@ -70,6 +77,7 @@ PARTS = {
         alone.pause_to_card_ms,
         alone.large_inputs_ms,
         alone.screenshots_mb,
+        alone.long_runs_mb,
     ),
     "start": measured(alone.start_up_s, scaled=False),
     "waiting": measured(alone.waiting_runs),
@@ -82,6 +90,7 @@ def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: the first three")
     parser.add_argument("--minutes", type=float, default=30, help="of the soak")
+    parser.add_argument("--rounds", type=int, default=8, help="beside Aegra")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

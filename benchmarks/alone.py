@@ -12,16 +12,12 @@ from datetime import datetime
 import psutil
 from websockets.asyncio.client import connect
 
-from benchmarks.measure import megabytes, spread
+from benchmarks.measure import STORED, megabytes, spread
 from benchmarks.ours import PROJECT
 from benchmarks.side_by_side import crowd, cycle
 from tests.support.programs import wait_for
 
 _CONNECTIONS = "SELECT count(*) - 1 FROM pg_stat_activity WHERE backend_type = 'client backend'"
-_STORED = """
-SELECT sum(pg_total_relation_size(oid)) FROM pg_class
-WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace
-"""
 
 
 def conversation(length, last):
@@ -100,9 +96,20 @@ async def screenshots_mb(ours):
     figures = {}
     async with ours.client() as client:
         for count in (20, 200):
-            before = ours.stack.sql(_STORED)[0][0]
+            before = ours.stack.sql(STORED)[0][0]
             await ours.run(client, "free", f"look 1 {count} 0")
-            figures[count] = round(float(ours.stack.sql(_STORED)[0][0] - before) / 1e6, 1)
+            figures[count] = round(float(ours.stack.sql(STORED)[0][0] - before) / 1e6, 1)
+    return figures
+
+
+async def long_runs_mb(ours):
+    """Stored for one run of that many allowed calls, each with a result of 2 KB."""
+    figures = {}
+    async with ours.client() as client:
+        for count in (40, 400):
+            before = ours.stack.sql(STORED)[0][0]
+            await ours.run(client, "free", f"read 1 {count} 0")
+            figures[count] = round(float(ours.stack.sql(STORED)[0][0] - before) / 1e6, 1)
     return figures
 
 

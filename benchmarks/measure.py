@@ -5,6 +5,11 @@ from statistics import quantiles
 
 import psutil
 
+STORED = """
+SELECT sum(pg_total_relation_size(oid)) FROM pg_class
+WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace
+"""
+
 
 def spread(seconds):
     """p50 and p95, in milliseconds."""
@@ -24,4 +29,7 @@ def cpu_seconds(pids):
 
 
 def megabytes(pid):
-    return round(psutil.Process(pid).memory_info().rss / 1e6, 1)
+    """With its agents' processes, and without an embedded Postgres."""
+    parent = psutil.Process(pid)
+    counted = (each for each in parent.children(recursive=True) if each.name() != "postgres")
+    return round(sum(each.memory_info().rss for each in (parent, *counted)) / 1e6, 1)

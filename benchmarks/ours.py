@@ -53,6 +53,14 @@ class Ours:
         url = f"{self.stack.url}/api/v1"
         return httpx.AsyncClient(base_url=url, headers=headers, timeout=600, trust_env=False)
 
+    def agent_server(self, number=0):
+        url, headers = f"{self.stack.url}/langgraph", {"x-api-key": self.token}
+        return httpx.AsyncClient(base_url=url, headers=headers, timeout=600, trust_env=False)
+
+    @property
+    def database_url(self):
+        return self.stack.postgres.url
+
     async def start(self, client, agent, sent):
         started = await client.post("/runs", json={"agent": agent, "input": sent})
         return started.raise_for_status().json()["id"]

@@ -66,7 +66,8 @@ class Aegra:
         self.postgres.start()
         self.redis.start()
         shutil.copy(HERE / "project/agents.py", self.folder)
-        (self.folder / "aegra.json").write_text('{"graphs": {"payer": "./agents.py:payer"}}')
+        graphs = {name: f"./agents.py:{name}" for name in ("payer", "talker")}
+        (self.folder / "aegra.json").write_text(json.dumps({"graphs": graphs}))
         env = os.environ | {
             "BENCH_PEER": "1",
             "DATABASE_URL": "postgresql://nace@/postgres",
@@ -120,6 +121,12 @@ class Aegra:
     def client(self, number=0):
         url = self.urls[number % len(self.urls)]
         return httpx.AsyncClient(base_url=url, timeout=120, trust_env=False)
+
+    agent_server = client
+
+    @property
+    def database_url(self):
+        return self.postgres.url
 
     async def pause(self, client):
         """One request, which also makes the thread. The clock stops at the interrupt's event."""

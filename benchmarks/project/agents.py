@@ -1,4 +1,4 @@
-"""The scripted agents of the benchmark. Both products run `payer`, from this same file."""
+"""The scripted agents of the benchmark. Both products run `payer` and `talker` from this file."""
 
 import asyncio
 import base64
@@ -10,8 +10,8 @@ from itertools import takewhile
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
-from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import interrupt
@@ -22,6 +22,7 @@ PAUSES_ITSELF = bool(os.environ.get("BENCH_PEER"))
 ARGUMENTS = {
     "pay": {"to": "Acme Ltd", "amount": 120},
     "look": {},
+    "read": {},
     "post": {"text": "A line of a long report, see https://example.com/report. " * 17_500},
 }
 
@@ -52,6 +53,15 @@ class Model(BaseChatModel):
         return ChatResult(generations=[ChatGeneration(message=turn)])
 
 
+class Talker(Model):
+    """The user's last message begins with the number of words to answer in."""
+
+    async def _astream(self, messages, *args, **options):
+        for _ in range(int(messages[-1].text.split()[0])):
+            yield ChatGenerationChunk(message=AIMessageChunk(f"{random.randbytes(3).hex()} "))
+            await asyncio.sleep(0)
+
+
 @tool
 async def pay(to: str, amount: int) -> str:
     """Pays an invoice."""
@@ -77,11 +87,18 @@ async def post(text: str) -> str:
     return repr(time.monotonic())
 
 
+@tool
+async def read() -> str:
+    """Reads 2 KB."""
+    return random.randbytes(1024).hex()
+
+
 def spare(number):
     return pay.model_copy(update={"name": f"spare_{number}"})
 
 
-payer = create_agent(Model(), [pay, look, post])
+payer = create_agent(Model(), [pay, look, post, read])
+talker = create_agent(Talker())
 crowded = create_agent(Model(), [pay, *map(spare, range(199))])
 
 
