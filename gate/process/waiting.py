@@ -77,7 +77,8 @@ class Waiting:
         return not self.gate.held and bool(changed or repeats_code or self._staying)
 
     async def _stay(self, mode: Mode, entry_id: str, work: ToolCall, alive: list[str]) -> Any:
-        how = {"id": entry_id, "alive": alive, "can_pause": work.can_pause}
+        how: Any = {"id": entry_id, "alive": alive, "can_pause": work.can_pause}
+        how["around"] = work.place.attempts
         reply = self._worker.connection.request(self._worker.channel, "wait", how)
         work.given_up.add_done_callback(lambda _: self._give_up(entry_id, work))
         self._staying.add(entry_id)

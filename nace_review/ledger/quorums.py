@@ -9,6 +9,7 @@ from typing import Any
 from gate.core.ledger import Status
 from gate.core.policy import Policy
 from gate.core.quorum import Approval, Quorum
+from gate.core.verdict import Basis
 from nace_review.accounts.actor import Actor
 from nace_review.errors import Conflict, Forbidden
 from nace_review.ledger.models import Call, Decision
@@ -83,7 +84,8 @@ def escalations(call: Call) -> dict[datetime, list[str]]:
 
 def shortfall(call: Call, args: dict[str, Any], live: Policy) -> str:
     """Why the approvals of a call that people cleared won't do for these arguments, if so."""
-    if call.status not in (Status.APPROVED, Status.EDITED):
+    standing = (call.status, call.basis) == (Status.ALLOWED, Basis.STANDING)
+    if call.status not in (Status.APPROVED, Status.EDITED) and not standing:
         return ""
     quorum = quorum_under(live, call, args)
     if quorum.anyone or quorum.met_by(call.approved_by):

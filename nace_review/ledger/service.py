@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
@@ -253,7 +254,12 @@ class Ledger:
     ) -> models.Call | None:
         row, brief = rows_for(self.lease, call, scene, case, ruling, self.masker, self.blobs)
         vars(row).update(columns)
-        return self.history.note(row) if writes.record(self.lease, row, brief, charges) else None
+        covered = ruling.basis is Basis.COVERED
+        with writes.covered_by(self.lease, ruling.follows) if covered else nullcontext() as rival:
+            recorded = not rival and writes.record(self.lease, row, brief, charges)
+        if rival and rival.id not in self.history.rows:  # it was ruled at the same moment
+            self.history.note(rival)
+        return self.history.note(row) if recorded else None
 
     def _finish(self, row: models.Call, outcome: Outcome, packed: bytes | None) -> None:
         result = models.Result(call_id=row.id, outcome=packed)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -12,7 +13,7 @@ from django.db.models.functions import Coalesce, Least, Now
 from django.utils import timezone
 
 from gate.core.ledger import CLEARED, Execution, Status
-from gate.core.verdict import Ruling
+from gate.core.verdict import Basis, Ruling
 from nace_review import db
 from nace_review.audit import actions as audit
 from nace_review.fields import exact_json
@@ -71,6 +72,15 @@ def record(lease: Lease, call: Call, brief: Brief, charges: str | None = None) -
     # A card that pauses its run goes out with the news of that pause, which is about to follow.
     publish(call, hurry=call.status == Status.PENDING and call.in_place)
     return True
+
+
+@contextmanager
+def covered_by(lease: Lease, outer: UUID | None) -> Iterator[Call | None]:
+    """Gives the call that this one's approval covers, if any. No other gets it meanwhile."""
+    with holding(lease):
+        Call.objects.filter(id=outer).select_for_update(no_key=True).exists()
+        later = Call.objects.filter(run=lease.run.id, id__gt=outer)
+        yield later.filter(follows=outer, basis=Basis.COVERED).detailed().first()
 
 
 def start(lease: Lease, call: Call, args: dict[str, Any], charges: str | None = None) -> bool:

@@ -64,6 +64,11 @@ class Attempt:
     def working(self) -> bool:
         return not (self.stay.is_waiting or self._held_up)
 
+    @property
+    def busy(self) -> bool:
+        """A tool may be running beside a call that waits, although the run's clock has stopped."""
+        return self.working or self.requests.runs_a_tool
+
     def count_time(self) -> bool:
         """Adds the time worked since the last count. False once the run is over its limit."""
         before, self._clock = self._clock, time.monotonic()
@@ -119,7 +124,7 @@ class Attempt:
         except BaseException as error:
             self._task, cause = None, self._cause or error
             self._halt(cause)
-            self.stay.wake()
+            self.stay.end()
             with suppress(Halted):
                 await self.writer.do_anyway(ASYNC, self._save)
             with suppress(Halted):
@@ -145,7 +150,7 @@ class Attempt:
         if not isinstance(cause, ProcessEnded):
             self.writer.halt(explain(cause), requeue=self._was_paused(cause))
             return
-        if self.working:
+        if self.busy:
             before = 0 if run.steps > self._steps_before + 1 else run.deaths
             run.deaths = before + (SUSPECT if cause.by_worker else 1)
         reason = f"{cause} That happened each time that this run was tried, so it was given up."

@@ -117,7 +117,12 @@ class Pauses:
         ]
         if stale:
             await self._ledger.withdraw(Mode.ASYNC, stale)
-        return any(ready)
+        # A decision on a call that waited in place may have come just as its caller gave up.
+        unheard = (
+            row.key in stop.held and row.status not in (Status.PENDING, Status.CANCELLED)
+            for row in self._ledger.history.where(execution=Execution.NOT_RUN)
+        )
+        return any(ready) or any(unheard)
 
     async def _ask_about(self, raised: Raised, scene: Scene) -> bool:
         """True if rules have settled all of its cards."""

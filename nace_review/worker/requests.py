@@ -49,6 +49,17 @@ class Requests:
         self._inner_steps: Counter[str] = Counter()
         self._checkpointing = 0
         self._given_up: set[UUID] = set()
+        self._waiting: dict[
+            UUID, list[str]
+        ] = {}  # calls that wait in place, with those around each
+
+    @property
+    def runs_a_tool(self) -> bool:
+        """A tool that only waits for a held call of its own does not count."""
+        history = self.ledger.history
+        idle = {each for around in list(self._waiting.values()) for each in around}
+        started = history.where(execution=Execution.STARTED)
+        return bool(history.ending) or any(str(row.id) not in idle for row in started)
 
     def _do(self, work: Callable[..., Any], *args: Any) -> Awaitable[Any]:
         return self._writer.do(ASYNC, work, *args)
@@ -70,20 +81,33 @@ class Requests:
         return await self.ledger.submit(ASYNC, call, scene)
 
     @request
-    async def wait(self, id: UUID, alive: list[str], can_pause: bool) -> Entry | None:
+    async def wait(
+        self, id: UUID, alive: list[str], can_pause: bool, around: list[str]
+    ) -> Entry | None:
         """None if the call is to pause its graph after all."""
         ledger, stay = self.ledger, self._stay
         stay.note(alive)
         if not stay.has_room(alive if can_pause else ["its running code"]):
             self.lost |= can_pause and bool(alive)
             return None if can_pause else await ledger.block(ASYNC, self._entry(id), _NO_ROOM)
-        with stay.waiting() as news:
+        self._waiting[id] = around
+        try:
+            return await self._decision(id, can_pause)
+        finally:
+            self._waiting.pop(id, None)
+
+    async def _decision(self, id: UUID, can_pause: bool) -> Entry | None:
+        ledger, writer = self.ledger, self._writer
+        with self._stay.waiting() as news:
             while True:
                 news.clear()
-                row = await self._do(writes.reread, ledger.lease, ledger.history.rows[id])
+                # Failing as soon as the worker begins to stop would cut off the tools beside it.
+                do = writer.do if self._stay.ended else writer.do_anyway
+                row = await do(ASYNC, writes.reread, ledger.lease, ledger.history.rows[id])
                 if id in self._given_up and can_pause:
                     return None
                 if row.status != Status.PENDING:
+                    await self._do(ledger.lease.refresh)  # the policy that the reviewer went by
                     return ledger.entry(ledger.history.note(row))
                 await news.wait()
 
@@ -119,7 +143,8 @@ class Requests:
     @request
     async def withdraw(self, ids: list[UUID]) -> None:
         await self.ledger.withdraw(ASYNC, list(map(self._entry, ids)))
-        await self.ledger.show_whether_waiting(ASYNC, [])
+        others = [each for each in self._waiting if each not in ids]
+        await self.ledger.show_whether_waiting(ASYNC, others)
 
     @request
     async def finish(

@@ -19,7 +19,6 @@ import uvloop
 from django.conf import settings
 from django.db import connection
 
-from gate.core.ledger import Execution
 from gate.errors import GateError, HookError
 from gate.langchain import hook
 from nace_review import db
@@ -79,7 +78,7 @@ class Runner:
         """Lets running tools finish, unless hurried, and hands every run back to the queue."""
         self._closing = True
         wake.wake_locally(None)
-        if any(map(_runs_a_tool, list(self.attempts))):
+        if any(each.requests.runs_a_tool for each in list(self.attempts)):
             log.warning("Stopping. Tools that are running get %d s to finish.", GRACE)
         patience = time.monotonic() + GRACE
         while (self.attempts or self._wanted) and time.monotonic() < patience + LAST_WRITES:
@@ -87,7 +86,7 @@ class Runner:
                 patience = min(patience, time.monotonic())
             for attempt in list(self.attempts):
                 attempt.writer.halt("The worker is stopping.", requeue=True)
-                if time.monotonic() > patience or not _runs_a_tool(attempt):
+                if time.monotonic() > patience or not attempt.requests.runs_a_tool:
                     self._loop.call_soon_threadsafe(attempt.cut_off)
             time.sleep(0.02)
         self._stopped.set()
@@ -166,7 +165,7 @@ class Runner:
             elif not attempt.count_time():
                 limit = attempt.run.agent.max_seconds
                 attempt.writer.halt(f"The run reached its time limit of {limit} seconds.")
-            elif attempt.working or not attempt.writer.stop:
+            elif not attempt.writer.stop or attempt.busy:
                 if held[lease] != self._answered_at.get(lease):  # in case the event was lost
                     self._loop.call_soon_threadsafe(attempt.stay.wake)
                 continue
@@ -191,8 +190,3 @@ class Runner:
         for _, result in every_second.send_robust(self):
             if isinstance(result, db.Unreachable):
                 raise result
-
-
-def _runs_a_tool(attempt: Attempt) -> bool:
-    history = attempt.ledger.history
-    return attempt.working and bool(history.where(execution=Execution.STARTED) or history.ending)

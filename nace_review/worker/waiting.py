@@ -20,6 +20,7 @@ class Stay:
 
     def __init__(self, writer: Writer, staying: set[Stay]) -> None:
         self.waits = 0
+        self.ended = False
         self._writer, self._staying = writer, staying
         self._sleepers: set[asyncio.Event] = set()
         self._stop_watching: Callable[[], object] | None = None
@@ -36,6 +37,11 @@ class Stay:
     def wake(self) -> None:
         for sleeper in self._sleepers:
             sleeper.set()
+
+    def end(self) -> None:
+        """Its attempt has stopped."""
+        self.ended = True
+        self.wake()
 
     @contextmanager
     def waiting(self) -> Iterator[asyncio.Event]:

@@ -211,3 +211,13 @@ def test_a_replay_shows_what_ending_standing_approvals_would_ask(desk):
     desk.give(desk.open().send(5, 5, 5))
     found = replay(desk.agent, Policy(rules=ASK, standing="none"))
     assert [(c.before, c.after, c.count) for c in found.changes] == [("allow", "ask", 2)]
+
+
+def test_a_call_that_it_covered_and_that_has_yet_to_run_meets_a_new_rule_for_two_people(desk):
+    desk.open(middleware=[HumanInTheLoopMiddleware({"pay": True})])
+    first = desk.send(5)
+    desk.give(first, "thread")
+    run = desk.send([5, 60], thread=first.thread_id)
+    run.set_policy(rules=[*ASK, ASK[0] | {"when": SMALL, "approvers": 2}])
+    run.reject()
+    assert (run.card().waits_for, desk.paid) == ("2 approvals", [5])
