@@ -254,8 +254,8 @@ class Ledger:
     ) -> models.Call | None:
         row, brief = rows_for(self.lease, call, scene, case, ruling, self.masker, self.blobs)
         vars(row).update(columns)
-        covered = ruling.basis is Basis.COVERED
-        with writes.covered_by(self.lease, ruling.follows) if covered else nullcontext() as rival:
+        outer = ruling.follows if ruling.basis is Basis.COVERED else None
+        with writes.covered_by(self.lease, outer) if outer else nullcontext() as rival:
             recorded = not rival and writes.record(self.lease, row, brief, charges)
         if rival and rival.id not in self.history.rows:  # it was ruled at the same moment
             self.history.note(rival)

@@ -75,7 +75,7 @@ def record(lease: Lease, call: Call, brief: Brief, charges: str | None = None) -
 
 
 @contextmanager
-def covered_by(lease: Lease, outer: UUID | None) -> Iterator[Call | None]:
+def covered_by(lease: Lease, outer: UUID) -> Iterator[Call | None]:
     """Gives the call that this one's approval covers, if any. No other gets it meanwhile."""
     with holding(lease):
         Call.objects.filter(id=outer).select_for_update(no_key=True).exists()

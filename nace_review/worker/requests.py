@@ -49,9 +49,8 @@ class Requests:
         self._inner_steps: Counter[str] = Counter()
         self._checkpointing = 0
         self._given_up: set[UUID] = set()
-        self._waiting: dict[
-            UUID, list[str]
-        ] = {}  # calls that wait in place, with those around each
+        self._waiting: dict[UUID, list[str]] = {}  # calls waiting in place, with the tools around
+        self._shown: list[UUID] = []  # the calls for which all its work has stopped
 
     @property
     def runs_a_tool(self) -> bool:
@@ -109,7 +108,14 @@ class Requests:
                 if row.status != Status.PENDING:
                     await self._do(ledger.lease.refresh)  # the policy that the reviewer went by
                     return ledger.entry(ledger.history.note(row))
+                await self._show_again()
                 await news.wait()
+
+    async def _show_again(self) -> None:
+        """A decision on a call that has paused marks the run as running, yet nothing goes on."""
+        same = self._waiting.keys() == set(self._shown) and not self._writer.stop
+        if same and len(self.ledger.history.where(status=Status.PENDING)) > len(self._shown):
+            await self.show_waiting(self._shown)
 
     @request
     async def give_up(self, id: UUID, withdraw: bool) -> None:
@@ -121,6 +127,7 @@ class Requests:
 
     @request
     async def show_waiting(self, ids: list[UUID]) -> None:
+        self._shown = ids
         if self._stay.is_waiting:
             await self.ledger.show_whether_waiting(ASYNC, ids)
 

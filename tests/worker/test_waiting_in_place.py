@@ -6,7 +6,8 @@ import threading
 import pytest
 from langchain_core.tools import tool
 
-from gate.testing import tool_call
+from gate.langchain.places import here
+from gate.testing import tool_call, tool_calls
 from nace_review.ledger.service import Ledger
 from nace_review.worker.requests import Requests
 from nace_review.worker.runner import Runner
@@ -178,3 +179,21 @@ def test_a_run_fails_if_the_tool_beside_it_keeps_killing_the_process(world, pay)
     run = world.send(agent, "Go.")
     run.until(lambda: run.row.status == "failed")
     assert "each time that this run was tried" in run.row.error
+
+
+def test_its_run_shows_as_waiting_again_once_a_call_that_had_paused_is_decided(world, pay, paid):
+    @tool
+    async def settle() -> str:
+        """Pays, once the call beside it has paused."""
+        while not here.get().gate.held:
+            await asyncio.sleep(0.05)
+        return await pay.ainvoke({"amount": 2})
+
+    script = [tool_calls(("pay", {"amount": 1}), ("settle", {}))]
+    run = world.start(agent_graph(script, [pay, settle]), rules=allow("settle"))
+    paused, in_place = run.cards()
+    run.approve(paused)
+    assert run.card().id == in_place.id
+    run.approve()
+    run.ends()
+    assert sorted(paid) == [1, 2]
