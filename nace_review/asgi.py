@@ -46,6 +46,8 @@ async def http(scope: Scope, receive: Receive, send: Send) -> None:
     path = scope["path"]
     if path.startswith("/mcp/"):
         return await mcp(scope, receive, send)
+    if path.startswith("/langgraph/"):
+        return await bare(scope, receive, send)
     is_async = path.startswith("/api/") and path.endswith(("/wait", "/finish"))
     threaded = downloads if path.endswith(download.SUFFIXES) else pages
     await (bare if is_async or path in PROBES else threaded)(scope, receive, send)

@@ -133,6 +133,7 @@ INSTALLED_APPS = [
     "nace_review.accounts",
     "nace_review.agents",
     "nace_review.runs",
+    "nace_review.streams",
     "nace_review.ledger",
     "nace_review.worker",
     "nace_review.inbox",

@@ -8,6 +8,7 @@ urlpatterns = [
     path("readyz", server.readyz),
     path("metrics", server.metrics),
     path("api/v1/", include("nace_review.api.urls")),
+    path("langgraph/", include("nace_review.api.agent_server.urls")),
     path("", include("nace_review.inbox.urls")),
     path("", include("nace_review.reports.urls")),
     path("runs/", include("nace_review.run_pages.urls")),

@@ -32,6 +32,7 @@ from nace_review.notifications.models import Channel, Delivery, SlackLink
 from nace_review.runs import events
 from nace_review.runs.models import Blob, Run, RunMessage
 from nace_review.runs.outside import open_run
+from tests.agent_server import routes as agent_server
 from tests.inbox import rows
 from tests.support import labelled, routes
 from tests.support.stack import Stack
@@ -58,7 +59,9 @@ def all_routes(patterns, prefix=""):
 
 
 def test_every_route_is_listed():
-    assert set(all_routes(get_resolver().url_patterns)) == {line[1] for line in LISTED}
+    assert set(all_routes(get_resolver().url_patterns)) == {
+        line[1] for line in (*LISTED, *agent_server.ROUTES)
+    }
     assert set(all_routes(asgi.routes)) == {*routes.SOCKETS, "ws/runs/<uuid:run_id>/", ""}
 
 

@@ -90,6 +90,28 @@ def answer_schema(kind: InterruptKind, value: Any, declared: Any) -> Any:
     return declared
 
 
+def client_answer_schema(value: Any, declared: Any) -> Any:
+    """The JSON Schema of an answer to a whole approval step, as a client gives it."""
+    kind, requests = recognise(value, declared)
+    if kind is InterruptKind.INBOX:
+        return answer_schema(kind, value, declared)
+    each = [_decision_schema(request) for request in requests]
+    if kind is not InterruptKind.BATCH:
+        return each[0]
+    decisions = {"type": "array", "prefixItems": each, "minItems": len(each), "maxItems": len(each)}
+    return _object({"decisions": decisions})
+
+
+def _decision_schema(request: Request) -> dict[str, Any]:
+    action = _object({"name": {"type": "string"}, "args": {"type": "object"}})
+    fields = {"type": {"enum": list(request.choices)}, "edited_action": action}
+    needs = (
+        {"if": {"properties": {"type": {"const": kind}}}, "then": {"required": [name]}}
+        for kind, name in (("edit", "edited_action"), ("respond", "message"))
+    )
+    return {"type": "object", "properties": fields, "required": ["type"], "allOf": list(needs)}
+
+
 def inbox_types(value: Any) -> list[list[str]]:
     """For each of Agent Inbox's requests, the types of answer that it takes."""
     return [

@@ -7,8 +7,9 @@ from contextlib import aclosing
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import is_invalid_resume
-from langgraph.types import Command, Interrupt, StateSnapshot
+from langgraph.types import Interrupt, StateSnapshot
 
 from gate.core.interrupts import InterruptKind, recognise
 from gate.core.modes import Mode
@@ -17,6 +18,10 @@ from gate.langchain.gate import Gate
 from gate.langchain.past import PastCall
 from gate.process.alive import LiveState
 from gate.process.answers import call_asked_about, faults_of_answers
+from gate.process.client import inputs
+from gate.process.client.inquiries import checkpoint_of
+from gate.process.client.request import ClientRequest
+from gate.process.client.stream import OWN_MODES, ClientStream
 from gate.process.connection import Worker
 from gate.process.facts import RUN_MARK, RunFacts
 from gate.process.ledger import WorkerLedger
@@ -54,14 +59,22 @@ class Attempt:
             "configurable": {**configurable_of(run.context), "thread_id": run.thread_id},
             "metadata": {RUN_MARK: run.id},
         }
+        self._request = ClientRequest(**run.request or {})
+        self._client = ClientStream(worker, run, self._request) if run.request else None
+        if self._client:
+            self.config = inputs.with_config(self.config, self._request)
 
     async def advance(
         self, graph: Any, context: Any, answers: dict[str, Any], refusable: list[dict[str, Any]]
     ) -> dict[str, Any]:
         """Runs the graph as far as it goes. Gives the fields of the worker's `Stop`."""
         graph = graph.copy({"checkpointer": self._saver, "auto_validate": False})
+        if self._client:
+            graph = inputs.with_options(graph, self._request)
         self._saver.serve(graph)
         self.gate.may_stay = not graph.step_timeout  # which a wait would count against
+        if self._request.supersteps:
+            return await self._update(graph, self._request.supersteps)
         try:
             raised = await self._stream(graph, context, answers)
         except Exception as error:
@@ -80,6 +93,17 @@ class Attempt:
             "history": self._messages.numbers(self._transcript.messages if own else ()),
         }
 
+    async def _update(self, graph: Any, supersteps: list[Any]) -> dict[str, Any]:
+        assert self._client
+        if latest := await self._own_checkpoint():
+            made = latest.config
+        else:
+            config = inputs.at_checkpoint(self.config, self._request.checkpoint)
+            made = await graph.abulk_update_state(config, inputs.updates_of(supersteps))
+        self._client.close((await graph.aget_state(self.config)).values)
+        await self.gate.close(Mode.ASYNC)
+        return {"ended": True, "output": {"checkpoint": checkpoint_of(made)}}
+
     def _describe(self, interrupt: Interrupt, tools: Any) -> dict[str, Any]:
         value, schema = plain(interrupt.value), plain(interrupt.response_schema)
         calls = [call_asked_about(request, tools) for request in recognise(value, schema)[1]]
@@ -90,14 +114,15 @@ class Attempt:
     async def _stream(self, graph: Any, context: Any, answers: dict[str, Any]) -> list[Interrupt]:
         if self._run.crashed and (missed := await self._missed_breakpoint(graph)):
             return [missed]
-        stream = graph.astream(
-            Command(resume=answers) if answers else await self._input(graph),
-            self.config,
-            context=context,
-            stream_mode=["values", "updates", "messages"],
-            output_keys=graph.output_channels,
-            durability="sync",
+        start, options = (
+            await self._start(graph, answers),
+            {"context": context, "durability": "sync"},
         )
+        if self._client:
+            stream = self._client.follow(graph, *start, **options)
+        else:
+            options |= {"stream_mode": list(OWN_MODES), "output_keys": graph.output_channels}
+            stream = graph.astream(*start, **options)
         raised: list[Interrupt] = []
         paused = False
         async with aclosing(stream):
@@ -113,15 +138,26 @@ class Attempt:
             return [_breakpoint_at(await graph.aget_state(self.config))]
         return raised
 
-    async def _input(self, graph: Any) -> Any:
-        run = self._run
-        if run.attempts > 1:
-            latest = await self._saver.aget_tuple(self.config)
-            if latest and latest.metadata.get(RUN_MARK) == run.id:
-                return None  # it had begun, so it goes on from there
+    async def _start(self, graph: Any, answers: dict[str, Any]) -> tuple[Any, RunnableConfig]:
+        """The input, and the config that says from which checkpoint."""
+        run, request = self._run, self._request
+        command = (not run.streamed and request.command) or {}
+        if answers:
+            return inputs.command_of(command | {"resume": answers}), self.config
+        if await self._own_checkpoint():  # it had begun, so it goes on from there
+            return inputs.command_of(command) if command else None, self.config
+        config = self.config
+        if request.checkpoint:
+            config = inputs.at_checkpoint(config, request.checkpoint)
+        if request.command:
+            return inputs.command_of(request.command), config
         if run.follows_unfinished:
-            return await input_with_answers(graph, self.config, self._worker, run.input)
-        return run.input
+            return await input_with_answers(graph, config, self._worker, run.input), config
+        return run.input, config
+
+    async def _own_checkpoint(self) -> CheckpointTuple | None:
+        latest = await self._saver.aget_tuple(self.config) if self._run.attempts > 1 else None
+        return latest if latest and latest.metadata.get(RUN_MARK) == self._run.id else None
 
     async def _missed_breakpoint(self, graph: Any) -> Interrupt | None:
         """A crash may have come between reaching a breakpoint and telling anyone."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 RUN_MARK = "nace_run"  # in a checkpoint's metadata
@@ -19,3 +19,6 @@ class RunFacts:
     new_thread: bool  # there is nothing to read until something is written
     follows_unfinished: bool  # an earlier run stopped short, and may have left tool calls open
     past: list[Any]  # its calls so far, each a PastCall
+    request: dict[str, Any] | None = None  # a ClientRequest, if a client started it
+    parts: dict[str, list[str]] = field(default_factory=dict)  # the digests of those it has stored
+    streamed: bool = False  # an earlier attempt has served this request

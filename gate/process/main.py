@@ -18,6 +18,7 @@ from gate.drex import relay
 from gate.langchain import hook
 from gate.langchain.gate import Gate
 from gate.process import children, wire
+from gate.process.client import inquiries
 from gate.process.connection import Connection, Worker
 from gate.process.loading import Loaded, load
 from gate.process.loop import Loop
@@ -52,6 +53,7 @@ class Host:
         self._loop = Loop()
         self._runs: dict[int, tuple[Run, asyncio.Task[None]]] = {}
         self._shared: list[object] = [None]  # an import's programs have no owner
+        self._inquiries: dict[int, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
 
     def serve(self) -> None:
@@ -97,11 +99,22 @@ class Host:
         elif frame.name == "cancel":
             self._stopping.add(task := asyncio.create_task(self._cancel(frame)))
             task.add_done_callback(self._stopping.discard)
+        elif frame.name == "inquire":
+            self._inquiries[frame.channel] = asyncio.create_task(self._answer(frame))
+        elif frame.name == "drop_inquiry":
+            self._inquiries.pop(frame.channel).cancel()
         elif frame.name == "forget":
             run, _ = self._runs.pop(frame.channel)
             self._shared[1:] = [each for each in (*self._shared[1:], run) if children.running(each)]
         else:
             self._runs[frame.channel][0].receive(frame)
+
+    async def _answer(self, frame: Frame) -> None:
+        worker = Worker(self._connection, frame.channel)
+        try:
+            self._reply(frame, await inquiries.answer(worker, self._loaded, **frame.value))
+        except Exception as error:
+            self._reply(frame, told(error), wire.ERROR)
 
     def _begin(self, channel: int) -> None:
         run = Run(Worker(self._connection, channel), self._loaded, self._shared)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
@@ -20,10 +21,17 @@ async def input_with_answers(graph: Any, config: RunnableConfig, worker: Worker,
     # By its id, the checkpoint comes without the writes of its unfinished step, as the run will.
     values = (await graph.aget_state(latest.config)).values
     messages = values.get("messages", ()) if isinstance(values, dict) else ()
-    answers, sent = await _missing_answers(Mode.ASYNC, worker, messages), given["messages"]
+    sent = given["messages"] if isinstance(given["messages"], list) else [given["messages"]]
+    # A chat front end answers open calls itself. Where the ledger knows better, its answer stands.
+    ids = [each.get("tool_call_id") if isinstance(each, dict) else None for each in sent]
+    answers = await _missing_answers(
+        Mode.ASYNC, worker, messages, list(map(str, filter(None, ids)))
+    )
     if not answers:
         return given
-    return {**given, "messages": [*answers, *(sent if isinstance(sent, list) else [sent])]}
+    answered = [each.tool_call_id for each in answers]
+    rest = (each for each, call_id in zip(sent, ids, strict=True) if call_id not in answered)
+    return {**given, "messages": [*answers, *rest]}
 
 
 async def answer_in_subgraph(mode: Mode, worker: Worker, saved: CheckpointTuple) -> None:
@@ -33,7 +41,9 @@ async def answer_in_subgraph(mode: Mode, worker: Worker, saved: CheckpointTuple)
         messages += await _missing_answers(mode, worker, messages)
 
 
-async def _missing_answers(mode: Mode, worker: Worker, messages: Any) -> list[ToolMessage]:
+async def _missing_answers(
+    mode: Mode, worker: Worker, messages: Any, answered: Sequence[str] = ()
+) -> list[ToolMessage]:
     open_calls: dict[Any, str] = {}
     for message in messages:
         if isinstance(message, AIMessage):
@@ -42,5 +52,7 @@ async def _missing_answers(mode: Mode, worker: Worker, messages: Any) -> list[To
             open_calls.pop(message.tool_call_id, None)
     if not open_calls:
         return []
-    answers = await worker.ask(mode, "answer_open_calls", calls=list(open_calls.items()))
+    answers = await worker.ask(
+        mode, "answer_open_calls", calls=list(open_calls.items()), answered=answered
+    )
     return [ToolMessage(**answer) for answer in answers]

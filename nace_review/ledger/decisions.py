@@ -137,10 +137,13 @@ def answer(interrupt_id: UUID, value: Any, *, acting_user: Actor) -> Interrupt:
     if interrupt.status == "pending":
         # Checked first: a graph saves a malformed answer, which then breaks every later one.
         value = checked_answer(interrupt, value)
+    return record_answer(interrupt, value, acting_user.name)
+
+
+def record_answer(interrupt: Interrupt, value: Any, by: str) -> Interrupt:
+    """The caller has checked the value, and who gives it."""
     change = {"id": interrupt.id, "answer": exact_json(value)}
-    change |= audit.params(
-        "interrupt.answered", actor=acting_user.name, answer=fingerprint(digest(value))
-    )
+    change |= audit.params("interrupt.answered", actor=by, answer=fingerprint(digest(value)))
     won = _apply(SQL.answer, interrupt.run_id, change)
     if not won:
         interrupts.expire_overdue(id=interrupt.id)

@@ -9,6 +9,7 @@ from gate.masking.masker import Masker
 from nace_review.ledger.call_history import next_key
 from nace_review.ledger.models import Call
 
+BLOCKED = "This call was blocked, so it did not run."
 _CODES = {"rejected": "deny.rejected", "expired": "deny.approval_expired"}
 _REFUSALS = {
     "rejected": "A reviewer rejected this call, so it did not run.",
@@ -71,4 +72,4 @@ def _refusal(row: Call, earlier: Call | None) -> str:
     if row.basis == Basis.REPLAY and earlier and earlier.result and earlier.name == row.name:
         gave = clip(earlier.result["text"], 2000)
         return f"This call was not run. It may repeat an earlier one, which gave: {gave}"
-    return _REFUSALS.get(row.status, f"This call was blocked, so it did not run. {row.reason}")
+    return _REFUSALS.get(row.status, f"{BLOCKED} {row.reason}")

@@ -13,6 +13,7 @@ from gate.core.verdict import JUDGED_BLOCKS, Action, Basis, Ruling
 from gate.core.wrapping import passes_on
 from nace_review.ledger import models, quorums
 from nace_review.ledger.call_history import BY_A_PERSON, IN_DOUBT, CallHistory, may_replace
+from nace_review.ledger.undone import Undone
 from nace_review.runs.leases import Lease
 
 _CHOICE = "Approve to run it again, or reject to go on without it."
@@ -27,6 +28,7 @@ class RunPrecedents(Precedents):
     def __init__(self, history: CallHistory, lease: Lease) -> None:
         self._history, self._lease = history, lease
         self.answered_at: list[datetime | None] = []  # when the run's open questions were answered
+        self.undone = Undone()
 
     def refusal(self, call: Call) -> Ruling | None:
         for row in self._history.refused(call):
@@ -72,6 +74,8 @@ class RunPrecedents(Precedents):
         for row in history.abandoned(call):
             reason = f"It may repeat an earlier call of {_outcome(row)}, made by work that failed."
             return Ruling(Action.ASK, Basis.REPLAY, reason, row.id)
+        if ruling := self.undone.ask(call, history.rows.values()):
+            return ruling
         for row in history.earlier_in_step(call):
             alike = row.name == call.name and (row.step != call.step or may_replace(call, row))
             unsure = alike or row.execution == Execution.UNKNOWN or (row.in_place and call.in_place)

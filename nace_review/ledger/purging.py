@@ -10,20 +10,21 @@ from django.utils import timezone
 
 from gate.core.text import storable
 from gate.core.values import as_text
-from nace_review import db
 from nace_review.accounts.actor import SYSTEM
 from nace_review.audit import actions as audit
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Brief, Call, Decision, Grant, Mark, Result, Spend, Standing
+from nace_review.runs import contents
 from nace_review.runs.models import Blob, Interrupt, Run, RunMessage, Thread
+from nace_review.streams import log
 
 
 def purge_threads(threads: list[str]) -> list[UUID]:
     """The caller has locked their runs, and then the threads. Gives the ids of their calls."""
     runs = list(Run.objects.filter(thread__in=threads).values_list("id", flat=True))
     calls = Call.objects.filter(run__in=runs)
-    for table in ("checkpoints", "checkpoint_blobs", "checkpoint_writes"):
-        db.query(f"DELETE FROM {table} WHERE thread_id = ANY(%s)", [threads])
+    contents.delete_checkpoints(threads)
+    log.purge(threads)
     Blob.objects.filter(thread__in=threads).delete()
     RunMessage.objects.filter(thread__in=threads).delete()
     Brief.objects.filter(call__in=calls).delete()
@@ -40,9 +41,9 @@ def purge_threads(threads: list[str]) -> list[UUID]:
         value=None, answer=None, response_schema=None, error=""
     )
     Run.objects.filter(id__in=runs).update(
-        input=None, context=None, said=[], output=None, error="", traceback=""
+        request=None, input=None, context=None, said=[], output=None, error="", traceback=""
     )
-    Thread.objects.filter(id__in=threads).update(purged_at=timezone.now())
+    Thread.objects.filter(id__in=threads).update(purged_at=timezone.now(), metadata={})
     audit.record("threads.purged", actor=SYSTEM.name, subject="retention", threads=threads)
     return list(calls.values_list("id", flat=True))
 

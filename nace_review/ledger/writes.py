@@ -163,9 +163,14 @@ def reread(lease: Lease, call: Call) -> Call:
 
 def close_open_calls(run_id: UUID, **signal: Any) -> None:
     """Of a run that has stopped."""
-    pending = Call.objects.filter(run=run_id, status=Status.PENDING)
-    _change(pending, Status.CANCELLED, "system", **_stopped(Status.CANCELLED))
+    withdraw(Call.objects.filter(run=run_id), "system")
     cut_off(run_id)
+
+
+def withdraw(calls: QuerySet[Call], actor: str) -> None:
+    """Those that are pending, in a transaction that has locked their run."""
+    pending = calls.filter(status=Status.PENDING)
+    _change(pending, Status.CANCELLED, actor, **_stopped(Status.CANCELLED))
 
 
 def cut_off(run_id: UUID) -> None:

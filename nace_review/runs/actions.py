@@ -37,7 +37,7 @@ def start_run(
     idempotency_key: str | None = None,
 ) -> Run:
     """Queues a run. With a key that the actor has used, gives that run back instead."""
-    _require_may_start(agent, acting_user)
+    require_may_start(agent, acting_user)
     if thread_id is not None and not THREAD_ID.fullmatch(thread_id):
         raise Invalid({"thread_id": "Use 1 to 200 characters, and no control characters."})
     if idempotency_key is not None and not 0 < len(idempotency_key) <= 200:
@@ -91,7 +91,7 @@ def follow_up(earlier: Run, text: str) -> Run:
     return run
 
 
-def _require_may_start(agent: Agent, actor: Actor) -> None:
+def require_may_start(agent: Agent, actor: Actor) -> None:
     if not actor.has(Role.DEVELOPER):
         raise Forbidden("Starting a run needs the developer role.")
     if agent.kind == AgentKind.OUTSIDE:
@@ -106,11 +106,15 @@ def _join_thread(wanted: Thread, run: Run, actor: Actor) -> None:
     thread = Thread.objects.select_for_update(no_key=True).get(id=wanted.id)
     if thread.owner_id != actor.id and not actor.is_operator:
         raise Forbidden("That thread is someone else's.")
-    if thread.agent_id != run.agent_id:
+    if thread.agent_id not in (None, run.agent_id):
         raise Invalid({"thread_id": "That thread belongs to another agent."})
     if thread.purged_at:
         raise Conflict("That thread's content has passed its retention. Start a new thread.")
+    if thread.deleted_at:
+        raise Conflict("That thread was deleted. Start a new thread.")
     run.save(force_insert=True)
+    changes = {"agent": run.agent_id, "state": None, "updated_at": timezone.now()}
+    Thread.objects.filter(id=thread.id).update(**changes)
 
 
 def _earlier_run(run: Run, thread_id: str | None) -> Run:
@@ -145,13 +149,13 @@ def cancel_run(run_id: UUID, *, acting_user: Actor) -> Run:
 def retry_run(run_id: UUID, *, acting_user: Actor) -> Run:
     """Queues a failed run again. It goes on from its last checkpoint, under the same ledger."""
     run = _own_run(run_id, acting_user)
-    _require_may_start(run.agent, acting_user)
+    require_may_start(run.agent, acting_user)
     thread = Thread.objects.select_for_update(no_key=True).get(id=run.thread_id)
     if run.outside:
         raise Conflict("An outside process made this run, so no worker can retry it.")
     if run.status != RunStatus.FAILED:
         raise Conflict(f"Only a failed run can be retried. This one is {run.status}.")
-    if thread.purged_at or thread.runs.filter(id__gt=run.id).exists():
+    if thread.purged_at or thread.deleted_at or thread.runs.filter(id__gt=run.id).exists():
         raise Conflict("The thread has moved on since this run, so it can't be retried.")
     run.status, run.queued_at, run.finished_at = RunStatus.QUEUED, timezone.now(), None
     run.error = run.traceback = ""

@@ -8,7 +8,8 @@ Every event is a dict with `type`, `run` and `agent` (ids), and:
     messages   (the run's transcript grew)
     text       id, text (more of a message that a model is writing; not masked)
 
-One more, `{"type": "resync"}`, tells every listener that it may have missed some.
+One more, `{"type": "resync"}`, tells every listener that it may have missed some. And `notify`
+sends `{"type": "news"}` to the listeners of one topic alone.
 """
 
 from __future__ import annotations
@@ -103,7 +104,10 @@ class _Hub:
                 self._deliver(event)
 
     def _deliver(self, event: Event) -> None:
-        topics = [event["run"], None] if "run" in event else list(self.listeners)
+        if "topic" in event:
+            topics = [event["topic"]]
+        else:
+            topics = [event["run"], None] if "run" in event else list(self.listeners)
         for listener in [each for topic in topics for each in self.listeners.get(topic, ())]:
             try:
                 listener(event)
@@ -141,6 +145,11 @@ def after_commit(work: Callable[[], None]) -> None:
 def publish(kind: str, run_id: Any, agent_id: int, *, hurry: bool = True, **facts: Any) -> None:
     event = {"type": kind, "run": str(run_id), "agent": agent_id, **facts}
     after_commit(lambda: _the_hub().send(event, hurry))
+
+
+def notify(topic: str, **facts: Any) -> None:
+    """For those who listen with the topic in a run's place."""
+    after_commit(lambda: _the_hub().send({"type": "news", "topic": topic, **facts}, True))
 
 
 @asynccontextmanager

@@ -93,7 +93,9 @@ def claim(run_id: UUID, kept: UUID | None = None) -> Claim | None:
         if not row["follows"]:
             return Claim(lease, interrupts, [])
         earlier = Run.objects.filter(thread=run.thread_id).exclude(id=run.id).order_by("id")
-        return Claim(lease, interrupts, list(earlier.only("status", "input", "said", "context")))
+        return Claim(
+            lease, interrupts, list(earlier.only("status", "input", "said", "context", "undoes"))
+        )
     return None
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from django.conf import settings
+from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Now
 from django.utils import timezone
 from uuid_utils.compat import uuid7
 
@@ -41,10 +43,29 @@ ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
 
 class Thread(models.Model):
     id = models.TextField(primary_key=True)  # also the checkpointer's thread_id
-    agent = models.ForeignKey(Agent, related_name="threads", **UNCHECKED)
+    agent = models.ForeignKey(Agent, null=True, related_name="threads", **UNCHECKED)  # until a run
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **UNCHECKED)
     created_at = models.DateTimeField(default=timezone.now)
     purged_at = models.DateTimeField(null=True)  # retention removed its content
+
+    # For clients of the Agent Server protocol.
+    metadata = models.JSONField(default=dict, db_default={})
+    state = UntrustedText(null=True)  # its last values, as `streams.log.last_state` reads them
+    temporary = models.BooleanField(default=False, db_default=False)  # made for a stateless run
+    copied_from = ExactJSON(null=True)  # the ids of its source, and of that one's sources
+    updated_at = models.DateTimeField(default=timezone.now, db_default=Now())
+    deleted_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["owner", "created_at"], name="thread_by_owner"),
+            GinIndex(
+                fields=["metadata"],
+                opclasses=["jsonb_path_ops"],
+                condition=~Q(metadata={}),
+                name="thread_metadata",
+            ),
+        ]
 
 
 class Run(models.Model):
@@ -57,6 +78,8 @@ class Run(models.Model):
     input = ExactJSON(null=True)
     context = ExactJSON(null=True)  # the graph's runtime context
     said = ExactJSON(default=list)  # the person's own words in the input
+    request = ExactJSON(null=True)  # a gate.process.client.request.ClientRequest
+    undoes = ExactJSON(null=True)  # the ids of calls that it took out of the conversation
     output = ExactJSON(null=True)
     error = UntrustedText(blank=True)
     traceback = UntrustedText(blank=True)  # for developers only

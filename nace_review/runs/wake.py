@@ -28,19 +28,24 @@ def wake(run_id: UUID) -> None:
 
 
 def _send(run_id: UUID) -> None:
-    global _quiet_until
     if _local:
         _local(run_id)
-    elif not settings.EMBEDDED and time.monotonic() > _quiet_until:
+    else:
+        send_task(TASK, run_id)
+
+
+def send_task(name: str, key: UUID) -> None:
+    global _quiet_until
+    if not settings.EMBEDDED and time.monotonic() > _quiet_until:
         from nace_review.celery import app  # slow to import, and embedded mode has no use for it
 
         try:
             # The least that Celery's message protocol asks for, which is quicker than `send_task`.
             with app.producer_pool.acquire(block=True) as producer:
                 producer.publish(
-                    [[str(run_id)], {}, {}],
+                    [[str(key)], {}, {}],
                     routing_key=app.conf.task_default_queue,
-                    headers={"task": TASK, "id": str(run_id)},
+                    headers={"task": name, "id": str(key)},
                 )
         except Exception as error:
             _quiet_until = time.monotonic() + 1  # so that requests don't each wait for Redis

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, cast
 
 from django.conf import settings
@@ -19,6 +20,7 @@ Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
+_hang_up: ContextVar[asyncio.Future[Any]] = ContextVar("hang_up")
 
 
 class BareHandler(ASGIHandler):
@@ -35,20 +37,29 @@ class BareHandler(ASGIHandler):
         these views never use."""
         with suppress(RequestAborted), await self.read_body(receive) as body:
             request, response = self.create_request(scope, body)
-            if request:
-                work = asyncio.ensure_future(self.get_response_async(request))
-                hung_up = asyncio.ensure_future(receive())
-                hung_up.add_done_callback(lambda _: work.cancel())
-                try:
-                    response = as_json(request, cast(HttpResponse, await work))
-                except asyncio.CancelledError:
-                    if hung_up.done():
-                        return
+            if request is None:
+                assert response is not None  # `create_request` gives a request or a refusal.
+                return await self.send_response(response, send)
+            _hang_up.set(gone := asyncio.ensure_future(receive()))
+            work = asyncio.ensure_future(self._respond(request, send))
+            gone.add_done_callback(lambda _: work.cancel())
+            try:
+                await work
+            except asyncio.CancelledError:
+                if not gone.done():
                     raise
-                finally:
-                    hung_up.cancel()
-            assert response is not None  # `create_request` gives a request or a refusal.
-            await self.send_response(response, send)
+            finally:
+                gone.cancel()
+
+    async def _respond(self, request: Any, send: Send) -> None:
+        response = cast(HttpResponse, await self.get_response_async(request))
+        await self.send_response(as_json(request, response), send)
+
+
+def hung_up() -> bool:
+    """Whether the client of this request has gone. Its work is also cancelled as a server stops."""
+    gone = _hang_up.get(None)
+    return bool(gone and gone.done() and not gone.cancelled())
 
 
 def imported_on_first_use(name: str) -> App:

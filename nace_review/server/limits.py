@@ -41,8 +41,8 @@ def limited(app: App) -> App:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         address = (scope.get("client") or [""])[0]
-        by_token = scope["path"].startswith(("/api/", "/mcp/"))
-        token = headers.get(b"authorization") if by_token else None
+        by_token = scope["path"].startswith(("/api/", "/mcp/", "/langgraph/"))
+        token = headers.get(b"x-api-key", headers.get(b"authorization")) if by_token else None
         if seconds := rate.seconds_to_wait(token or address):
             detail = f"Over the limit of {settings.RATE_LIMIT} requests a minute."
             await _refuse(send, 429, detail, (b"retry-after", b"%d" % seconds))

@@ -11,7 +11,7 @@ from nace_review.server.headers import Handler
 
 def as_json(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     status = response.status_code
-    if status < 400 or not f"{request.path}/".startswith("/api/"):
+    if status < 400 or not f"{request.path}/".startswith(("/api/", "/langgraph/")):
         return response
     if response.get("Content-Type", "").startswith("application/json"):
         return response
@@ -22,6 +22,8 @@ def as_json(request: HttpRequest, response: HttpResponse) -> HttpResponse:
         405: f"This route takes {response.get('Allow')}, not {request.method}.",
         500: "The server failed, and its log says why. Read the state before you repeat a change.",
     }.get(status, HTTPStatus(status).phrase)
+    if status == 404 and request.path.startswith("/langgraph"):
+        detail = "This server does not support that route. /langgraph/openapi.json lists its own."
     return JsonResponse({"detail": detail}, status=status, headers=kept)
 
 

@@ -25,6 +25,7 @@ from nace_review.worker.ledger import HostedLedger
 from nace_review.worker.loading import explain, load_with_retries
 from nace_review.worker.pauses import Pauses, Stop
 from nace_review.worker.process import AgentFailed, AgentProcess, ProcessEnded
+from nace_review.worker.stream import Stream
 from nace_review.worker.supervisor import Supervisor
 from nace_review.worker.waiting import Stay
 
@@ -52,7 +53,8 @@ class Attempt:
     def _read(self, claim: Claim) -> None:
         self.writer.lease, self._claim = claim.lease, claim
         self.ledger = HostedLedger(self.writer, claim, self._judge)
-        self.requests = requests.Requests(self.ledger, self.stay)
+        self._stream = Stream(self.ledger, claim.new_thread) if self.run.request else None
+        self.requests = requests.Requests(self.ledger, self.stay, self._stream)
         self.pauses = Pauses(self.ledger, claim.interrupts)
         self._steps_before = self.run.steps
 
@@ -94,8 +96,20 @@ class Attempt:
     async def _finishing(self, work: Awaitable[Any], name: str) -> Any:
         if name == "wait":
             await self._turn.aclose()
+            self._tell_of_calls()
         with self._halting():
-            return await work
+            done = await work
+            if name in ("wait", "withdraw", "give_up", "block"):
+                self._tell_of_calls()
+            return done
+
+    def _tell_of_calls(self) -> None:
+        if self._stream:
+            self._stream.tell_of_calls()
+
+    async def _stream_stored(self) -> None:
+        if self._stream:
+            await self._stream.stored()
 
     @contextmanager
     def _halting(self) -> Iterator[None]:
@@ -125,6 +139,7 @@ class Attempt:
             self._task, cause = None, self._cause or error
             self._halt(cause)
             self.stay.end()
+            await self._stream_stored()
             with suppress(Halted):
                 await self.writer.do_anyway(ASYNC, self._save)
             with suppress(Halted):
@@ -182,7 +197,9 @@ class Attempt:
         run, claim = self.run, self._claim
         sent = (str(run.id), run.thread_id, run.input, run.context)
         state = (run.attempts, bool(run.crashes), claim.new_thread, claim.follows_unfinished)
-        return RunFacts(*sent, *state, self.ledger.past())
+        stream = self._stream
+        client = (run.request, stream.digests, stream.continues) if stream else ()
+        return RunFacts(*sent, *state, self.ledger.past(), *client)
 
     async def _open(self, supervisor: Supervisor) -> None:
         run = self.run
@@ -199,6 +216,7 @@ class Attempt:
                 self._process = process = await supervisor.process_for(run.agent, apart=apart)
             self._channel, run.version = process.admit(self), process.version
             limit = (await self._ask("open", run=self._facts()))["recursion_limit"]
+            limit = (run.request or {}).get("config", {}).get("recursion_limit") or limit
             self.requests.recursion_limit = limit and int(limit)
 
         if not self.pauses.at_breakpoint:
@@ -210,13 +228,19 @@ class Attempt:
             again = await self.writer.do(ASYNC, self._release, False, bool(self._process))
             return None if self._process else again
         await self.pauses.check_edits(lambda edits: self._ask("check_edits", edits=edits))
+        self._tell_of_calls()
         answers = self.pauses.answers()
         asked = {"answers": answers, "refusable": self.pauses.refusable()}
         stop = Stop.model_validate(await self._ask("advance", **asked))
         if stop.ended:
+            await self._stream_stored()
             await self.writer.do(ASYNC, self._succeed, stop.output)
             return False
         again = await self._pause(stop)
+        if self._stream:
+            self._stream.tell_of_calls()
+            self._stream.tell_of_interrupts(() if again else self.pauses.open)
+            await self._stream.stored()
         kept = stop.open and self.stay.has_room(stop.alive) and not self.requests.lost
         if not self.requests.lost:
             self.stay.note(stop.alive)

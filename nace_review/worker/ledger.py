@@ -21,6 +21,7 @@ from nace_review.agents.models import INPUT
 from nace_review.ledger import models, outputs, writes
 from nace_review.ledger.masking import thread_masker
 from nace_review.ledger.service import Ledger
+from nace_review.ledger.undone import Undone
 from nace_review.runs.leases import Claim, holding
 from nace_review.runs.writer import Writer
 
@@ -30,6 +31,7 @@ class HostedLedger(Ledger):
         super().__init__(writer, _calls_so_far(writer), judge)
         run, calls = self.lease.run, self.history.where()
         self.precedents.answered_at = [each.answered_at for each in claim.interrupts]
+        self.precedents.undone = Undone([*claim.earlier_runs, run])
         if self.masker.patterns or _may_inherit_secrets(claim, bool(calls)):
             self.masker = thread_masker(run.thread_id)
         self.masker.marked(INPUT, [run.input, run.context])

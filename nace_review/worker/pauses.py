@@ -64,6 +64,10 @@ class Pauses:
         self._sent: set[str] = set()
 
     @property
+    def open(self) -> list[Interrupt]:
+        return list(self._open.values())
+
+    @property
     def at_breakpoint(self) -> bool:
         """Resuming for any other reason would carry the graph past it."""
         pending = (each for each in self._open.values() if each.status == InterruptStatus.PENDING)
@@ -88,7 +92,9 @@ class Pauses:
             row.key: _decision(row) for row in rows if row.deadline and row.decided_at
         }
         for key, interrupt in self._open.items():
-            if interrupt.carded:
+            if interrupt.carded and interrupt.status == InterruptStatus.ANSWERED:
+                answers[key] = interrupt.answer  # a client's, whose cards were withdrawn
+            elif interrupt.carded:
                 kind, requests = recognise(interrupt.value, interrupt.response_schema)
                 cards = self._cards(interrupt)
                 if len(cards) < len(requests) or any(c.status == Status.PENDING for c in cards):

@@ -18,11 +18,15 @@ from gate.core.call import Call
 from gate.core.ledger import Entry, Execution, Outcome, Status
 from gate.core.messages import Message
 from gate.core.modes import Mode
+from nace_review import db
 from nace_review.ledger import writes
+from nace_review.runs.blobs import Blobs
 from nace_review.runs.models import Interrupt
+from nace_review.streams.log import Event
 from nace_review.worker import store, unanswered_calls
 from nace_review.worker.checkpoints import CheckpointRow, Tables
 from nace_review.worker.ledger import HostedLedger
+from nace_review.worker.stream import Stream
 from nace_review.worker.transcript import Transcript
 from nace_review.worker.waiting import Stay
 
@@ -38,9 +42,53 @@ def request(method: F) -> F:
     return validate_call(method)
 
 
-class Requests:
-    def __init__(self, ledger: HostedLedger, stay: Stay) -> None:
-        self.ledger, self._stay = ledger, stay
+class Reads:
+    """Of a thread's checkpoints. These alone may also be asked outside a run."""
+
+    tables: Tables
+    blobs: Blobs
+
+    def _do(self, work: Callable[..., Any], *args: Any) -> Awaitable[Any]:
+        return db.offload(work, *args)
+
+    @request
+    async def get_checkpoint(self, namespace: str, checkpoint_id: str | None) -> Any:
+        return await self._do(self.tables.get_tuple, self.tables.at(namespace, checkpoint_id))
+
+    @request
+    async def get_versions(self, namespace: str, channel: str, between: tuple[str, str]) -> Any:
+        return await self._do(self.tables.versions, namespace, channel, between)
+
+    @request
+    async def get_changes(
+        self, namespace: str, checkpoint_id: str | None, channels: list[str]
+    ) -> Any:
+        which: Any = {"config": self.tables.at(namespace, checkpoint_id), "channels": channels}
+        return await self._do(lambda: self.tables.get_delta_channel_history(**which))
+
+    @request
+    async def list_checkpoints(
+        self,
+        namespace: str | None,
+        checkpoint_id: str | None,
+        metadata: dict[str, Any] | None,
+        before: str | None,
+        limit: int | None,
+    ) -> Any:
+        at, until = self.tables.at(namespace, checkpoint_id), self.tables.at(namespace, before)
+        which: Any = {"filter": metadata, "before": until if before else None, "limit": limit}
+        return await self._do(lambda: list(self.tables.list(at, **which)))
+
+    @request
+    async def fetch_texts(self, references: list[str]) -> dict[str, str]:
+        texts = await self._do(self.blobs.fetch, references)
+        return {reference: texts[reference] for reference in references}
+
+
+class Requests(Reads):
+    def __init__(self, ledger: HostedLedger, stay: Stay, stream: Stream | None) -> None:
+        self.ledger, self._stay, self._stream = ledger, stay, stream
+        self.blobs = ledger.blobs
         self._writer, self._run = ledger.writer, ledger.lease.run
         self.tables, self.transcript = Tables(ledger.lease), Transcript(ledger)
         self.messages: list[Message] = []
@@ -176,8 +224,10 @@ class Requests:
         return packed, row.reads_only(self.ledger.lease.policy)
 
     @request
-    async def answer_open_calls(self, calls: list[tuple[str | None, str]]) -> Any:
-        return await self._do(unanswered_calls.answers, self._run.thread_id, dict(calls))
+    async def answer_open_calls(
+        self, calls: list[tuple[str | None, str]], answered: list[str]
+    ) -> Any:
+        return await self._do(unanswered_calls.answers, self._run.thread_id, dict(calls), answered)
 
     @request
     async def was_asked(self, key: str) -> Any:
@@ -198,6 +248,17 @@ class Requests:
     def show_text(self, texts: dict[str, str]) -> None:
         for message_id, text in texts.items():
             self.transcript.show(message_id, text)
+
+    @request
+    def note_events(
+        self,
+        events: list[Event],
+        parts: list[tuple[str, int, str, Any]],
+        state: tuple[Any, list[Any]] | None,
+        last: bool,
+    ) -> None:
+        if self._stream:
+            self._stream.add(events, parts, state, last)
 
     # Checkpoints
 
@@ -256,41 +317,8 @@ class Requests:
         await self._do(self.tables.save)
 
     @request
-    async def get_checkpoint(self, namespace: str, checkpoint_id: str | None) -> Any:
-        return await self._do(self.tables.get_tuple, self.tables.at(namespace, checkpoint_id))
-
-    @request
-    async def get_versions(self, namespace: str, channel: str, between: tuple[str, str]) -> Any:
-        return await self._do(self.tables.versions, namespace, channel, between)
-
-    @request
-    async def get_changes(
-        self, namespace: str, checkpoint_id: str | None, channels: list[str]
-    ) -> Any:
-        which: Any = {"config": self.tables.at(namespace, checkpoint_id), "channels": channels}
-        return await self._do(lambda: self.tables.get_delta_channel_history(**which))
-
-    @request
-    async def list_checkpoints(
-        self,
-        namespace: str | None,
-        checkpoint_id: str | None,
-        metadata: dict[str, Any] | None,
-        before: str | None,
-        limit: int | None,
-    ) -> Any:
-        at, until = self.tables.at(namespace, checkpoint_id), self.tables.at(namespace, before)
-        which: Any = {"filter": metadata, "before": until if before else None, "limit": limit}
-        return await self._do(lambda: list(self.tables.list(at, **which)))
-
-    @request
     async def store_text(self, text: str) -> Any:
         return await self._writer.do_anyway(ASYNC, self.ledger.blobs.store_text, text)
-
-    @request
-    async def fetch_texts(self, references: list[str]) -> dict[str, str]:
-        texts = await self._do(self.ledger.blobs.fetch, references)
-        return {reference: texts[reference] for reference in references}
 
     @request
     async def use_store(self, ops: list[store.Sent]) -> Any:

@@ -27,8 +27,10 @@ from nace_review.ledger.judge import shared_judge
 from nace_review.periodic import every_second
 from nace_review.runs import leases, wake
 from nace_review.runs.models import RunStatus
+from nace_review.streams import inquiries
 from nace_review.worker import actions
 from nace_review.worker.attempt import Attempt
+from nace_review.worker.inquiries import answer, answer_row
 from nace_review.worker.supervisor import Supervisor
 from nace_review.worker.waiting import Stay
 
@@ -68,6 +70,7 @@ class Runner:
         self._loop = uvloop.new_event_loop()
         threading.Thread(target=self._loop.run_forever, name="runs", daemon=True).start()
         wake.wake_locally(self.submit)
+        inquiries.answer_locally(lambda asked: self._on_loop(answer(self.supervisor, **asked)))
         # A thread each, so that a slow sweep can't cost any run its lease.
         for duty in (self._beat, self._sweep, self._supervise):
             thread = threading.Thread(target=self._repeat, args=[duty], daemon=True)
@@ -78,6 +81,7 @@ class Runner:
         """Lets running tools finish, unless hurried, and hands every run back to the queue."""
         self._closing = True
         wake.wake_locally(None)
+        inquiries.answer_locally(None)
         if any(each.requests.runs_a_tool for each in list(self.attempts)):
             log.warning("Stopping. Tools that are running get %d s to finish.", GRACE)
         patience = time.monotonic() + GRACE
@@ -103,11 +107,16 @@ class Runner:
             self._wanted.add(run_id)
             db.executor.submit(self._take_up, run_id)
 
+    def inquire(self, key: UUID) -> None:
+        """From any thread: answers a web process's question, unless another worker has."""
+        if not self._closing:
+            self._on_loop(answer_row(self.supervisor, key))
+
     def _room(self) -> int:
         working = len(self.attempts) - len(self._staying)
         return int(settings.MAX_RUNS) - working - len(self._wanted)
 
-    def _on_loop(self, work: Coroutine[Any, Any, None]) -> Future[None]:
+    def _on_loop(self, work: Coroutine[Any, Any, Any]) -> Future[Any]:
         return contextvars.Context().run(asyncio.run_coroutine_threadsafe, work, self._loop)
 
     def _take_up(self, run_id: UUID) -> None:
@@ -187,6 +196,8 @@ class Runner:
         for run_id in leases.unclaimed(older_than=BEAT / 2, limit=max(self._room(), 0)):
             if run_id not in self._wanted:
                 self.submit(run_id)
+        for key in inquiries.unclaimed():
+            self.inquire(key)
         for _, result in every_second.send_robust(self):
             if isinstance(result, db.Unreachable):
                 raise result

@@ -9,13 +9,22 @@ from nace_review.ledger.models import Call
 from nace_review.runs.models import RunStatus
 
 
-def answers(thread_id: str, open_calls: dict[Any, str]) -> list[dict[str, Any]]:
-    """The fields of a tool message for each name of a tool, by the id of its call."""
+def answers(
+    thread_id: str, open_calls: dict[Any, str], answered: list[str]
+) -> list[dict[str, Any]]:
+    """The fields of a tool message for each name of a tool, by the id of its call.
+
+    A call that the input has `answered` gets one only if it came to the ledger.
+    """
     # A model may reuse ids, so calls of runs that ended well are left out.
     rows = Call.objects.detailed().filter(run__thread_id=thread_id, tool_call_id__in=open_calls)
     rows = rows.exclude(run__status=RunStatus.SUCCEEDED).order_by("id")
     lines = {row.tool_call_id: row for row in rows if row.name == open_calls.get(row.tool_call_id)}
-    return [_answer(call_id, name, lines.get(call_id)) for call_id, name in open_calls.items()]
+    return [
+        _answer(call_id, name, lines.get(call_id))
+        for call_id, name in open_calls.items()
+        if call_id in lines or call_id not in answered
+    ]
 
 
 def _answer(call_id: str, name: str, row: Call | None) -> dict[str, Any]:

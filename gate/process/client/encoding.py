@@ -1,0 +1,58 @@
+"""A graph's values as the JSON that a client expects."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import orjson
+from langchain_core.messages import BaseMessage
+from langgraph.types import Interrupt, Send
+from pydantic import BaseModel
+
+from gate.core.values import plain
+from gate.masking.masker import MASK
+
+_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value, _simpler, _OPTIONS)
+    except TypeError:  # a lone surrogate or a huge integer
+        text = json.dumps(value, default=_simpler, ensure_ascii=False, skipkeys=True)
+        finite = json.loads(text, parse_constant=lambda _: None)
+        return json.dumps(finite, ensure_ascii=False).encode(errors="replace")
+
+
+def as_json(value: Any) -> Any:
+    return orjson.loads(encode(value))
+
+
+def _simpler(value: Any) -> Any:
+    if isinstance(value, BaseMessage):
+        return vars(value)
+    if hasattr(value, "get_secret_value"):
+        return MASK
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, Interrupt):
+        schema = {"response_schema": value.response_schema} if value.response_schema else {}
+        return {"value": value.value, "id": value.id, **schema}
+    if isinstance(value, Send):
+        return {"node": value.node, "input": value.arg}
+    if isinstance(value, BaseException):
+        return {"error": type(value).__name__, "message": str(value)}
+    if isinstance(value, bytes | bytearray):
+        return base64.b64encode(value).decode()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, tuple | set | frozenset | deque):
+        return list(value)
+    if is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return plain(value)

@@ -1,0 +1,187 @@
+"""Masks and stores the events of a client's run, and tells the client what the run waits for."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from gate.core.ledger import Status
+from gate.core.modes import Mode
+from nace_review import db
+from nace_review.fields import exact_json
+from nace_review.ledger.masking.for_clients import for_client, interrupts_for_client, review_of
+from nace_review.ledger.service import Ledger
+from nace_review.runs import events
+from nace_review.runs.models import Interrupt, InterruptStatus
+from nace_review.streams import log
+from nace_review.streams.log import Event
+from nace_review.worker import tokens
+
+MAX_NOTICE = 2**16  # characters of a batch that go with the news of it
+
+
+class Stream:
+    """Make it on a database thread, and use it on the worker's loop."""
+
+    def __init__(self, ledger: Ledger, new_thread: bool) -> None:
+        self.ledger, run = ledger, ledger.lease.run
+        self.id = run.request.get("stream")
+        self.digests = {} if new_thread else log.digests(run.thread_id)
+        self.number, self._told = log.so_far(self.id) if run.attempts > 1 and self.id else (0, {})
+        self.continues = bool(self.number)
+        self._events: list[Event] = []
+        self._parts: list[tuple[str, int, str, str]] = []
+        self._state: str | None = None
+        self._telling: dict[str, str] = {}
+        self._withheld: defaultdict[Any, tokens.Withheld] = defaultdict(tokens.Withheld)
+        self.batch: dict[str, Any] | None = None  # that is being written
+        self._stored = asyncio.Event()
+        self._stored.set()
+        if self.number and run.crashes:  # clients then drop the message that was cut off
+            data = {"run_id": self.id, "attempt": run.crashes + 1}
+            self._events.append(Event("metadata", [], data, []))
+
+    def add(self, sent: list[Event], parts: list[Any], state: Any, last: bool) -> None:
+        masker = self.ledger.masker
+        self._parts += [(*part[:3], log.dumps(for_client(part[3], masker))) for part in parts]
+        if state is not None:
+            self._state = log.dumps([for_client(state[0], masker), state[1]])
+        for event in sent:
+            if (message := tokens.message_of(event)) is None:
+                self._keep([event])
+                continue
+            self._withheld[message].events.append(event)
+            self._release(message, ended=tokens.is_last(event))
+        for message in list(self._withheld) if last else ():
+            self._release(message, ended=True)
+        self._store_soon()
+
+    def tell_of_calls(self) -> None:
+        """Each that is held, and then what became of it. A graph's own step asks by interrupt."""
+        for call in list(self.ledger.history.rows.values()):
+            was = self._told.get(key := str(call.id))
+            held = call.status == Status.PENDING and not call.interrupt_id
+            if (held and was is None) or (was == Status.PENDING and not held):
+                notice = review_of(call, self.ledger.masker)
+                self._tell(Event("review", [], notice, []), {key: notice["status"]})
+
+    def tell_of_interrupts(self, waiting: Iterable[Interrupt]) -> None:
+        pending = (each for each in waiting if each.status == InterruptStatus.PENDING)
+        if new := [each for each in pending if str(each.id) not in self._told]:
+            told = dict.fromkeys((str(each.id) for each in new), "asked")
+            shown = for_client(interrupts_for_client(new), self.ledger.masker)
+            self._tell(Event("interrupts", [], shown, []), told)
+
+    async def stored(self) -> None:
+        """A run's status changes only after this, so a client that sees the change has it all."""
+        await self._stored.wait()
+
+    def _tell(self, event: Event, told: dict[str, str]) -> None:
+        self._told |= told
+        self._telling |= told
+        self._events.append(event)
+        self._store_soon()
+
+    def _release(self, message: Any, *, ended: bool) -> None:
+        self._keep(self._withheld[message].release(self.ledger.masker, ended=ended))
+        if ended:
+            del self._withheld[message]
+
+    def _keep(self, ready: list[Event]) -> None:
+        for event in ready:
+            if event.mode != "tokens":
+                event = event._replace(data=for_client(event.data, self.ledger.masker))
+            self._events.append(event)
+
+    def _store_soon(self) -> bool:
+        """False if there is nothing to store."""
+        if not (self._events or self._parts or self._state):
+            return False
+        self._stored.clear()
+        loop = asyncio.get_running_loop()
+        (_writers.get(loop) or _writers.setdefault(loop, _Writer())).include(self)
+        return True
+
+    def next_batch(self) -> dict[str, Any]:
+        """The same one again, until it has been stored."""
+        if self.batch is None:
+            self.number += bool(self._events)
+            run = self.ledger.lease.run
+            self.batch = {
+                "run": run.id,
+                "lease": run.lease,
+                "stream": self.id,
+                "number": self.number,
+                "events": log.dumps(self._events) if self._events else None,
+                "told": exact_json(self._telling or None),
+                "state": self._state,
+                "parts": self._parts,
+            }
+            self._events, self._parts, self._state, self._telling = [], [], None, {}
+        return self.batch
+
+    def was_stored(self) -> None:
+        batch, self.batch = self.next_batch(), None
+        if batch["events"]:
+            size = len(batch["events"]) + sum(len(part[3]) for part in batch["parts"])
+            along = {name: batch[name] for name in ("events", "parts")} if size < MAX_NOTICE else {}
+            events.notify(log.topic(self.id), number=batch["number"], **along)
+        if not self._store_soon():
+            self._stored.set()
+
+    def give_up(self) -> None:
+        self.ledger.writer.halt("The run's lease has ended.", requeue=True)
+        self._stored.set()
+
+
+class _Writer:
+    """Stores what all the streams of a worker have ready, with one statement at a time."""
+
+    def __init__(self) -> None:
+        self._ready: set[Stream] = set()
+        self._task: asyncio.Task[None] | None = None
+
+    def include(self, stream: Stream) -> None:
+        self._ready.add(stream)
+        if self._task is None or self._task.done():
+            self._task = asyncio.create_task(self._write_all())
+
+    async def _write_all(self) -> None:
+        while self._ready:
+            streams, self._ready = list(self._ready), set()
+            if not await self._write(streams):
+                await asyncio.sleep(0.01)
+
+    async def _write(self, streams: list[Stream]) -> bool:
+        """False if none of them could be stored just now."""
+        batches = [stream.next_batch() for stream in streams]
+        try:
+            written = await Mode.ASYNC.offload(db.executor, db.reconnecting, log.append, batches)
+        except db.Unreachable:
+            written = {b["run"]: False for s, b in zip(streams, batches, strict=True) if _goes(s)}
+        except Exception as error:
+            for stream in streams:
+                if len(streams) > 1:  # so that only the run whose fault it is fails
+                    await self._write([stream])
+                else:
+                    stream.ledger.writer.halt(f"An event of this run can't be stored: {error}")
+                    stream.give_up()
+            return True
+        for stream, batch in zip(streams, batches, strict=True):
+            if batch["run"] not in written:
+                stream.give_up()
+            elif written[batch["run"]]:
+                stream.was_stored()
+            else:
+                self._ready.add(stream)
+        return any(written.values())
+
+
+def _goes(stream: Stream) -> bool:
+    return stream.ledger.writer.stop is None
+
+
+_writers: WeakKeyDictionary[asyncio.AbstractEventLoop, _Writer] = WeakKeyDictionary()
