@@ -20,8 +20,7 @@ from gate.core.text import storable
 from gate.errors import Halted
 from nace_review import db
 from nace_review.agents.models import Agent, read_policy
-from nace_review.fields import exact_json
-from nace_review.runs import events
+from nace_review.runs import events, outputs
 from nace_review.runs.models import Interrupt, Run, RunStatus
 from nace_review.runs.signals import stopped
 
@@ -174,8 +173,8 @@ def end_run(
     along: Sequence[Write] = (),
 ) -> bool:
     """For a run with no open call. False if its lease has changed since `run` was read."""
-    ending = {"output": exact_json(output), "error": storable(error), "status": str(status)}
-    params = _usage(run) | ending | {"traceback": storable(traceback)}
+    ending = {"error": storable(error), "traceback": storable(traceback), "status": str(status)}
+    params = _usage(run) | ending | {"output": outputs.stored(run.thread_id, output)}
     for row in _with(along, SQL.end, "SELECT ARRAY(SELECT id FROM interrupts) FROM held", params):
         run.status, run.output, run.error, run.finished_at = status, output, error, timezone.now()
         for key in row["array"]:

@@ -14,6 +14,7 @@ from uuid_utils.compat import uuid7
 
 from nace_review.agents.models import Agent
 from nace_review.fields import ExactJSON, UntrustedText
+from nace_review.runs.outputs import Output
 
 
 def new_id() -> Any:
@@ -80,7 +81,7 @@ class Run(models.Model):
     said = ExactJSON(default=list)  # the person's own words in the input
     request = ExactJSON(null=True)  # a gate.process.client.request.ClientRequest
     undoes = ExactJSON(null=True)  # the ids of calls that it took out of the conversation
-    output = ExactJSON(null=True)
+    output = Output(null=True)
     error = UntrustedText(blank=True)
     traceback = UntrustedText(blank=True)  # for developers only
     starter = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **UNCHECKED)

@@ -75,3 +75,15 @@ def test_any_changes_to_a_list_read_back_as_with_langgraph_s_own_saver(world, se
     for turn in range(6):
         thread = world.send(agent, {"seed": seed + 2 * turn}, thread).ends().thread_id
     assert seen == expected
+
+
+def test_each_turn_of_a_long_chat_keeps_its_whole_output_in_little_room(world):
+    agent = world.agent(agent_graph(lambda messages: f"{len(messages)} {'word ' * 200}", []))
+    runs = [world.send(agent, "Go on.").ends()]
+    for _ in range(19):
+        runs.append(world.send(agent, "Go on.", runs[0].thread_id).ends())
+    last = runs[-1].output["messages"]
+    assert [int(each["content"].split()[0]) for each in last[1::2]] == list(range(1, 40, 2))
+    assert [run.output["messages"] for run in runs] == [last[:n] for n in range(2, 42, 2)]
+    sql = "SELECT max(length(output)) AS size FROM runs_run WHERE thread_id = %s"
+    assert db.query(sql, [runs[0].thread_id])[0]["size"] < 8000
