@@ -15,18 +15,26 @@ const PATCH = Symbol.for("nace-review");
 const RETRY_SECONDS = 10; // seconds for which a call that is not held waits out a server's restart
 const MAX_OUTPUTS = 20; // for the judge to read; the server traces against them all
 const MAX_CHARACTERS = 4_000_000; // of all the outputs together
+const KEPT_THREADS = 1000;
+const CANNOT_GATE =
+  /\/node_modules\/(@openai\/agents(-core)?|@mastra\/core|@google\/adk|@anthropic-ai\/claude-agent-sdk|@strands-agents\/sdk|@voltagent\/core)\//;
 const env = { ...process.env };
 const timeout = Number(env.NACE_REVIEW_TIMEOUT);
 const enclosing = new AsyncLocalStorage(); // the conversation and the key of the call that is running
 const approved = new AsyncLocalStorage(); // the call that a tool's own methods are passing on
 const attempts = new AsyncLocalStorage(); // for each runnable around this code, the writes made in it
 const abandoned = new Set(); // writes of work that has failed, of which the server is yet to hear
-const outputs = []; // of direct calls, which no conversation shows
-let runKey, runPath;
+const ownRun = { outputs: [], busy: 0 }; // outputs of direct calls, which no conversation shows
+const threads = new Map(); // the latest run of each
+const awake = new Set(); // the runs whose leases are being kept
 
 // Node calls this on its loader thread, where the module is loaded a second time.
 export async function load(url, context, next) {
   const loaded = await next(url, context);
+  if (loaded.format === "module" && CANNOT_GATE.test(url)) {
+    const refusal = `globalThis[Symbol.for("nace-review-refuse")](${JSON.stringify(url)});`;
+    return { ...loaded, source: `${Buffer.from(loaded.source)}\n${refusal}` }; // its exports must still link
+  }
   if (loaded.format !== "module" || !TOOLS.test(new URL(url).pathname)) return loaded;
   const source = `${Buffer.from(loaded.source)}
     import * as naceTools from ${JSON.stringify(url)};
@@ -53,6 +61,14 @@ function orExit(install) {
     say(`nace-review: the gate could not be installed: ${error}`);
     process.exit(78);
   }
+}
+
+function refuseIfUngated(file) {
+  const [, name] = CANNOT_GATE.exec(file) ?? [];
+  if (!name) return;
+  say(`nace-review: this program loads ${name}, whose tool calls can't be gated, so it was stopped.`);
+  reportStatus("ungated");
+  process.exit(78);
 }
 
 class ToolDenied extends Error {
@@ -109,23 +125,38 @@ async function ask(path, body, retryFor = Math.min(timeout, RETRY_SECONDS), sign
 }
 const send = globalThis.fetch; // as it is before the program can replace it
 
-async function openRun() {
-  if (runPath) return;
-  const context = JSON.parse(env.NACE_REVIEW_CONTEXT?.trim() || "null");
-  const run = await ask("outside/runs", { key: (runKey ??= randomUUID()), program: basename(process.argv[1] ?? ""), context });
-  if (runPath) return;
-  runPath = `outside/runs/${run.id}`;
-  reportStatus(`run ${run.id}`);
-  const tell = (path, body) => ask(`${runPath}/${path}`, body, 0).catch(() => {});
-  setInterval(() => tell("heartbeat", {}), run.heartbeat_seconds * 1000).unref();
-  // `run` ends the run of its own child, since only it learns the exit code.
-  if (process.ppid !== Number(env.NACE_REVIEW_SUPERVISOR)) {
-    process.once("beforeExit", (code) => tell("end", { exit_code: code }));
-  }
+// One process may serve many people, so each of its threads has a run, and a new one with each request.
+function runOf(thread, request) {
+  if (!thread) return ownRun;
+  let run = threads.get(thread);
+  if (!run || (request && request !== run.request)) run = { thread, request, outputs: run?.outputs ?? [], busy: 0 };
+  threads.delete(thread);
+  threads.set(thread, run);
+  if (threads.size > KEPT_THREADS) threads.delete(threads.keys().next().value);
+  return run;
 }
 
+// Keeps the run's lease. A thread's run rests once it has no call under way.
+async function wake(run) {
+  if (run.beat) return;
+  const about = { key: (run.key ??= randomUUID()), program: basename(process.argv[1] ?? ""), thread: run.thread };
+  const { id, heartbeat_seconds: pause } = await ask("outside/runs", about);
+  if (run.beat) return;
+  run.path = `outside/runs/${id}`;
+  reportStatus(`run ${id}`);
+  awake.add(run);
+  run.beat = setInterval(() => {
+    if (!run.thread || run.busy) return tell(run, "heartbeat", {});
+    run.beat = clearInterval(run.beat);
+    awake.delete(run);
+    reportStatus(`rest ${id}`);
+  }, pause * 1000).unref();
+}
+
+const tell = (run, path, body) => ask(`${run.path}/${path}`, body, 0).catch(() => {});
+
 function conversation(config) {
-  const { checkpoint_ns: task, __pregel_scratchpad: pad } = config?.configurable ?? {};
+  const { checkpoint_ns: task, thread_id: thread, __pregel_scratchpad: pad } = config?.configurable ?? {};
   const outer = enclosing.getStore();
   if (outer && outer.task === task) return outer;
   // In an inner graph, a "human" message may have been written by a model.
@@ -140,13 +171,15 @@ function conversation(config) {
       const role = (message.role ?? message.type).replace(/^(human|user)$/, human);
       return { role, content, name, tool_calls, tool_call_id, status };
     });
-  return { task, messages: [...(outer?.messages ?? []), ...own] };
+  const request = JSON.stringify(own.findLast((message) => message.role === "user")?.content);
+  const run = outer?.run ?? runOf(String(thread ?? "").slice(0, 1000), request);
+  return { task, run, messages: [...(outer?.messages ?? []), ...own] };
 }
 
 const isImage = (block) => /image/.test(block?.type);
 
 // A process may live for months, so the oldest make room.
-function remember(name, content) {
+function remember(outputs, name, content) {
   const shown = Array.isArray(content) ? content.filter((block) => !isImage(block)) : content;
   const text = typeof shown === "string" ? shown : (JSON.stringify(shown) ?? "");
   const half = MAX_CHARACTERS / 4;
@@ -197,12 +230,14 @@ async function parseEdit({ given, parsed, parse }, { args, edited_args: edited }
 }
 
 async function submit(tool, id, args, scene, { fault = "", key = randomUUID() }) {
-  await openRun();
+  const { run } = scene;
+  await wake(run);
   for (const write of abandoned) {
+    if (write.run !== run) continue;
     await ask(`${write.path}/abandon`, {});
     abandoned.delete(write);
   }
-  return ask(`${runPath}/calls/wait`, {
+  return ask(`${run.path}/calls/wait`, {
     key,
     parent: enclosing.getStore()?.key ?? "",
     name: tool.name,
@@ -211,7 +246,7 @@ async function submit(tool, id, args, scene, { fault = "", key = randomUUID() })
     description: tool.description,
     schema: schemaOf(tool),
     read_only: (tool.metadata?.readOnlyHint ?? tool.metadata?.annotations?.readOnlyHint) === true,
-    messages: withoutOldImages([...scene.messages, ...outputs.map((each) => each.message)]),
+    messages: withoutOldImages([...scene.messages, ...run.outputs.map((each) => each.message)]),
     from_server: tool.metadata?.annotations !== undefined,
     checked: true,
     fault,
@@ -219,14 +254,19 @@ async function submit(tool, id, args, scene, { fault = "", key = randomUUID() })
   });
 }
 
-// The lifecycle of gate/core/lifecycle.py, in which the server names each next step.
-// `input` has the arguments as `given` and as `parsed`, and the function to `parse` an edit.
 async function guard(tool, id, input, config, body) {
   const scene = conversation(config);
+  scene.run.busy++;
+  return carryOut(tool, id, input, config, body, scene).finally(() => scene.run.busy--);
+}
+
+// The lifecycle of gate/core/lifecycle.py, in which the server names each next step.
+// `input` has the arguments as `given` and as `parsed`, and the function to `parse` an edit.
+async function carryOut(tool, id, input, config, body, scene) {
   let shown = asArgs(input.parsed);
   const key = randomUUID();
   let call = await submit(tool, id, shown, scene, { key });
-  const path = `${runPath}/calls/${call.id}`;
+  const path = `${scene.run.path}/calls/${call.id}`;
   const deadline = Date.now() + timeout * 1000;
   if (call.notice) say(call.notice);
   try {
@@ -253,13 +293,13 @@ async function guard(tool, id, input, config, body) {
   }
   if (call.next !== "run") throw new ToolDenied(call);
 
-  const write = { path };
+  const write = { path, run: scene.run };
   for (const writes of attempts.getStore() ?? []) writes.push(write);
   const finish = async (execution, result) => {
     if (execution !== "suspended") write.finishedIn = scene.task;
     try {
       result = plain(result?.content ?? result);
-      if (!id) remember(tool.name, result);
+      if (!id) remember(scene.run.outputs, tool.name, result);
       await ask(`${path}/finish`, { execution, result });
     } catch {
       say(`nace-review: the result of ${call.id} was not recorded.`);
@@ -396,10 +436,16 @@ if (!import.meta.url.endsWith("?loader")) {
   orExit(() => {
     if (!(timeout > 0)) throw new Error("start the program with `nace-review run`");
     globalThis[PATCH] = (...modules) => orExit(() => patch(...modules));
+    globalThis[Symbol.for("nace-review-refuse")] = refuseIfUngated;
+    // `run` ends the runs of its own child, since only it learns the exit code.
+    if (process.ppid !== Number(env.NACE_REVIEW_SUPERVISOR)) {
+      process.once("beforeExit", (code) => awake.forEach((run) => tell(run, "end", { exit_code: code })));
+    }
     Module.register(`${import.meta.url}?loader`);
     // CommonJS gets a copy of its own, which the loader never sees.
     const { _compile } = Module.prototype;
     Module.prototype._compile = function (source, file, ...more) {
+      refuseIfUngated(file);
       const done = _compile.call(this, source, file, ...more);
       if (TOOLS.test(file)) {
         orExit(() => patch(this.exports, this.require("../messages/tool.cjs"), this.require("../runnables/base.cjs")));

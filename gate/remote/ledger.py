@@ -10,6 +10,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -19,11 +20,9 @@ from gate.core.messages import Message
 from gate.core.modes import Mode
 from gate.core.scene import Scene
 from gate.core.text import printable
-from gate.core.values import clip, digest
+from gate.core.values import clip
 from gate.core.verdict import Verdict
 from gate.errors import GateError
-from gate.langchain.hook.cancelling import caller
-from gate.langchain.places import here
 from gate.remote.server import ANSWER_SECONDS, Refused, Unreachable
 
 RETRY_SECONDS = 10  # seconds for which a call that is not held waits out a server's restart
@@ -33,21 +32,22 @@ SCREENSHOTS = 2
 KEPT_OUTCOMES = 256
 MAX_RESULT = 1_000_000  # characters that the server is told
 Ask = Callable[[str, Any, float, float], Any]
+# Cancelled when whoever awaits a tool that runs on a thread is. That thread has a copy of it.
+caller: ContextVar[Future[None] | None] = ContextVar("caller", default=None)
 
 
 class RemoteLedger:
-    def __init__(self, ask: Ask, timeout: float) -> None:
+    def __init__(
+        self, ask: Ask, timeout: float, outcomes: OrderedDict[str, Outcome] | None = None
+    ) -> None:
         self._ask, self._timeout = ask, timeout
         self._retry_for = min(timeout, RETRY_SECONDS)
-        self._outcomes: OrderedDict[str, Outcome] = OrderedDict()
+        self._outcomes = OrderedDict() if outcomes is None else outcomes
 
     async def submit(self, mode: Mode, call: Call, scene: Scene) -> Entry:
-        # One process may serve many conversations, so a key is bound to its graph task.
-        place = here.get()
-        key = digest(call.key, place and place.namespace)
         shown = set(scene.screenshots(SCREENSHOTS))
         request = {
-            "key": key,
+            "key": call.key,
             "name": call.name,
             "args": call.args,
             "tool_call_id": call.model_call_id,
@@ -57,7 +57,7 @@ class RemoteLedger:
             **call.traits,
             "from_server": call.from_server,
             "via": call.via,
-            "parent": call.parent and digest(call.parent, place and place.namespace),
+            "parent": call.parent,
             "checked": call.checked,
             "fault": call.fault,
             "ungated": call.ungated,
@@ -65,7 +65,7 @@ class RemoteLedger:
             "messages": [_as_json(message, shown) for message in scene],
             "timeout": self._timeout,
         }
-        unrecorded = Entry("", key, Status.PENDING, Execution.NOT_RUN, call.args)
+        unrecorded = Entry("", call.key, Status.PENDING, Execution.NOT_RUN, call.args)
         return await self._change(mode, unrecorded, SUBMIT, request, self._retry_for)
 
     async def wait(self, mode: Mode, entry: Entry) -> Entry:

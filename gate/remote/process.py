@@ -1,4 +1,4 @@
-"""Puts this process under the gate, as one run on the server."""
+"""Puts this process under the gate, one framework at a time."""
 
 from __future__ import annotations
 
@@ -7,33 +7,22 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 
-from gate.langchain import hook
-from gate.langchain.gate import Gate
-from gate.langchain.hook import cancelling, self_test
-from gate.remote.ledger import RemoteLedger
-from gate.remote.outputs import RecentOutputs
-from gate.remote.run import RemoteRun
+from gate.remote.runs import Runs
 from gate.remote.server import Server
 
-__all__ = ["install", "self_test"]
+_made: dict[str, Runs] = {}
 
 
-def install(settings: Mapping[str, str], report_status: Callable[[str], None]) -> None:
-    hook.install()
-    cancelling.install()
-    run = RemoteRun(
-        Server(settings["NACE_REVIEW_URL"], settings["NACE_REVIEW_TOKEN"]),
-        about=lambda: {"program": os.path.basename(sys.argv[0]) if sys.argv else ""},
-        opened=lambda run_id: report_status(f"run {run_id}"),
-    )
-    supervisor = int(settings["NACE_REVIEW_SUPERVISOR"])
+def runs_of_process(settings: Mapping[str, str], report: Callable[[str], None]) -> Runs:
+    """The same for every framework, even if two threads load one each at once."""
+    server = Server(settings["NACE_REVIEW_URL"], settings["NACE_REVIEW_TOKEN"])
+    new = Runs(server, float(settings["NACE_REVIEW_TIMEOUT"]), report)
+    if (runs := _made.setdefault("runs", new)) is new:
 
-    @atexit.register
-    def end() -> None:
-        # `run` ends the run of its own child, since only it learns the exit code.
-        if os.getppid() != supervisor:
-            run.end(int(hasattr(sys, "last_value")))
+        @atexit.register
+        def end() -> None:
+            # `run` ends the runs of its own child, since only it learns the exit code.
+            if os.getppid() != int(settings["NACE_REVIEW_SUPERVISOR"]):
+                runs.end(int(hasattr(sys, "last_value")))
 
-    gate = Gate(RemoteLedger(run.ask, float(settings["NACE_REVIEW_TIMEOUT"])))
-    gate.outputs = RecentOutputs()
-    hook.set_default(gate)
+    return runs

@@ -21,6 +21,8 @@ from nace_review.runs.models import Run, RunStatus, Thread, new_id
 from nace_review.runs.signals import reopened
 from nace_review.schemas import require_json
 
+TOOL_TIME = timedelta(hours=1)  # for which a silent thread may still be running a tool
+
 
 @dataclass
 class ProcessLease(leases.Lease):
@@ -57,6 +59,7 @@ def open_run(
     program: str,
     *,
     gateway: bool = False,
+    thread: str = "",
     context: Any = None,
     agent: Agent | None = None,
     acting_user: Actor,
@@ -64,11 +67,13 @@ def open_run(
     """With a key that the agent has used, gives that run back instead.
 
     `agent` is for this server's own MCP gateway, whose agents are not outside ones.
+    `thread` is the program's own name for a conversation, whose run may rest between its calls.
     """
     require_json(context, "context")
     if not isinstance(context, dict | None):
         raise Invalid({"context": "Send an object."})
     agent, run_id = agent or own_agent(acting_user=acting_user), new_id()
+    about = {name: value for name, value in (("gateway", gateway), ("thread", thread)) if value}
     try:
         with transaction.atomic():
             run = Run.objects.create(
@@ -77,7 +82,7 @@ def open_run(
                 thread=Thread.objects.create(id=str(run_id), agent=agent),
                 status=RunStatus.RUNNING,
                 outside=True,
-                input={"program": program} | ({"gateway": True} if gateway else {}),
+                input={"program": program} | about,
                 context=context,
                 started_by=acting_user.name,
                 idempotency_key=key,
@@ -85,7 +90,10 @@ def open_run(
                 lease_until=timezone.now() + timedelta(seconds=settings.LEASE_SECONDS),
             )
     except IntegrityError:
-        return Run.objects.get(started_by=acting_user.name, idempotency_key=key)
+        run = Run.objects.get(started_by=acting_user.name, idempotency_key=key)
+        if thread and run.lapsed:
+            _revive(run)
+        return run
     events.publish("run", run.id, agent.id, status="running")
     return run
 
@@ -138,9 +146,21 @@ def end(lease: ProcessLease, exit_code: int) -> None:
 
 
 def end_lapsed() -> None:
+    """A thread's run that fell silent between its calls has only come to rest."""
     lapsed = Run.objects.filter(outside=True, lease_until__lt=Now())
     if lapsed.exists():
         with transaction.atomic():
-            for run in lapsed.select_for_update(no_key=True, skip_locked=True)[:100]:
-                leases.stop_run(run, RunStatus.FAILED, error="Its process stopped answering.")
-                Run.objects.filter(id=run.id).update(lapsed=True)
+            for run in lapsed.select_for_update(no_key=True, skip_locked=True)[:1000]:
+                _end_silent(run)
+
+
+def _end_silent(run: Run) -> None:
+    calls = run.calls.all()
+    may_rest = "thread" in (run.input or {}) and not calls.filter(status="pending").exists()
+    if may_rest and not calls.filter(execution="started").exists():
+        leases.stop_run(run, RunStatus.SUCCEEDED)
+    elif may_rest and run.lease_until and timezone.now() - run.lease_until < TOOL_TIME:
+        return
+    else:
+        leases.stop_run(run, RunStatus.FAILED, error="Its process stopped answering.")
+    Run.objects.filter(id=run.id).update(lapsed=True)

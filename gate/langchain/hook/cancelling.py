@@ -11,16 +11,16 @@ from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, Tool
 
-# Cancelled when the innermost `ainvoke` is. A tool's thread gets a copy of the context.
-caller: ContextVar[Future[None] | None] = ContextVar("caller", default=None)
+Caller = ContextVar[Future[None] | None]
 
 
-def install() -> None:
+def install(caller: Caller) -> None:
+    """`caller` gets a future that is cancelled when the innermost `ainvoke` is."""
     for kind in (BaseTool, StructuredTool, Tool):
-        kind.ainvoke = _reporting_cancellation(kind.ainvoke)  # type: ignore[method-assign]
+        kind.ainvoke = _reporting_cancellation(kind.ainvoke, caller)  # type: ignore[method-assign]
 
 
-def _reporting_cancellation(ainvoke: Callable[..., Any]) -> Callable[..., Any]:
+def _reporting_cancellation(ainvoke: Callable[..., Any], caller: Caller) -> Callable[..., Any]:
     @wraps(ainvoke)
     async def reporting(*args: Any, **options: Any) -> Any:
         this_call: Future[None] = Future()

@@ -1,4 +1,4 @@
-"""Waits, at almost no cost, until the program makes a tool or a graph, then installs the gate."""
+"""Waits, at almost no cost, until the program uses a framework, then installs the gate."""
 
 from __future__ import annotations
 
@@ -23,8 +23,31 @@ if TYPE_CHECKING:
 
 # Read now: the program may go on to load a .env file, or to clear its environment.
 _settings = {name: os.environ[name] for name in SETTINGS}
-_installing = RLock()
-_installed = False
+_NEEDS = {
+    "langchain": "langchain-core 1.9.8+ and, if there is langgraph, 1.3.6+",
+    "openai_agents": "openai-agents 0.30+",
+    "pydantic_ai": "pydantic-ai 2.85+",
+}
+# Where a name is a common word, it is a module that only the framework has.
+_CANNOT_GATE = (
+    "agent_framework",
+    "agno",
+    "autogen.agentchat",
+    "autogen_agentchat",
+    "autogen_core",
+    "camel.agents",
+    "claude_agent_sdk",
+    "claude_code_sdk",
+    "crewai",
+    "google.adk",
+    "haystack.components.agents",
+    "llama_index.core.agent",
+    "semantic_kernel",
+    "smolagents",
+    "strands.agent",
+)
+_installing = {framework: RLock() for framework in _NEEDS}
+_installed: set[str] = set()
 
 
 def start_watching() -> None:
@@ -45,28 +68,61 @@ def report_status(status: str) -> None:
     os.close(file)
 
 
-def _install() -> None:
-    global _installed
-    if _installed:
+def _refuse(why: str) -> None:
+    """Not by an exception, which the program could catch and go on."""
+    print("nace-review: " + why, file=sys.stderr, flush=True)
+    report_status("ungated")
+    os._exit(UNGATED)
+
+
+def _install(framework: str = "langchain") -> None:
+    if framework in _installed:
         return
     try:
-        with _installing:
-            if _installed:
-                return
-            from importlib import import_module
+        from importlib import import_module
 
-            process = import_module(package_name() + ".remote.process")
-            process.install(_settings, report_status)
-            _installed = True
-        process.self_test()  # outside the lock: it makes a tool of its own, on another thread
-    except BaseException as error:  # the program must not be able to catch it and go on
-        print(
-            f"nace-review: the gate could not be installed in {sys.executable}: {error!r}. It "
-            "needs Python 3.11+, langchain-core 1.9.8+ and, if there is langgraph, 1.3.6+.",
-            file=sys.stderr,
-            flush=True,
+        package = package_name() + ".remote."
+        with _installing[framework]:
+            if framework in _installed:
+                return
+            adapter = import_module(package + "frameworks." + framework)
+            process = import_module(package + "process")
+            adapter.install(process.runs_of_process(_settings, report_status))
+            _installed.add(framework)
+        if framework == "langchain":
+            adapter.self_test()  # outside the lock: it makes a tool of its own, on another thread
+    except BaseException as error:
+        _refuse(
+            f"the gate could not be installed in {sys.executable}: {error!r}. "
+            f"It needs Python 3.11+ and {_NEEDS[framework]}."
         )
-        os._exit(UNGATED)
+
+
+def _gate_openai_agents(module: Any) -> None:
+    # Many programs have a package of their own by this name.
+    if all(hasattr(module, name) for name in ("Runner", "function_tool", "RunContextWrapper")):
+        _install("openai_agents")
+        _refuse_to_make(module.HostedMCPTool)
+
+
+def _gate_pydantic_ai(module: Any) -> None:
+    _install("pydantic_ai")
+    _refuse_to_make(sys.modules["pydantic_ai.native_tools"].MCPServerTool)
+
+
+def _refuse_to_make(kind: Any) -> None:
+    why = (
+        f"the model's provider makes the calls of a {kind.__name__}, where they can't be gated. "
+        "Connect the program itself to that MCP server."
+    )
+    kind.__init__ = lambda *args, **options: _refuse(why)
+
+
+def _refuse_framework(module: Any) -> None:
+    _refuse(
+        f"this program loads {module.__name__}, whose tool calls can't be gated, so it was "
+        "stopped. Give it its tools through `nace-review mcp`, and start it without `run`."
+    )
 
 
 def _install_later(module: Any) -> None:
@@ -102,6 +158,9 @@ _PATCHES: dict[str, Any] = {
     "langchain_core.tools.base": _install_later,
     "langchain_core.tools": _install_later,
     "langgraph.pregel.main": _install_later,
+    "agents": _gate_openai_agents,
+    "pydantic_ai": _gate_pydantic_ai,
+    **dict.fromkeys(_CANNOT_GATE, _refuse_framework),
     "subprocess": _pass_on_to_children,
 }
 
@@ -122,7 +181,7 @@ class _Watcher:
             spec: Any = find_spec(name)
         finally:
             self._finding.discard(name)
-        if spec is not None:
+        if spec is not None and spec.loader is not None:  # a bare folder has no loader
             spec.loader = _Patching(spec.loader, _PATCHES[name])
         return spec
 

@@ -63,7 +63,12 @@ def whose_token(request: ApiRequest) -> HttpResponse:
 def open_run(request: ApiRequest) -> HttpResponse:
     body = read_body(request, shapes.NewProcess)
     run = outside.open_run(
-        body.key, body.program, gateway=body.gateway, context=body.context, acting_user=request.auth
+        body.key,
+        body.program,
+        gateway=body.gateway,
+        thread=body.thread,
+        context=body.context,
+        acting_user=request.auth,
     )
     return reply({"id": run.id, "heartbeat_seconds": settings.LEASE_SECONDS / 5}, 201)
 

@@ -24,6 +24,9 @@ _OBJECT: Any = {"type": "object"}
 class NewProcess(Request):
     key: Key | None = Field(None, description="Send it again, and get the same run back.")
     program: str = Field("", max_length=1000)
+    thread: str = Field(
+        "", max_length=1000, description="Its conversation. The run then rests between calls."
+    )
     context: Any = Field(
         None, description="For the policy's conditions.", json_schema_extra=_OBJECT
     )
