@@ -12,8 +12,9 @@ from typing import Any
 from gate.core.text import printable
 from gate.errors import GateError
 from gate.remote.boot.nace_review_launch import UNGATED
-from gate.remote.server import DEFAULT_URL, Server
+from gate.remote.server import Server
 from nace_review.client import review, run, standing
+from nace_review.client.connection import named_server, setting
 
 MAX_TIMEOUT = 366 * 86400
 _NOTE = "for reviewers and operators only"
@@ -57,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         ("mcp", "a stdio MCP server", 3600, _wrap_mcp_server),
     ):
         running = commands.add_parser(name, description=f"Gate the tool calls of {what}.")
-        running.add_argument("--agent", required=True, metavar="SLUG")
+        running.add_argument("--agent", metavar="SLUG", help="with no token, the program's name")
         waits = "seconds that a held call waits (default %(default)s)"
         running.add_argument("--timeout", type=seconds, default=patience, help=waits)
         running.add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
@@ -123,23 +124,29 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def find_server(agent: str | None) -> Server:
-    """The server, with the token of this agent, or with a person's."""
-    url = os.environ.get("NACE_REVIEW_URL", "").strip() or DEFAULT_URL
-    if not (token := os.environ.get("NACE_REVIEW_TOKEN", "").strip()):
-        holder = "--user NAME" if agent is None else f"--agent {agent}"
-        raise GateError(f"Set NACE_REVIEW_TOKEN. `nace-review tokens create {holder}` makes one.")
-    return Server(url.rstrip("/"), token)
+def _server_for_program(options: argparse.Namespace) -> Server:
+    options.program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    if not options.program:
+        raise GateError(f"Give a command, as in: nace-review {options.command} -- COMMAND")
+    if setting("URL") or setting("TOKEN"):
+        if not options.agent:
+            raise GateError("Name the agent that NACE_REVIEW_TOKEN is for, with --agent SLUG.")
+        return named_server(options.agent)
+    from nace_review.client import local
+
+    options.agent = options.agent or local.slug_for(options.program)
+    return local.local_server(options.agent)
 
 
 def main(argv: list[str]) -> int:
     options = _parser().parse_args(argv)
-    agent = options.agent if options.command in FOR_AN_AGENT else None
+    wraps = options.command in FOR_AN_AGENT
     try:
-        return int(options.handle(find_server(agent), options) or 0)
+        server = _server_for_program(options) if wraps else named_server(None)
+        return int(options.handle(server, options) or 0)
     except GateError as error:
         print(printable(f"nace-review: {error}"), file=sys.stderr)
-        return 1 if agent is None else UNGATED
+        return UNGATED if wraps else 1
     except BrokenPipeError:  # such as `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0

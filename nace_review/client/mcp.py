@@ -14,7 +14,6 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.server.stdio import stdio_server
 
 from gate.core.text import printable
-from gate.errors import GateError
 from gate.langchain.recognition import server_traits
 from gate.mcp.calls import Calls
 from gate.mcp.connection import Connection
@@ -31,9 +30,7 @@ _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 
 def wrap(server: Server, options: Namespace) -> int:
-    command = options.program[1:] if options.program[:1] == ["--"] else options.program
-    if not command:
-        raise GateError("Give a server's command, as in: nace-review mcp --agent SLUG -- COMMAND")
+    command = options.program
     environment = _without_tokens(server.token)
     if sys.platform == "linux":  # or a child could read ours in /proc
         kernel.prctl(kernel.PR_SET_DUMPABLE, 0)

@@ -14,6 +14,7 @@ from gate.core.text import printable
 from gate.errors import GateError
 from gate.remote.boot import nace_review_launch as launch
 from gate.remote.server import Refused, Server, Unreachable, given_context
+from nace_review.client.connection import check_token
 from nace_review.client.tokens import AGENT_PREFIX, holds_a_persons_token
 
 _FORWARDED = {
@@ -22,9 +23,7 @@ _FORWARDED = {
 
 
 def supervise(server: Server, options: Namespace) -> int:
-    command = options.program[1:] if options.program[:1] == ["--"] else options.program
-    if not command:
-        raise GateError("Give a command, as in: nace-review run --agent SLUG -- python agent.py")
+    command = options.program
     _refuse_if_it_skips_the_hook(command)
     given_context()  # so that a malformed one stops it here, and not at each call
     token = agent_token(server, options.agent)
@@ -38,10 +37,12 @@ def supervise(server: Server, options: Namespace) -> int:
             _say(f"{command[0]}: {error.strerror}")
             return 127 if isinstance(error, FileNotFoundError) else 126
         checkins = [line.split() for line in log]
-    for pid, kind, *run_id in checkins:
-        if kind == "run" and not _is_alive(int(pid)):
-            with suppress(GateError):  # then its lease lapses, to the same effect
-                server.ask(f"outside/runs/{run_id[0]}/end", {"exit_code": code}, seconds=2)
+    last_word = {named[0]: (int(pid), kind) for pid, kind, *named in checkins if named}
+    with suppress(Unreachable):  # then their leases lapse, to the same effect
+        for run_id, (pid, kind) in last_word.items():
+            if kind == "run" and not _is_alive(pid):
+                with suppress(Refused):
+                    server.ask(f"outside/runs/{run_id}/end", {"exit_code": code}, seconds=2)
     kinds = {line[1] for line in checkins}
     if not kinds:
         _say("No hook checked in, so nothing that this command did was gated.")
@@ -49,7 +50,7 @@ def supervise(server: Server, options: Namespace) -> int:
         _say("@langchain/core was never loaded. A copy inside a bundle can't be gated.")
     if code < 0:
         _die_of(-code)
-    return code if kinds else launch.UNGATED
+    return code if kinds and "ungated" not in kinds else launch.UNGATED
 
 
 def _say(text: str) -> None:
@@ -58,18 +59,11 @@ def _say(text: str) -> None:
 
 def agent_token(server: Server, agent: str) -> str:
     """Only a token that is known to be an agent's. With a person's, it could approve itself."""
-    advice = f"`nace-review tokens create --agent {agent}` makes the one that it needs."
-    if holds_a_persons_token(server.token):
-        raise GateError(f"NACE_REVIEW_TOKEN is a person's token, which no agent may hold. {advice}")
     try:
-        holder = server.ask("outside/agent", seconds=5)["agent"]
-    except Refused as refusal:
-        raise GateError(f"The server refused NACE_REVIEW_TOKEN: {refusal} {advice}") from None
+        check_token(server, agent)
     except Unreachable as fault:
         _say(f"{fault}. Calls are denied until it answers.")
         return server.token if server.token.startswith(AGENT_PREFIX) else ""
-    if holder != agent:
-        raise GateError(f"NACE_REVIEW_TOKEN belongs to the agent {holder}, not {agent}. {advice}")
     return server.token
 
 
