@@ -13,6 +13,11 @@ def main() -> None:
 
         sys.exit(run_client(sys.argv[1:]))
 
+    if sys.argv[1:2] == ["hook"]:
+        from nace_review.client.claude_code.main import main as run_hook
+
+        sys.exit(run_hook(sys.argv[2:]))
+
     # An agent's project may name Django settings of its own in the shared environment.
     os.environ["DJANGO_SETTINGS_MODULE"] = "nace_review.settings"
     from nace_review.server.commandline import run_command

@@ -38,6 +38,7 @@ Set up
 Review, as a client of the API
   run --agent SLUG -- COMMAND    gate an outside process
   mcp --agent SLUG -- COMMAND    gate a stdio MCP server
+  hook claude-code --agent SLUG  gate Claude Code, as its hook
   approvals list|approve|deny    decide from a terminal
   explain CALL_ID                say why a call was ruled as it was
 Look after

@@ -14,6 +14,7 @@ from langgraph.types import Command
 
 from gate import NaceAutoModeMiddleware, NaceClassifier, Policy
 from gate.testing import StandInDrex
+from tests.client.claude_code import Session
 from tests.client.conftest import PROGRAMS, node_path
 from tests.ledger.project import cashier
 from tests.mcp_gateway import clients
@@ -32,6 +33,7 @@ class Adapter:
 
     slug = ""
     policy = {}  # besides the rules
+    has_schemas = True
     parses = True  # the gate sees what a tool's own validators make of the arguments
 
     @classmethod
@@ -105,6 +107,21 @@ class Python(Program):
 
     def command(self):
         return [sys.executable, cashier.__file__]
+
+
+class OpenAIAgents(Program):
+    slug = "openai-agents"
+    policy = {"read_only": ["read"]}  # its tools have no such hint
+
+    def command(self):
+        return [sys.executable, PROGRAMS / "openai_cashier.py"]
+
+
+class PydanticAI(Program):
+    slug = "pydantic-ai"
+
+    def command(self):
+        return [sys.executable, PROGRAMS / "pydantic_cashier.py"]
 
 
 class Node(Program):
@@ -194,11 +211,42 @@ class McpHttp(McpStdio):
         return clients.over_http(f"{self.stack.url}/mcp/{self.slug}", self.stack.tokens[self.slug])
 
 
+class ClaudeCode(Adapter):
+    """Does with the hook's answers what that client's reference says that it does."""
+
+    slug = "claude-code"
+    policy = {"read_only": ["read"]}
+    parses = has_schemas = False
+
+    def __init__(self, stack, cleanup):
+        super().__init__(stack, cleanup)
+        self.thread = cleanup.enter_context(ThreadPoolExecutor(1))
+
+    def send(self, calls):
+        session = Session(self.stack, self.slug, self.stack.tokens[self.slug])
+        self.work = self.thread.submit(lambda: [self.make(session, **call) for call in calls])
+
+    def told(self):
+        return self.work.result(60)
+
+    def make(self, session, name, args):
+        call = {"tool_name": name, "tool_input": args, "tool_use_id": uuid4().hex}
+        answer = session.decision(**call)
+        if answer["permissionDecision"] == "deny":
+            return answer["permissionDecisionReason"]
+        try:
+            result = cashier.make(name).func(**answer.get("updatedInput", args))
+            session.hook("PostToolUse", tool_response=result, **call)
+        except cashier.ToolException as error:
+            session.hook("PostToolUseFailure", error=(result := str(error)), **call)
+        return f"{result} {answer.get('additionalContext', '')}".strip()
+
+
 class Middleware:
     """No server: its cards are interrupts, and it keeps no record of earlier calls."""
 
     slug = "middleware"
-    parses = True
+    parses = has_schemas = True
 
     def __init__(self, stack, cleanup):
         drex = cleanup.enter_context(StandInDrex())
@@ -222,3 +270,4 @@ class Middleware:
 
 
 ADAPTERS = [Hosted, Python, Node, Http, McpStdio, McpHttp, Middleware]
+ADAPTERS += [OpenAIAgents, PydanticAI, ClaudeCode]

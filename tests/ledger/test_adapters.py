@@ -111,7 +111,7 @@ def test_an_edited_call_runs_as_edited(agent, payee):
 
 def test_an_edit_that_the_tool_would_change_comes_back(agent, payee):
     if not agent.parses:
-        pytest.skip("An MCP server parses arguments out of the gate's sight.")
+        pytest.skip("Its tools parse their arguments out of the gate's sight.")
     payee.send("cents", 5)
     assert agent.card()["args"] == payee.args(500)
     # The middleware takes an edit as the tool's input, so it refuses only one that does not parse.
@@ -135,6 +135,8 @@ def test_a_call_past_its_deadline_expires(agent, payee, stack):
 
 @pytest.mark.parametrize("tool", ["pay", "plain"])
 def test_a_call_that_does_not_fit_its_schema_is_refused_and_recorded(agent, payee, tool):
+    if not agent.has_schemas:
+        pytest.skip("Claude Code checks arguments itself, and gives its hook no schema.")
     payee.send(tool, 0.5)  # which the allow rule would match
     assert agent.told() != ["Paid."] and not payee.paid()
     payee.assert_recorded("blocked not_run")
