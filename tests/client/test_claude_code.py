@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from nace_review.client.claude_code import transcript
+from gate import Policy
+from nace_review.client.claude_code import tools, transcript
 from tests.client.claude_code import Session
 from tests.support.examples import examples
 from tests.support.programs import free_port
@@ -32,23 +33,34 @@ def test_a_call_that_nobody_decides_is_denied_and_its_card_had_the_request(sessi
     assert rita.get(f"calls/{call['id']}/explanation").json()["request"] == "Clean the build."
 
 
-def test_reads_inside_the_project_ask_nobody_but_a_link_out_of_it_does(session):
-    (session.folder / "out").symlink_to(session.folder.parent)
+@pytest.mark.parametrize(
+    ("tool", "args", "reads"),
+    [
+        ("Bash", {"command": "git status"}, True),
+        ("Bash", {"command": "cat out/a.txt"}, False),
+        ("Bash", {"command": "ls", "dangerouslyDisableSandbox": True}, False),
+        ("Read", {"file_path": "a.txt"}, True),
+        ("Read", {"file_path": "out/a.txt"}, False),
+        ("Glob", {"pattern": "../*", "path": "."}, False),
+        ("Edit", {"file_path": "a.txt", "old_string": "a", "new_string": "b"}, False),
+        ("TodoWrite", {"todos": []}, True),
+        ("mcp__files__Read", {"file_path": "a.txt"}, False),
+    ],
+)
+def test_a_built_in_tool_is_a_read_only_inside_the_project(
+    tmp_path, monkeypatch, tool, args, reads
+):
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path))
+    (tmp_path / "out").symlink_to(tmp_path.parent)
+    call = tools.call_of({"tool_name": tool, "tool_input": args, "cwd": str(tmp_path)})
+    assert Policy().is_read_only(call) is reads
 
-    def decision(tool, **args):
-        answer = session.decision("--timeout", "2", tool_name=tool, tool_input=args)
-        return answer["permissionDecision"]
 
-    assert decision("Bash", command="git status") == "allow"
-    assert decision("Read", file_path=str(session.folder / "a.txt")) == "allow"
-    assert decision("Read", file_path=str(session.folder / "out/a.txt")) == "deny"
-
-
-def test_the_manuals_settings_allow_a_read_and_record_its_result(stack, rita, tmp_path):
+def test_the_manuals_settings_allow_a_call_and_record_its_result(stack, rita, tmp_path):
     (settings,) = map(json.loads, examples("outside-agents.md", "json"))
     env = Session(stack, "coder", stack.agent_token("coder")).env
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    call = {"tool_name": "Glob", "tool_input": {"pattern": "*.py"}, "cwd": env["HOME"]}
+    call = {"tool_name": "pay", "tool_input": {"to": "allowed"}, "cwd": env["HOME"]}
     for event in ("PreToolUse", "PostToolUse"):
         command = settings["hooks"][event][0]["hooks"][0]["command"]
         payload = json.dumps(call | {"hook_event_name": event, "tool_use_id": "g"})

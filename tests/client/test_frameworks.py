@@ -28,15 +28,15 @@ def test_a_rejection_holds_for_its_own_thread_until_the_next_request(run, rita, 
     assert len({card["run"] for card in cards}) == 3
 
 
-def test_the_shell_patches_custom_tools_and_subagents_of_openais_sdk_are_gated(run, rita, drex):
+def test_the_shell_patches_custom_tools_and_subagents_of_openais_sdk_are_gated(run, rita):
     program = run("python", PROGRAMS / "openai_coder.py")
     cards = [decide(rita, "edit", args={"commands": ["rm y"]})]
-    cards += [decide(rita, kind) for kind in ("reject", "reject", "approve")]
+    cards += [decide(rita, kind) for kind in ("reject", "reject", "approve", "approve")]
     done = program.result()
     result = json.loads(done.stdout)
     assert result["done"] == [["rm y"], "eve"], done.stderr
     assert all("deny.rejected" in told for told in result["told"][1:3])
-    assert [card["name"] for card in cards] == ["shell", "apply_patch", "query", "pay"]
+    assert [card["name"] for card in cards] == ["shell", "apply_patch", "query", "clerk", "pay"]
     assert {(card["request"], card["run"]) for card in cards} == {("Tidy up.", cards[0]["run"])}
 
 
