@@ -15,6 +15,7 @@ wsgi: Any = get_wsgi_application()
 from channels.auth import AuthMiddlewareStack  # noqa: E402
 from channels.routing import URLRouter  # noqa: E402
 
+from nace_review.api.agent_server import cors  # noqa: E402
 from nace_review.inbox.consumer import InboxConsumer  # noqa: E402
 from nace_review.pool import WarmPool  # noqa: E402
 from nace_review.reports import download  # noqa: E402
@@ -41,6 +42,7 @@ sockets = handlers.same_origin_only(AuthMiddlewareStack(URLRouter(routes)))
 lifespan = Lifespan()
 
 
+@cors.for_named_origins
 @limits.limited
 async def http(scope: Scope, receive: Receive, send: Send) -> None:
     path = scope["path"]

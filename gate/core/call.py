@@ -8,6 +8,7 @@ from typing import Any
 from gate.core.values import digest, same
 
 TRAITS = ("kind", "folder", "stateless", "doubt", "site", "request_unseen")
+NO_END_USER = {"identity": "", "display_name": "", "permissions": ()}  # all that rules see of one
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,7 @@ class Call:
     # Of its run. The ledger sets these, whatever the agent says.
     context: dict[str, Any] = field(default_factory=dict)
     started_by: str = ""
+    end_user: dict[str, Any] = field(default_factory=dict)
     request_unseen: bool = False  # its way in can't see what the user asked
 
     # Where it was made. The same call has the same key on every replay.

@@ -6,10 +6,10 @@ import re
 from functools import cache, lru_cache
 from typing import Any
 
-from gate.core.call import Call
+from gate.core.call import NO_END_USER, Call
 from gate.kinds.functions import FUNCTIONS
 
-VARIABLES = frozenset({"args", "tool", "site", "context", "started_by"})
+VARIABLES = frozenset({"args", "tool", "site", "context", "started_by", "end_user"})
 _TOKEN = re.compile(
     r"""//[^\n]*
     | [bB]?[rR] (?P<raw>'''|\"\"\"|['"]) .*? (?P=raw)
@@ -34,6 +34,7 @@ def value_of(source: str, call: Call) -> Any:
         "tool": call.name,
         "site": call.site,
         "started_by": call.started_by,
+        "end_user": NO_END_USER | call.end_user,
     }
     for variable, fields in (("args", call.args), ("context", call.context)):
         names = fields_read(source, variable)
@@ -100,6 +101,7 @@ def _environment() -> Any:
         variables={
             "args": fields,
             "context": fields,
+            "end_user": fields,
             "started_by": kind.STRING,
             "tool": kind.STRING,
             "site": kind.STRING,

@@ -23,6 +23,7 @@ from gate.process.client.inquiries import checkpoint_of
 from gate.process.client.request import ClientRequest
 from gate.process.client.stream import OWN_MODES, ClientStream
 from gate.process.connection import Worker
+from gate.process.end_user import configurable_for
 from gate.process.facts import RUN_MARK, RunFacts
 from gate.process.ledger import WorkerLedger
 from gate.process.loading.contents import every_tool
@@ -56,7 +57,11 @@ class Attempt:
             max_result=MAX_RESULT,
         )
         self.config: RunnableConfig = {
-            "configurable": {**configurable_of(run.context), "thread_id": run.thread_id},
+            "configurable": {
+                **configurable_of(run.context),
+                **configurable_for(run.end_user),
+                "thread_id": run.thread_id,
+            },
             "metadata": {RUN_MARK: run.id},
         }
         self._request = ClientRequest(**run.request or {})

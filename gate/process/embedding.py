@@ -65,4 +65,4 @@ class Index:
 
 @cache
 def index_of(project: ProjectSource) -> Index | None:
-    return project.store.index and Index(project, project.store.index)
+    return Index(project, project.store.index) if project.store.index else None

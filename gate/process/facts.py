@@ -22,3 +22,4 @@ class RunFacts:
     request: dict[str, Any] | None = None  # a ClientRequest, if a client started it
     parts: dict[str, list[str]] = field(default_factory=dict)  # the digests of those it has stored
     streamed: bool = False  # an earlier attempt has served this request
+    end_user: dict[str, Any] | None = None  # whom its project's `auth` let in

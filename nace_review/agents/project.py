@@ -28,12 +28,12 @@ RESERVED = ("NACE_", "DJANGO_SETTINGS_MODULE")
 ENCRYPTION_VARIABLES = ("LANGGRAPH_AES_KEY", "LANGGRAPH_AES_JSON_KEYS")
 # What Nace Review reads, and what only builds LangGraph's own image or front end.
 KNOWN = {
-    *("graphs", "dependencies", "env", "encryption", "$schema", "name", "description", "source"),
+    *("graphs", "dependencies", "env", "encryption", "auth", "$schema", "name", "description"),
+    "source",
     *("python_version", "node_version", "api_version", "base_image", "image_distro", "ui"),
     *("ui_config", "dockerfile_lines", "pip_config_file", "pip_installer", "keep_pkg_tools"),
 }
 UNUSED = {
-    "auth": "roles and tokens decide who may do what",
     "checkpointer": "retention decides how long threads are kept, and `serde` is not applied",
     "http": "its routes and middleware are not served",
     "store": 'it must be like {"index": {"embed": "openai:text-embedding-3-small", "dims": 1536}}',

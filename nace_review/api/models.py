@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from django.conf import settings
 from django.db import models
-from django.utils import timezone
+from django.utils.timezone import now
 
 from nace_review.agents.models import Agent
-from nace_review.fields import UntrustedText
-from nace_review.runs.models import UNCHECKED
+from nace_review.fields import ExactJSON, UntrustedText
+from nace_review.runs.models import UNCHECKED, new_id
 
 
 class Settings(models.Model):
@@ -19,7 +19,7 @@ class Settings(models.Model):
     config = models.JSONField(default=dict)
     context = models.JSONField(default=dict)
     metadata = models.JSONField(default=dict)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=now)
 
     class Meta:
         abstract = True
@@ -30,7 +30,9 @@ class Assistant(Settings):
 
     id = models.TextField(primary_key=True)
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **UNCHECKED)
-    updated_at = models.DateTimeField(default=timezone.now)
+    project = UntrustedText(null=True)  # whose `auth` let in the end user who made it
+    end_user = UntrustedText(null=True)  # their identity
+    updated_at = models.DateTimeField(default=now)
 
 
 class AssistantVersion(Settings):
@@ -40,3 +42,29 @@ class AssistantVersion(Settings):
         constraints = [
             models.UniqueConstraint(fields=["assistant", "version"], name="assistant_version")
         ]
+
+
+class Cron(models.Model):
+    id = models.UUIDField(primary_key=True, default=new_id)
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **UNCHECKED)
+    project = UntrustedText(null=True)  # whose `auth` let in the end user who made it
+    end_user = UntrustedText(null=True)  # their identity
+    metadata = models.JSONField(default=dict)
+    schedule = models.TextField()
+    timezone = UntrustedText(null=True)
+    end_time = models.DateTimeField(null=True)
+    enabled = models.BooleanField(default=True)
+    next_run_date = models.DateTimeField(null=True, db_index=True)  # none if it is off or has ended
+    error = UntrustedText(null=True)  # why it started no run the last time
+    created_at = models.DateTimeField(default=now)
+    updated_at = models.DateTimeField(default=now)
+
+    # Its runs. They are started for a member of staff, or with what an end user was granted.
+    assistant_id = models.TextField()
+    thread_id = UntrustedText(null=True)
+    payload = ExactJSON(default=dict)
+    run = ExactJSON(default=dict)  # the payload and the metadata, as a handler left them
+    starter = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+"
+    )
+    grant = ExactJSON(null=True)

@@ -149,7 +149,7 @@ def _started(
     calls = models.Call.objects.filter(runs, started_at__isnull=False).select_related("run")
     if not set(budget.tool) & set("*?["):
         calls = calls.filter(name=budget.tool)
-    of_run = ("run__agent", "run__thread", "run__context", "run__started_by")
+    of_run = ("run__agent", "run__thread", "run__context", "run__started_by", "run__end_user")
     read = ("name", "args", "edited_args", "traits", "basis", "follows", "started_at", *of_run)
     for row in calls.only(*read).iterator(BATCH):
         if fnmatchcase(row.name, budget.tool):

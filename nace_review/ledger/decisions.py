@@ -70,7 +70,8 @@ def _pending(call_id: UUID, actor: Actor, *, approving: bool) -> tuple[Call, Pol
         raise NotFound("There is no such call.")
     (row,) = rows
     call = Call.from_row(row)
-    of_run = {name: row[name] for name in ("thread_id", "context", "started_by", "agent_id")}
+    names = ("thread_id", "context", "started_by", "end_user", "agent_id")
+    of_run = {name: row[name] for name in names}
     run = db.instance(Run, of_run | {"id": call.run_id})
     run.agent = db.instance(Agent, {"id": call.agent_id, "context_schema": row["context_schema"]})
     call.run = run

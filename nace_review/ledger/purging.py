@@ -41,7 +41,14 @@ def purge_threads(threads: list[str]) -> list[UUID]:
         value=None, answer=None, response_schema=None, error=""
     )
     Run.objects.filter(id__in=runs).update(
-        request=None, input=None, context=None, said=[], output=None, error="", traceback=""
+        request=None,
+        input=None,
+        context=None,
+        said=[],
+        end_user=None,
+        output=None,
+        error="",
+        traceback="",
     )
     Thread.objects.filter(id__in=threads).update(purged_at=timezone.now(), metadata={})
     audit.record("threads.purged", actor=SYSTEM.name, subject="retention", threads=threads)

@@ -62,7 +62,7 @@ RETURNING created_at
 SELECT {detailed} FROM ledger_call c {joins} WHERE c.run_id = %s ORDER BY c.id
 
 -- name: to_decide
-SELECT {detailed}, p.document, r.starter_id, r.thread_id, r.context, r.started_by,
+SELECT {detailed}, p.document, r.starter_id, r.thread_id, r.context, r.started_by, r.end_user,
     a.context_schema, a.forbid_self_approval, {groups} AS groups,
     r.status IN ('queued', 'running', 'waiting') AS active
 FROM ledger_call c {joins} JOIN runs_run r ON r.id = c.run_id {with_policy}

@@ -13,6 +13,7 @@ from typing import Any
 from django.contrib.auth.models import Group
 from pydantic import ValidationError
 
+from gate.core.call import NO_END_USER
 from gate.core.conditions import fields_read
 from gate.core.policy import STRICTEST_FIRST, Policy
 from gate.core.values import clip
@@ -156,6 +157,8 @@ def _budget_mistakes(policy: Policy, agent: Agent, tools: list[Tool]) -> Iterato
 
 
 def _unknown_context(source: str, place: Location, agent: Agent) -> Iterator[Problem]:
+    for name in sorted(set(fields_read(source, "end_user") or ()) - NO_END_USER.keys()):
+        yield Problem(place, f"end_user has no field {name}{hint(name, NO_END_USER)}")
     known = (agent.context_schema or {}).get("properties")
     for name in sorted(fields_read(source, "context") or ()) if known else ():
         if known and name not in known:

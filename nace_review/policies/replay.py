@@ -218,6 +218,7 @@ def _rows(
         text=Cast(F("args"), TextField()),  # parsed only if a condition needs it
         edit=Cast(F("edited_args"), TextField()),
         context=Cast(F("run__context"), TextField()),
+        end_user=Cast(F("run__end_user"), TextField()),
         purged=Q(Exists(purged), search=""),
     ).values_list(
         *(f"judgement__{name}" for name in _SCORES),
@@ -227,6 +228,7 @@ def _rows(
         "text",
         "edit",
         "context",
+        "end_user",
         "purged",
         named=True,
     )
@@ -279,12 +281,13 @@ class _Replayer:
         call = None if reads else Call(tool, {}, read_only=read_only)
         return self.policy.model_copy(update={"rules": rules, "budgets": budgets}), call
 
-    def _run_facts(self, context: str | None, starter: str) -> dict[str, Any]:
+    def _run_facts(self, context: str | None, starter: str, user: str | None) -> dict[str, Any]:
         run = Run(agent=self._agent, context=json.loads(context or "null"), started_by=starter)
+        run.end_user = json.loads(user or "null")
         return run.for_rules
 
     def _call(self, row: Any, args: str) -> Call:
-        facts = self._of_run(row.context, row.run__started_by) | (row.traits or {})
+        facts = self._of_run(row.context, row.run__started_by, row.end_user) | (row.traits or {})
         return Call(row.name, json.loads(args), read_only=row.read_only, **facts)
 
     def spend(self, row: Any, *, edited: bool = True) -> None:

@@ -83,6 +83,7 @@ def follow_up(earlier: Run, text: str) -> Run:
         raise Conflict("This agent takes no message, so start it again with its input.") from None
     run = Run(agent=agent, thread_id=earlier.thread_id, input=given, context=earlier.context)
     run.starter_id, run.started_by = earlier.starter_id, earlier.started_by
+    run.end_user = earlier.end_user
     try:
         _join_thread(Thread(id=run.thread_id, agent=agent), run, SYSTEM)
     except IntegrityError:

@@ -12,6 +12,7 @@ from django.db.models.functions import Now
 from django.utils import timezone
 from uuid_utils.compat import uuid7
 
+from gate.core.call import NO_END_USER
 from nace_review.agents.models import Agent
 from nace_review.fields import ExactJSON, UntrustedText
 from nace_review.runs.outputs import Output
@@ -56,10 +57,17 @@ class Thread(models.Model):
     copied_from = ExactJSON(null=True)  # the ids of its source, and of that one's sources
     updated_at = models.DateTimeField(default=timezone.now, db_default=Now())
     deleted_at = models.DateTimeField(null=True)
+    project = UntrustedText(null=True)  # whose `auth` let in the end user who made it
+    end_user = UntrustedText(null=True)  # their identity
 
     class Meta:
         indexes = [
             models.Index(fields=["owner", "created_at"], name="thread_by_owner"),
+            models.Index(
+                fields=["end_user", "created_at"],
+                condition=Q(end_user__isnull=False),
+                name="thread_by_end_user",
+            ),
             GinIndex(
                 fields=["metadata"],
                 opclasses=["jsonb_path_ops"],
@@ -86,6 +94,7 @@ class Run(models.Model):
     traceback = UntrustedText(blank=True)  # for developers only
     starter = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **UNCHECKED)
     started_by = models.TextField(blank=True)
+    end_user = ExactJSON(null=True)  # as a project's `auth` described them; it may hold secrets
     idempotency_key = UntrustedText(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     queued_at = models.DateTimeField(default=timezone.now)
@@ -142,7 +151,8 @@ class Run(models.Model):
             k: v["default"] for k, v in fields.items() if isinstance(v, dict) and "default" in v
         }
         given = self.context if isinstance(self.context, dict) else {}
-        return {"context": usual | given, "started_by": self.started_by}
+        user = {name: self.end_user[name] for name in NO_END_USER} if self.end_user else {}
+        return {"context": usual | given, "started_by": self.started_by, "end_user": user}
 
     @property
     def through_gateway(self) -> bool:

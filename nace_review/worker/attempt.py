@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Awaitable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from gate.core.modes import Mode
@@ -199,7 +200,8 @@ class Attempt:
         state = (run.attempts, bool(run.crashes), claim.new_thread, claim.follows_unfinished)
         stream = self._stream
         client = (run.request, stream.digests, stream.continues) if stream else ()
-        return RunFacts(*sent, *state, self.ledger.past(), *client)
+        facts = RunFacts(*sent, *state, self.ledger.past(), *client)
+        return replace(facts, end_user=run.end_user)
 
     async def _open(self, supervisor: Supervisor) -> None:
         run = self.run

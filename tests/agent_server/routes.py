@@ -10,6 +10,9 @@ ASSISTANT = "langgraph/assistants/<assistant_id>"
 THREAD = "langgraph/threads/<thread_id>"
 RUN = f"{THREAD}/runs/<run_id>"
 NEW_RUN = {"assistant_id": "clerk", "input": {"messages": ["Hello"]}}
+CRON = "langgraph/runs/crons/<cron_id>"
+NEW_CRON = NEW_RUN | {"schedule": "0 0 1 7 *"}
+ITEM = {"namespace": ["a"], "key": "k", "value": {}}
 
 ROUTES = [
     ("GET", "langgraph/", NOBODY),
@@ -55,6 +58,14 @@ ROUTES = [
     ("GET", f"{RUN}/join", OWNER),
     ("GET", f"{RUN}/stream", OWNER),
     ("POST", f"{RUN}/cancel", OWNER),
+    ("POST", "langgraph/runs/crons", DEVELOPERS, NEW_CRON),
+    ("POST", f"{THREAD}/runs/crons", STARTER, NEW_CRON),
+    ("POST", "langgraph/runs/crons/search", STAFF),
+    ("POST", "langgraph/runs/crons/count", STAFF),
+    ("POST", "langgraph/store/items/search", STAFF),
+    ("POST", "langgraph/store/namespaces", STAFF),
+    ("PUT GET DELETE", "langgraph/store/items", STAFF, ITEM),
+    ("GET PATCH DELETE", CRON, OWNER),
     ("DELETE", RUN, OWNER),
     ("DELETE", THREAD, OWNER),
     ("DELETE", ASSISTANT, OWNER),

@@ -32,6 +32,7 @@ def one_of_each(client):
     client.runs.wait(thread, "clerk", input=say(PRIVATE))
     return {
         "assistant_id": client.assistants.create("nested")["assistant_id"],
+        "cron_id": client.crons.create("clerk", schedule="0 0 1 7 *")["cron_id"],
         "namespace": "inner",
         "thread_id": thread,
         "run_id": client.runs.list(thread)[0]["run_id"],
@@ -47,6 +48,7 @@ def test_each_route_lets_in_exactly_those_listed(stack, tokens):
             for who in sorted(EVERYONE):
                 ids = one_of_each(owner) if method == "DELETE" and who in expected else ids
                 path = "/" + re.sub(r"<(\w+)>", lambda found, ids=ids: ids[found[1]], route)
+                path += "?namespace=a&key=k" if route.endswith("store/items") else ""
                 headers = {"x-api-key": tokens[who]} if who in tokens else {}
                 with http.stream(
                     method, path, json=body[0] if body else {}, headers=headers

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from langgraph_sdk import get_sync_client
+from langgraph_sdk.errors import APIStatusError
 
 from tests.support.stack import Stack
 
@@ -33,3 +34,9 @@ def sdk(stack):
             return clients.enter_context(client)
 
         yield make
+
+
+def refusal(call, *args, **options):
+    with pytest.raises(APIStatusError) as refused:
+        call(*args, **options)
+    return refused.value.status_code

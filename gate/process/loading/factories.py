@@ -78,10 +78,12 @@ async def call_factory(
     """
     if _runtime_parameter(factory) is None:
         return await _make(factory, request, None, stack)
-    store = request.store
+    store, user = request.store, request.config["configurable"].get("langgraph_auth_user")
     try:
         context = as_context(context_type(factory), request.context)
-        run = ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
+        run = ExecutionRuntime(
+            access_context="threads.create_run", store=store, context=context, user=user
+        )
         return await _make(factory, request, run, stack)
     except Exception as error:
         if request.is_run:

@@ -1,4 +1,8 @@
-"""Who is asking, and what they may see. Every route begins with `permit`."""
+"""Who is asking, and what they may see. Every route begins with `permit`.
+
+Staff come with one of our tokens, and reach the agents of projects without `auth`. Anyone else is
+an end user of a project that has it, and reaches only that project.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +14,13 @@ from django.http import HttpRequest
 
 from nace_review import db
 from nace_review.accounts.actor import Actor
+from nace_review.accounts.roles import Role
 from nace_review.accounts.tokens import bearer
-from nace_review.api.agent_server import wire
+from nace_review.agents.models import Agent, AgentKind
+from nace_review.api.agent_server import end_users, filters, projects, wire
+from nace_review.api.agent_server.projects import Projects
 from nace_review.api.auth import person_for
-from nace_review.errors import Forbidden, Invalid, ReviewError
+from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
 
 T = TypeVar("T")
 
@@ -23,23 +30,125 @@ class Unknown(ReviewError):
 
 
 @dataclass(frozen=True)
+class Grant:
+    """What a project's handlers said of one request. A cron keeps it, as JSON."""
+
+    project: str
+    user: dict[str, Any]
+    # By resource: a filter, None where no handler applies, and no entry where one refused.
+    filters: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Permit:
     actor: Actor
-    threads: Q  # those that this request may touch
-    assistants: Q
-    run_fields: dict[str, Any] = field(default_factory=dict)  # for each run that it starts
+    projects: Projects
+    grant: Grant | None = None  # of an end user
+    changes: bool = False  # it is for an update or a deletion
+
+    @classmethod
+    def of_end_user(cls, grant: Grant, known: Projects) -> Permit:
+        # No account's name has a space. The role, for starting runs, counts only on these routes.
+        actor = Actor(None, f"end user {grant.user['identity']}", frozenset({Role.DEVELOPER}))
+        return cls(actor, known, grant)
+
+    @classmethod
+    def of_staff(cls, actor: Actor, known: Projects, changes: bool = False) -> Permit:
+        if not (actor.is_developer or actor.is_operator):
+            raise Forbidden("This needs the developer or the operator role.")
+        return cls(actor, known, changes=changes)
+
+    @property
+    def threads(self) -> Q:
+        """Those that this request may touch."""
+        if self.grant or not self.projects.guarded:
+            return self._rows("threads")
+        open_projects = self.projects.readable.keys() - self.projects.guarded
+        guarded = Agent.objects.filter(kind=AgentKind.GRAPH).exclude(project__in=open_projects)
+        return self._rows("threads") & ~Q(agent__in=guarded)
+
+    @property
+    def assistants(self) -> Q:
+        """Staff share theirs."""
+        return self._rows("assistants") if self.grant or self.changes else Q(project=None)
+
+    @property
+    def crons(self) -> Q:
+        return self._rows("crons")
+
+    def _rows(self, resource: str) -> Q:
+        if not (grant := self.grant):
+            return Q(project=None) & (Q() if self.actor.is_operator else Q(owner=self.actor.id))
+        if resource not in grant.filters:
+            return filters.NOTHING
+        wanted = grant.filters[resource]
+        seen = Q(end_user=grant.user["identity"]) if wanted is None else filters.matching(wanted)
+        return Q(project=grant.project) & seen
+
+    @property
+    def owner(self) -> dict[str, Any]:
+        """For each thread, assistant and cron that it makes."""
+        project, user = (self.grant.project, self.grant.user) if self.grant else (None, {})
+        return {"owner_id": self.actor.id, "project": project, "end_user": user.get("identity")}
+
+    @property
+    def run_fields(self) -> dict[str, Any]:
+        """For each run that it starts."""
+        return {"end_user": self.grant.user} if self.grant else {}
+
+    def serves(self, agent: Agent) -> bool:
+        if self.grant:
+            return agent.kind == AgentKind.GRAPH and agent.project == self.grant.project
+        return self.projects.is_open(agent)
+
+    def require_served(self, agent: Agent) -> None:
+        if self.serves(agent):
+            return
+        if self.grant:
+            raise Forbidden("That graph is not one of this project's.")
+        if agent.project not in self.projects.readable:
+            raise Conflict("That graph's langgraph.json can't be read, and may ask for `auth`.")
+        raise Forbidden("That graph's project has `auth`, so it is served only to its end users.")
 
 
 async def permit(request: HttpRequest, resource: str, action: str, value: Any = None) -> Permit:
-    """The resources, actions and values are those of `langgraph_sdk.Auth`."""
+    """The resources, actions and values are those of `langgraph_sdk.Auth`.
+
+    A handler's changes to `value` are made in place.
+    """
+    value = {} if value is None else value
+    checks = [(resource, action, value)]
+    if action == "create_run":
+        checks.append(("assistants", "read", {"assistant_id": value["assistant_id"]}))
+    return await _admit(request, checks, changes=action in ("update", "delete"))
+
+
+async def identify(request: HttpRequest) -> Permit:
+    """For a request that touches nothing."""
+    return await _admit(request, [])
+
+
+async def _admit(
+    request: HttpRequest, checks: list[end_users.Check], changes: bool = False
+) -> Permit:
+    known = await projects.current()
     token = request.META.get("HTTP_X_API_KEY") or bearer(request.META.get("HTTP_AUTHORIZATION", ""))
-    actor = await db.offload(person_for, token) if token else None
-    if actor is None:
-        raise Unknown("Send a valid token, as `x-api-key: TOKEN`.")
-    if not (actor.is_developer or actor.is_operator):
-        raise Forbidden("This needs the developer or the operator role.")
-    own = Q() if actor.is_operator else Q(owner=actor.id)
-    return Permit(actor, threads=own, assistants=own if action in ("update", "delete") else Q())
+    with_auth = [name for name, project in known.readable.items() if project.auth]
+    if end_users.has_our_token(token) or not (name := projects.chosen(request, with_auth)):
+        actor = await db.offload(person_for, token) if token else None
+        if actor is None:
+            raise Unknown("Send a valid token, as `x-api-key: TOKEN`.")
+        return Permit.of_staff(actor, known, changes)
+    user, answers = await end_users.admit(request, known, name, checks)
+    if checks:
+        answers[0].require()
+        end_users.apply_changes(checks[0][2], answers[0].value)
+    pairs = zip(checks, answers, strict=True)
+    allowed = {check[0]: answer.filter for check, answer in pairs if not answer.refusal}
+    if checks and checks[0][1] == "create":
+        # Leave to make one is no leave to read another's, which `if_exists` would hand back.
+        allowed[checks[0][0]] = answers[0].filter or None
+    return Permit.of_end_user(Grant(name, user.model_dump(), allowed), known)
 
 
 async def body(request: HttpRequest, shape: type[T]) -> T:
@@ -47,5 +156,5 @@ async def body(request: HttpRequest, shape: type[T]) -> T:
     try:
         return wire.read(request, shape)
     except Invalid:
-        await permit(request, "assistants", "search", {})
+        await identify(request)
         raise

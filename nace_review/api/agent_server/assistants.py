@@ -33,8 +33,9 @@ def _show(permit: Permit, assistant: Assistant, version: Settings | None = None)
     return names | shown | {"updated_at": assistant.updated_at}
 
 
-def _agent(graph_id: str) -> Agent:
+def _agent(permit: Permit, graph_id: str) -> Agent:
     if agent := finding.agent_named(graph_id):
+        permit.require_served(agent)
         return agent
     raise NotFound(f"There is no graph {graph_id[:200]}.")
 
@@ -63,8 +64,8 @@ async def create_assistant(request: HttpRequest) -> Any:
     @transaction.atomic
     def create() -> Any:
         fields = {
-            "agent": _agent(sent.graph_id),
-            "owner_id": permit.actor.id,
+            "agent": _agent(permit, sent.graph_id),
+            **permit.owner,
             "name": sent.name or "Untitled",
             "description": sent.description,
             "config": sent.stored_config or {},
@@ -96,7 +97,8 @@ def _matching(permit: Permit, sent: shapes.AssistantSearch) -> list[dict[str, An
     found = [
         _show(permit, each)
         for each in (*defaults, *made)
-        if sent.graph_id in (None, finding.graph_id(each.agent))
+        if permit.serves(each.agent)
+        and sent.graph_id in (None, finding.graph_id(each.agent))
         and (sent.name or "").lower() in each.name.lower()
     ]
     found.sort(key=lambda each: (each[sent.sort_by], each["assistant_id"]))
@@ -136,7 +138,7 @@ async def update_assistant(request: HttpRequest, assistant_id: str) -> Any:
         assistant = _to_change(permit, assistant_id)
         changes = sent.model_dump(include={"name", "description", "context"}, exclude_none=True)
         vars(assistant).update(changes, **{"config": sent.stored_config} if sent.config else {})
-        assistant.agent = _agent(sent.graph_id) if sent.graph_id else assistant.agent
+        assistant.agent = _agent(permit, sent.graph_id) if sent.graph_id else assistant.agent
         assistant.metadata |= value["metadata"]
         assistant.version = assistant.versions.aggregate(last=Max("version"))["last"] + 1
         assistant.updated_at = timezone.now()

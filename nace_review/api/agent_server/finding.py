@@ -63,6 +63,12 @@ def agent_named(name: str) -> Agent | None:
 
 def assistant(permit: Permit, name: str) -> Assistant:
     """By its id, or a graph's default one by the graph's."""
+    found = _assistant(permit, name)
+    permit.require_served(found.agent)
+    return found
+
+
+def _assistant(permit: Permit, name: str) -> Assistant:
     if agent := agent_named(name):
         return default_assistant(agent)
     made = Assistant.objects.filter(permit.assistants, id=storable(name), agent__removed=False)

@@ -63,17 +63,20 @@ def _path(run: ClientRun) -> str:
 async def permit_to_start(
     request: HttpRequest, thread_id: str | None, sent: shapes.NewRun
 ) -> Permit:
-    value = {
+    config = {"configurable": {}, **sent.config.model_dump(exclude_unset=True)}
+    value: dict[str, Any] = {
         "thread_id": thread_id,
         "assistant_id": sent.assistant_id,
         "metadata": sent.metadata,
         "multitask_strategy": sent.multitask_strategy,
         "if_not_exists": sent.if_not_exists,
         "after_seconds": sent.after_seconds,
-        "kwargs": {"input": sent.input, "context": sent.context, "config": dict(sent.config)},
+        "kwargs": {"input": sent.input, "context": sent.context, "config": config},
     }
     permit = await access.permit(request, "threads", "create_run", value)
-    sent.metadata = value["metadata"]  # type: ignore[assignment]
+    sent.metadata, kwargs = value["metadata"], value["kwargs"]  # a handler may have changed them
+    sent.input, sent.context = kwargs.get("input"), kwargs.get("context")
+    sent.config = wire.checked(kwargs.get("config", {}), shapes.Config)
     return permit
 
 

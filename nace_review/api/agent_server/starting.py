@@ -73,6 +73,16 @@ def start(permit: Permit, thread_id: str | None, sent: shapes.NewRun) -> ClientR
     return own
 
 
+def check(permit: Permit, thread_id: str | None, sent: shapes.NewRun) -> str:
+    """Raises as `start` would, but starts nothing. Gives the id of the assistant."""
+    assistant = finding.assistant(permit, sent.assistant_id)
+    require_may_start(assistant.agent, permit.actor)
+    _fields_of_run(permit, assistant, sent, new_id())
+    if thread_id is not None:
+        _lock(finding.thread(permit, thread_id), assistant.agent)
+    return assistant.id
+
+
 @transaction.atomic
 def update_state(
     permit: Permit, thread: Thread, supersteps: list[Any], where: dict[str, Any]
@@ -82,6 +92,7 @@ def update_state(
     agent = thread.agent or finding.agent_named(str(thread.metadata.get("graph_id", "")))
     if agent is None:
         raise Conflict("The thread has no graph yet. Start a run on it, or give it a graph_id.")
+    permit.require_served(agent)
     require_may_start(agent, permit.actor)
     active = _lock(thread, agent)
     if active["id"] and not active["interrupted"]:
@@ -211,7 +222,7 @@ def new_thread(
     permit: Permit, thread_id: str | None, metadata: Any, **fields: Any
 ) -> Thread | None:
     """None if there is one with that id."""
-    made = Thread(thread_id or str(new_id()), owner_id=permit.actor.id, metadata=metadata, **fields)
+    made = Thread(thread_id or str(new_id()), metadata=metadata, **permit.owner, **fields)
     return made if db.query(SQL.new_thread, [db.as_json(made)]) else None
 
 

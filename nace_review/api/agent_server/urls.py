@@ -9,7 +9,17 @@ from ninja import NinjaAPI
 from ninja.errors import ValidationError
 
 from nace_review import db
-from nace_review.api.agent_server import access, assistants, commands, runs, states, threads, wire
+from nace_review.api.agent_server import (
+    access,
+    assistants,
+    commands,
+    crons,
+    runs,
+    states,
+    store,
+    threads,
+    wire,
+)
 from nace_review.api.urls import bad_parameter, database_away, refused
 from nace_review.errors import ReviewError
 
@@ -19,6 +29,8 @@ api = NinjaAPI(
     urls_namespace="agent_server",
     docs_url=None,
 )
+api.add_router("", crons.router)  # first, since "crons" would pass for a run's id
+api.add_router("", store.router)
 api.add_router("", assistants.router)
 api.add_router("", threads.router)
 api.add_router("", states.router)
@@ -34,7 +46,7 @@ async def ok(request: HttpRequest) -> HttpResponse:
 @api.get("/info", **wire.takes())
 async def info(request: HttpRequest) -> HttpResponse:
     """Chat front ends ask for this, to see whether their key is good."""
-    await access.permit(request, "assistants", "search", {})
+    await access.identify(request)
     return wire.reply({"version": version("nace-review"), "flags": {"assistants": True}})
 
 

@@ -32,6 +32,8 @@ async def threads(ctx, value):
         return None
     if name == "guest":
         return {"guests": {"$contains": name}}
+    if ctx.action == "create_run":
+        value["kwargs"]["config"]["configurable"]["tier"] = ""
     value.setdefault("metadata", {})["owner"] = name
     return {"owner": name}
 

@@ -12,7 +12,8 @@ def answer(state, config, runtime):
     user = config["configurable"]["langgraph_auth_user"]
     if state["messages"][-1].content == "refund":
         return {"messages": [("ai", refund.invoke({"amount": 5}))]}
-    return {"messages": [("ai", f"{runtime.server_info.user.identity} of {user['team']}")]}
+    name, tier = runtime.server_info.user.identity, config["configurable"]["tier"]
+    return {"messages": [("ai", f"{tier}{name} of {user['team']}")]}
 
 
 graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
