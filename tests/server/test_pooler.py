@@ -1,0 +1,54 @@
+"""Start-up behind a real PgBouncer."""
+
+import getpass
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from django.db import connection
+
+from tests.support.programs import free_port, listening, need, wait_for
+
+
+@contextmanager
+def pgbouncer(folder, options):
+    port, database = free_port(), connection.settings_dict
+    target = {key: database[key.upper()] for key in ("host", "port", "user", "password")}
+    where = " ".join(f"{key}='{value}'" for key, value in target.items() if value)
+    (folder / "pgbouncer.ini").write_text(
+        f"[databases]\nnace = dbname={database['NAME']} {where}\n[pgbouncer]\n"
+        f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = any\n{options}\n"
+    )
+    # It won't run as root, so it takes the account that Postgres has.
+    user = ["-u", Path(database["HOST"]).owner()] if getpass.getuser() == "root" else []
+    with subprocess.Popen([need("pgbouncer"), "-q", *user, folder / "pgbouncer.ini"]) as process:
+        try:
+            wait_for(lambda: listening(port), what="PgBouncer", timeout=20)
+            yield f"postgresql://nace@127.0.0.1:{port}/nace"
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("options", "works"),
+    [
+        ("pool_mode = session", True),
+        ("pool_mode = transaction", False),
+        ("pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 2", False),
+    ],
+)
+def test_a_pooler_that_shares_sessions_is_refused_before_any_lock(db, tmp_path, options, works):
+    with pgbouncer(tmp_path, options) as url:
+        env = {"NACE_REVIEW_DATABASE_URL": url, "NACE_REVIEW_REDIS_URL": "redis://127.0.0.1:1"}
+        command = [Path(sys.executable).with_name("nace-review"), "migrate"]
+        done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
+        assert (done.returncode == 0, "transaction mode" in done.stderr) == (works, not works)
+        if not works:
+            with connection.cursor() as cursor:
+                assert not cursor.execute(
+                    "SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"
+                ).rowcount
