@@ -270,7 +270,8 @@ if OIDC_URL:
         "name": "single sign-on",
         "client_id": env.str("OIDC_CLIENT_ID"),
         "secret": env.str("OIDC_CLIENT_SECRET"),
-        "settings": {"server_url": OIDC_URL, "oauth_pkce_enabled": True},
+        # allauth appends the discovery path, and takes the exact issuer from what it finds there.
+        "settings": {"server_url": OIDC_URL.rstrip("/"), "oauth_pkce_enabled": True},
     }
     SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [_provider]}}
     # A provider's word about an address never opens an existing account.

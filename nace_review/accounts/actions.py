@@ -7,7 +7,7 @@ from typing import Any
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db import transaction
-from django.db.models import Model
+from django.db.models import Model, QuerySet
 from django.utils import timezone
 
 from nace_review.accounts import links, privileges, tokens
@@ -60,8 +60,10 @@ def set_groups(user: User, names: Iterable[str], *, acting_user: Actor) -> None:
     before, after = set(user.groups.values_list("name", flat=True)), set(map(str, names))
     if before == after:
         return
-    privileges.require_manager(acting_user, user)
-    privileges.require_roles(acting_user, after)
+    privileges.require_operator(acting_user)
+    if roles := ALL_ROLES & (before ^ after):
+        privileges.require_manager(acting_user, user)
+        privileges.require_roles(acting_user, roles)
     known = {group.name: group for group in Group.objects.filter(name__in=after)}
     user.groups.set([known.get(name) or add_group(name, acting_user=acting_user) for name in after])
     changes = {"added": sorted(after - before), "removed": sorted(before - after)}
@@ -70,10 +72,13 @@ def set_groups(user: User, names: Iterable[str], *, acting_user: Actor) -> None:
 
 @transaction.atomic
 def update_user(user: User, *, email: str, is_active: bool, acting_user: Actor) -> None:
-    privileges.require_manager(acting_user, user)
-    found = User.objects.filter(pk=user.pk).exclude(email=email, is_active=is_active)
-    if found.update(email=email, is_active=is_active):
-        record_user("user.changed", user, acting_user, email=email, active=is_active)
+    stored = User.objects.select_for_update().get(pk=user.pk)
+    if (stored.email, stored.is_active) == (email, is_active):
+        return
+    if email != stored.email or not privileges.may_switch(acting_user, stored):
+        privileges.require_manager(acting_user, stored)
+    User.objects.filter(pk=user.pk).update(email=email, is_active=is_active)
+    record_user("user.changed", user, acting_user, email=email, active=is_active)
 
 
 @transaction.atomic
@@ -86,7 +91,7 @@ def delete_user(user: User, *, acting_user: Actor) -> None:
 def issue_password_link(user: User, *, acting_user: Actor) -> str:
     privileges.require_manager(acting_user, user)
     record_user("user.password_link_issued", user, acting_user)
-    return links.one_time_link("password_reset_confirm", user)
+    return links.new_password_link(user)
 
 
 @transaction.atomic
@@ -97,6 +102,19 @@ def set_password(user: User, password: str, *, acting_user: Actor) -> None:
     user.set_password(password)
     user.save(update_fields=["password"])
     record_user("user.password_set", user, acting_user)
+
+
+@transaction.atomic
+def reset_password(user: User, password: str, *, acting_user: Actor) -> None:
+    """Whoever knew the old password could have made tokens with it, so those end too."""
+    for token in tokens_ended_by_reset(user):
+        revoke_token(token, acting_user=acting_user)
+    set_password(user, password, acting_user=acting_user)
+
+
+def tokens_ended_by_reset(user: User) -> QuerySet[Token]:
+    live = user.tokens.filter(revoked_at=None).exclude(expires_at__lte=timezone.now())
+    return live if user.has_usable_password() else live.none()
 
 
 def record_user(kind: str, user: User, acting_user: Actor, **data: Any) -> None:

@@ -8,6 +8,8 @@ from django.contrib.auth import admin as _stock_admin  # noqa: F401  (registers 
 from django.contrib.auth.models import Group, User
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import escape, format_html_join
 
 from nace_review.accounts import actions, privileges
 from nace_review.accounts.access import actor_for
@@ -64,33 +66,64 @@ class UserAdmin(OperatorAdmin):
         return "every role" if user.is_superuser else ", ".join(names) or "no role yet"
 
     def get_fields(self, request: HttpRequest, obj: User | None = None) -> Any:
-        return ["username", "email", "groups", *(["is_active", "last_login"] if obj else [])]
+        roles = ["roles"] if self._is_limited(request, obj) else []
+        return [
+            "username",
+            "email",
+            *roles,
+            "groups",
+            *(["is_active", "last_login"] if obj else []),
+        ]
+
+    def get_fieldsets(self, request: HttpRequest, obj: User | None = None) -> Any:
+        limits = escape(privileges.limits(actor_for(request), obj)) if obj else ""
+        return [(None, {"fields": self.get_fields(request, obj), "description": limits})]
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> Any:
-        return ["username", "last_login"] if obj else []
+        if obj is None:
+            return []
+        actor, stored = actor_for(request), User.objects.get(pk=obj.pk)  # a form changes `obj`
+        return [
+            *("username", "last_login", "roles"),
+            *([] if privileges.may_manage(actor, stored) else ["email"]),
+            *([] if privileges.may_switch(actor, stored) else ["is_active"]),
+        ]
 
-    def formfield_for_manytomany(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        return forms.ModelMultipleChoiceField(
-            Group.objects.exclude(name__in=ALL_ROLES - actor_for(request).roles).order_by("name"),
-            label="Roles and groups",
-            help_text="You can give only the roles that you hold.",
+    def get_form(
+        self, request: HttpRequest, obj: User | None = None, change: bool = False, **options: Any
+    ) -> Any:
+        form: Any = super().get_form(request, obj, change, **options)
+        actor = actor_for(request)
+        given = frozenset() if self._is_limited(request, obj) else actor.roles
+        form.base_fields["groups"] = forms.ModelMultipleChoiceField(
+            Group.objects.exclude(name__in=ALL_ROLES - given).order_by("name"),
+            label="Roles and groups" if given else "Reviewer groups",
+            help_text="You can give only the roles that you hold. " * bool(given)
+            + "Add a reviewer group under Groups.",
             required=False,
             widget=forms.CheckboxSelectMultiple,
         )
+        return form
+
+    def _is_limited(self, request: HttpRequest, user: User | None) -> bool:
+        return user is not None and not privileges.may_manage(actor_for(request), user)
+
+    def roles(self, user: User) -> str:
+        return ", ".join(sorted(privileges.held_roles(user)))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return actor_for(request).is_operator
 
-    def has_change_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
-        actor = actor_for(request)
-        return privileges.may_manage(actor, obj) if obj else actor.is_operator
+    has_change_permission = OperatorAdmin.has_view_permission
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
-        return obj is not None and self.has_change_permission(request, obj)
+        return obj is not None and privileges.may_manage(actor_for(request), obj)
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
         actor, names = actor_for(request), [group.name for group in form.cleaned_data["groups"]]
         if change:
+            if self._is_limited(request, obj):
+                names += obj.groups.filter(name__in=ALL_ROLES).values_list("name", flat=True)
             actions.update_user(obj, email=obj.email, is_active=obj.is_active, acting_user=actor)
             actions.set_groups(obj, names, acting_user=actor)
         else:
@@ -119,10 +152,27 @@ class UserAdmin(OperatorAdmin):
 class GroupAdmin(OperatorAdmin):
     """A group keeps its name, so that none can be renamed into a role."""
 
-    fields = ["name"]
-    list_display = ["name", "kind"]
+    list_display = ["name", "kind", "members"]
     search_fields = ["name"]
     ordering = ["name"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Group]:
+        return super().get_queryset(request).prefetch_related("user_set")
+
+    def get_fields(self, request: HttpRequest, obj: Group | None = None) -> Any:
+        return self.list_display if obj else ["name"]
+
+    def members(self, group: Group) -> str:
+        people = (
+            (
+                reverse("admin:auth_user_change", args=[user.pk]),
+                user.username,
+                "" if user.is_active else " (switched off)",
+            )
+            for user in sorted(group.user_set.all(), key=lambda user: user.username)
+        )
+        listed = format_html_join(", ", '<a href="{}">{}</a>{}', people)
+        return listed or "Nobody yet. Add people on their own pages, under Users."
 
     def kind(self, group: Group) -> str:
         return "role" if group.name in ALL_ROLES else "reviewer group"

@@ -4,10 +4,9 @@ from typing import Any
 from django import forms
 from django.contrib.auth import forms as auth
 from django.contrib.auth.models import User
-from django.core.cache import cache
 from django.utils import timezone
 
-from nace_review.accounts import actions, links
+from nace_review.accounts import actions
 from nace_review.accounts.actor import Actor, actor_of
 
 
@@ -33,20 +32,24 @@ class SetPasswordForm(auth.SetPasswordForm):
         return self.user
 
 
+class LinkPasswordForm(SetPasswordForm):
+    def ending_tokens(self) -> int:
+        return actions.tokens_ended_by_reset(self.user).count()
+
+    def save(self, commit: bool = True) -> User:
+        password = self.cleaned_data["new_password1"]
+        actions.reset_password(self.user, password, acting_user=actor_of(self.user))
+        return self.user
+
+
 class ChangePasswordForm(SetPasswordForm, auth.PasswordChangeForm):
     pass
 
 
-class ResetPasswordForm(auth.PasswordResetForm):
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(label_suffix="", **kwargs)
-
-    def send_mail(self, subject: str, body: str, context: dict, *args: Any, **kwargs: Any) -> None:  # type: ignore[override]
-        user = context["user"]
-        # One message in five minutes, so that the form cannot flood a colleague's mailbox.
-        if cache.add(f"password-reset:{user.pk}", True, 300):
-            link = links.one_time_link("password_reset_confirm", user)
-            super().send_mail(subject, body, context | {"link": link}, *args, **kwargs)
+class ResetPasswordForm(forms.Form):
+    email = forms.EmailField(
+        max_length=254, label_suffix="", widget=forms.EmailInput({"autocomplete": "email"})
+    )
 
 
 class TokenForm(forms.Form):

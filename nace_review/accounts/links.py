@@ -1,18 +1,29 @@
 """One-time links. Each lapses after three days, or once its user signs in or sets a password."""
 
+import secrets
+from typing import Any
+
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.contrib.auth.tokens import PasswordResetTokenGenerator, default_token_generator
+from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.http import urlsafe_base64_encode
+
+from nace_review.accounts.models import PasswordLink
+
+
+class PasswordTokens(PasswordResetTokenGenerator):
+    def _make_hash_value(self, user: Any, timestamp: int) -> str:
+        latest = PasswordLink.objects.filter(user=user).first()
+        return super()._make_hash_value(user, timestamp) + (latest.nonce if latest else "")
 
 
 class SignInTokens(PasswordResetTokenGenerator):
     key_salt = "nace_review.accounts.links.SignInTokens"
 
 
-sign_in_tokens = SignInTokens()
+password_tokens, sign_in_tokens = PasswordTokens(), SignInTokens()
 
 
 def address(request: HttpRequest | None = None) -> str:
@@ -25,8 +36,12 @@ def address(request: HttpRequest | None = None) -> str:
     return noted.read_text() if noted.exists() else "http://127.0.0.1:8000"
 
 
-def one_time_link(
-    view: str, user: User, tokens: PasswordResetTokenGenerator = default_token_generator
-) -> str:
+def new_password_link(user: User) -> str:
+    """Any earlier one stops working."""
+    PasswordLink.objects.update_or_create({"nonce": secrets.token_hex(16)}, user=user)
+    return one_time_link("password_reset_confirm", user, password_tokens)
+
+
+def one_time_link(view: str, user: User, tokens: PasswordResetTokenGenerator) -> str:
     uid = urlsafe_base64_encode(str(user.pk).encode())
     return address() + reverse(view, args=[uid, tokens.make_token(user)])

@@ -41,3 +41,13 @@ class Token(models.Model):
         if self.revoked_at:
             return "revoked"
         return "expired" if self.expires_at and self.expires_at <= timezone.now() else "active"
+
+
+class PasswordLink(models.Model):
+    """A person's latest link. Its signature covers `nonce`, so a new link ends the one before."""
+
+    user = models.OneToOneField(
+        settings.AUTH_USER_MODEL, models.CASCADE, primary_key=True, related_name="+"
+    )
+    nonce = models.TextField()
+    mailed_at = models.DateTimeField(null=True)

@@ -11,8 +11,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
+from django.views.generic import FormView
 
-from nace_review.accounts import actions, forms, links, privileges
+from nace_review.accounts import actions, forms, links, privileges, resets
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import ALL_ROLES
 from nace_review.agents.actions import create_agent_token
@@ -37,16 +38,26 @@ class ChangePassword(SuccessMessageMixin, auth_views.PasswordChangeView):
     template_name = "accounts/password.html"
     form_class = forms.ChangePasswordForm
     success_url = reverse_lazy("account")
-    success_message = "Your password is changed, and your other sessions are signed out."
+    success_message = (
+        "Your password is changed, and your other sessions are signed out. "
+        "Your API tokens still work: revoke any that you don’t trust."
+    )
 
 
-class AskForReset(SuccessMessageMixin, auth_views.PasswordResetView):
+class AskForReset(SuccessMessageMixin, FormView):
     template_name = "accounts/forgot.html"
-    email_template_name = "accounts/reset_email.txt"
-    subject_template_name = "accounts/reset_subject.txt"
     form_class = forms.ResetPasswordForm
     success_url = reverse_lazy("login")
-    success_message = "If an account has that address, a link is on its way."
+    success_message = (
+        "If an account has that address, a link is on its way. Only the newest link works, "
+        "and you can ask for another in five minutes."
+    )
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        if resets.mail_links(form.cleaned_data["email"]):
+            return super().form_valid(form)
+        form.add_error(None, "The mail server can’t be reached. Try again, or ask an operator.")
+        return self.form_invalid(form)
 
     def dispatch(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
         if not settings.EMAIL_URL:
@@ -56,7 +67,8 @@ class AskForReset(SuccessMessageMixin, auth_views.PasswordResetView):
 
 class SetPassword(auth_views.PasswordResetConfirmView):
     template_name = "accounts/password.html"
-    form_class = forms.SetPasswordForm
+    form_class = forms.LinkPasswordForm
+    token_generator = links.password_tokens
     post_reset_login = True
     post_reset_login_backend = "django.contrib.auth.backends.ModelBackend"
     success_url = "/"

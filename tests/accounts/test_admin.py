@@ -39,8 +39,11 @@ def test_an_operator_adds_a_person_and_changes_their_roles_on_the_record(client,
     assert json.loads(entry.data) == {"added": ["operator"], "removed": ["reviewer"]}
 
 
-def test_nobody_changes_their_own_account(client, olga):
-    assert change(client, olga, "operator", "reviewer", "developer").status_code == 403
+def test_nobody_changes_their_own_roles_or_switches_themselves_off(client, olga):
+    assert "valid choice" in change(client, olga, "operator", "reviewer", "developer").text
+    change(client, olga, is_active="", email="other@review.example")
+    olga.refresh_from_db()
+    assert (actor_of(olga).roles, olga.email) == ({"operator", "reviewer"}, "")
     assert client.post(f"/admin/auth/user/{olga.pk}/delete/", {"post": "yes"}).status_code == 403
     assert not actor_of(olga).is_developer
 
@@ -59,7 +62,8 @@ def test_a_role_cannot_be_gained_by_taking_over_a_colleague(client, olga, kind):
     dev = User.objects.get(username="dev")
     if dev.is_superuser:
         dev.groups.clear()
-    assert change(client, dev, email="olga@review.example").status_code == 403
+    change(client, dev, email="olga@review.example")
+    assert User.objects.filter(pk=dev.pk, email="", is_active=dev.is_active).exists()
     form = {"action": "issue_password_links", "_selected_action": dev.pk}
     assert client.post("/admin/auth/user/", form).status_code == 403
 
@@ -103,3 +107,31 @@ def test_the_audit_log_is_read_only_even_for_a_superuser(admin_client, olga):
 def test_a_superuser_holds_every_role_and_is_on_the_record(admin_user):
     assert actor_of(admin_user).roles == {"reviewer", "operator", "developer"}
     assert AuditEntry.objects.filter(kind="user.added", subject="user:admin").exists()
+
+
+def test_a_plain_operator_puts_a_reviewer_in_a_group_and_switches_them_off(client, make_user):
+    rita, boss = make_user("rita", "reviewer"), make_user("boss", "operator", "developer")
+    client.force_login(make_user("otto", "operator"))
+    finance = actions.add_group("finance", acting_user=SYSTEM)
+    page = client.get(f"/admin/auth/user/{rita.pk}/change/").text
+    assert "rita is a reviewer and you are not" in page
+    for user in (rita, boss):
+        change(client, user, "finance", is_active="")
+        user.refresh_from_db()
+    assert {group.name for group in rita.groups.all()} == {"reviewer", "finance"}
+    assert (rita.is_active, boss.is_active) == (False, True)
+    assert ">rita</a> (switched off)" in client.get(f"/admin/auth/group/{finance.pk}/change/").text
+
+
+def test_a_lone_first_user_joins_a_group(client, make_user):
+    ada = make_user("ada", "operator", "reviewer", "developer")
+    client.force_login(ada)
+    actions.add_group("finance", acting_user=SYSTEM)
+    change(client, ada, "finance")
+    assert actor_of(ada).group_names == {"operator", "reviewer", "developer", "finance"}
+
+
+def test_a_person_with_no_role_is_not_sent_round_in_a_circle(client, make_user):
+    client.force_login(make_user("newcomer"))
+    page = client.get("/").text
+    assert "Ask an operator" in page and "Go to the start page" not in page

@@ -3,7 +3,6 @@ import re
 
 import pytest
 from django.contrib.auth.models import User
-from django.core.cache import cache
 from django.core.management import call_command
 from django.test import Client
 
@@ -66,7 +65,6 @@ def test_changing_a_password_needs_the_old_one_and_ends_other_sessions(client, m
 
 
 def test_a_reset_is_mailed_once_with_the_public_address(client, make_user, settings, mailoutbox):
-    cache.clear()
     settings.EMAIL_URL, settings.PUBLIC_URL = "smtp://127.0.0.1", "https://review.example"
     make_user("ada")
     User.objects.update(email="ada@review.example")

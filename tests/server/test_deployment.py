@@ -52,7 +52,7 @@ def stack(tmp_path_factory):
     env = {
         "NACE_REVIEW_PUBLIC_URL": f"https://localhost:{tls}",
         "NACE_REVIEW_METRICS_TOKEN": "for-prometheus",
-        "NACE_REVIEW_OIDC_URL": f"http://127.0.0.1:{sso}",
+        "NACE_REVIEW_OIDC_URL": f"http://127.0.0.1:{sso}/",  # as Auth0 writes its issuer
         "NACE_REVIEW_OIDC_CLIENT_ID": "nace",
         "NACE_REVIEW_OIDC_CLIENT_SECRET": "the-client-secret",
     }

@@ -38,7 +38,7 @@ def question_for(request: ActorRequest, interrupt_id: UUID | str) -> questions.Q
 def inbox(request: ActorRequest) -> HttpResponse:
     actor = request.actor
     if not actor.roles:
-        raise PermissionDenied("You have no role yet. An administrator can give you one.")
+        raise PermissionDenied("You have no role yet. Ask an operator to give you one.")
     if "part" not in request.GET and not actor.has(Role.REVIEWER, Role.OPERATOR):
         return redirect("/runs/")
     queue = queue_for(actor, Filters.read(request.GET))
