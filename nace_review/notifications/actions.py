@@ -80,7 +80,14 @@ def send_test(channel: Channel, *, acting_user: Actor) -> None:
     """At once, and once. Raises NotSent."""
     _require_operator(acting_user)
     _audit("channel.tested", channel, acting_user)
-    sending.send(channel, Delivery(event=Event.TEST))
+    delivery = Delivery(channel=channel, event=Event.TEST, state=State.SENT, attempts=1)
+    try:
+        sending.send(channel, delivery)
+    except NotSent as error:
+        delivery.state, delivery.error = State.FAILED, str(error)
+        raise
+    finally:
+        delivery.save()
 
 
 @transaction.atomic

@@ -23,7 +23,7 @@ class ChannelAdmin(OperatorAdmin):
         (None, {"fields": ["name", "kind", "url", "secret", "conversation", "agent", "enabled"]}),
         ("What to send", {"fields": ["on_wait", "remind_minutes", "on_end", "with_arguments"]}),
     ]
-    list_display = ["name", "service", "agents", "enabled", "latest_delivery"]
+    list_display = ["name", "service", "agents", "switched", "latest_delivery"]
     list_select_related = ["agent"]
     ordering = ["name"]
     actions = ["send_test"]
@@ -38,6 +38,11 @@ class ChannelAdmin(OperatorAdmin):
 
     def agents(self, channel: Channel) -> str:
         return name_of(channel.agent) if channel.agent else "Every agent"
+
+    @admin.display(ordering="enabled")
+    def switched(self, channel: Channel) -> str:
+        """In words, since a green tick would read as "it works"."""
+        return "On" if channel.enabled else "Off"
 
     def latest_delivery(self, channel: Channel) -> str:
         if channel.unreadable:

@@ -15,7 +15,7 @@ from nace_review.agents.models import Agent
 from nace_review.notifications.encryption import OTHER_KEY, Unreadable
 from nace_review.notifications.errors import NotSent
 from nace_review.notifications.models import ChannelKind
-from nace_review.notifications.sending import service_for
+from nace_review.notifications.sending import is_mail_address, require_mail_server, service_for
 
 PREFIX = "whsec_"
 SHORTEST_KEY = 24  # bytes, as Standard Webhooks asks
@@ -41,7 +41,7 @@ def _matching(pattern: str, value: str, fault: str) -> str:
 class ChannelForm(forms.ModelForm):
     url = _write_only(
         "Address or token",
-        "An Apprise URL such as slack://… or mailtos://…, a webhook's https://… address, or a "
+        "A mail address, an Apprise URL such as slack://…, a webhook's https://… address, or a "
         "Slack app's xoxb-… token. "
         "It is never shown again: leave this empty to keep it.",
     )
@@ -77,10 +77,13 @@ class ChannelForm(forms.ModelForm):
         if not url:
             raise forms.ValidationError("Give the address to send to.")
         try:
-            if self.cleaned_data.get("kind") != ChannelKind.WEBHOOK:
+            if self.cleaned_data.get("kind") == ChannelKind.WEBHOOK:
+                if httpx.URL(url).scheme not in ("http", "https") or not httpx.URL(url).host:
+                    raise NotSent("A webhook's address starts with https:// or http://.")
+            elif is_mail_address(url):
+                require_mail_server()
+            else:
                 service_for(url)
-            elif httpx.URL(url).scheme not in ("http", "https") or not httpx.URL(url).host:
-                raise NotSent("A webhook's address starts with https:// or http://.")
         except NotSent as error:
             raise forms.ValidationError(str(error)) from None
         except (httpx.InvalidURL, ValueError):

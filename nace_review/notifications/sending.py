@@ -5,10 +5,15 @@ from __future__ import annotations
 import asyncio
 import json
 import logging
+import math
 from typing import Any
 from urllib.parse import parse_qs
 
 import httpx
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.mail import send_mail
+from django.core.validators import validate_email
 from django.utils import timezone
 from standardwebhooks import Webhook
 
@@ -22,6 +27,8 @@ from nace_review.notifications.wording import LISTED, words_for
 TIMEOUT = 15  # seconds
 # With these, a service reads a file of this server's.
 _FILE_OPTIONS = ("template", "file", "pgp")
+# Apprise allows more in Slack's older layout, where a long text is cut short.
+_ROOM = {"Slack": 3000}
 
 # Its warnings quote addresses, which hold tokens.
 logging.getLogger("apprise").propagate = False
@@ -39,6 +46,8 @@ def send(channel: Channel, delivery: Delivery) -> None:
     try:
         if channel.kind == ChannelKind.WEBHOOK:
             asyncio.run(_post(channel, delivery, items))
+        elif is_mail_address(channel.url):
+            _mail(channel.url, Event(delivery.event), items)
         else:
             _notify(channel.url, Event(delivery.event), items)
     except NotSent:
@@ -67,13 +76,35 @@ async def _post(channel: Channel, delivery: Delivery, items: list[Any]) -> None:
             raise NotSent(f"The receiver answered {response.status_code}.")
 
 
+def is_mail_address(text: str) -> bool:
+    try:
+        validate_email(text)
+    except ValidationError:
+        return False
+    return True
+
+
+def require_mail_server() -> None:
+    if not settings.EMAIL_URL:
+        raise NotSent(
+            "This server has no mail server to send through. Set NACE_REVIEW_EMAIL_URL, or name "
+            "one here: mailtos://USER:PASSWORD@smtp.example.com?from=SENDER&to=RECIPIENT"
+        )
+
+
+def _mail(address: str, event: Event, items: list[Any]) -> None:
+    require_mail_server()
+    send_mail(*words_for(event, items, markdown=False), None, [address])
+
+
 def _notify(url: str, event: Event, items: list[Any]) -> None:
     from apprise import Apprise, NotifyFormat
 
     service = service_for(url)
     # Plain text would have its links escaped by a service that takes markup.
     markdown = service.resolve_format(NotifyFormat.MARKDOWN) != NotifyFormat.TEXT
-    title, body = words_for(event, items, markdown=markdown)
+    room = min(service.body_maxlen, _ROOM.get(service.service_name, math.inf))
+    title, body = words_for(event, items, markdown=markdown, room=room)
     form = NotifyFormat.MARKDOWN if markdown else NotifyFormat.TEXT
     if not Apprise(service).notify(body, title, body_format=form, timeout=TIMEOUT):
         raise NotSent("The service could not be reached, or refused the message.")
@@ -88,6 +119,9 @@ def service_for(url: str) -> Any:
     asset = AppriseAsset(app_id="Nace Review", app_desc="Nace Review", async_mode=False)
     service = Apprise.instantiate(url, asset=asset)
     if service is None:
-        raise NotSent("Apprise does not understand this URL.")
+        raise NotSent(
+            "Give one mail address, a Slack or Discord webhook's https://… address, or an Apprise "
+            "URL such as ntfys://TOPIC. For a receiver of your own, choose a signed webhook."
+        )
     service.redirects = False
     return service

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -32,11 +33,17 @@ def inert(text: str) -> str:
     return _ACTIVE.sub(lambda found: chr(ord(found[0]) + 0xFEE0), line)
 
 
-def words_for(event: Event, items: list[dict[str, Any]], *, markdown: bool) -> tuple[str, str]:
-    """The title and the body."""
+def words_for(
+    event: Event, items: list[dict[str, Any]], *, markdown: bool, room: float = math.inf
+) -> tuple[str, str]:
+    """The title and the body. Fewer items are listed, until the two fit in `room` characters."""
     link = ("[{0}]({0})" if markdown else "{0}").format
-    paragraphs = [f"{words}\n{link(url)}" for words, url in lines_for(event, items)]
-    return title_for(event, len(items)), "\n\n".join(paragraphs)
+    title = title_for(event, len(items))
+    for most in range(LISTED, 0, -1):
+        body = "\n\n".join(f"{words}\n{link(url)}" for words, url in lines_for(event, items, most))
+        if len(f"{title}\r\n{body}") <= room:
+            break
+    return title, body
 
 
 def title_for(event: Event, count: int) -> str:
@@ -46,12 +53,14 @@ def title_for(event: Event, count: int) -> str:
     return f"Nace Review: {counted(count, noun)} {state}"
 
 
-def lines_for(event: Event, items: list[dict[str, Any]]) -> list[tuple[str, str]]:
+def lines_for(
+    event: Event, items: list[dict[str, Any]], most: int = LISTED
+) -> list[tuple[str, str]]:
     """Each with the address that it leads to."""
     if event == Event.TEST:
         return [("This channel works.", address())]
-    lines = [(_addressees(item) + _line(item), item["url"]) for item in items[:LISTED]]
-    if rest := len(items[LISTED:]):
+    lines = [(_addressees(item) + _line(item), item["url"]) for item in items[:most]]
+    if rest := len(items[most:]):
         page = "/runs/" if event == Event.ENDED else "/"
         lines.append((f"And {rest:,} more:", address() + page))
     return lines

@@ -13,6 +13,7 @@ from nace_review.audit.models import AuditEntry
 from nace_review.notifications import actions
 from nace_review.notifications.models import Channel
 from tests.notifications import slack_stand_in
+from tests.support.mail_server import mail_server
 
 LIST = "/admin/notifications/channel/"
 FORM = {"name": "hook", "kind": "webhook", "enabled": "on", "on_wait": "on", "remind_minutes": 60}
@@ -156,3 +157,24 @@ def test_an_operator_adds_a_slack_app_whose_secrets_are_never_stored_or_shown(op
 def test_a_bad_slack_app_is_refused_at_its_field(operator, change):
     refused = operator.post(f"{LIST}add/", SLACK | change)
     assert list(refused.context["adminform"].form.errors) == list(change)
+
+
+def test_a_channel_whose_test_failed_says_so_in_the_list(operator, receiver):
+    operator.post(f"{LIST}add/", FORM | {"url": f"http://{receiver.address}/"})
+    test = {"action": "send_test", "_selected_action": Channel.objects.get().id}
+    receiver.statuses += [200, 404]
+    for said in ("Sent.", "Failed. The receiver answered 404."):
+        operator.post(LIST, test, follow=True)
+        page = operator.get(LIST).text
+        assert said in page and "icon-yes" not in page
+
+
+@pytest.mark.filterwarnings("ignore:Session.login_data")
+def test_a_plain_mail_address_uses_the_mail_server(operator, tmp_path, settings, monkeypatch):
+    form = FORM | {"kind": "apprise", "url": "team@example.com"}
+    assert "Set NACE_REVIEW_EMAIL_URL" in operator.post(f"{LIST}add/", form).text
+    with mail_server(tmp_path, settings, monkeypatch) as box:
+        operator.post(f"{LIST}add/", form)
+        actions.send_test(Channel.objects.get(), acting_user=SYSTEM)
+    (mail,) = box.received
+    assert (mail["To"], mail["Subject"]) == ("team@example.com", "Nace Review: a test")

@@ -1,4 +1,5 @@
 import email
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -26,6 +27,7 @@ from nace_review.notifications.wording import inert
 from nace_review.runs.actions import cancel_run
 from nace_review.runs.models import Run
 from tests.inbox.rows import ask, hold, waiting_run
+from tests.support.mail_server import mail_server
 from tests.support.programs import free_port, wait_for
 from tests.support.receiver import Receiver
 
@@ -277,3 +279,40 @@ def test_a_stuck_receiver_holds_up_neither_the_tick_nor_another_channel(receiver
         sent = Delivery.objects.filter(state="sent")
         wait_for(lambda: dispatcher.tick() or (stuck.received and sent.count() == 1))
     wait_for(lambda: sent.count() == 2)
+
+
+@pytest.mark.parametrize(
+    ("url", "limit"),
+    [
+        (f"discord://{'1' * 18}/{'a' * 64}", 2000),
+        ("slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ", 3000),
+        ("slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ?blocks=yes", 3000),
+    ],
+)
+def test_a_burst_fits_one_message_of_the_service_and_counts_the_rest(url, limit, monkeypatch):
+    texts = []
+
+    def answer(adapter, request, **options):
+        json.loads(request.body, object_hook=lambda part: texts.extend(map(str, part.values())))
+        response = requests.Response()
+        response.status_code, response.raw = 200, BytesIO(b"ok")
+        return response
+
+    monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", answer)
+    channel = Channel.objects.create(name="chat", url=url, with_arguments=True)
+    for _ in range(10):
+        hold("send_mail", {"text": "word " * 100})
+    work(channel)
+    (body,) = (text for text in texts if "wants to call" in text)
+    assert len(body) <= limit
+    assert f"And {10 - body.count('wants to call')} more" in body
+
+
+@pytest.mark.filterwarnings("ignore:Session.login_data")
+def test_an_apprise_mail_url_signs_in_over_tls(tmp_path, settings, monkeypatch):
+    with mail_server(tmp_path, settings, monkeypatch) as box:
+        url = f"mailtos://{box.login}?smtp=127.0.0.1&from=gate@example.com&to=rita@example.com"
+        channel = Channel.objects.create(name="mail", url=url)
+        hold()
+        work(channel)
+    assert [mail["Subject"] for mail in box.received] == ["Nace Review: 1 call waiting for review"]

@@ -1,11 +1,11 @@
 """Start-up behind a real PgBouncer."""
 
-import getpass
 import os
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 from django.db import connection
@@ -15,6 +15,7 @@ from tests.support.programs import free_port, listening, need, wait_for
 
 @contextmanager
 def pgbouncer(folder, options):
+    folder.chmod(0o755)  # it reads its file again after it has given up root
     port, database = free_port(), connection.settings_dict
     target = {key: database[key.upper()] for key in ("host", "port", "user", "password")}
     where = " ".join(f"{key}='{value}'" for key, value in target.items() if value)
@@ -24,10 +25,12 @@ def pgbouncer(folder, options):
         f"auth_type = any\n{options}\n"
     )
     # It won't run as root, so it takes the account that Postgres has.
-    user = ["-u", Path(database["HOST"]).owner()] if getpass.getuser() == "root" else []
-    with subprocess.Popen([need("pgbouncer"), "-q", *user, folder / "pgbouncer.ini"]) as process:
+    with connection.cursor() as cursor:
+        (data,) = cursor.execute("SHOW data_directory").fetchone()
+    user = ["-u", Path(data).owner()] if os.geteuid() == 0 else []
+    with subprocess.Popen([need("pgbouncer"), *user, folder / "pgbouncer.ini"]) as process:
         try:
-            wait_for(lambda: listening(port), what="PgBouncer", timeout=20)
+            wait_for(lambda: listening(port), what="PgBouncer", timeout=10)
             yield f"postgresql://nace@127.0.0.1:{port}/nace"
         finally:
             process.kill()
@@ -41,8 +44,8 @@ def pgbouncer(folder, options):
         ("pool_mode = transaction\nserver_round_robin = 1\nmin_pool_size = 2", False),
     ],
 )
-def test_a_pooler_that_shares_sessions_is_refused_before_any_lock(db, tmp_path, options, works):
-    with pgbouncer(tmp_path, options) as url:
+def test_a_pooler_that_shares_sessions_is_refused_before_any_lock(db, options, works):
+    with TemporaryDirectory() as folder, pgbouncer(Path(folder), options) as url:
         env = {"NACE_REVIEW_DATABASE_URL": url, "NACE_REVIEW_REDIS_URL": "redis://127.0.0.1:1"}
         command = [Path(sys.executable).with_name("nace-review"), "migrate"]
         done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
