@@ -105,6 +105,7 @@ class Host:
             self._inquiries.pop(frame.channel).cancel()
         elif frame.name == "forget":
             run, _ = self._runs.pop(frame.channel)
+            run.forget()
             self._shared[1:] = [each for each in (*self._shared[1:], run) if children.running(each)]
         else:
             self._runs[frame.channel][0].receive(frame)

@@ -43,6 +43,10 @@ class Run:
         self._commands.append(command)
         self._arrived.set()
 
+    def forget(self) -> None:
+        """It has closed, and from here on only stands for any programs that it left running."""
+        self.attempt, self._live = None, LiveState()
+
     async def serve(self) -> None:
         try:
             async with AsyncExitStack() as stack:

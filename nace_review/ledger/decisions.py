@@ -16,6 +16,7 @@ from gate.core.ledger import CLEARED, Status
 from gate.core.policy import Policy
 from gate.core.text import storable
 from gate.core.values import digest
+from gate.core.verdict import Basis
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, read_policy
@@ -44,11 +45,13 @@ def decide(
     acting_user: Actor,
     revision: int | None = None,
     via: str = "",
+    saw_overrun: bool = False,
 ) -> Call:
     """Takes an unsaved decision. In an edit's `args`, masked values may stay masked.
 
     The call stays pending while it needs more approvals. `revision` is the one that the reviewer
     looked at. Raises Conflict, saying who did what, if it has been decided or edited since.
+    An approval passes a budget only if the call was held for that, or its reviewer `saw_overrun`.
     """
     decision = copy(decision)  # the caller may use it for several calls
     decision.via = via
@@ -58,6 +61,8 @@ def decide(
         if decision.type != "reject" and revision != call.revision:
             raise Conflict(_edited_since(call))
         _check(decision, call)
+        if not saw_overrun and call.basis != Basis.BUDGET:
+            decision.over_budget = []
         quorums.require_may(acting_user, decision.type, call, quorums.quorum_of(call, policy))
         if _record(copy(decision), acting_user, call, policy):
             return call

@@ -29,7 +29,7 @@ from nace_review.policies.replay import replay
 from nace_review.reports import retention
 from nace_review.runs import outside
 from nace_review.runs.writer import Writer
-from tests.support.world import OMAR, RITA, agent_graph, allow
+from tests.support.world import OMAR, agent_graph, allow
 
 DAILY = {"tool": "pay", "sum": "args.amount", "limit": 200, "per": "day"}
 ALLOW = allow("*")
@@ -186,7 +186,7 @@ def test_an_approval_given_while_there_was_room_does_not_go_over(till, world, ow
     step = [HumanInTheLoopMiddleware({"pay": True})] if own_step else []
     run = till.open(DAILY, rules=ASK, middleware=step).send(150, 140, together=True)
     for card in run.cards():
-        decisions.decide(card.id, Decision(type="approve", over_budget=[]), acting_user=RITA)
+        run.approve(card)
     run.until(lambda: till.paid and any(call.status == "pending" for call in run.calls))
     card = run.card()
     assert len(till.paid) == 1 and card.basis == "budget" and "makes it 290" in card.reason

@@ -74,7 +74,9 @@ def decide(request: ActorRequest, call_id: UUID) -> HttpResponse:
             call.id, decision, span, when, acting_user=request.actor, revision=revision
         )
     else:
-        decisions.decide(call.id, decision, acting_user=request.actor, revision=revision)
+        decisions.decide(
+            call.id, decision, acting_user=request.actor, revision=revision, saw_overrun=True
+        )
     return HttpResponse(status=204)
 
 
