@@ -94,7 +94,7 @@ def client_answer_schema(value: Any, declared: Any) -> Any:
     """The JSON Schema of an answer to a whole approval step, as a client gives it."""
     kind, requests = recognise(value, declared)
     if kind is InterruptKind.INBOX:
-        return answer_schema(kind, value, declared)
+        return {}  # written by hand, so only the graph knows what it takes
     each = [_decision_schema(request) for request in requests]
     if kind is not InterruptKind.BATCH:
         return each[0]

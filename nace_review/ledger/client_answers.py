@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from gate.core.interrupts import client_answer_schema
+from gate.core.interrupts import InterruptKind, client_answer_schema
 from gate.core.ledger import Status
 from nace_review.errors import Conflict
 from nace_review.ledger import decisions, writes
@@ -24,8 +24,9 @@ def answer(answers: Mapping[Interrupt, Any], *, by: str) -> None:
         # Checked first: a graph saves a malformed answer, which then breaks every later one.
         require_json(value, "command.resume")
         schema = interrupt.response_schema
-        if interrupt.carded:
+        if interrupt.carded or interrupt.kind == InterruptKind.INBOX:
             schema = client_answer_schema(interrupt.value, schema)
+        if interrupt.carded:
             cards = Call.objects.filter(run=interrupt.run_id, interrupt=interrupt)
             if cards.filter(status__in=[Status.REJECTED, Status.EDITED, Status.RESPONDED]).exists():
                 raise Conflict("A reviewer has begun to answer this, so they must finish it.")

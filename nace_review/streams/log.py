@@ -97,7 +97,7 @@ class KnownParts:
                 if (size := size + sum(map(len, more))) > MAX_EVENT:
                     raise OverflowError(f"An event is over {MAX_EVENT >> 20} MB.")
             if kind == "dict":
-                text = "{" + ",".join(item[1:-1] for item in items) + "}"
+                text = "{" + ",".join(item[1:-1] for item in items if item != "{}") + "}"
             else:
                 text = items[0] if kind == "one" else "[" + ",".join(items) + "]"
             parent: Any = holder

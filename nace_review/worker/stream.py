@@ -46,7 +46,10 @@ class Stream:
 
     def add(self, sent: list[Event], parts: list[Any], state: Any, last: bool) -> None:
         masker = self.ledger.masker
-        self._parts += [(*part[:3], log.dumps(for_client(part[3], masker))) for part in parts]
+        self._parts += [
+            (group, number, digest, log.dumps(for_client(value, masker, group)))
+            for group, number, digest, value in parts
+        ]
         if state is not None:
             self._state = log.dumps([for_client(state[0], masker), state[1]])
         for event in sent:

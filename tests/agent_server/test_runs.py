@@ -148,6 +148,12 @@ def test_a_stream_can_be_rejoined_after_any_of_its_events(client, thread):
         )
 
 
+def test_an_unknown_event_id_gets_a_gap_and_then_the_whole_run(client, thread):
+    parts = list(client.runs.stream(thread, "clerk", input=say("hi")))
+    gap, *again = client.runs.join_stream(thread, parts[0].data["run_id"], last_event_id="theirs")
+    assert (gap.data, again) == ({"reason": "unknown_id"}, parts)
+
+
 def test_what_is_left_out_says_so(client, thread):
     with pytest.raises(UnprocessableEntityError, match="does not support webhooks"):
         client.runs.create(thread, "clerk", input=say("hi"), webhook="/hook")

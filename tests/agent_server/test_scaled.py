@@ -18,7 +18,9 @@ WORDS = " ".join(f"w{number}" for number in range(200))
 
 @pytest.fixture(scope="module")
 def stack(tmp_path_factory):
-    yield from started(tmp_path_factory.mktemp("scaled"), scaled=True)
+    yield from started(
+        tmp_path_factory.mktemp("scaled"), scaled=True, env={"NACE_REVIEW_LEASE_SECONDS": 5}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -48,6 +50,17 @@ def test_a_stream_goes_on_at_another_web_process_and_after_a_restart(stack, othe
         assert said == f"I heard: {WORDS}" == texts(second.threads.get_state(thread)["values"])[-1]
         stack.web.start()
         assert list(first.runs.join_stream(thread, run_id, last_event_id="-1")) == parts
+
+
+def test_a_stream_outlasts_its_worker(stack, client, thread):
+    how = {"input": say(WORDS), "stream_mode": ["messages-tuple", "values"]}
+    stream = client.runs.stream(thread, "slow", **how)
+    until(stream, lambda part: part.event == "messages")
+    stack.workers[0].restart()
+    assert until(stream, lambda part: part.event == "metadata")[-1].data["attempt"] == 2
+    rest = list(stream)
+    said = "".join(part.data[0]["content"] for part in rest if part.event == "messages")
+    assert texts(rest[-2].data) == [WORDS, said]
 
 
 def test_a_thousand_streams_take_no_thread_or_connection_each(stack, client, thread):

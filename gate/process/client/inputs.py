@@ -18,7 +18,7 @@ def with_config(config: RunnableConfig, request: ClientRequest) -> RunnableConfi
     merged["configurable"] = configurable_of(sent.get("configurable")) | config["configurable"]
     named = {"run_id": request.stream} if request.stream else {}
     merged["metadata"] = configurable_of(sent.get("metadata")) | named | config["metadata"]
-    return merged  # type: ignore[no-any-return]
+    return merged
 
 
 def with_options(graph: Any, request: ClientRequest) -> Any:

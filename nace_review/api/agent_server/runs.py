@@ -245,9 +245,9 @@ async def cancel_run(
 ) -> Any:
     """Its cards are withdrawn. It has ended when this answers, so there is no need to `wait`."""
     permit, run = await _find(request, thread_id, run_id, "update")
-    how = {"rollback": action == "rollback", "reason": request.GET.get("reason", "")[:200] or None}
-    await db.offload(lambda: starting.cancel(run, permit.actor, **how))  # type: ignore[arg-type]
-    return wire.no_content()
+    rollback, reason = action == "rollback", request.GET.get("reason", "")[:200] or None
+    await db.offload(lambda: starting.cancel(run, permit.actor, rollback=rollback, reason=reason))
+    return wire.reply((await db.offload(show_runs, run))[0])
 
 
 @router.get("/threads/{thread_id}/runs/{run_id}/join", **takes())

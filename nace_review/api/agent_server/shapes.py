@@ -80,7 +80,7 @@ class Page(Body):
 
 class Config(Body, extra="allow"):
     tags: list[Text] = []
-    recursion_limit: int | None = Field(None, ge=1, le=2**31)
+    recursion_limit: int | None = Field(default=None, ge=1, le=2**31)
     configurable: dict[str, Any] = {}
     metadata: Object = {}
 

@@ -117,6 +117,7 @@ def cancel(own: ClientRun, actor: Actor, *, rollback: bool, reason: str | None =
         if found["ending"] or not _stop(found["run_id"], actor.name, rollback):
             return
     rows.update(cancel_reason=reason)
+    own.cancel_reason = reason
     _start_next(own.thread_id)
 
 

@@ -14,13 +14,13 @@ from nace_review.accounts.actor import Actor
 from nace_review.api.agent_server import starting, wire
 from nace_review.api.agent_server.following import Check, Follower, runs_of, until_end
 from nace_review.api.agent_server.modes import Modes
-from nace_review.errors import Invalid, ReviewError
+from nace_review.errors import ReviewError
 from nace_review.server.handlers import hung_up
 from nace_review.streams import log
 
 Body = AsyncGenerator[bytes, None]
 WRITE = 2**16  # bytes that are gathered for one write
-START = (-1, 0)
+START, UNKNOWN = (-1, 0), (-2, 0)  # both before any event
 _EVENT_ID = re.compile(r"(?:(\d{1,9})-)?(\d{1,12})-(\d{1,9})")
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def place_of(last_event_id: str) -> tuple[int, tuple[int, int]]:
     if last_event_id in ("", "-", "-1", "0"):
         return 0, START
     if not (found := _EVENT_ID.fullmatch(last_event_id)):
-        raise Invalid({"Last-Event-ID": "This is not the id of an event. Send -1 for them all."})
+        return 0, UNKNOWN
     return int(found[1] or 0), (int(found[2]), int(found[3]))
 
 
@@ -60,6 +60,8 @@ async def _frames(
     options = follower.run.options
     asked = modes or options.get("stream_mode", ["values"])
     shown = Modes(follower.parts, asked, options.get("stream_subgraphs", False), after)
+    if after == UNKNOWN:
+        yield wire.event("gap", {"reason": "unknown_id"}, "")
     async with aclosing(follower.pages(linger=bool(prefix))) as pages:
         async for page in pages:
             frames = (

@@ -89,7 +89,7 @@ async def create_thread(request: HttpRequest) -> Any:
 
 
 def _matching(permit: Permit, sent: shapes.ThreadSearch) -> Any:
-    found = finding.threads(permit).exclude(agent__kind="outside").annotate(status=_STATUS)
+    found = finding.threads(permit).annotate(status=_STATUS)
     found = found.exclude(metadata={}) if sent.metadata else found  # as their index does
     filters = {"metadata__contains": sent.metadata, "id__in": sent.ids, "status": sent.status}
     found = found.filter(**{name: value for name, value in filters.items() if value})

@@ -19,9 +19,12 @@ _ARGUMENTS = ("args", "arguments", "input", "partial_json")
 _BLOCKED = f"deny.blocked: {BLOCKED}"
 
 
-def for_client(value: Any, masker: Masker) -> Any:
-    """Takes any JSON. Calls go first, so that the masker has met their secrets before any text."""
-    return masker.text(_without_private(value, masker))
+def for_client(value: Any, masker: Masker, name: str = "") -> Any:
+    """Takes any JSON, and the name of its field, if it has one.
+
+    Calls go first, so that the masker has met their secrets before it reads any text.
+    """
+    return masker.text(_without_private(value, masker), name)
 
 
 def review_of(call: Call, masker: Masker) -> dict[str, Any]:
@@ -66,8 +69,8 @@ def _without_private(value: Any, masker: Masker) -> Any:
     name = kept.get("name") or kept.get("tool_name") or kept.get("action")
     if isinstance(name, str):
         kept |= {key: _arguments(name, kept[key], masker) for key in _ARGUMENTS if kept.get(key)}
-        if kept.get("event") in ("on_tool_start", "on_tool_end") and "input" in kept["data"]:
-            kept["data"]["input"] = _arguments(name, kept["data"]["input"], masker)
+        if isinstance(data := kept.get("data"), dict) and data.get("input"):  # in `events` mode
+            data["input"] = _arguments(name, data["input"], masker)
     return kept
 
 
