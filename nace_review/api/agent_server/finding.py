@@ -75,7 +75,7 @@ def _assistant(permit: Permit, name: str) -> Assistant:
     found = made.select_related("agent").first()
     found = found or next((each for each in default_assistants() if each.id == name), None)
     if found is None:
-        raise NotFound(f"There is no assistant or graph {storable(name)[:200]}.")
+        raise NotFound(f"The assistant or graph {storable(name)[:200]} was not found.")
     return found
 
 
@@ -89,21 +89,21 @@ def threads(permit: Permit, *, temporary: bool = False) -> Any:
 def thread(permit: Permit, thread_id: str, *, temporary: bool = False) -> Thread:
     for found in threads(permit, temporary=temporary).filter(id=storable(thread_id)):
         return found  # type: ignore[no-any-return]
-    raise NotFound("There is no such thread.")
+    raise NotFound("The thread was not found.")
 
 
 def run(permit: Permit, thread_id: str | None, run_id: str) -> ClientRun:
     try:
         key = UUID(run_id)
     except ValueError:
-        raise NotFound("There is no such run.") from None
+        raise NotFound("The run was not found.") from None
     seen = threads(permit, temporary=True).filter(
         **{"id": storable(thread_id)} if thread_id else {}
     )
     found = ClientRun.objects.filter(id=key, thread__in=seen).first()
     found = found or next(iter(others_runs(id=key, thread__in=seen)), None)
     if found is None or found.ending == Ending.DELETED:
-        raise NotFound("There is no such run.")
+        raise NotFound("The run was not found.")
     return found
 
 

@@ -24,7 +24,7 @@ from nace_review.api.agent_server.finding import SQL
 from nace_review.api.agent_server.wire import checked
 from nace_review.api.models import Assistant
 from nace_review.audit import actions as audit
-from nace_review.errors import Conflict, Invalid, NotFound
+from nace_review.errors import Conflict, Invalid, NotFound, ReviewError
 from nace_review.ledger import client_answers, undone
 from nace_review.runs import events
 from nace_review.runs.actions import require_may_start
@@ -91,7 +91,7 @@ def update_state(
     require_json(supersteps, "values")
     agent = thread.agent or finding.agent_named(str(thread.metadata.get("graph_id", "")))
     if agent is None:
-        raise Conflict("The thread has no graph yet. Start a run on it, or give it a graph_id.")
+        raise ReviewError("The thread has no graph yet. Start a run on it, or give it a graph_id.")
     permit.require_served(agent)
     require_may_start(agent, permit.actor)
     active = _lock(thread, agent)
@@ -234,7 +234,7 @@ def _lock(thread: Thread, agent: Agent) -> dict[str, Any]:
         if active["agent_id"] not in (None, agent.id):
             raise Conflict("That thread belongs to another graph. Start a new thread.")
         return active
-    raise NotFound("There is no such thread.")
+    raise NotFound("The thread was not found.")
 
 
 def _add(
