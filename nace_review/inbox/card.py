@@ -185,7 +185,7 @@ class Card:
 
     @cached_property
     def key_arguments(self) -> list[tuple[str, str]]:
-        return headline.key_arguments(self.args)
+        return headline.key_arguments(self.args if self.edited_args is None else self.edited_args)
 
     @property
     def because(self) -> str:

@@ -118,6 +118,7 @@ def answer_form(
         label="Your answer",
         caption=partial(_caption, interrupt),
         check=lambda _: None,
+        resizable=True,
         faults=faults,
     )
 

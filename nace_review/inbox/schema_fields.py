@@ -61,6 +61,7 @@ class Slot:
     nullable: bool = False
     raw: bool = False
     item_type: Any = None  # of a list's items, if the schema says
+    no_items: bool = False  # a list of objects, which a button adds to
 
     @property
     def type(self) -> Any:
@@ -161,7 +162,9 @@ class Slot:
         notes = [str(self.schema.get("description", ""))]
         if self.control is Control.LINES:
             notes.append("One item on each line.")
-        if self.control is Control.JSON and not self.raw:
+        if self.no_items:
+            notes.append("None yet.")
+        elif self.control is Control.JSON and not self.raw:
             quoted = "Written as JSON, in quotes, so that every character shows."
             hint = _JSON_HINTS.get(str(self.type), "Written as JSON.")
             notes.append(quoted if isinstance(self.value, str) else hint)
@@ -176,6 +179,8 @@ class Slot:
 
     def _widget(self) -> forms.Widget:
         control, text = self.control, self.text
+        if self.no_items:
+            return forms.HiddenInput()
         if control is Control.CHOICE:
             options = [(json_text(option, indent=None), _label(option)) for option in self.choices]
             if self.value is ABSENT or not self.required:

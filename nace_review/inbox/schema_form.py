@@ -15,7 +15,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -108,6 +108,10 @@ class SchemaForm(forms.Form):
             self.add_problems(Invalid(faults))
 
     @property
+    def resizes(self) -> bool:
+        return bool(self._resizes)
+
+    @property
     def draft(self) -> str:
         """The value that the controls were built on, to be posted back with them."""
         return "" if self._base is ABSENT else json_text(self._base, indent=None)
@@ -128,10 +132,10 @@ class SchemaForm(forms.Form):
         path = resize.path if resize.adds else resize.path[:-1]
         try:
             items = reduce(getitem, path, self.value)
-        except (LookupError, TypeError):  # An empty list is a box of JSON, which may be cleared.
-            return None
-        if not isinstance(items, list):
-            return None
+        except (LookupError, TypeError):
+            items = None
+        if items is None:  # an optional list, before its first item
+            self.value = _put(self.value, path, items := [])
         if resize.adds:
             items.append({})
         else:
@@ -228,20 +232,23 @@ class SchemaForm(forms.Form):
 
     def _table(self, slot: Slot, item: dict[str, Any], optional_parent: bool) -> Iterator[Slot]:
         # A masked secret is known only by its place, so the items around one must not move.
-        resizable = self._resizable and not count_masks(slot.value)
-        self.has_fixed_lists |= bool(slot.value) and not resizable
+        resizable = self._resizable and (slot.empty or not count_masks(slot.value))
+        self.has_fixed_lists |= not slot.empty and bool(slot.value) and not resizable
         buttons = []
-        for place, row in enumerate(slot.value):
+        for place, row in enumerate(() if slot.empty else slot.value):
             yield from self._walk(item, (*slot.path, place), row, True, optional_parent)
             buttons.append(Resize((*slot.path, place), adds=False))
-        if not slot.value:
+        if not buttons and resizable:
+            needed = slot.value is ABSENT and slot.required and not optional_parent
+            yield replace(slot, value=[] if needed else slot.value, no_items=True)
+        elif not buttons:
             yield slot
         for button in [*buttons, Resize(slot.path, adds=True)] if resizable else ():
             self._resizes[f"resize-{len(self._resizes)}"] = button
 
     def _is_table(self, slot: Slot, item: dict[str, Any]) -> bool:
         """Whether it is a list of objects, few enough to have a control for each member."""
-        rows, members = slot.value, item.get("properties")
+        rows, members = [] if slot.empty else slot.value, item.get("properties")
         if not (members and isinstance(rows, list) and all(isinstance(r, dict) for r in rows)):
             return False
         controls = sum(len(members | row) for row in rows)

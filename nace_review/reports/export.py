@@ -10,6 +10,7 @@ import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 from typing import Any
 from uuid import UUID
 
@@ -73,11 +74,15 @@ class _Download:
         return self._chunks
 
 
-def response(actor: Actor, filters: Filters, form: str = "csv") -> StreamingHttpResponse:
+def response(
+    actor: Actor, filters: Filters, form: str = "csv", *, for_excel: bool = False
+) -> StreamingHttpResponse:
     """`form` is "csv" or "jsonl". Raises Busy if too many exports are under way."""
     write, kind = {"csv": (as_csv, "text/csv"), "jsonl": (as_jsonl, "application/x-ndjson")}[form]
+    # Excel reads UTF-8 only after a byte-order mark, which a program would take for a letter.
+    mark = ["\ufeff"] if for_excel and form == "csv" else []
     return StreamingHttpResponse(
-        _Download(while_read(write(batches(actor, filters)))),
+        _Download(while_read(chain(mark, write(batches(actor, filters))))),
         content_type=f"{kind}; charset=utf-8",
         headers={"Content-Disposition": f'attachment; filename="calls.{form}"'},
     )

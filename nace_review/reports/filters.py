@@ -9,11 +9,12 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.contrib.auth.models import User
 from django.db.models import Q
 
 from gate.core.ledger import Execution, Status
 from gate.core.text import storable
-from nace_review.agents.models import Agent
+from nace_review.agents.models import Agent, Tool
 from nace_review.errors import Invalid
 from nace_review.ledger.models import Mark
 from nace_review.reports.ids import id_at
@@ -48,10 +49,10 @@ class Filters:
     def fixed(self) -> Q:
         """The conditions on what never changes about a call."""
         # A deleted agent keeps its history, and its slug may have been used again.
-        agents = Agent.with_removed.filter(slug=self.agent).values_list("id", flat=True)
+        agents = Agent.with_removed.filter(slug__iexact=self.agent).values_list("id", flat=True)
         return self.period() & _all_of(
             agent__in=list(agents) if self.agent else None,
-            name=self.tool,
+            name__in=_spellings(self.tool, Tool.objects, "name"),
             risk__gte=self.risk_min,
             risk__lte=self.risk_max,
             created_at__gte=self.since,
@@ -67,11 +68,20 @@ class Filters:
 
     def changing(self) -> Q:
         """The conditions on what changes until a call is over."""
-        return _all_of(status=self.status, execution=self.execution, decided_by=self.reviewer)
+        reviewers = _spellings(self.reviewer, User.objects, "username")
+        return _all_of(status=self.status, execution=self.execution, decided_by__in=reviewers)
 
     def exact(self) -> Q:
         """Every condition but the words."""
         return self.fixed() & self.changing() & _all_of(run=self.run, marked=self.mark)
+
+
+def _spellings(typed: str, known: Any, field: str) -> list[str] | None:
+    """The known names that differ from it only in letter case. Exact names can use an index."""
+    if not typed:
+        return None
+    alike = known.filter(**{f"{field}__iexact": typed}).values_list(field, flat=True)
+    return sorted({typed, *alike})
 
 
 def _all_of(**conditions: Any) -> Q:

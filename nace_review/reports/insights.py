@@ -17,6 +17,7 @@ from gate.core.ledger import Status
 from nace_review.agents.models import Agent
 from nace_review.ledger.models import Call, Mark
 from nace_review.reports.charts import Chart, Series
+from nace_review.reports.filters import Filters
 from nace_review.reports.ids import id_at
 from nace_review.reports.listing import JUDGE_MILLISECONDS, UNRULED, WAIT_SECONDS
 from nace_review.reports.models import Tally
@@ -25,6 +26,7 @@ PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days"}
 ENOUGH_APPROVALS = 20
 TOOLS_SHOWN = 15
 _DECISIONS = (("approved", "ok"), ("edited", "info"), ("rejected", "bad"))
+_NAMED = ("approved", "edited", "rejected", "responded", "expired")
 
 
 def always_approved(outcomes: Counter[str]) -> bool:
@@ -49,6 +51,11 @@ class ToolRecord:
     @property
     def held(self) -> int:
         return self.outcomes.total()
+
+    @property
+    def other(self) -> int:
+        """Withdrawn with their runs, or blocked by a later rule."""
+        return sum(count for word, count in self.outcomes.items() if word not in _NAMED)
 
     @property
     def mean_wait(self) -> str:
@@ -199,17 +206,23 @@ class Insights:
         return any(tool.outcomes["responded"] for tool in self.tools[:TOOLS_SHOWN])
 
     @cached_property
+    def any_other(self) -> bool:
+        return any(tool.other for tool in self.tools[:TOOLS_SHOWN])
+
+    @cached_property
     def attention(self) -> Chart:
         tools = self.tools[:TOOLS_SHOWN]
         responded = [("responded", "warn")] if self.any_responded else []
         kinds = (*_DECISIONS, *responded, ("expired", "muted"))
         series = [Series(w.capitalize(), t, [each.outcomes[w] for each in tools]) for w, t in kinds]
+        if self.any_other:
+            series.append(Series("Withdrawn or blocked", "muted", [each.other for each in tools]))
         return Chart("Tools that cost the most attention", "Tool", [t.name for t in tools], series)
 
     @cached_property
     def marks(self) -> dict[str, int]:
         """Of the period's calls; but the whole sample queue, however old."""
-        wanted = Q(marked=Mark.SAMPLED) | Q(id__gte=id_at(self.starts[0]))
+        wanted = Q(marked=Mark.SAMPLED) | Filters(since=self.starts[0]).fixed()
         marked = Call.objects.filter(self._ours, wanted, marked__gt="")
         return dict.fromkeys(Mark.values, 0) | dict(
             marked.values_list("marked").annotate(count=Count("*"))

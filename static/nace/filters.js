@@ -1,7 +1,13 @@
 // <form data-tidy> leaves its empty fields out of the address, which people share.
-document.querySelector("form[data-tidy]").addEventListener("formdata", ({ formData }) => {
+const form = document.querySelector("form[data-tidy]");
+form.addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
+
+// An export takes the filters as they are typed, sent or not.
+for (const link of document.querySelectorAll("a[data-export]")) {
+  form.addEventListener("input", () => (link.search = new URLSearchParams(new FormData(form))));
+}
 
 // A phone shows only the search box and the filters in use, until it is asked for the rest.
 const more = document.querySelector(".more-filters");

@@ -2,7 +2,7 @@ import pytest
 from pydantic import ValidationError
 
 from gate import Call, Policy, Verdict
-from gate.core.policy import Rule
+from gate.core.policy import Budget, Rule
 
 
 def ruled(rules, args=None, **call):
@@ -143,3 +143,10 @@ def test_a_condition_that_cannot_run_is_refused_in_one_line(when, fault):
         Rule(tool="pay", action="block", when=when)
     message = raised.value.errors()[0]["msg"]
     assert fault in message and "\n" not in message
+
+
+def test_the_example_in_each_box_for_an_expression_is_one_that_works():
+    when = Rule.model_fields["when"].examples[0]
+    terms = {name: Budget.model_fields[name].examples[0] for name in ("sum", "by")}
+    assert Rule(tool="pay", action="ask", when=when).when == when
+    assert Budget(tool="pay", limit=1, per="run", **terms).by == terms["by"]

@@ -242,3 +242,24 @@ def test_a_notice_from_agent_inbox_can_be_ignored(rita):
     assert ('value="ignore"' in card, "Send answer" in card) == (True, False)
     assert post(rita, notice, "answer", step="ignore").status_code == 204
     assert notice.answer == [{"type": "ignore", "args": None}]
+
+
+def test_the_headline_of_an_edited_call_has_the_new_value(rita):
+    call = hold()
+    post(rita, call, "decide", type="edit", draft='{"to": "ann@example.com", "amount": 3}')
+    headline = re.search(r'id="headline".*?</h2>', rita.get(f"/calls/{call.id}/").text, re.S)[0]
+    assert ">3<" in headline and ">5<" not in headline and "as edited" in headline
+
+
+@pytest.mark.parametrize("required", [["guests"], []])
+def test_a_list_of_objects_in_a_question_grows_by_a_button(rita, required):
+    guests = {"type": "array", "items": {"properties": {"name": {"type": "string"}}}}
+    schema = {"type": "object", "properties": {"guests": guests}, "required": required}
+    question = ask("Who comes?", schema=schema)
+    page = rita.get(f"/interrupts/{question.id}/").text
+    assert "Add to guests" in page and "A JSON list" not in page
+    grown = post(rita, question, "answer", step="resize-0")
+    assert question.status == "pending"
+    name = re.search(r'<textarea name="([^"]+)"', grown.text)[1]
+    post(rita, question, "answer", draft=draft_of(grown), **{name: "Ann"})
+    assert question.answer == {"guests": [{"name": "Ann"}]}

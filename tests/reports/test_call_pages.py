@@ -8,7 +8,7 @@ from gate.masking.masker import MASK
 from nace_review.audit.models import AuditEntry
 from nace_review.ledger.models import Brief, Call
 from nace_review.reports import listing, remasking
-from tests.support.ledger import agent_with, recorded
+from tests.support.ledger import agent_with, recorded, settle
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -166,3 +166,14 @@ def test_even_a_superuser_can_only_look_at_the_ledger_in_the_admin(shop, admin_c
     assert page.status_code == 200 and "hunter2" not in page.text
     for tail in (f"{key}/change/", f"{key}/delete/", "add/"):
         assert admin_client.post(f"/admin/{app}/{model}/{tail}", {"post": "yes"}).status_code == 403
+
+
+def test_filters_do_not_mind_letter_case(shop, olga, make_user):
+    call = recorded(shop, status="pending")
+    settle(call, "approved")
+    call.refresh_from_db()
+    make_user(call.decided_by)
+    shop.tools.get_or_create(name=call.name)
+    typed = {"agent": shop.slug, "tool": call.name, "reviewer": call.decided_by}
+    page = olga.get("/history/", {name: text.upper() for name, text in typed.items()})
+    assert page.context["page"].calls == [call]

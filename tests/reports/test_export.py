@@ -14,7 +14,7 @@ AWKWARD = st.text(list("=+-@;,\t\r\n\" a1'\0\x1b\ud800\u202e＝\xa0"), max_size=
 
 
 def body(response):
-    return b"".join(response.streaming_content).decode()
+    return b"".join(response.streaming_content).decode("utf-8-sig")
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -68,3 +68,8 @@ def test_the_export_reads_nothing_until_it_is_read_and_no_query_a_row(
         recorded(shop)
     with django_assert_max_num_queries(8):
         assert body(response).count("\r\n") == 31
+
+
+def test_the_pages_csv_tells_excel_that_it_is_utf8(olga):
+    assert olga.get("/history/calls.csv").getvalue().startswith(b"\xef\xbb\xbfid,")
+    assert olga.get("/history/calls.jsonl").getvalue() == b""

@@ -1,4 +1,8 @@
+import html
+import re
 from collections import Counter
+
+from django.utils import timezone
 
 from benchmarks.seed import seed
 from nace_review.ledger.models import Call
@@ -68,3 +72,21 @@ def test_an_allow_rule_is_suggested_only_for_a_tool_that_nobody_refused(shop, ol
 def test_with_no_calls_the_page_says_so(olga):
     assert "No calls in this period." in olga.get("/insights/?days=never").text
     assert olga.get("/insights/?agent=%00").status_code == 404
+
+
+def test_the_count_of_wrong_rulings_opens_a_list_of_that_many(shop, olga):
+    for ago in (HOUR, 20 * DAY):
+        recorded(shop, ago=ago)
+    Call.objects.update(marked="wrong")
+    page = olga.get("/insights/")
+    link = html.unescape(re.search(r'href="(/history/\?mark=wrong[^"]*)', page.text)[1])
+    assert page.context["insights"].marks["wrong"] == len(olga.get(link).context["page"].calls) == 1
+
+
+def test_a_tools_outcomes_add_up_to_its_held_calls(shop):
+    settle(recorded(shop, status="pending"), "approved")
+    withdrawn = recorded(shop, status="pending")
+    Call.objects.filter(id=withdrawn.id).update(status="cancelled", decided_at=timezone.now())
+    listing.catch_up()
+    found = Insights(7)
+    assert found.attention.total == found.tools[0].held == 2

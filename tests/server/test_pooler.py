@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 import pytest
 from django.db import connection
 
+from nace_review.server.datadir import UNSHARE, needs_other_account
+from nace_review.server.postgres import FALLBACK_ACCOUNT
 from tests.support.programs import free_port, listening, need, wait_for
 
 
@@ -24,13 +26,14 @@ def pgbouncer(folder, options):
         f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
         f"auth_type = any\n{options}\n"
     )
-    # It won't run as root, so it takes the account that Postgres has.
-    with connection.cursor() as cursor:
-        (data,) = cursor.execute("SHOW data_directory").fetchone()
-    user = ["-u", Path(data).owner()] if os.geteuid() == 0 else []
-    with subprocess.Popen([need("pgbouncer"), *user, folder / "pgbouncer.ini"]) as process:
+    command = [need("pgbouncer"), folder / "pgbouncer.ini"]
+    if os.geteuid() == 0:  # it refuses root, so it runs as the embedded Postgres does
+        command = (
+            [*command, "-u", FALLBACK_ACCOUNT] if needs_other_account() else [*UNSHARE, *command]
+        )
+    with subprocess.Popen(command) as process:
         try:
-            wait_for(lambda: listening(port), what="PgBouncer", timeout=10)
+            wait_for(lambda: listening(port), what="PgBouncer", timeout=30)
             yield f"postgresql://nace@127.0.0.1:{port}/nace"
         finally:
             process.kill()

@@ -166,7 +166,13 @@ def answer(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
     if step in ("form", "json") and (valid or form.blank):
         other = questions.answer_form(found, form.value, raw=step == "json")
         return _form(request, "inbox/answer.html", context, other)
-    if valid:
+    if step.startswith("resize-"):
+        if valid:
+            changed = form.resize(step)
+            form = questions.answer_form(found, form.value)
+            if changed is not None:
+                form.focus(changed)
+    elif valid:
         try:
             decisions.answer(found.id, questions.answer_of(found, form), acting_user=request.actor)
             return HttpResponse(status=204)

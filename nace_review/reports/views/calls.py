@@ -84,7 +84,7 @@ def _cursor(request: ActorRequest) -> UUID | None:
 @requires()
 def download(request: ActorRequest, form: str) -> HttpResponseBase:
     try:
-        return export.response(request.actor, Filters.parse(request.GET), form)
+        return export.response(request.actor, Filters.parse(request.GET), form, for_excel=True)
     except Invalid:
         return history(request)
     except Busy as busy:

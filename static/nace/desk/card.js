@@ -2,7 +2,7 @@
 
 import { watchHighlights } from "./highlight.js";
 import * as saved from "./saved.js";
-import { $, explain, parse, request } from "./server.js";
+import { $, UNSURE, explain, parse, request } from "./server.js";
 
 const SEEN_MS = 600; // on screen for this long before it takes a decision
 const POLL_MS = 2000;
@@ -147,6 +147,8 @@ export async function refresh() {
     adopt();
     return drafting() && enter(drafting());
   }
+  // Once the outcome is known, a doubt about whether a decision arrived is out of date.
+  if (latest && $("#decision", latest).dataset.status !== "pending" && $("#problem").textContent === UNSURE) complain("");
   for (const fresh of latest?.querySelectorAll("[data-live]") ?? []) {
     const old = document.getElementById(fresh.id);
     if (sent.get(old) === version(fresh)) continue;
@@ -270,7 +272,8 @@ async function send(card, form, submitter) {
   }
   const problem = $("#problem").textContent;
   await refresh();
-  if (problem && id() === card.dataset.id) complain(problem); // The card may have come anew.
+  const stands = problem !== UNSURE || status() === "pending";
+  if (problem && stands && id() === card.dataset.id) complain(problem); // The card may have come anew.
 }
 
 pane.addEventListener("click", ({ target }) => {

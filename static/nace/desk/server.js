@@ -31,7 +31,7 @@ export function explain({ status, isText, text }) {
   if (isText) return text;
   if (status === 404) return "This is no longer there, or no longer yours to see.";
   if (status === 403) return "That was refused. Reload the page and try again.";
-  return "The server did not answer properly, so this may not have gone through. Try again.";
+  return UNSURE;
 }
 
 /** Keeps a socket open for good. Each new one starts with a `ready` event. */
@@ -69,3 +69,5 @@ export function listen(onEvent, onLost, path = "/ws/inbox/") {
   addEventListener("online", open);
   open();
 }
+
+export const UNSURE = "The server did not answer properly, so this may not have gone through. Try again.";

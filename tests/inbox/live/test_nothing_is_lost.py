@@ -103,3 +103,26 @@ def test_a_policy_draft_outlasts_back_and_the_session_and_is_applied_once(site, 
     button(page, "Apply").dblclick()
     expect(page.locator(".messages")).to_contain_text("is live.")
     expect(page.locator("#resumed")).to_be_hidden()
+
+
+def test_a_doubt_goes_once_the_outcome_is_known(site, browser):
+    site.hold()
+    page = site.desk(browser)
+
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    page.route("**/decide/", lose_the_answer)
+    button(page, "Reject").click()
+    page.keyboard.type("No.\n")
+    expect(page.locator("#outcome")).to_contain_text("Rejected")
+    expect(page.locator("#problem")).to_be_hidden()
+
+
+def test_an_export_takes_filters_that_are_typed_and_not_sent(site, browser):
+    page = site.desk(browser)
+    page.goto("/history/")
+    page.get_by_label("Tool").fill("refund")
+    link = page.get_by_role("link", name="Export CSV")
+    assert link.get_attribute("href").endswith("/history/calls.csv?tool=refund")
