@@ -18,7 +18,13 @@ async def authenticate(authorization, headers, request):
         raise KeyError("a secret of the project")
     if name in ("", "stranger"):
         raise Auth.exceptions.HTTPException(401, "Who are you?")
-    return {"identity": name, "team": "blue", "permissions": ["vip"] if name == "vip" else []}
+    permissions = ["vip"] if name == "vip" else []
+    return {
+        "identity": name,
+        "display_name": name.title(),
+        "team": "blue",
+        "permissions": permissions,
+    }
 
 
 @auth.on.threads
