@@ -22,3 +22,4 @@ class Report:
     outline: dict[str, Any] | None = None  # {"nodes": [name], "edges": [[from, to, conditional]]}
     warnings: list[str] = field(default_factory=list)
     checks: list[tuple[bool, str]] = field(default_factory=list)  # of its connections, if asked
+    offered: dict[str, list[str]] = field(default_factory=dict)  # all of each MCP server's tools

@@ -88,6 +88,10 @@ class Agent(models.Model):
         return self.project if self.kind == AgentKind.GRAPH else ""
 
     @property
+    def current_tools(self) -> models.QuerySet[Tool]:
+        return self.tools.filter(gone=False)
+
+    @property
     def live_policy(self) -> Policy:
         return self.policy.content if self.policy else Policy()
 
@@ -140,6 +144,7 @@ class Tool(models.Model):
     schema = ExactJSON(default=dict)
     read_only_hint = models.BooleanField(default=False)  # what its own metadata says
     in_graph = models.BooleanField(default=False)  # found there by the latest inspection
+    gone = models.BooleanField(default=False, db_default=False)  # the agent no longer has it
     from_server = models.BooleanField(default=False)  # an MCP server wrote its description
     suggests_read_only = models.BooleanField(default=False)  # on that server's word alone
 
@@ -172,3 +177,17 @@ class Inspection(models.Model):
     deployment = models.PositiveIntegerField(default=0)  # the agent's, as this began
     outline = ExactJSON(null=True)
     warnings = ExactJSON(default=list)
+    offered = ExactJSON(null=True)  # the names of all the tools of each MCP server, by its place
+
+
+class ProposedChange(models.Model):
+    """An agent's page as a developer posted it, for an operator to accept."""
+
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="proposed", db_index=False)
+    author = models.CharField(max_length=150)
+    posted = ExactJSON()  # each field's list of values
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [models.UniqueConstraint(fields=["agent", "author"], name="one_proposal")]

@@ -101,6 +101,8 @@ class Project:
             f'"{name}" in {FILE} is ignored: {UNUSED.get(name, "Nace Review does not know it")}.'
             for name in self.unused
         ]
+        if self.env_file and not os.path.isfile(self.env_file):
+            notes.append(f'"env" in {FILE} names {self.env}, but there is no such file.')
         if names := ", ".join(n for n in self.variables() if n.upper().startswith(RESERVED)):
             notes.append(f"Ignored in the project's env, as the deployment's own: {names}.")
         if (environments := self._environments()) and not self.python():

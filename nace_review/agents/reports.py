@@ -30,6 +30,10 @@ def _short_name(name: str) -> str:
     return name
 
 
+def _pickable(names: list[str]) -> list[str]:
+    return [name for name in names[:MAX_TOOLS] if name.isprintable() and len(name) <= MAX_NAME]
+
+
 def _not_too_deep(schema: dict[str, Any]) -> dict[str, Any]:
     level: list[Any] = [schema]
     for _ in range(MAX_DEPTH):
@@ -87,6 +91,9 @@ class _Report(_Part):
     needs_context: bool
     outline: _Outline | None
     warnings: Annotated[list[_Note], AfterValidator(lambda notes: notes[:MAX_NOTES])]
+    offered: dict[str, Annotated[list[str], AfterValidator(_pickable)]] = Field(
+        max_length=MAX_NOTES
+    )
     checks: list[tuple[bool, _Note]] = Field(max_length=MAX_NOTES)
 
 

@@ -1,4 +1,4 @@
-from django.db.models import Count, OuterRef, Subquery
+from django.db.models import Count, OuterRef, Q, Subquery
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
@@ -15,8 +15,11 @@ def agents(request: ActorRequest) -> HttpResponse:
     latest = visible_runs(request.actor).filter(agent=OuterRef("pk")).order_by("-id")
     rows = (
         Agent.objects.select_related("inspection")
-        .prefetch_related("reviewer_groups")
-        .annotate(tool_count=Count("tools"), last_run=Subquery(latest.values("created_at")[:1]))
+        .prefetch_related("reviewer_groups", "proposed")
+        .annotate(
+            tool_count=Count("tools", filter=Q(tools__gone=False)),
+            last_run=Subquery(latest.values("created_at")[:1]),
+        )
         .order_by("slug")
     )
     unconfirmed = {

@@ -20,7 +20,7 @@ class KnownTools:
 
     def knows(self, call: Call) -> bool:
         known = self._tools.get(call.name)
-        if known is None or known.from_server != call.from_server:
+        if known is None or known.gone or known.from_server != call.from_server:
             return False
         hint = known.read_only_hint or known.suggests_read_only
         return (known.description, known.schema, hint) == (

@@ -50,7 +50,7 @@ def set_policy(
 
 
 def require_right(agent: Agent, old: Policy, new: Policy, actor: Actor) -> None:
-    """Once an agent has run, a developer may only tighten its policy. Raises Forbidden."""
+    """Once an agent has made a call, a developer may only tighten its policy. Raises Forbidden."""
     if not actor.is_operator:
         privileges.require_operator_for(loosenings(old, new), agent, actor)
 

@@ -92,7 +92,7 @@ def hint(word: str, known: Collection[str]) -> str:
 def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
     """What is allowed but may be a mistake, such as a tool that the agent does not have."""
     yield from _raw_tests(policy)
-    tools = list(agent.tools.all())
+    tools = list(agent.current_tools)
     names = [tool.name for tool in tools]
     always = {(rule.tool, rule.action): rule for rule in policy.rules if not rule.when}
     for at, rule in enumerate(policy.rules):

@@ -35,7 +35,7 @@ def file_text(agents: Iterable[Agent]) -> str:
 
 
 def _section(agent: Agent) -> Iterator[str]:
-    tools = list(agent.tools.all())
+    tools = list(agent.current_tools)
     yield f"{_scalar(agent.slug)}:"
     yield "  # Tools:" if tools else "  # No tools are known yet. They are learnt from calls."
     for tool in tools:

@@ -16,6 +16,7 @@ from nace_review.agents.launching import launch_of
 from nace_review.agents.models import Agent
 from nace_review.agents.reports import read_report
 from nace_review.runs.models import Run, Thread
+from tests.inbox.rows import hold
 
 
 def report_here(agent, connect=False):
@@ -81,7 +82,10 @@ def in_process(monkeypatch):
 def has_run(db):
     def mark(agent):
         thread = Thread.objects.create(id=f"thread-{agent.pk}", agent=agent)
-        Run.objects.create(agent=agent, thread=thread, status="succeeded", started_by=SYSTEM.name)
+        run = Run.objects.create(
+            agent=agent, thread=thread, status="succeeded", started_by=SYSTEM.name
+        )
+        hold(run=run, status="expired")
         return agent
 
     return mark

@@ -132,7 +132,7 @@ def test_another_agent_on_the_same_server_is_no_way_round_a_policy(has_run, sett
     set_policy(has_run(make("first", secret="SHOP")), STRICT, acting_user=OLGA)
     twin = make("twin", secret="SHOP")
     assert twin.live_policy == STRICT
-    with pytest.raises(Forbidden, match="first, which has the same tools, has run"):
+    with pytest.raises(Forbidden, match="first, which has the same tools, has called a tool"):
         set_policy(twin, LOOSE, acting_user=DEV)
     for respelt in ({"url": f"{URL}/?x"}, {"url": "http://localhost/mcp", "secret": "SHOP"}):
         with pytest.raises(Forbidden):

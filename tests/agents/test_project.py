@@ -3,6 +3,8 @@ import json
 import pytest
 
 from gate.errors import LoadError
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents import actions
 from nace_review.agents.project import read_project
 from tests.agents.sources import PAYER
 
@@ -111,3 +113,11 @@ def test_a_key_that_is_not_known_is_warned_of(folder):
 def test_a_project_that_asks_for_encryption_does_not_load(folder, setting, cause):
     folder.write({"agent.py": PAYER}, **setting)
     assert f"{cause} asks for encryption" in folder.describe().error
+
+
+def test_an_env_file_that_is_missing_is_warned_of_even_if_loading_fails(folder, db, in_process):
+    folder.write({"agent.py": "import os; os.environ['SHOP_KEY']"}, env=".env")
+    agent = actions.register("shop", graph="a", acting_user=SYSTEM)
+    actions.inspect([agent])
+    assert agent.load_error
+    assert "names .env, but there is no such file" in agent.inspection.warnings[0]

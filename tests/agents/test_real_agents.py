@@ -166,7 +166,7 @@ def test_an_agent_is_made_in_the_admin_from_models_and_an_mcp_server(
     page.get_by_label("Allowlist").fill("pay")
     page.get_by_label("Secret").select_option("SHOP_TOKEN")
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_text("Not on the allowlist")).to_contain_text("balance", timeout=90_000)
+    expect(page.get_by_role("checkbox", name="balance")).not_to_be_checked(timeout=90_000)
     expect(page.get_by_role("img", name="The agent's graph")).to_contain_text("tools")
     agents_page = page.url
     page.get_by_role("link", name="Add a rule").click()

@@ -46,6 +46,7 @@ async def describe(source: dict[str, Any], connect: bool = False) -> Report:
                 needs_context=loaded.needs_context,
                 outline=_outline(graph),
                 warnings=[*bypasses_in(graph), *request.notes],
+                offered=request.offered,
                 checks=checks or (await check_graph(graph) if connect else []),
             )
     except BaseException as error:

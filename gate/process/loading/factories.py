@@ -45,6 +45,7 @@ class GraphRequest:
     context: Any = None
     is_run: bool = True
     notes: list[str] = field(default_factory=list)  # is given what its developer should know
+    offered: dict[str, list[str]] = field(default_factory=dict)  # is given each server's tools
     # Is given words for each thing that stays open with the graph, and can't be made again.
     sessions: list[str] = field(default_factory=list)
 

@@ -35,8 +35,9 @@ async def build(blueprint: MadeSource, request: GraphRequest, stack: AsyncExitSt
         tools += [offered[name] for name in server.tools if name in offered]
         if missing := [name for name in server.tools if name not in offered]:
             notes.append(f"{server.name} does not offer {', '.join(missing)}.")
-        if others := [name for name in offered if name not in server.tools]:
-            notes.append(f"Not on the allowlist of {server.name}: {clip(', '.join(others), 4000)}")
+        if not server.tools:
+            notes.append(f"{server.name} has no tool on its allowlist yet.")
+        request.offered.setdefault(server.name, []).extend(offered)
     if len(models) > 1 and not drex_is_on():
         notes.append(f"Drex is off, so every run uses the last model, {blueprint.models[-1].name}.")
     return await asyncio.to_thread(_assemble, blueprint, models, tools)

@@ -99,7 +99,10 @@ def _apply(agent: Agent, report: Report, deployment: int, deployed: bool) -> Non
         agent.input_schema, agent.context_schema = report.input_schema, report.context_schema
         agent.needs_context, agent.version = report.needs_context, report.version
         found |= {"outline": report.outline, "warnings": [*report.warnings, *_ignored(agent)]}
+        found["offered"] = report.offered
         record_tools(agent, [Tool(agent=agent, in_graph=True, **each) for each in report.tools])
+    elif notes := _ignored(agent):  # such as a missing env file, which may be the cause
+        found["warnings"] = notes
     agent.save()
     Inspection.objects.update_or_create(agent=agent, defaults=found)
 

@@ -1,7 +1,7 @@
 """Who may change an agent.
 
-An operator may change anything. So may a developer until the agent has run, and from then on only
-in ways that can't let more through.
+An operator may change anything. So may a developer until the agent's first call, and from then on
+only in ways that can't let more through.
 """
 
 from __future__ import annotations
@@ -17,6 +17,10 @@ from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Forbidden
 
 
+class NeedsOperator(Forbidden):
+    """A developer may propose this change, but not make it."""
+
+
 def require_role(actor: Actor) -> None:
     if not actor.has(Role.DEVELOPER, Role.OPERATOR):
         raise Forbidden("Changing an agent needs the developer or operator role.")
@@ -25,8 +29,9 @@ def require_role(actor: Actor) -> None:
 def require_operator_for(loosenings: Sequence[str], agent: Agent, actor: Actor) -> None:
     if loosenings and not actor.is_operator and (ran := predecessor(agent)):
         who = ran.slug if ran.slug == agent.slug else f"{ran.slug}, which has the same tools,"
-        raise Forbidden(
-            f"{who} has run, so the operator role is needed for {', '.join(loosenings[:5])}."
+        changes = ", ".join(loosenings[:5])
+        raise NeedsOperator(
+            f"{who} has called a tool, so the operator role is needed for {changes}."
         )
 
 
@@ -35,7 +40,7 @@ def is_live(agent: Agent) -> bool:
 
 
 def predecessor(agent: Agent) -> Agent | None:
-    """The newest agent that has run under this slug, or with this graph or one of these servers.
+    """The newest agent that made a call under this slug, or with this graph or these servers.
 
     A deleted one counts too. Otherwise, registering it again would be a way round its policy.
     """
@@ -44,7 +49,8 @@ def predecessor(agent: Agent) -> Agent | None:
         graph &= Q(project__in=["", agent.project])
     same = Q(slug=agent.slug) | (graph if agent.graph else Q())
     candidates = Agent.with_removed.filter(same | Q(pk__in=_sharing_a_server(agent)))
-    return next((each for each in candidates.order_by("-id") if each.runs.exists()), None)
+    called = (a for a in candidates.order_by("-id") if a.runs.filter(calls__isnull=False).exists())
+    return next(called, None)
 
 
 def _sharing_a_server(agent: Agent) -> list[int]:

@@ -29,7 +29,7 @@ _CARRIED_OVER = ("forbid_self_approval", "confirmed", "enabled", "disabled_by")
 def register(slug: str, *, acting_user: Actor, **fields: Any) -> Agent:
     """The agent of that slug, made if there is none.
 
-    A new one has the default policy, unless it takes the place of one that has run.
+    A new one has the default policy, unless it takes the place of one that has made a call.
     """
     if not acting_user.is_developer:
         raise Forbidden("Registering an agent needs the developer role.")

@@ -37,8 +37,11 @@ def learn_tool(agent: Agent, call: Call) -> Tool:
 def record_tools(agent: Agent, tools: list[Tool]) -> None:
     """The tools of an inspection. Those that are gone stay, for the secrets in their past calls."""
     _upsert(agent.id, tools, [*_SEEN_IN_A_CALL, "in_graph"])
-    agent.tools.exclude(name__in=[tool.name for tool in tools]).update(in_graph=False)
-    if not privileges.is_live(agent):  # a server's tools are taken as first seen, until it has run
+    absent = agent.tools.exclude(name__in=[tool.name for tool in tools])
+    # Only code can make a tool during a run, where no inspection sees it.
+    gone = absent if agent.blueprint else absent.filter(in_graph=True)
+    gone.update(in_graph=False, gone=True)
+    if not privileges.is_live(agent):  # a server's tools are taken as first seen, until it is live
         first = {tool.name: tool.fingerprint for tool in tools if tool.from_server}
         agent.confirmed = first | agent.confirmed
         agent.save(update_fields=["confirmed"])
@@ -69,5 +72,5 @@ def _upsert(agent_id: int, tools: Iterable[Tool], fields: list[str]) -> None:
         [by_name[name] for name in sorted(by_name)],  # in one order, so that two can't deadlock
         update_conflicts=True,
         unique_fields=["agent", "name"],
-        update_fields=fields,
+        update_fields=[*fields, "gone"],
     )

@@ -15,8 +15,9 @@ from nace_review.accounts.roles import Role
 from nace_review.agents import actions
 from nace_review.agents.admin.editor import Editor
 from nace_review.agents.admin.facts import facts_of, try_judge
+from nace_review.agents.admin.proposals import Proposal
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.errors import Forbidden
+from nace_review.errors import Conflict, Forbidden
 
 
 @admin.register(Agent)
@@ -58,6 +59,8 @@ class AgentAdmin(admin.ModelAdmin):
         self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any
     ) -> HttpResponse:
         agent, actor = self._agent(request, object_id), actor_for(request)
+        if agent.pk and request.POST.keys() & {"accept", "decline"}:
+            return self._decide_on_proposal(request, agent)
         editor = Editor(agent, actor, request.POST if request.method == "POST" else None)
         testing = agent.pk and "test_connection" in request.POST
         if testing and not editor.changed:
@@ -72,6 +75,12 @@ class AgentAdmin(admin.ModelAdmin):
             if testing:
                 self.test_connection(request, [saved])
             return redirect("admin:agents_agent_change", saved.pk)
+        if editor.may_propose and "propose" in request.POST:
+            posted = dict(request.POST.lists())
+            posted.pop("csrfmiddlewaretoken", None)
+            actions.propose_change(agent, posted, acting_user=actor)
+            messages.success(request, "Your change is proposed. Ask an operator to open this page.")
+            return redirect(request.path)
         new = "Make an agent" if agent.kind == AgentKind.MADE else "Register a graph or function"
         context = {
             **self.admin_site.each_context(request),
@@ -81,6 +90,25 @@ class AgentAdmin(admin.ModelAdmin):
             "editor": editor,
         }
         return TemplateResponse(request, "admin/agents/agent.html", context)
+
+    def _decide_on_proposal(self, request: HttpRequest, agent: Agent) -> HttpResponse:
+        actor, chosen = (
+            actor_for(request),
+            request.POST.get("accept") or request.POST.get("decline"),
+        )
+        row = next((each for each in agent.proposed.all() if str(each.pk) == chosen), None)
+        try:
+            if row is None:
+                raise Conflict("That proposal was replaced, or is already decided.")
+            if "accept" in request.POST:
+                actions.deploy([Proposal(row, actor).accept()])
+                messages.success(request, f"The change by {row.author} is saved.")
+            else:
+                actions.close_proposal(row, accepted=False, acting_user=actor)
+                messages.success(request, "The proposal is closed.")
+        except Conflict as error:
+            messages.error(request, str(error))
+        return redirect(request.path)
 
     def _agent(self, request: HttpRequest, object_id: str | None) -> Agent:
         if object_id is None:

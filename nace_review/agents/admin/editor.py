@@ -13,6 +13,7 @@ from gate.core.values import digest, plain
 from gate.errors import LoadError
 from nace_review.accounts.actor import Actor
 from nace_review.agents import actions
+from nace_review.agents.actions.privileges import NeedsOperator
 from nace_review.agents.admin.forms import ModelsForm, ServerForm, SettingsForm, as_form_error
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.models import Agent, AgentKind
@@ -23,6 +24,7 @@ class Editor:
     def __init__(self, agent: Agent, actor: Actor, data: Any) -> None:
         self.agent, self.actor = agent, actor
         self.errors: list[str] = []
+        self.may_propose = False  # what was refused
         self.state = _state_of(agent) if data is None else data.get("state", "")
         self.settings = SettingsForm(data, instance=copy.copy(agent))
         self.models: ModelsForm | None = None
@@ -31,7 +33,11 @@ class Editor:
             blueprint = Blueprint.model_validate(agent.blueprint) if agent.blueprint else None
             servers = [*(blueprint.servers if blueprint else ()), None]
             self.models = ModelsForm(data, blueprint)
-            self.servers = [ServerForm(data, place, each) for place, each in enumerate(servers)]
+            offered = (hasattr(agent, "inspection") and agent.inspection.offered) or {}
+            self.servers = [
+                ServerForm(data, place, each, offered.get(each.place, []) if each else [])
+                for place, each in enumerate(servers)
+            ]
 
     @property
     def _forms(self) -> list[Any]:
@@ -43,12 +49,16 @@ class Editor:
         sent = self.settings.data
         if any(name.startswith("confirm-") for name in sent):
             return True
+        return bool(self.state and self.changed_fields())
+
+    @property
+    def outdated(self) -> bool:
+        return self.state != _state_of(self.agent)
+
+    def changed_fields(self) -> list[Any]:
+        fields = (form[name] for form in self._forms for name in form.changed_data)
         # A browser sends each line break as CRLF.
-        return bool(self.state) and any(
-            form[name].initial != str(form[name].data).replace("\r\n", "\n")
-            for form in self._forms
-            for name in form.changed_data
-        )
+        return [each for each in fields if each.initial != str(each.data).replace("\r\n", "\n")]
 
     def save(self) -> Agent | None:
         """None if nothing was saved. `errors` then says why."""
@@ -60,6 +70,7 @@ class Editor:
                 return self._update() if self.agent.pk else self._register()
         except (ReviewError, LoadError) as error:
             self.errors = [str(error)]
+            self.may_propose = isinstance(error, NeedsOperator) and bool(self.agent.pk)
         except ValidationError as error:
             self.errors = as_form_error(error).messages
         return None

@@ -13,6 +13,7 @@ from nace_review.accounts import links
 from nace_review.accounts.access import actor_for
 from nace_review.agents.actions.privileges import is_live
 from nace_review.agents.admin.picture import draw
+from nace_review.agents.admin.proposals import Proposal
 from nace_review.agents.inputs import takes_messages
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.runs.access import visible_runs
@@ -26,7 +27,7 @@ _SAMPLES = {"integer": 1, "number": 1, "boolean": True, "array": [], "object": {
 def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
     actor, inspection = actor_for(request), getattr(agent, "inspection", None)
     runs = visible_runs(actor).filter(agent=agent).only("status", "started_by", "created_at")
-    tools = list(agent.tools.all())
+    tools = list(agent.current_tools)
     return {
         "tools": [(tool, agent.live_policy.rules_for(tool.name)) for tool in tools[:MAX_TOOLS]],
         "tools_left_out": len(tools[MAX_TOOLS:]),
@@ -35,6 +36,7 @@ def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
         "picture": draw(inspection.outline) if inspection else None,
         "runs": runs.order_by("-id")[:RECENT_RUNS],
         "restricted": not actor.is_operator and is_live(agent),
+        "proposals": [Proposal(each, actor) for each in agent.proposed.all()],
         "command": _command(agent, links.address(request)),
     }
 

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.contrib.auth.models import Group
 from pydantic import ValidationError
 
+from gate.core.text import escaped
 from gate.errors import LoadError
 from nace_review.accounts.roles import ALL_ROLES
 from nace_review.agents.blueprint import Blueprint, Model, Server, permitted_secrets
@@ -143,6 +144,16 @@ class ModelsForm(forms.Form):
         return str(self.cleaned_data["system_prompt"]).replace("\r\n", "\n")
 
 
+class ToolPicker(forms.CheckboxSelectMultiple):
+    """Ticks for a field whose value is names with commas between."""
+
+    def format_value(self, value: Any) -> Any:
+        return (value or "").split(", ")
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
+        return ", ".join(super().value_from_datadict(data, files, name) or ())
+
+
 class ServerForm(forms.Form):
     url = forms.CharField(
         label="MCP server",
@@ -159,7 +170,7 @@ class ServerForm(forms.Form):
         label="Allowlist",
         required=False,
         widget=_lines(2, spellcheck="false"),
-        help_text="The tools that the agent may have. Save to see what the server offers.",
+        help_text="The tools that the agent may have. Or save first, and tick them in a list.",
     )
     secret = forms.ChoiceField(
         required=False, help_text="A variable that NACE_REVIEW_AGENT_SECRETS lists."
@@ -168,13 +179,19 @@ class ServerForm(forms.Form):
         required=False, help_text="For the secret. If blank, it is sent as a bearer token."
     )
 
-    def __init__(self, data: Any, place: int, server: Server | None) -> None:
+    def __init__(self, data: Any, place: int, server: Server | None, offered: list[str]) -> None:
         initial: Any = server and {**server.model_dump(), "tools": ", ".join(server.tools)}
         super().__init__(data, initial=initial, prefix=f"server-{place}", label_suffix="")
         field: Any = self.fields["secret"]
         names = {"", *permitted_secrets(), server.secret if server else ""}
         field.choices = [(name, name or "None") for name in sorted(names)]
         self._offer_local_servers(server.stdio if server else "")
+        if server and offered:
+            # Those that it has come first, so that leaving them alone is no change.
+            labels = {name: f"{name} (not offered)" for name in server.tools}
+            labels |= {name: escaped(name) for name in offered}
+            self.fields["tools"].widget = ToolPicker(choices=list(labels.items()))
+            self.fields["tools"].help_text = "The agent has only the tools that are ticked."
         self.server: Server | None = None
 
     def _offer_local_servers(self, chosen: str) -> None:
