@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from nace_review import db
 from nace_review.runs.models import Thread
-from nace_review.streams.models import Batch, ClientRun, Part
+from nace_review.streams.models import Batch, ClientRun, Ending, Part
 
 SQL = db.statements(__file__)
 KEPT = timedelta(hours=24)  # after its run's end
@@ -127,5 +127,6 @@ def purge(threads: Collection[str]) -> None:
     runs = ClientRun.objects.filter(thread__in=threads)
     Batch.objects.filter(stream__in=runs.values("id")).delete()
     Part.objects.filter(thread__in=threads).delete()
-    runs.update(metadata={}, options={}, unstarted=None, cancel_reason=None)
+    runs.exclude(unstarted=None).update(unstarted=None, ending=Ending.INTERRUPTED)
+    runs.update(metadata={}, options={}, cancel_reason=None)
     Thread.objects.filter(id__in=threads).update(state=None)

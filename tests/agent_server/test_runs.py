@@ -1,7 +1,10 @@
 import httpx
+import psycopg
 import pytest
+from django.utils import timezone
 from langgraph_sdk.errors import ConflictError, NotFoundError, UnprocessableEntityError
 
+from nace_review.streams import log
 from tests.agent_server.conftest import say, texts, until
 from tests.support.programs import wait_for
 
@@ -152,6 +155,18 @@ def test_an_unknown_event_id_gets_a_gap_and_then_the_whole_run(client, thread):
     parts = list(client.runs.stream(thread, "clerk", input=say("hi")))
     gap, *again = client.runs.join_stream(thread, parts[0].data["run_id"], last_event_id="theirs")
     assert (gap.data, again) == ({"reason": "unknown_id"}, parts)
+
+
+def test_a_stream_whose_events_have_expired_gives_a_gap_and_the_last_values(client, thread, stack):
+    parts = list(client.runs.stream(thread, "clerk", input=say("hi")))
+    client.runs.wait(thread, "clerk", input=say("later"))
+    run_id, old = parts[0].data["run_id"], "now() - interval '2 days'"
+    stack.sql(f"UPDATE runs_run SET finished_at = {old} WHERE id = %s", run_id)
+    stack.sql(f"UPDATE streams_batch SET created_at = {old} WHERE stream = %s", run_id)
+    with psycopg.connect(stack.postgres.url) as connection:
+        connection.execute(log.SQL.expire, {"cutoff": timezone.now() - log.KEPT})
+    gap, values, _ = client.runs.join_stream(thread, run_id, last_event_id=parts[1].id)
+    assert (gap.data, texts(values.data)) == ({"reason": "expired"}, ["hi", "I heard: hi"])
 
 
 def test_what_is_left_out_says_so(client, thread):

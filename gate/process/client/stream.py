@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
@@ -20,6 +21,7 @@ from gate.process.connection import Worker
 from gate.process.facts import RunFacts
 
 GATHER = 0.04  # seconds for which events are collected, once some have just been sent
+EAGER = 3  # chunks of a message that go at once. The first may be empty, or half a word.
 OWN_MODES = ("values", "updates", "messages")  # which the attempt itself reads
 _STATE_AT: dict[str, Path] = {"values": (), "checkpoints": ("values",), "tasks": ("input",)}
 Namespace = tuple[str, ...]
@@ -37,6 +39,7 @@ class ClientStream:
         self._repeats_state = run.streamed and not run.crashed  # as a graph that resumes does
         self._metadata: dict[str, tuple[Any, Any]] = {}  # by message: its own, and the gap for it
         self._calling: dict[Any, list[AIMessageChunk]] = {}  # by message
+        self._chunks: Counter[str] = Counter()  # by message
         self._due: asyncio.TimerHandle | None = None
         self._quiet_from = 0.0
 
@@ -112,7 +115,6 @@ class ClientStream:
         if known is None or known[0] is not metadata:
             gap = self._parts.gap(("metadata",), "one", "(metadata)", metadata)
             known = self._metadata[message.id] = (metadata, [gap])
-            self._quiet_from = 0  # a message's first words don't wait
         last = self._events[-1] if self._events else None
         if not _is_only_text(message):
             self._events.append(["messages", namespace, {"chunk": as_json(message)}, known[1]])
@@ -122,7 +124,11 @@ class ClientStream:
             data = {"id": message.id, "texts": [message.content]}
             data["response_metadata"] = as_json(message.response_metadata)
             self._events.append(["tokens", namespace, data, known[1]])
-        self._send_soon()
+        self._chunks[message.id] += 1
+        if self._chunks[message.id] <= EAGER and isinstance(message, AIMessageChunk):
+            self._send()
+        else:
+            self._send_soon()
 
     def _whole_calls(self, key: Any, chunk: Any) -> Any:
         """A tool call goes out in one chunk, since a secret in half of one can't be masked."""
@@ -136,11 +142,9 @@ class ClientStream:
         return add_ai_message_chunks(*self._calling.pop(key))
 
     def _send_soon(self) -> None:
-        wait = self._quiet_from - time.monotonic()
-        if self._due and wait <= 0:
-            self._due.cancel()
-        if not self._due or wait <= 0:
-            self._due = asyncio.get_running_loop().call_later(max(wait, 0), self._send)
+        if not self._due:
+            wait = max(self._quiet_from - time.monotonic(), 0)
+            self._due = asyncio.get_running_loop().call_later(wait, self._send)
 
     def _send(self, last: bool = False) -> None:
         if self._due:

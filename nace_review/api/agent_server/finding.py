@@ -82,7 +82,8 @@ def _assistant(permit: Permit, name: str) -> Assistant:
 def threads(permit: Permit, *, temporary: bool = False) -> Any:
     """With `temporary`, also those of stateless runs."""
     found = Thread.objects.filter(permit.threads, deleted_at=None)
-    found = found.exclude(agent__kind=AgentKind.OUTSIDE)
+    if permit.actor.is_operator:  # who also sees threads that nobody owns
+        found = found.exclude(agent__kind=AgentKind.OUTSIDE)
     return found if temporary else found.filter(temporary=False)
 
 
