@@ -36,7 +36,8 @@ def dumps(value: Any) -> str:
     try:
         return orjson.dumps(value, tuple).decode()
     except TypeError:
-        return json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace").decode()
+        text = json.dumps(value, ensure_ascii=False, default=lambda x: json.loads(orjson.dumps(x)))
+        return text.encode(errors="replace").decode()
 
 
 def topic(stream: Any) -> str:

@@ -28,7 +28,7 @@ class Stream:
 
     def __init__(self, ledger: Ledger, new_thread: bool) -> None:
         self.ledger, run = ledger, ledger.lease.run
-        self.id = run.request.get("stream")
+        self.id = (run.request or {}).get("stream")
         self.digests = {} if new_thread else log.digests(run.thread_id)
         self.number, self._told = log.so_far(self.id) if run.attempts > 1 and self.id else (0, {})
         self.continues = bool(self.number)

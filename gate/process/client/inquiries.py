@@ -13,6 +13,7 @@ from gate.process.alive import LiveState
 from gate.process.client.encoding import as_json
 from gate.process.client.inputs import at_checkpoint
 from gate.process.connection import Worker
+from gate.process.end_user import configurable_for
 from gate.process.facts import RunFacts
 from gate.process.loading import GraphRequest, Loaded
 from gate.process.loading.contexts import configurable_of
@@ -21,10 +22,17 @@ from gate.process.texts import Texts
 
 
 async def answer(
-    worker: Worker, loaded: Loaded, name: str, thread_id: str, context: Any, args: dict[str, Any]
+    worker: Worker,
+    loaded: Loaded,
+    name: str,
+    thread_id: str,
+    context: Any,
+    end_user: Any,
+    args: dict[str, Any],
 ) -> Any:
     """No gate is applied, so a tool that is called meanwhile is refused."""
-    config: RunnableConfig = {"configurable": {**configurable_of(context), "thread_id": thread_id}}
+    given = configurable_of(context) | configurable_for(end_user)
+    config: RunnableConfig = {"configurable": {**given, "thread_id": thread_id}}
     async with AsyncExitStack() as stack:
         graph = await loaded.open(GraphRequest(config, context=context, is_run=False), stack)
         reader = RunFacts("", thread_id, None, context, 0, False, False, False, [])

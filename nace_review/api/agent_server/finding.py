@@ -89,7 +89,7 @@ def threads(permit: Permit, *, temporary: bool = False) -> Any:
 
 def thread(permit: Permit, thread_id: str, *, temporary: bool = False) -> Thread:
     for found in threads(permit, temporary=temporary).filter(id=storable(thread_id)):
-        return found  # type: ignore[no-any-return]
+        return found
     raise NotFound("The thread was not found.")
 
 
@@ -164,4 +164,4 @@ def current_run(thread_id: str) -> tuple[int, dict[str, Any] | None]:
     going = runs.filter(Q(unstarted__isnull=False) | Q(run__status__in=ACTIVE), ending="").first()
     earlier = runs.filter(id__lt=going.id) if going else runs
     last = None if going else earlier.last()
-    return earlier.count(), last and progress(last)[0]
+    return earlier.count(), progress(last)[0] if last else None

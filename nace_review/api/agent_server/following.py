@@ -194,9 +194,9 @@ async def runs_of(
                 yield place, None
                 continue
             started.clear()
-            while found := await db.offload(list, runs[place : place + 1]):
+            while found := await db.offload(runs[place:].first):
                 await check()  # the thread may have been made since, and by someone else
-                yield place, Follower(found[0], check)
+                yield place, Follower(found, check)
                 place += 1
 
 

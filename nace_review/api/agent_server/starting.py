@@ -147,7 +147,7 @@ def _start_next(thread_id: str) -> None:
     for active in db.query(SQL.active, [thread_id]):
         due = ClientRun.objects.filter(thread=thread_id, start_after__lte=Now())
         own = due.exclude(unstarted=None).select_related("thread").order_by("id").first()
-        if own and (active["interrupted"] or not active["id"]):
+        if own and own.unstarted and (active["interrupted"] or not active["id"]):
             if Agent.objects.filter(id=own.unstarted["agent_id"], enabled=True).exists():
                 own.run = _next_run(own.thread, own.id, own.unstarted, active)
                 own.run.save(force_insert=True)
@@ -267,7 +267,7 @@ def _next_run(thread: Thread, key: UUID, fields: dict[str, Any], active: dict[st
     if active["interrupted"]:
         _stop(active["id"], fields["started_by"], rollback=False)
     run = Run(id=key, thread_id=thread.id, **fields)
-    where = run.request["checkpoint"]
+    where = fields["request"]["checkpoint"]
     retraces = where or run.input is None  # it takes up a step that may have run before
     if retraces and (base := checkpoint(thread, where or {})):
         run.undoes = (
@@ -345,7 +345,7 @@ def _ending(rollback: bool) -> Ending:
 
 def _stop(run_id: UUID | None, by: str, rollback: bool) -> bool:
     """Its cards are withdrawn. Its calls stay in the ledger, also after a rollback."""
-    run = Run.objects.select_for_update(no_key=True).filter(id=run_id).first()
+    run = Run.objects.select_for_update(no_key=True).filter(id=run_id).first() if run_id else None
     if run is None or not run.active:
         return False
     stop_run(

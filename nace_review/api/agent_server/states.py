@@ -59,7 +59,7 @@ async def update(permit: Permit, thread: Thread, supersteps: list[Any], where: A
     run = await events.poll(key, look, lambda event: event["type"] == "run", inquiries.PATIENCE)
     if run.active:
         raise inquiries.Unanswered("No worker has made the update yet. It stays queued.")
-    if run.status != RunStatus.SUCCEEDED:
+    if run.status != RunStatus.SUCCEEDED or not run.output:
         raise inquiries.Failed(run.error)
     return run.output["checkpoint"]
 
@@ -94,7 +94,7 @@ async def get_state_by_id(
 
 async def _get_state(request: HttpRequest, thread_id: str, key: str | None, subgraphs: bool) -> Any:
     _, thread = await find(request, thread_id)
-    asked = {"checkpoint_id": key, "subgraphs": subgraphs, "select": listed(request, "select")}
+    asked: Any = {"checkpoint_id": key, "subgraphs": subgraphs, "select": listed(request, "select")}
     asked["checkpoint"] = {"checkpoint_ns": request.GET.get("checkpoint_ns")}
     return wire.reply(await state_of(thread, wire.checked(asked, shapes.StateQuery)))
 

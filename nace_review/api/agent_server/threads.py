@@ -226,7 +226,7 @@ async def copy_thread(request: HttpRequest, thread_id: str) -> Any:
 @transaction.atomic
 def _copy(permit: Permit, source: Thread, metadata: Any) -> str:
     """The copy begins with a run that has ended, and that says what its source's runs had left."""
-    runs = list(source.runs.order_by("id").only("status", "context", "undoes"))
+    runs = list(source.runs.order_by("id").only("agent", "status", "context", "undoes"))
     same = {"agent_id": source.agent_id, "copied_from": [*(source.copied_from or ()), source.id]}
     made = starting.new_thread(permit, None, metadata, state=source.state, **same)
     assert made
@@ -235,7 +235,7 @@ def _copy(permit: Permit, source: Thread, metadata: Any) -> str:
         finished = all(each.status == RunStatus.SUCCEEDED for each in runs)
         Run.objects.create(
             thread=made,
-            agent_id=source.agent_id,
+            agent_id=runs[-1].agent_id,
             status=RunStatus.SUCCEEDED if finished else RunStatus.CANCELLED,
             finished_at=timezone.now(),
             context=runs[-1].context,

@@ -49,7 +49,7 @@ def no_content() -> HttpResponse:
 
 
 def page(items: list[Any], offset: int, more: bool) -> HttpResponse:
-    return reply(items, **{"X_Pagination_Next": str(offset + len(items))} if more else {})
+    return reply(items, X_Pagination_Next=str(offset + len(items))) if more else reply(items)
 
 
 def selected(shown: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
