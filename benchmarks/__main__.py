@@ -16,7 +16,7 @@ import uvloop
 os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"  # which keep clear of your own data
 django.setup()
 
-from benchmarks import alone, peer, streams  # noqa: E402
+from benchmarks import alone, intents, peer, streams  # noqa: E402
 from benchmarks.ours import Ours  # noqa: E402
 from benchmarks.side_by_side import compare, ratios  # noqa: E402
 from gate.testing import StandInDrex  # noqa: E402
@@ -79,6 +79,7 @@ PARTS = {
         alone.screenshots_mb,
         alone.long_runs_mb,
     ),
+    "intents": intents.beside_oograph,
     "start": measured(alone.start_up_s, scaled=False),
     "waiting": measured(alone.waiting_runs),
     "pages": measured(alone.pages_ms),
@@ -88,9 +89,10 @@ PARTS = {
 
 def main():
     parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: the first three")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: the first four")
     parser.add_argument("--minutes", type=float, default=30, help="of the soak")
     parser.add_argument("--rounds", type=int, default=8, help="beside Aegra")
+    parser.add_argument("--intents", nargs=2, type=Path, metavar=("EXAMPLES", "REQUESTS"))
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
@@ -99,7 +101,7 @@ def main():
         "python": platform.python_version(),
         "versions": {"aegra": peer.VERSION} | {name: version(name) for name in peer.SHARED},
     }
-    for name in options.parts or list(PARTS)[:3]:
+    for name in options.parts or list(PARTS)[:4]:
         print(f"Measuring: {name}", file=sys.stderr)
         with tempfile.TemporaryDirectory() as folder:
             results |= PARTS[name](Path(folder), options)

@@ -27,7 +27,7 @@ SHARED = ("langchain", "langchain-core", "langgraph", "langgraph-checkpoint-post
 ORDER = {"messages": [{"role": "user", "content": "pay 1 1 0"}]}
 
 
-def newer_python():
+def newer_python(minor=12):
     named = [
         os.environ.get("PEER_PYTHON"),
         sys.executable,
@@ -36,11 +36,11 @@ def newer_python():
         "python3.14",
     ]
     others = sorted(Path.home().glob(".pyenv/versions/3.1[2-9]*/bin/python"))
-    check = "import sys; sys.exit(sys.version_info < (3, 12))"
+    check = f"import sys; sys.exit(sys.version_info < (3, {minor}))"
     for python in filter(None, [*(name and shutil.which(name) for name in named), *others]):
         if subprocess.run([python, "-c", check], capture_output=True).returncode == 0:
             return python
-    sys.exit("Aegra needs Python 3.12 or newer. Name one in PEER_PYTHON.")
+    sys.exit(f"This peer needs Python 3.{minor} or newer. Name one in PEER_PYTHON.")
 
 
 def install():
