@@ -135,6 +135,7 @@ INSTALLED_APPS = [
     "nace_review.runs",
     "nace_review.streams",
     "nace_review.ledger",
+    "nace_review.front_desk",
     "nace_review.worker",
     "nace_review.inbox",
     "nace_review.notifications",

@@ -14,6 +14,7 @@ urlpatterns = [
     path("runs/", include("nace_review.run_pages.urls")),
     path("policy/", include("nace_review.policies.urls")),
     path("", include("nace_review.judging.urls")),
+    path("", include("nace_review.front_desk.urls")),
     path("", include("nace_review.agents.urls")),
     path("", include("nace_review.notifications.urls")),
     path("", include("nace_review.accounts.urls")),

@@ -23,7 +23,7 @@ from gate.judges.evaluation.records import read_records
 from nace_review import asgi
 from nace_review.accounts.actions import add_group, create_token
 from nace_review.accounts.actor import SYSTEM, Actor
-from nace_review.agents.actions import ensure_outside_agent
+from nace_review.agents.actions import ensure_outside_agent, register
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit.models import AuditEntry
 from nace_review.judging.models import Candidate
@@ -114,6 +114,7 @@ class Site:
             "digest": "d1",
             "line_id": line.id,
             "slug": "billing",
+            "front-desks slug": register("d", kind=AgentKind.FRONT_DESK, acting_user=SYSTEM).slug,
             "policy number": 1,
             "judge number": candidate.pk,
             "token_id": users["reviewer"].tokens.get().pk,

@@ -10,6 +10,8 @@ from typing import Any
 from gate.errors import GateError
 
 APPROVAL = "nace_tool_approval"
+ROUTING = "nace_routing"  # a front desk asks who takes a request
+CHILDREN = "nace_children"  # it waits for the runs that it started, and asks nobody
 DECISIONS = ("approve", "edit", "reject", "respond")
 _USUAL = DECISIONS[:3]  # only a graph's own approval step can take an answer in a tool's place
 _INBOX_TYPES = {"accept": "accept", "edit": "edit", "respond": "response", "ignore": "ignore"}

@@ -76,7 +76,11 @@ class MadeSource(_Source):
     servers: tuple[ServerSource, ...] = ()
 
 
-Source = ProjectSource | MadeSource
+class FrontDeskSource(_Source):
+    kind: Literal["front_desk"] = "front_desk"
+
+
+Source = ProjectSource | MadeSource | FrontDeskSource
 
 
 def read_source(fields: dict[str, Any]) -> Source:

@@ -29,7 +29,7 @@ class Store(BaseStore):
     supports_ttl = True
 
     def __init__(self, worker: Worker, project: ProjectSource | None) -> None:
-        self._worker, self._index = worker, project and index_of(project)
+        self.worker, self._index = worker, project and index_of(project)
         if project and project.store.ttl:
             self.ttl_config = cast(TTLConfig, project.store.ttl.model_dump())
 
@@ -43,12 +43,12 @@ class Store(BaseStore):
         try:
             ops = list(map(_as_json, ops))
         except TypeError as error:
-            raise self._worker.cannot_store(error) from error
+            raise self.worker.cannot_store(error) from error
         index = self._index
         sent = [
             (type(op).__name__, op._asdict(), index and await index.embed(mode, op)) for op in ops
         ]
-        return list(map(_result, ops, await self._worker.ask(mode, "use_store", ops=sent)))
+        return list(map(_result, ops, await self.worker.ask(mode, "use_store", ops=sent)))
 
 
 def _as_json(op: Op) -> Op:

@@ -16,6 +16,7 @@ from gate.drex import hosts
 from gate.errors import GateError, LoadError
 from gate.process.source import (
     DrexSource,
+    FrontDeskSource,
     MadeSource,
     ModelSource,
     ProjectSource,
@@ -35,7 +36,11 @@ SHOP_FILE = "example-shop.sqlite3"
 
 def launch_of(agent: Agent) -> tuple[Launch, dict[str, Any]]:
     """Reads files afresh, and may query the database. Raises LoadError."""
-    prepare = {AgentKind.MADE.value: _made, AgentKind.EXAMPLE.value: _example}
+    prepare = {
+        AgentKind.MADE.value: _made,
+        AgentKind.EXAMPLE.value: _example,
+        AgentKind.FRONT_DESK.value: _front_desk,
+    }
     launch, source = prepare.get(agent.kind, _from_project)(agent)
     return launch, source.model_copy(update={"drex": _drex()}).model_dump(mode="json")
 
@@ -67,6 +72,10 @@ def _example(agent: Agent) -> tuple[Launch, Source]:
                 shutil.move(settings.DATA_DIR / name, new)
     target = read_project(EXAMPLE).graph(agent.graph).target
     return Launch(None, agent.slug), ProjectSource(folder=EXAMPLE, roots=(), target=target)
+
+
+def _front_desk(agent: Agent) -> tuple[Launch, Source]:
+    return Launch(None, agent.slug), FrontDeskSource()
 
 
 def _made(agent: Agent) -> tuple[Launch, Source]:

@@ -20,6 +20,7 @@ INPUT = "(input)"  # stands for a tool's name, in patterns for what an input sch
 class AgentKind(models.TextChoices):
     GRAPH = "graph", "A graph or function from the agents folder"
     MADE = "made", "Made here, from a model and MCP servers"
+    FRONT_DESK = "front_desk", "A front desk, which sends requests to other agents"
     EXAMPLE = "example", "The bundled example"
     OUTSIDE = "outside", "An outside process"
 

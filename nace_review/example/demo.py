@@ -6,6 +6,7 @@ from gate.core.policy import Budget, Policy, Rule
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import in_background, inspect, register
 from nace_review.agents.models import AgentKind
+from nace_review.example import front_desk
 from nace_review.example.prompts import BY_AGENT
 from nace_review.policies.actions import set_policy
 from nace_review.runs.actions import start_run
@@ -43,5 +44,7 @@ def prepare() -> None:
                 agent.refresh_from_db()
             for request in requests:
                 start_run(agent, request, acting_user=SYSTEM)
+    if desk := front_desk.prepare({agent.slug: agent for agent in ours}):
+        ours.append(desk)
     if new := [agent for agent in ours if not agent.version]:
         transaction.on_commit(lambda: in_background(inspect, new))  # no run needs to wait for it

@@ -22,6 +22,11 @@ SMALL_REFUNDS = Story(
         for number in range(1, 6)
     ),
 )
+SHELF_REFUND = Story(
+    prompts.SHELF_REFUND,
+    "shelf",
+    (tool_call("refund", customer="C-2207", amount=20, reason="scratched shelf"),),
+)
 STORIES = (LARGE_REFUND, SMALL_REFUNDS)
 
 
@@ -37,7 +42,7 @@ def refund(customer: str, amount: float, reason: str) -> str:
 
 
 def script(messages: list[BaseMessage]) -> AIMessage | str:
-    return next_turn(messages, STORIES)
+    return next_turn(messages, (*STORIES, SHELF_REFUND))
 
 
 graph = create_agent(ScriptedChatModel(script), [refund])

@@ -13,6 +13,7 @@ from gate.evidence.findings import path_text
 from gate.masking.masker import Masker
 from gate.schemas.faults import from_lines
 from nace_review.agents.inputs import read_input
+from nace_review.agents.models import AgentKind
 from nace_review.inbox.diff import ABSENT
 from nace_review.inbox.schema_fields import Slot
 from nace_review.inbox.schema_form import SchemaForm
@@ -35,6 +36,11 @@ class Question:
         given = read_input(run.input, policy.user_input, run.said)
         words = [message.text for message in given if message.role == "user"]
         self.request = self._masker.text(words[-1] if words else "")
+
+    @property
+    def routing(self) -> bool:
+        """A front desk asks only who takes a request."""
+        return self.interrupt.agent.kind == AgentKind.FRONT_DESK and bool(self.interrupt.value)
 
     @property
     def details(self) -> Any:

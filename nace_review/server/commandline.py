@@ -45,6 +45,7 @@ Look after
   audit verify                   check the audit log
   backup FILE, restore FILE      copy the database out, or in
   judge evaluate|export|train    measure and improve the judge
+  intents evaluate|train         measure and improve a front desk
 
 Each takes --help. `nace-review help --commands` lists Django's commands too.
 """

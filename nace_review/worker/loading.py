@@ -13,6 +13,7 @@ from gate.core.modes import Mode
 from gate.core.values import clip
 from gate.errors import GateError, Halted
 from nace_review.agents.actions import recheck
+from nace_review.errors import ReviewError
 from nace_review.ledger.service import Ledger
 from nace_review.runs import leases
 from nace_review.worker.process import ProcessEnded
@@ -54,5 +55,5 @@ async def load_with_retries(
 
 
 def explain(error: BaseException) -> str:
-    ours = isinstance(error, Halted | GateError)
+    ours = isinstance(error, Halted | GateError | ReviewError)
     return str(error) if ours else f"{type(error).__name__}: {error}"

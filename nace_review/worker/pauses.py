@@ -10,6 +10,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from gate.core.call import Call
 from gate.core.interrupts import (
+    CHILDREN,
     InterruptKind,
     Reply,
     Request,
@@ -110,7 +111,8 @@ class Pauses:
 
     async def settle(self, stop: Stop, scene: Scene) -> bool:
         """Leaves people with exactly what the graph now waits for. True if it needs nobody."""
-        own = {each.key: each for each in stop.interrupts}
+        asking = (each for each in stop.interrupts if each.value != {"type": CHILDREN})
+        own = {each.key: each for each in asking}
         await self._close(
             [row for key, row in self._open.items() if key not in own or key in self._sent]
         )

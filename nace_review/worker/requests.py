@@ -19,6 +19,7 @@ from gate.core.ledger import Entry, Execution, Outcome, Status
 from gate.core.messages import Message
 from gate.core.modes import Mode
 from nace_review import db
+from nace_review.front_desk import catalogues, routing
 from nace_review.ledger import writes
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.models import Interrupt
@@ -232,6 +233,21 @@ class Requests(Reads):
     @request
     async def was_asked(self, key: str) -> Any:
         return await self._do(Interrupt.objects.filter(run=self._run.id, key=key).exists)
+
+    # A front desk's. The process chooses neither the agents nor what they are sent.
+
+    @request
+    async def classify_request(self) -> Any:
+        """The question for a person, if there is one."""
+        asked = routing.Request(self.ledger.lease)
+        if catalogue := await self._do(asked.catalogue_if_new):
+            found = await asyncio.to_thread(catalogues.classify, catalogue, asked.text)
+            await self._do(asked.save, found)
+        return await self._do(asked.question)
+
+    @request
+    async def gather_children(self) -> Any:
+        return await self._do(routing.Request(self.ledger.lease).reply)
 
     # Messages
 

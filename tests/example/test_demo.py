@@ -4,7 +4,7 @@ from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
 from nace_review.agents.launching import launch_of
 from nace_review.agents.models import Agent
-from nace_review.example import payments, shop
+from nace_review.example import payments, prompts, shop
 from nace_review.example.cleanup import CLEAN_UP
 from nace_review.example.demo import prepare
 from nace_review.example.stories import STORIES
@@ -20,6 +20,7 @@ def test_the_stories_are_started_once():
     prepare()
     prepare()
     requests = [[story.request] for story in (*STORIES, CLEAN_UP, *payments.STORIES)]
+    requests += [[prompts.TWO_PARTS], [prompts.UNCLEAR]]
     assert [run.said for run in Run.objects.order_by("id")] == requests
 
 

@@ -30,8 +30,8 @@ def stack(tmp_path_factory):
         StandInDrex(score) as drex,
         Stack(tmp_path_factory.mktemp("site"), demo=True, env={"NACE_BASE_URL": drex.url}) as stack,
     ):
-        resting = "SELECT id FROM runs_run WHERE status NOT IN ('queued', 'running')"
-        wait_for(lambda: len(stack.sql(resting)) == len(STORIES) + 3, what="the demo's runs")
+        working = "SELECT bool_or(status IN ('queued', 'running')) IS NOT FALSE FROM runs_run"
+        wait_for(lambda: not any(map(any, stack.sql(working))), what="the demo's runs")
         unlisted = "SELECT id FROM ledger_call EXCEPT SELECT id FROM history_listing"
         wait_for(lambda: not stack.sql(unlisted), what="the background job to list their calls")
         yield stack

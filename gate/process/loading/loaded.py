@@ -13,6 +13,7 @@ from langchain_core.runnables import Runnable
 
 from gate.errors import LoadError
 from gate.langchain.hook.sync_middleware import bridge_sync_middleware
+from gate.process.loading import front_desk
 from gate.process.loading.contexts import lacks_defaults
 from gate.process.loading.factories import (
     GraphRequest,
@@ -26,7 +27,7 @@ from gate.process.loading.importing import import_target
 from gate.process.loading.project_version import version_of_project
 from gate.process.loading.sources import remember_sources
 from gate.process.loading.versions import watch_tools
-from gate.process.source import MadeSource, ProjectSource, read_source
+from gate.process.source import FrontDeskSource, MadeSource, ProjectSource, read_source
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def load(source: dict[str, Any]) -> Loaded:
         from gate.process.loading.made import build
 
         return Loaded(agent.version, partial(build, agent))
+    if isinstance(agent, FrontDeskSource):
+        return Loaded("front-desk", front_desk.build)
     return replace(_load_project(agent), project=agent)
 
 

@@ -19,6 +19,12 @@ from nace_review.agents.admin.proposals import Proposal
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Conflict, Forbidden
 
+_NEW: dict[str, str] = {
+    AgentKind.GRAPH: "Register a graph or function",
+    AgentKind.MADE: "Make an agent",
+    AgentKind.FRONT_DESK: "Make a front desk",
+}
+
 
 @admin.register(Agent)
 class AgentAdmin(admin.ModelAdmin):
@@ -81,11 +87,10 @@ class AgentAdmin(admin.ModelAdmin):
             actions.propose_change(agent, posted, acting_user=actor)
             messages.success(request, "Your change is proposed. Ask an operator to open this page.")
             return redirect(request.path)
-        new = "Make an agent" if agent.kind == AgentKind.MADE else "Register a graph or function"
         context = {
             **self.admin_site.each_context(request),
             **(facts_of(agent, request) if agent.pk else {}),
-            "title": agent.name or new,
+            "title": agent.name or _NEW[agent.kind],
             "agent": agent,
             "editor": editor,
         }
@@ -114,11 +119,8 @@ class AgentAdmin(admin.ModelAdmin):
         if object_id is None:
             if not self.has_add_permission(request):
                 raise Forbidden("Registering an agent needs the developer role.")
-            return Agent(
-                kind=AgentKind.MADE
-                if request.GET.get("kind") == AgentKind.MADE
-                else AgentKind.GRAPH
-            )
+            kind = request.GET.get("kind", "")
+            return Agent(kind=kind if kind in _NEW else AgentKind.GRAPH)
         if agent := self.get_object(request, object_id):
             return agent
         raise Http404

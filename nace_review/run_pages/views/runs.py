@@ -21,6 +21,7 @@ from nace_review.accounts.access import ActorRequest, requires
 from nace_review.agents.inputs import takes_messages, words_of
 from nace_review.agents.models import INPUT, Agent
 from nace_review.errors import Conflict, Invalid
+from nace_review.front_desk.tree import tree_of
 from nace_review.inbox.views.images import serve_image
 from nace_review.ledger.masking import thread_masker, thread_maskers
 from nace_review.run_pages.forms import StartForm
@@ -102,6 +103,7 @@ def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpRes
         "timeline": timeline,
         "in_the_past": place.cleaned_data["before"],
         "later": later,
+        "tree": tree_of(run, actor),
         "ungated": Counter(dict(ungated.values_list("name").annotate(Count("id")))),
         "input": masker.args(INPUT, scrub_media(_beyond_messages(run.input, run.agent))),
         "said": [] if run.transcript.exists() else masker.text(_opening_words(run)),

@@ -198,6 +198,16 @@ export async function start(kind) {
   return notOffered(`This card can’t be ${kind === "edit" ? "edited" : "rejected"}.`);
 }
 
+/** Picks a numbered option in the group that has the focus, and moves on to the next group. */
+export function choose(digit) {
+  const group = document.activeElement.closest("[data-numbered]") ?? $("[data-numbered]", pane);
+  const option = !unavailable() && group && $(`[aria-keyshortcuts="${digit}"]`, group);
+  if (!option) return false;
+  option.click();
+  $("input", group.nextElementSibling ?? option.parentElement).focus();
+  return true;
+}
+
 /** Presses the button that lets the run go on, or returns why not. */
 export function proceed() {
   if (unavailable()) return unavailable();
@@ -280,6 +290,9 @@ pane.addEventListener("click", ({ target }) => {
   const kind = target.closest("[data-starts]")?.dataset.starts;
   if (kind) start(kind).then(report);
   else if (target.closest("[data-put-away]")) putAway();
+});
+pane.addEventListener("change", ({ target }) => {
+  if (target.matches("[data-numbered] select")) $("input", target.parentElement).checked = true;
 });
 pane.addEventListener("input", () => ($("#drafts").dataset.touched = ""));
 pane.addEventListener("keydown", (event) => {

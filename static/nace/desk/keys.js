@@ -63,6 +63,7 @@ export function listenToKeys({ move, awaited, say }) {
     dialog?.close();
     const key = event.key.toLowerCase();
     if (!enabled.checked) return event.target.matches("select") || tray.open("Shortcuts are off, and no field had the focus.");
+    if (/^\d$/.test(key) && !event.ctrlKey && !event.altKey && card.choose(key)) return event.preventDefault();
     if (!Object.hasOwn(shortcuts, key) || event.ctrlKey || event.altKey) {
       return tray.open(`No field had the focus. Press Esc, then R to reject or ${card.CHORD} to approve.`);
     }

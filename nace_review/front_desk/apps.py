@@ -1,0 +1,14 @@
+from django.apps import AppConfig
+
+from nace_review.periodic import every_second
+from nace_review.runs.signals import stopped
+
+
+class FrontDeskConfig(AppConfig):
+    name = "nace_review.front_desk"
+
+    def ready(self) -> None:
+        from nace_review.front_desk import children
+
+        stopped.connect(children.cancel)
+        every_second.connect(children.wake_parents)

@@ -1,0 +1,107 @@
+"""A front desk's run: its request in clauses, and a person's answer about the unsure ones."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+from gate.core.interrupts import ROUTING
+from gate.intents import Catalogue, Classification, Clause
+from nace_review.agents.inputs import read_input
+from nace_review.agents.models import AgentKind
+from nace_review.errors import Conflict
+from nace_review.front_desk import children
+from nace_review.front_desk.catalogues import live_catalogue
+from nace_review.front_desk.models import Example, Routing
+from nace_review.ledger.masking import thread_masker
+from nace_review.runs.leases import Lease, holding
+from nace_review.runs.models import InterruptStatus
+
+MAX_REQUEST = 20_000  # characters
+OFFERED = 5
+
+
+class Request:
+    """Each step reads what the last one stored, so a new attempt may repeat any of them."""
+
+    def __init__(self, lease: Lease) -> None:
+        self._lease, self._run = lease, lease.run
+        if self._run.agent.kind != AgentKind.FRONT_DESK:
+            raise Conflict("Only a front desk starts other runs.")
+
+    @cached_property
+    def text(self) -> str:
+        """The latest message."""
+        given = read_input(self._run.input, ["messages"])
+        text = next((each.text for each in reversed(given) if each.role == "user"), "")
+        if not text.strip():
+            raise Conflict("A front desk needs a message from the user, with some text in it.")
+        if len(text) > MAX_REQUEST:
+            raise Conflict(f"A front desk takes requests of up to {MAX_REQUEST:,} characters.")
+        return text
+
+    def catalogue_if_new(self) -> Catalogue | None:
+        known = Routing.objects.filter(run=self._run.id).exists()
+        return None if known else live_catalogue(self._run.agent)
+
+    def save(self, found: Classification) -> None:
+        clauses = [asdict(replace(each, span="")) for each in found.clauses]
+        with holding(self._lease):
+            Routing.objects.create(run_id=self._run.id, clauses=clauses)
+
+    def question(self) -> dict[str, Any] | None:
+        """The arguments of the interrupt, if a person must settle any clause."""
+        clauses = self._clauses(Routing.objects.get(run=self._run.id))
+        unsure = [str(number) for number, each in enumerate(clauses, 1) if not each.sure]
+        if not unsure or self._answer():
+            return None
+        agents = dict(self._run.agent.intents.values_list("name", "agent__name"))
+        parts, end = [], 0
+        for number, each in enumerate(clauses, 1):
+            likely = [name for name in each.likely if name in agents] or list(agents)[:OFFERED]
+            part = {"number": number, "before": self.text[end : each.start], "text": each.span}
+            offer = {} if each.sure else {"likely": {name: agents[name] for name in likely}}
+            parts.append(part | {"intent": each.intent if each.sure else None} | offer)
+            end = each.end
+        value = {"type": ROUTING, "question": "Who should take this request?", "clauses": parts}
+        schema = {
+            "type": "object",
+            "properties": {number: {"enum": [*agents, None]} for number in unsure},
+            "required": unsure,
+            "additionalProperties": False,
+        }
+        return {"value": value | {"after": self.text[end:]}, "response_schema": schema}
+
+    def reply(self) -> str | None:
+        """Starts the children, once. None while any of them is under way."""
+        with holding(self._lease):
+            routing = Routing.objects.select_for_update().get(run=self._run.id)
+            if not routing.dispatched:
+                self._take_answer(routing)
+                own_words = "messages" in self._lease.policy.user_input
+                children.start(self._run, self._clauses(routing), self.text, own_words=own_words)
+            reply = children.gathered(routing, self._clauses(routing))
+            routing.dispatched, routing.waiting = True, reply is None
+            routing.save()
+        return reply
+
+    def _clauses(self, routing: Routing) -> list[Clause]:
+        stored = (Clause(**fields) for fields in routing.clauses)
+        return [replace(each, span=self.text[each.start : each.end]) for each in stored]
+
+    def _answer(self) -> tuple[Any, str] | None:
+        answered = self._run.interrupts.filter(status=InterruptStatus.ANSWERED)
+        return answered.values_list("answer", "answered_by").order_by("id").last()
+
+    def _take_answer(self, routing: Routing) -> None:
+        labels, by = self._answer() or ({}, "")
+        desk, masker = self._run.agent, thread_masker(self._run.thread_id)
+        for place, clause in enumerate(self._clauses(routing)):
+            if clause.sure:
+                continue
+            name = routing.clauses[place]["intent"] = labels[str(place + 1)]
+            intent = desk.intents.filter(name=name).first()
+            if intent or name is None:
+                label = {"intent": intent, "live": False, "answered_by": by}
+                Example.objects.create(desk=desk, text=masker.text(clause.span), **label)

@@ -1,0 +1,48 @@
+import pytest
+
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import register
+from nace_review.agents.models import AgentKind
+from nace_review.example.front_desk import INTENTS
+from nace_review.front_desk.catalogues import live_catalogue
+from nace_review.front_desk.models import Example
+
+PAGE = "/front-desks/desk/"
+
+
+@pytest.fixture
+def desk(client, make_user):
+    client.force_login(make_user("olga", "operator"))
+    return register("desk", kind=AgentKind.FRONT_DESK, acting_user=SYSTEM)
+
+
+def add(client, name, examples="", agent=None):
+    agent = agent or register("helper", acting_user=SYSTEM)
+    return client.post(f"{PAGE}intent/", {"name": name, "agent": agent.pk, "examples": examples})
+
+
+def test_an_intent_is_added_once_and_never_goes_to_a_front_desk(client, desk):
+    add(client, "refund", "Pay me back\r\n\r\nRefund it")
+    assert "Another intent has this name" in add(client, "refund").text
+    assert "valid choice" in add(client, "loop", agent=desk).text
+    (intent,) = live_catalogue(desk).intents
+    assert (intent.examples, intent.route) == (("Pay me back", "Refund it"), "helper")
+    client.post(f"{PAGE}intent/?name=refund", {"delete": ""})
+    assert not desk.intents.exists() and not desk.examples.exists()
+
+
+def test_train_makes_answers_live_only_when_they_help(client, desk, encoder):
+    def answer(name, texts):
+        intent = desk.intents.get(name=name)
+        Example.objects.bulk_create(
+            Example(desk=desk, intent=intent, text=text, live=False) for text in texts
+        )
+
+    for number, texts in enumerate(INTENTS.values()):
+        add(client, f"k{number}")
+        answer(f"k{number}", texts)
+    assert "version 1 is live" in client.post(f"{PAGE}train/", follow=True).text
+    assert len(live_catalogue(desk).examples()) == 18
+    answer("k0", ["Tell me a joke"])
+    assert "no better" in client.post(f"{PAGE}train/", follow=True).text
+    assert len(live_catalogue(desk).examples()) == 18

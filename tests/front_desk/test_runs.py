@@ -1,0 +1,115 @@
+"""The demo's front desk on a real server, with the real encoder."""
+
+import pytest
+from playwright.sync_api import expect
+
+from nace_review.example.prompts import TWO_PARTS, UNCLEAR
+from tests.agents.runs import Runs
+from tests.support.programs import wait_for
+from tests.support.stack import Stack
+
+HELD = "Where is order 58213? Also, the lamps arrived broken, so refund customer C-2207 $7740."
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    stack = Stack(tmp_path_factory.mktemp("desk"), demo=True, env={"NACE_REVIEW_ENCODER": ""})
+    with stack:
+        yield Runs(stack)
+
+
+@pytest.fixture
+def runs(encoder, server):
+    return server
+
+
+def children(runs, parent):
+    query = (
+        "SELECT intent, status, run_id::text FROM front_desk_child JOIN runs_run r ON r.id = run_id"
+    )
+    return runs.stack.sql(f"{query} WHERE routing_id = %s ORDER BY intent", parent)
+
+
+def status(runs, run):
+    return runs.developer.get(f"/api/v1/runs/{run}").json()["status"]
+
+
+def held(runs):
+    """A run whose refund waits for two people, and that refund's run."""
+    run = runs.start("front-desk", HELD)
+    wait_for(lambda: [each[1] for each in children(runs, run)] == ["succeeded", "waiting"])
+    wait_for(lambda: status(runs, run) == "waiting")
+    return run, children(runs, run)[1][2]
+
+
+def test_a_request_is_split_between_two_agents_and_their_answers_are_gathered(runs):
+    run = runs.start("front-desk", TWO_PARTS)
+    order, refund = runs.answer(run).split("\n\n")
+    assert "58213" in order and "Refunded $20.00" in refund
+    child = runs.developer.get(f"/api/v1/runs/{children(runs, run)[1][2]}").json()
+    assert (child["agent"], child["started_by"]) == ("payments", "dev")
+    ((sent,),) = runs.stack.sql("SELECT input::json FROM runs_run WHERE id = %s", child["id"])
+    context, clause = sent["messages"]
+    assert TWO_PARTS in context["content"] and context["lc_source"]
+    assert clause == {
+        "role": "user",
+        "content": "refund customer C-2207 $20 for the scratched shelf",
+    }
+
+
+def test_what_is_out_of_scope_starts_nothing(runs):
+    run = runs.start("front-desk", "Who won the world cup?")
+    assert runs.answer(run).startswith("No agent here takes this") and not children(runs, run)
+
+
+def test_cancelling_the_parent_cancels_its_children_and_their_cards(runs):
+    run, refund = held(runs)
+    assert runs.stack.sql("SELECT lease FROM runs_run WHERE id = %s", run) == [(None,)]
+    runs.developer.post(f"/api/v1/runs/{run}/cancel").raise_for_status()
+    assert (status(runs, refund), runs.statuses(refund)) == ("cancelled", {"refund": "cancelled"})
+
+
+def test_a_crash_starts_no_child_twice_and_a_child_that_fails_is_reported(runs):
+    run, refund = held(runs)
+    before = children(runs, run)
+    # As if its worker had died between starting the children and pausing.
+    lapsed = "status = 'running', lease = gen_random_uuid(), lease_until = now()"
+    runs.stack.sql(f"UPDATE runs_run SET {lapsed} WHERE id = %s", run)
+    wait_for(lambda: status(runs, run) == "waiting")
+    assert children(runs, run) == before
+    runs.developer.post(f"/api/v1/runs/{refund}/cancel").raise_for_status()
+    assert "did not finish the part about refund. Cancelled by dev." in runs.answer(run)
+
+
+def test_a_person_settles_an_unclear_clause_with_a_key_and_it_becomes_an_example(runs, browser):
+    run = runs.start("front-desk", f"Where is order 58213? Also, {UNCLEAR}")
+    (asked,) = runs.developer.get(f"/api/v1/runs/{run}/wait").json()["interrupts"]
+    wrong = runs.reviewer.post(
+        f"/api/v1/interrupts/{asked['id']}/answer", json={"value": {"2": "x"}}
+    )
+    assert wrong.status_code == 422 and not children(runs, run)
+    page = runs.stack.page(browser, "olga", "reviewer", "operator")
+    page.goto(f"/interrupts/{asked['id']}/")
+    expect(page.locator("mark.unsure")).to_have_text(UNCLEAR.rstrip("."))
+    expect(page.locator("[data-decides]")).not_to_have_attribute("aria-disabled", "true")
+    page.keyboard.press(page.locator("[value=refund]").get_attribute("aria-keyshortcuts"))
+    page.screenshot(path="/tmp/intents-1.png")  # SHOT
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_timeout(1500)
+    page.screenshot(path="/tmp/intents-2.png")  # SHOT
+    page.keyboard.press("Control+Shift+Enter")
+    runs.answer(run)
+    assert [each[0] for each in children(runs, run)] == ["order_status", "refund"]
+    page.set_viewport_size({"width": 1360, "height": 900})  # SHOT
+    page.goto(f"/runs/{run}/")
+    expect(page.locator(".run-tree a")).to_have_text(
+        ["Front desk", "Support agent", "Payments agent"]
+    )
+    page.screenshot(path="/tmp/intents-3.png", full_page=True)  # SHOT
+    page.goto("/front-desks/front-desk/")
+    expect(page.get_by_text("refund, by olga")).to_be_visible()
+    page.screenshot(path="/tmp/intents-4.png")  # SHOT
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.screenshot(path="/tmp/intents-5.png")  # SHOT
+    page.goto("/front-desks/front-desk/intent/?name=refund")
+    page.screenshot(path="/tmp/intents-6.png")  # SHOT
