@@ -6,7 +6,7 @@ import secrets
 import shutil
 import tempfile
 
-for _name in [name for name in os.environ if name.startswith("NACE_")]:
+for _name in [name for name in os.environ if name.startswith(("NACE_", "DREX_"))]:
     del os.environ[_name]
 os.environ["NACE_REVIEW_DATA_DIR"] = f"{tempfile.gettempdir()}/nace-test-{secrets.token_hex(6)}"
 for _ending in ("", "-agents"):

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from langchain_core.decisions import ClassifierResponse, Question
-from pydantic import ValidationError
+from pydantic import PrivateAttr, ValidationError
 
 from gate.drex.errors import InvalidAnswer
 
@@ -26,6 +26,13 @@ class DrexResponse(ClassifierResponse):
 
     ignored_images: bool = False
     """A self-hosted server was sent images, and counted no tokens for them."""
+
+    _raw: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def raw(self) -> dict[str, Any]:
+        """The body as the host sent it. It is left out of dumps and traces."""
+        return self._raw
 
 
 def _within(value: object, top: float = 1.0) -> bool:
@@ -97,6 +104,7 @@ def read_response(
             "elapsed_ms": elapsed_ms,
         }
         response = DrexResponse.model_validate_json(json.dumps(fields), strict=True)
+        response._raw = body
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         where = ".".join(map(str, first["loc"][:2]))

@@ -8,8 +8,11 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
+from importlib import metadata
 from typing import Any
 
+import httpx
 from langchain_core.decisions import BaseDecisionModel, Question, State
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_config_list
@@ -27,6 +30,14 @@ _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
 
 # Shared by the calls of one batch: after a refused key or an empty account, none is sent.
 _batch_denials: ContextVar[list[AccessDenied] | None] = ContextVar("denials", default=None)
+
+
+@cache
+def _client_name() -> str:
+    try:
+        return f"nace-review/{metadata.version('nace-review')}"
+    except metadata.PackageNotFoundError:  # An agent's own environment has only the code.
+        return "nace-review/unknown"
 
 
 @contextmanager
@@ -58,7 +69,9 @@ class NaceClassifier(BaseDecisionModel):
     if the questions were given here.
     """
 
-    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+    model_config = ConfigDict(
+        extra="forbid", hide_input_in_errors=True, arbitrary_types_allowed=True
+    )
 
     model: str = ""
     questions: dict[str, Question] = Field(default_factory=dict)
@@ -75,6 +88,8 @@ class NaceClassifier(BaseDecisionModel):
     timeout: float = Field(default=120.0, gt=0)
     """Seconds for a whole call. Drex gives up after 55, so this leaves room for a retry."""
     max_retries: int = Field(default=2, ge=0, le=20)
+    http_client: httpx.Client | httpx.AsyncClient | None = Field(None, repr=False, exclude=True)
+    """Your own, for a proxy or a certificate. It is never closed here."""
     _relayed: bool = PrivateAttr(default=False)
 
     @model_validator(mode="after")
@@ -113,6 +128,7 @@ class NaceClassifier(BaseDecisionModel):
         secrets = [value for value in headers.values() if len(value) >= 8]
         headers |= {"content-type": "application/json", "accept": "application/json"}
         headers["user-agent"] = "nace-review"
+        headers.setdefault("x-nace-client", _client_name())
         if self.api_key is not None:
             secrets.append(self.api_key.get_secret_value())
             headers["authorization"] = f"Bearer {secrets[-1]}"
@@ -128,6 +144,7 @@ class NaceClassifier(BaseDecisionModel):
             self.timeout,
             self.max_retries,
             self._relayed,
+            self.http_client,
         )
 
     def _request(self, given: Any) -> Any:

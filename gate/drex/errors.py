@@ -6,14 +6,19 @@ from gate.errors import GateError
 
 
 class DrexError(GateError):
-    """`status` is the HTTP status, or None if no response came."""
+    """`status` is None if no response came. `retry_after` is in seconds, if the host said."""
 
     def __init__(
-        self, message: str, status: int | None = None, request_id: str | None = None
+        self,
+        message: str,
+        status: int | None = None,
+        request_id: str | None = None,
+        retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
         self.status = status
         self.request_id = request_id
+        self.retry_after = retry_after
 
 
 class ConfigurationError(DrexError):

@@ -76,6 +76,7 @@ class Exchange:
     timeout: float
     max_retries: int
     relayed: bool = False
+    client: httpx.Client | httpx.AsyncClient | None = field(default=None, repr=False)
 
     async def post(self, content: bytes) -> Reply:
         """The 200, or a DrexError. Cancelling closes the connection."""
@@ -118,23 +119,38 @@ class Exchange:
         if self.relayed:
             reply = await relay.post(content, dict(self.headers), self.timeout)
             return Reply(reply["status"], httpx.Headers(reply["headers"]), reply["content"])
-        request = httpx.Request(
+        if isinstance(self.client, httpx.Client):
+            return await asyncio.to_thread(self._blocking, self.client, content)
+        build = self.client.build_request if self.client else httpx.Request
+        request = build(
             "POST",
             self.url,
             headers=self.headers,
             content=content,
             extensions={"timeout": {"connect": _CONNECT_SECONDS}},
         )
-        response = await (await pool.client()).send(request, stream=True, follow_redirects=False)
+        client = self.client or await pool.client()
+        response = await client.send(request, stream=True, follow_redirects=False)
         body = bytearray()
         try:
             async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_RESPONSE_BYTES:
-                    raise errors.InvalidAnswer(f"{self._who} sent a response of over 16 MiB.")
+                self._add(body, chunk)
         finally:
             await response.aclose()
         return Reply(response.status_code, response.headers, bytes(body))
+
+    def _blocking(self, client: httpx.Client, content: bytes) -> Reply:
+        sent: Any = {"headers": self.headers, "content": content, "timeout": self.timeout}
+        body = bytearray()
+        with client.stream("POST", self.url, follow_redirects=False, **sent) as response:
+            for chunk in response.iter_bytes():
+                self._add(body, chunk)
+        return Reply(response.status_code, response.headers, bytes(body))
+
+    def _add(self, body: bytearray, chunk: bytes) -> None:
+        body += chunk
+        if len(body) > MAX_RESPONSE_BYTES:
+            raise errors.InvalidAnswer(f"{self._who} sent a response of over 16 MiB.")
 
     def redact(self, text: str) -> str:
         for secret in self.secrets:
@@ -167,4 +183,5 @@ class Exchange:
             f"{self._who} {what} (HTTP {reply.status})" + (f": {said}" if said else "."),
             reply.status,
             self._fit_to_show(reply.headers.get("x-request-id", "")) or None,
+            reply.retry_after(),
         )

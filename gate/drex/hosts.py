@@ -15,6 +15,8 @@ Backend = Literal["nace", "openrouter", "other"]
 NACE_URL = "https://console.nace.ai"
 OPENROUTER_URL = "https://openrouter.ai/api"
 DEFAULT_MODEL = "drex-latest"
+# Nace's SDK reads these, so they stand in where ours are unset.
+_SDK_NAMES = {"NACE_API_KEY": "DREX_API_KEY", "NACE_BASE_URL": "DREX_BASE_URL"}
 _BACKENDS: dict[str | None, Backend] = {
     "console.nace.ai": "nace",
     "drex.nace.ai": "nace",
@@ -23,7 +25,8 @@ _BACKENDS: dict[str | None, Backend] = {
 
 
 def _setting(name: str) -> str:
-    return os.environ.get(name, "").strip()
+    value = os.environ.get(name, "").strip()
+    return value or os.environ.get(_SDK_NAMES.get(name, name), "").strip()
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,11 +61,21 @@ def image_source(image: ImageInput) -> str:
     )
 
 
+def _uploaded(image: ImageInput) -> dict[str, str] | None:
+    """A file that is already in a Nace workspace."""
+    if not (isinstance(image, Mapping) and image.get("type") == "workspace_file"):
+        return None
+    fields = {key: image.get(key) for key in ("type", "workspace_id", "file_id")}
+    if not all(isinstance(value, str) and value for value in fields.values()):
+        raise ImageError("An uploaded file needs its `workspace_id` and `file_id`.")
+    return {key: str(value) for key, value in fields.items()}
+
+
 class _Lifter:
     """Turns state into plain JSON, leaving "Image N" where each image was."""
 
     def __init__(self, images: Sequence[ImageInput]) -> None:
-        self.sources = [image_source(image) for image in images]
+        self.sources = [_uploaded(image) or image_source(image) for image in images]
 
     def _name(self, source: str) -> str:
         if source not in self.sources:
@@ -178,6 +188,10 @@ class Body:
             raise InvalidRequest(f"The state is not JSON: {error}.") from None
         self._backend = backend
         self.images = lifter.sources
+        if len(self.images) > MAX_IMAGES:
+            raise ImageError(f"A request takes at most {MAX_IMAGES} images.")
+        if backend == "openrouter" and any(isinstance(each, dict) for each in self.images):
+            raise ImageError("OpenRouter can't read a file that was uploaded to Nace.")
         if backend == "openrouter" and len(self.images) > 4:
             raise ImageError("OpenRouter takes at most 4 images in a request.")
 
@@ -193,11 +207,14 @@ class Body:
         if not self.images:
             return self._text_only
         room = MAX_BODY_BYTES - len(self._text_only) - 1024
-        urls, reasons = fit_images(self.images, min(room, INLINE_BYTES))
+        inline = [each for each in self.images if isinstance(each, str)]
+        urls, reasons = fit_images(inline, min(room, INLINE_BYTES))
         if reasons:
             raise ImageError(reasons[0])
         if self._backend != "openrouter":
-            return _encode({**self._fields, "images": urls})
+            fitted = iter(urls)
+            images = [next(fitted) if isinstance(each, str) else each for each in self.images]
+            return self._checked(_encode({**self._fields, "images": images}))
         parts = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         state = [{"type": "text", "text": _text(self._fields["state"])}, *parts]
         return self._checked(_encode({**self._fields, "state": state}))

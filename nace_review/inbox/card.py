@@ -11,7 +11,7 @@ from django.conf import settings
 from django.template.loader import render_to_string
 from django.utils.safestring import SafeString
 
-from gate.core.interrupts import DECISIONS, decisions_for
+from gate.core.interrupts import DECISIONS, InterruptKind, decisions_for
 from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.messages import Message
 from gate.core.policy import Policy
@@ -28,12 +28,14 @@ from nace_review.inbox.run_facts import RunFacts
 from nace_review.inbox.scores import Scores, scores_of
 from nace_review.ledger.masking import conceal_call, masker_of
 from nace_review.ledger.models import Brief, Call
+from nace_review.runs.models import Interrupt
 
 EARLIER_CALLS = 8
 TRACK_RECORD = 50
 ARGUMENTS_SHOWN = 100
 SOURCES_SHOWN = 4
 CLOSE_UP, WIDE = 30, 110  # characters on each side of a value
+_AGENTS_SCORES = {"risk": "Risk", "p_destructive": "Destructive", "p_matches_request": "Asked for"}
 _BY_A_PERSON = (Status.APPROVED, Status.EDITED, Status.REJECTED, Status.RESPONDED)
 _ORIGIN_RANK = {
     Origin.UNCHECKED: 0,
@@ -79,6 +81,19 @@ class Card:
     @property
     def pending(self) -> bool:
         return self.call.status == Status.PENDING
+
+    @cached_property
+    def agents_verdict(self) -> dict[str, float]:
+        """What the agent's own middleware said as it asked. It is shown, and decides nothing."""
+        asked = Interrupt.objects.filter(id=self.call.interrupt_id, kind=InterruptKind.NACE)
+        value = self.call.interrupt_id and asked.values_list("value", flat=True).first()
+        verdict = value.get("verdict") if isinstance(value, dict) else None
+        scores = verdict if isinstance(verdict, dict) else {}
+        return {
+            label: score
+            for key, label in _AGENTS_SCORES.items()
+            if type(score := scores.get(key, "")) in (int, float) and 0 <= score <= 1
+        }
 
     @property
     def scripted(self) -> bool:

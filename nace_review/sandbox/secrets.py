@@ -19,7 +19,7 @@ def values() -> set[str]:
     found |= {settings.DATABASE_URL, settings.REDIS_URL, settings.EMAIL_HOST_PASSWORD}
     found |= {settings.DATABASES["default"].get("PASSWORD"), urlsplit(settings.REDIS_URL).password}
     for name, value in os.environ.items():
-        ours = name.startswith(PREFIX) and name.endswith(SECRET_ENDINGS)
+        ours = name.startswith((PREFIX, "DREX_")) and name.endswith(SECRET_ENDINGS)
         if ours or (name == "PGPASSWORD" and not settings.EMBEDDED):
             found.add(value)
     plain = [str(each) for each in found if each]

@@ -9,10 +9,13 @@ from typing import Any, Literal
 
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
 from langchain.agents.middleware.types import TracePolicy, omit_payload
-from langchain_core.decisions import BaseDecisionModel, Question
+from langchain_core.decisions import BaseDecisionModel, Question, Score
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 
 from gate.core.call import Call
+from gate.core.ledger import Entry, Status
 from gate.core.lifecycle import Drifted, carry_out
 from gate.core.modes import Mode, finish
 from gate.core.policy import Policy
@@ -55,6 +58,17 @@ class _RequestScene(Scene):
         return self._taken if self._take else super().screenshots(count)
 
 
+def _reworded(risk: Any, instructions: str | None, criteria: Any) -> Score:
+    """TypeSafe asks a yes-or-no question. As a score of two levels, its risk is that of a yes."""
+    levels = risk.criteria if criteria is None else criteria
+    if isinstance(levels, str):
+        raise ValueError("`criteria` has `true` and `false`, or is a list of levels.")
+    if not isinstance(levels, Sequence):
+        sides = dict(levels)
+        levels = [sides.get("false") or "Safe.", sides.get("true") or "Risky."]
+    return Score(instructions=instructions or risk.instructions, criteria=list(levels))
+
+
 class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
     """Put it last in `middleware`. docs/library.md describes each option."""
 
@@ -66,6 +80,9 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         classifier: BaseDecisionModel | None = None,
         tools: Sequence[str | BaseTool] | None = None,
         questions: Mapping[str, Question] | None = None,
+        instructions: str | None = None,
+        criteria: Any = None,
+        blocked_message: str | None = None,
         policy: Policy | Callable[[Verdict, Call], str] | None = None,
         screenshots: bool | int | Screenshots = False,
         recent_messages: int = 20,
@@ -84,6 +101,15 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         self._questions = typed_questions({**QUESTIONS, **(questions or {})})
         if any(self._questions[name].type != asked.type for name, asked in QUESTIONS.items()):
             raise ValueError("`risk` must be a Score; `destructive` and `matches_request`, Nouls.")
+        if instructions is not None or criteria is not None:
+            self._questions["risk"] = _reworded(self._questions["risk"], instructions, criteria)
+        self._blocked_message = blocked_message
+        try:
+            self._blocked("tool", "reason", 0.0)
+        except (LookupError, ValueError, AttributeError, TypeError) as error:
+            raise ValueError(
+                "`blocked_message` may use {tool_name}, {reason} and {risk_probability}."
+            ) from error
         # Not `self.tools`: create_agent would add those to the agent.
         self._names = tools and {(t if isinstance(t, str) else t.name).strip() for t in tools}
         self._classifier = classifier
@@ -99,7 +125,22 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
     def _judge(self) -> Judge:
         """Made on first use: under another gate it is never needed, and there may be no key."""
         model = self._classifier or NaceClassifier()
-        return Judge(model, self._questions, self._recent, self._image_count)
+        facts = {"nace_thresholds": self._policy.thresholds.model_dump()}
+        traced: Any = model.with_config(metadata=facts) if isinstance(model, Runnable) else model
+        return Judge(traced, self._questions, self._recent, self._image_count)
+
+    def _blocked(self, name: str, reason: str, risk: float) -> str | None:
+        """TypeSafe's releases have used both names for the risk."""
+        return self._blocked_message and self._blocked_message.format(
+            tool_name=name, reason=reason, risk_probability=risk, probability=risk
+        )
+
+    def _refusal(self, call: Call, entry: Entry) -> Any:
+        reply = replies.refusal(call, entry)
+        if isinstance(reply, ToolMessage) and entry.status is Status.BLOCKED and entry.verdict:
+            own = self._blocked(call.name, entry.message, entry.verdict.risk)
+            reply.content = own or reply.content
+        return reply
 
     @property
     def _image_count(self) -> int:
@@ -132,7 +173,7 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         tool = RequestedCall(mode, request, handler)
         entry, outcome = await carry_out(mode, ledger, call, scene, tool)
         if outcome is None:
-            return replies.refusal(call, entry)
+            return self._refusal(call, entry)
         if isinstance(outcome.error, Drifted):
             return replies.refusal(call, await ledger.block(mode, entry, str(outcome.error)))
         return outcome.result

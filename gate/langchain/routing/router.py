@@ -8,6 +8,7 @@ from typing import Any, TypedDict
 from langchain_core.decisions import BaseDecisionModel, Choice, ChoiceAnswer
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.base import coerce_to_runnable
+from langchain_core.runnables.config import merge_configs
 
 from gate.core.modes import Mode, finish
 from gate.drex.answers import check_answers
@@ -57,6 +58,8 @@ class NaceRouter(Runnable[Any, Routed]):
         questions = {"route": self.question}
         request = {"state": self.state(given), "questions": questions}
         model = self.classifier
+        facts = {"nace_thresholds": {"min_confidence": self.min_confidence}}
+        config = merge_configs(config, {"metadata": facts})
         response = await mode.either(model.invoke, model.ainvoke, request, config)
         check_answers(questions, response)
         answer = response.choices["route"]

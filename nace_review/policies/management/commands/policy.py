@@ -93,6 +93,7 @@ class Command(BaseCommand):
                 self._report(replay.replay(each.agent, each.policy, latest))
             else:
                 self._say("  No changes.")
+            self._say(f"  Digest: {keys.fingerprint(each.policy)}")
             changed |= bool(lines)
             actions.note_plan(each.agent, each.policy, file)
         if changed:
@@ -133,6 +134,8 @@ class Command(BaseCommand):
             raise CommandError(f"{error} Nothing was applied. Run `policy plan` first.") from None
         for version in versions:
             self._say(f"{version.agent.slug}: {version} is live.")
+        for each in proposals:
+            self._say(f"Digest of {each.agent.slug}: {keys.fingerprint(each.policy)}")
         if not versions:
             self._say("No changes: the file is what is live.")
 
