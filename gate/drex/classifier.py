@@ -88,7 +88,9 @@ class NaceClassifier(BaseDecisionModel):
     timeout: float = Field(default=120.0, gt=0)
     """Seconds for a whole call. Drex gives up after 55, so this leaves room for a retry."""
     max_retries: int = Field(default=2, ge=0, le=20)
-    http_client: httpx.Client | httpx.AsyncClient | None = Field(None, repr=False, exclude=True)
+    http_client: httpx.Client | httpx.AsyncClient | None = Field(
+        default=None, repr=False, exclude=True
+    )
     """Your own, for a proxy or a certificate. It is never closed here."""
     _relayed: bool = PrivateAttr(default=False)
 

@@ -28,7 +28,7 @@ def settled(
     questions = {
         f"part_{place}": Choice(
             instructions=f"What does `parts.part_{place}` of the request ask for?",
-            criteria={each.name: each.meaning for each in offered} | {NONE: "None of the others."},
+            criteria={**{each.name: each.meaning for each in offered}, NONE: "None of the others."},
         )
         for place, (_, offered) in enumerate(weak[:MAX_CLAUSES])
     }

@@ -53,7 +53,7 @@ class IntentClassifier:
     @property
     def threshold(self) -> float | None:
         """The score under which a clause is out of scope. None if only the model scores."""
-        return self._scorer and self._scorer.threshold
+        return self._scorer.threshold if self._scorer else None
 
     def classify(self, text: str) -> Classification:
         pieces = clauses.pieces(text)
@@ -168,7 +168,7 @@ def _lead(before: Clause, after: Clause, between: str) -> Clause | None:
             return after if before.sure else before
         return max(before, after, key=lambda each: (each.sure, each.score))
     for one, other in ((before, after), (after, before)):
-        if other.intent is None and other.sure:
+        if other.intent is None and (other.sure or [*other.likely][:1] == [one.intent]):
             return one
     return None
 

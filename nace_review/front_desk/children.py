@@ -60,7 +60,7 @@ def _start(parent: Run, agent: Agent, words: str, whole: str, own_words: bool) -
     require_context(agent, context)
     run = Run(agent=agent, input=graph_input(agent, sent), context=context)
     run.said, run.starter_id = [words] if own_words else [], parent.starter_id
-    run.started_by = parent.started_by
+    run.started_by, run.end_user = parent.started_by, parent.end_user
     run.thread = Thread.objects.create(id=str(new_id()), agent=agent, owner_id=parent.starter_id)
     run.save(force_insert=True)
     wake(run.id)

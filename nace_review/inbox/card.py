@@ -85,8 +85,10 @@ class Card:
     @cached_property
     def agents_verdict(self) -> dict[str, float]:
         """What the agent's own middleware said as it asked. It is shown, and decides nothing."""
+        if self.call.interrupt_id is None:
+            return {}
         asked = Interrupt.objects.filter(id=self.call.interrupt_id, kind=InterruptKind.NACE)
-        value = self.call.interrupt_id and asked.values_list("value", flat=True).first()
+        value = asked.values_list("value", flat=True).first()
         verdict = value.get("verdict") if isinstance(value, dict) else None
         scores = verdict if isinstance(verdict, dict) else {}
         return {

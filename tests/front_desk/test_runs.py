@@ -1,6 +1,9 @@
 """The demo's front desk on a real server, with the real encoder."""
 
+from functools import partial
+
 import pytest
+from langgraph_sdk import get_sync_client
 from playwright.sync_api import expect
 
 from nace_review.example.prompts import TWO_PARTS, UNCLEAR
@@ -8,7 +11,7 @@ from tests.agents.runs import Runs
 from tests.support.programs import wait_for
 from tests.support.stack import Stack
 
-HELD = "Where is order 58213? Also, the lamps arrived broken, so refund customer C-2207 $7740."
+HELD = "Where is order 58213? Also, refund customer C-2207 $7740 for the broken lamps."
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +60,19 @@ def test_a_request_is_split_between_two_agents_and_their_answers_are_gathered(ru
     }
 
 
+def test_a_client_of_the_agent_server_waits_for_the_children_and_answers_the_question(runs):
+    url, key = f"{runs.stack.url}/langgraph", runs.stack.token("both", "developer", "reviewer")
+    with get_sync_client(url=url, api_key=key) as client:
+        thread = client.threads.create()["thread_id"]
+        ask = partial(client.runs.wait, thread, "front-desk")
+        state = ask(input={"messages": [{"role": "user", "content": TWO_PARTS}]})
+        assert "Refunded $20.00" in state["messages"][-1]["content"]
+        state = ask(input={"messages": [{"role": "user", "content": UNCLEAR}]})
+        assert state["__interrupt__"][0]["value"]["type"] == "nace_routing"
+        state = ask(command={"resume": {"1": "order_status"}})
+        assert "I only know these requests" in state["messages"][-1]["content"]
+
+
 def test_what_is_out_of_scope_starts_nothing(runs):
     run = runs.start("front-desk", "Who won the world cup?")
     assert runs.answer(run).startswith("No agent here takes this") and not children(runs, run)
@@ -92,24 +108,14 @@ def test_a_person_settles_an_unclear_clause_with_a_key_and_it_becomes_an_example
     page.goto(f"/interrupts/{asked['id']}/")
     expect(page.locator("mark.unsure")).to_have_text(UNCLEAR.rstrip("."))
     expect(page.locator("[data-decides]")).not_to_have_attribute("aria-disabled", "true")
-    page.keyboard.press(page.locator("[value=refund]").get_attribute("aria-keyshortcuts"))
-    page.screenshot(path="/tmp/intents-1.png")  # SHOT
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.wait_for_timeout(1500)
-    page.screenshot(path="/tmp/intents-2.png")  # SHOT
+    page.keyboard.press(page.locator(".routes [value=refund]").get_attribute("aria-keyshortcuts"))
     page.keyboard.press("Control+Shift+Enter")
     runs.answer(run)
     assert [each[0] for each in children(runs, run)] == ["order_status", "refund"]
-    page.set_viewport_size({"width": 1360, "height": 900})  # SHOT
     page.goto(f"/runs/{run}/")
     expect(page.locator(".run-tree a")).to_have_text(
         ["Front desk", "Support agent", "Payments agent"]
     )
-    page.screenshot(path="/tmp/intents-3.png", full_page=True)  # SHOT
     page.goto("/front-desks/front-desk/")
     expect(page.get_by_text("refund, by olga")).to_be_visible()
-    page.screenshot(path="/tmp/intents-4.png")  # SHOT
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.screenshot(path="/tmp/intents-5.png")  # SHOT
     page.goto("/front-desks/front-desk/intent/?name=refund")
-    page.screenshot(path="/tmp/intents-6.png")  # SHOT

@@ -72,6 +72,8 @@ def test_plan_names_the_rejected_call_and_apply_makes_a_version(make_user):
     assert "version 3 is live" in policy("apply", "--user", make_user("olga", "operator").username)
     assert (live().author, live().content.local.allow_at) == ("olga", 0.9)
     assert "No changes" in policy("apply")
+    planned, applied = (re.findall(r"Digest.*: (\w+)", policy(verb)) for verb in ("plan", "apply"))
+    assert planned == applied != []
 
 
 def test_apply_refuses_a_file_that_was_edited_after_its_plan():

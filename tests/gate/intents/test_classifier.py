@@ -34,8 +34,14 @@ def test_two_requests_are_found_however_they_are_joined(shop, join):
     assert (second.span, second.route) == ("please close my old account", "support")
 
 
-def test_one_request_with_joining_words_stays_whole(shop):
-    text = "I want my $1,200.50 back for the salt and pepper mills"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "I want my $1,200.50 back for the salt and pepper mills",
+        "the lamps arrived broken, so refund customer C-2207 $7740",
+    ],
+)
+def test_one_request_with_joining_words_stays_whole(shop, text):
     assert [(each.span, each.intent) for each in shop.classify(text).clauses] == [(text, "refund")]
 
 
