@@ -3,7 +3,7 @@
 -- name: state
 -- The fingerprint changes whenever the page would.
 SELECT agent_id, starter_id, thread_id, concat(
-    status, legs,
+    status, attempts,
     (SELECT max(id) FROM runs_runmessage WHERE run_id = r.id),
     (SELECT sum(hashtext(id || status || execution)) FROM ledger_call WHERE run_id = r.id),
     (SELECT sum(hashtext(id || status)) FROM runs_interrupt WHERE run_id = r.id),
