@@ -78,6 +78,15 @@ def test_what_is_out_of_scope_starts_nothing(runs):
     assert runs.answer(run).startswith("No agent here takes this") and not children(runs, run)
 
 
+def test_the_tree_follows_its_children_while_the_page_is_open(runs, browser):
+    run, refund = held(runs)
+    page = runs.stack.page(browser, "omar", "operator")
+    page.goto(f"/runs/{run}/")
+    expect(page.locator(".run-tree ul")).to_contain_text("Waiting")
+    runs.developer.post(f"/api/v1/runs/{refund}/cancel").raise_for_status()
+    expect(page.locator(".run-tree ul")).to_contain_text("Cancelled", timeout=30_000)
+
+
 def test_cancelling_the_parent_cancels_its_children_and_their_cards(runs):
     run, refund = held(runs)
     assert runs.stack.sql("SELECT lease FROM runs_run WHERE id = %s", run) == [(None,)]
@@ -116,6 +125,7 @@ def test_a_person_settles_an_unclear_clause_with_a_key_and_it_becomes_an_example
     expect(page.locator(".run-tree a")).to_have_text(
         ["Front desk", "Support agent", "Payments agent"]
     )
+    expect(page.get_by_text("Who takes clause 2")).to_be_visible()
     page.goto("/front-desks/front-desk/")
     expect(page.get_by_text("refund, by olga")).to_be_visible()
     page.goto("/front-desks/front-desk/intent/?name=refund")
