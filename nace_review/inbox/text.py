@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from html import escape
 from typing import Any
 
@@ -14,7 +15,9 @@ from gate.core.text import escape_of, replace_hidden
 def visible(text: str) -> SafeString:
     """HTML in which markup is inert and each hidden character is a marked escape."""
     html = replace_hidden(escape(text), lambda c: f'<span class="esc">{escape_of(c)}</span>')
-    return SafeString(html.replace('</span><span class="esc">', ""))
+    html = html.replace('</span><span class="esc">', "")
+    # A no-break space on its own is everyday writing: it is shown, but not as a warning.
+    return SafeString(re.sub(r'"esc"(?=>\\u(?:00a0|202f)<)', '"esc esc-quiet"', html))
 
 
 def json_text(value: Any, *, indent: int | None = 2) -> str:

@@ -8,7 +8,7 @@ from nace_review.inbox.diff import diff
 from nace_review.inbox.rendering import render_value
 from nace_review.inbox.text import json_text, visible
 
-HIDDEN = "\x00\x1b\r\x7f\x85\xa0\xad\u200b\u202e\u2066\u2028\u3164\ufe0f\ufeff\ud800\U000e0041"
+HIDDEN = "\x00\x1b\r\x7f\x85\u2009\xad\u200b\u202e\u2066\u2028\u3164\ufe0f\ufeff\ud800\U000e0041"
 
 
 @pytest.mark.parametrize("char", HIDDEN, ids=ascii)
@@ -59,3 +59,10 @@ def test_a_diff_of_long_text_shows_the_changed_line_and_counts_the_rest(size):
     lines = list(diff({"t": before}, {"t": before.replace("\n50\n", "\nfifty\n")}))
     assert [line.text for line in lines if line.kind in ("add", "del")] == ["50", "fifty"]
     assert "⋯ 46 unchanged lines" in [line.text for line in lines]
+
+
+def test_a_no_break_space_is_marked_quietly_unless_it_hides_among_others():
+    assert visible("a\u00a0b") == 'a<span class="esc esc-quiet">\\u00a0</span>b'
+    assert "quiet" not in visible("a\u00a0\u202eb")
+    assert '"esc"' in visible("pay\u200dpal")
+    assert "esc" not in visible("\U0001f468\u200d\U0001f469")
