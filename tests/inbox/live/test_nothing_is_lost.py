@@ -106,8 +106,9 @@ def test_a_policy_draft_outlasts_back_and_the_session_and_is_applied_once(site, 
 
 
 def test_a_doubt_goes_once_the_outcome_is_known(site, browser):
-    site.hold()
+    call = site.hold()
     page = site.desk(browser)
+    showing(page, call)
 
     def lose_the_answer(route):
         route.fetch()
@@ -115,7 +116,7 @@ def test_a_doubt_goes_once_the_outcome_is_known(site, browser):
 
     page.route("**/decide/", lose_the_answer)
     button(page, "Reject").click()
-    page.keyboard.type("No.\n")
+    button(page, "Reject call").click()
     expect(page.locator("#outcome")).to_contain_text("Rejected")
     expect(page.locator("#problem")).to_be_hidden()
 
