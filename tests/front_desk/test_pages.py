@@ -46,3 +46,10 @@ def test_train_makes_answers_live_only_when_they_help(client, desk, encoder):
     answer("k0", ["Tell me a joke"])
     assert "no better" in client.post(f"{PAGE}train/", follow=True).text
     assert len(live_catalogue(desk).examples()) == 18
+
+
+def test_a_front_desk_is_made_in_the_admin_and_loads(client, make_user):
+    client.force_login(make_user("dev", "developer"))
+    fields = {"slug": "new", "enabled": "on", "max_seconds": 60, "max_steps": 10}
+    page = client.post("/admin/agents/agent/add/?kind=front_desk", fields, follow=True).text
+    assert "new is saved." in page and "/front-desks/new/" in page

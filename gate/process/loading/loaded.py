@@ -11,6 +11,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
+from gate.core.values import digest
 from gate.errors import LoadError
 from gate.langchain.hook.sync_middleware import bridge_sync_middleware
 from gate.process.loading import front_desk
@@ -54,7 +55,7 @@ def load(source: dict[str, Any]) -> Loaded:
 
         return Loaded(agent.version, partial(build, agent))
     if isinstance(agent, FrontDeskSource):
-        return Loaded("front-desk", front_desk.build)
+        return Loaded(digest(agent.kind)[:12], front_desk.build)
     return replace(_load_project(agent), project=agent)
 
 
