@@ -225,10 +225,12 @@ def _agents() -> list:
 
 def _insert(model, given: dict[str, str], where: str) -> str:
     """Any column that is not given takes its field's default."""
+    from django.db import connection
     from psycopg.sql import quote
 
     values = {
-        field.column: given.get(field.column) or quote(field.get_prep_value(field.get_default()))
+        field.column: given.get(field.column)
+        or quote(field.get_db_prep_save(field.get_default(), connection))
         for field in model._meta.concrete_fields
     }
     columns = ", ".join(f'"{column}"' for column in values)
