@@ -99,7 +99,7 @@ def test_an_operator_reads_a_trained_candidate_and_applies_it(stack, browser, tm
     assert_fit_for_all(page)
     page.get_by_role("link", name="fewer asks").click()
     expect(page.get_by_text("may be as high as")).to_be_visible()
-    expect(page.get_by_text("rules on nothing while Drex is on")).to_be_visible()
+    expect(page.get_by_text("rules on nothing while a model is the judge")).to_be_visible()
     assert_fit_for_all(page)
     page.get_by_role("button", name="Apply as a new policy version").click()
     expect(page.get_by_text("olga applied this to mailer as policy version 2")).to_be_visible()
