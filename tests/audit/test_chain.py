@@ -114,7 +114,8 @@ def test_a_log_cut_short_is_caught_by_a_head_kept_elsewhere(db):
 
 def test_an_open_transaction_holds_nobody_up_and_its_entry_is_linked_late(transactional_db):
     connection.ensure_connection()
-    with psycopg.connect(connection.connection.info.dsn) as slow:
+    info = connection.connection.info
+    with psycopg.connect(info.dsn, password=info.password) as slow:
         slow.execute(
             "INSERT INTO audit_entry (kind, actor, subject, data) VALUES ('a', '', '', '')"
         )

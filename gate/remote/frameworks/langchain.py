@@ -43,5 +43,5 @@ def _origin() -> Origin:
     for task in place.tasks if place else ():  # the outermost graph that has a thread
         if (thread := task.config["configurable"].get("thread_id")) is not None:
             run = task.config["callbacks"].parent_run_id
-            return Origin(str(thread), str(run), place and place.namespace)
-    return Origin(task=place and place.namespace)
+            return Origin(str(thread), str(run), place.namespace if place else None)
+    return Origin(task=place.namespace if place else None)

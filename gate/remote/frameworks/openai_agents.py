@@ -50,10 +50,10 @@ def install(runs: Runs) -> None:
 
 def _wrap(function: Any, wrapper: Callable[[Any], Any]) -> None:
     """In each module of the SDK that has imported it."""
-    wrapped = wraps(function)(wrapper(function))
+    own_name, wrapped = function.__name__, wraps(function)(wrapper(function))
     for name, module in list(sys.modules.items()):
-        if name.startswith("agents.") and vars(module).get(function.__name__) is function:
-            setattr(module, function.__name__, wrapped)
+        if name.startswith("agents.") and vars(module).get(own_name) is function:
+            setattr(module, own_name, wrapped)
 
 
 def _origin_of(options: dict[str, Any]) -> Origin:
@@ -277,7 +277,8 @@ def _conversation() -> Iterator[Message]:
     known = set(map(id, items))
     items += [item for item in turn["processed_response"].new_items if id(item) not in known]
     made = (item.raw_item for item in items if item.type != "tool_approval_item")
-    for item in (*ItemHelpers.input_to_new_input_list(turn["original_input"]), *made):
+    given: list[Any] = ItemHelpers.input_to_new_input_list(turn["original_input"])
+    for item in (*given, *made):
         yield from _read(item if isinstance(item, dict) else item.model_dump(exclude_none=True))
 
 
