@@ -12,7 +12,7 @@ from gate.core.call import Call
 from gate.core.quorum import Approval, Quorum
 from nace_review.policies.tightening import loosenings
 
-GROUPS = st.lists(st.sampled_from("ab"), unique=True)
+GROUPS = st.sampled_from([[], ["a"], ["b"], ["a", "b"], ["b", "a"]])
 ESCALATIONS = st.fixed_dictionaries(
     {"after_seconds": st.sampled_from([10, 20]), "to": GROUPS.filter(bool)}
 )

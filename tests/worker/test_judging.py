@@ -126,5 +126,5 @@ def test_all_processes_together_keep_within_the_limit_on_requests(world, drex, p
         runs[-1].until(lambda: runs[-1].row.status != "queued")
     for run in runs:
         run.ends()
-    assert len(paid) == 10
+    assert len(paid) == 10, {call.reason for run in runs for call in run.calls}
     assert 1 < drex.peak_in_flight <= 3

@@ -13,7 +13,6 @@ from langchain_core.language_models import BaseChatModel
 from gate.core.values import clip
 from gate.errors import LoadError
 from gate.process.loading.contents import parts_of
-from gate.process.loading.mcp_servers import tools_at
 from gate.process.source import MadeSource, ServerSource
 
 SECONDS = 35
@@ -74,6 +73,8 @@ async def _ask(model: BaseChatModel) -> str:
 
 
 async def _list(server: ServerSource) -> str:
+    from gate.process.loading.mcp_servers import tools_at  # a project may lack the `mcp` package
+
     async with AsyncExitStack() as stack:
         count = len(await tools_at(server, stack, []))
     return f"offers {count} tool{'s' * (count != 1)}"
