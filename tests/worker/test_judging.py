@@ -9,6 +9,8 @@ from langchain_core.messages import RemoveMessage
 from langchain_core.tools import tool
 from PIL import Image
 
+from gate.drex.classifier import NaceClassifier
+from gate.judges.judge import Judge
 from gate.testing import Reply, tool_call, tool_calls
 from nace_review.ledger import judge as judging
 from nace_review.ledger.judge_slots import JudgeSlots
@@ -118,7 +120,7 @@ def test_a_long_request_is_judged_but_arguments_too_large_go_to_a_person(world, 
 
 def test_all_processes_together_keep_within_the_limit_on_requests(world, drex, pay, paid):
     drex.reset(delay=0.1)
-    judge, runs = world.runner.judge, []
+    judge, runs = Judge(NaceClassifier(base_url=drex.url, timeout=25)), []
     turn = tool_calls(*[("pay", {"amount": amount}) for amount in range(5)])
     for _ in range(2):  # each with a connection of its own, like a process
         world.runner.judge = replace(judge, slot=JudgeSlots(3).take)
