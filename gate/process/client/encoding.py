@@ -6,10 +6,12 @@ import base64
 import json
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-import orjson
 from langchain_core.messages import BaseMessage
 from langgraph.types import Interrupt, Send
 from pydantic import BaseModel
@@ -17,20 +19,23 @@ from pydantic import BaseModel
 from gate.core.values import plain
 from gate.masking.masker import MASK
 
-_OPTIONS = orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
+_orjson = import_module("orjson") if find_spec("orjson") else None  # a project may lack it
 
 
 def encode(value: Any) -> bytes:
-    try:
-        return orjson.dumps(value, _simpler, _OPTIONS)
-    except TypeError:  # a lone surrogate or a huge integer
-        text = json.dumps(value, default=_simpler, ensure_ascii=False, skipkeys=True)
-        finite = json.loads(text, parse_constant=lambda _: None)
-        return json.dumps(finite, ensure_ascii=False).encode(errors="replace")
+    if _orjson:
+        options = _orjson.OPT_NON_STR_KEYS | _orjson.OPT_SERIALIZE_NUMPY
+        with suppress(TypeError):  # a lone surrogate or a huge integer
+            return bytes(
+                _orjson.dumps(value, _simpler, options | _orjson.OPT_PASSTHROUGH_DATACLASS)
+            )
+    text = json.dumps(value, default=_simpler, ensure_ascii=False, skipkeys=True)
+    finite = json.loads(text, parse_constant=lambda _: None)
+    return json.dumps(finite, ensure_ascii=False).encode(errors="replace")
 
 
 def as_json(value: Any) -> Any:
-    return orjson.loads(encode(value))
+    return json.loads(encode(value))
 
 
 def _simpler(value: Any) -> Any:

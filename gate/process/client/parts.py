@@ -7,11 +7,11 @@ their group, which is the name of that list, so a conversation of any length is 
 from __future__ import annotations
 
 import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-import orjson
 from langchain_core.messages import BaseMessage
 
 from gate.core.text import storable
@@ -72,7 +72,7 @@ class Parts:
             self._seen[id(item)] = (item, dict(vars(item)), digest)
         if digest not in numbers:
             numbers[digest] = len(numbers)
-            self.new.append((group, numbers[digest], digest, orjson.loads(text)))
+            self.new.append((group, numbers[digest], digest, json.loads(text)))
         return numbers[digest]
 
 
