@@ -177,7 +177,8 @@ class Requests(Reads):
     @request
     async def show_waiting(self, ids: list[UUID]) -> None:
         self._shown = ids
-        if self._stay.is_waiting:
+        await self._do(self.transcript.save)  # since a cancel may come at once
+        if self._stay.is_waiting and self._shown is ids:
             await self.ledger.show_whether_waiting(ASYNC, ids)
 
     @request

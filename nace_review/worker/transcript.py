@@ -50,9 +50,9 @@ class Transcript:
     def _save_if_left(self) -> None:
         self._due = False
         if self._unsaved:
-            self._ledger.writer.do_later(self._save)
+            self._ledger.writer.do_later(self.save)
 
-    def _save(self) -> None:
+    def save(self) -> None:
         lease = self._ledger.lease
         with self.saving() as writes:
             leases.write(lease, writes)
