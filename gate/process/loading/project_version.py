@@ -13,6 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from gate.core.values import digest
+from gate.process.loading.sources import parsed
 
 
 def version_of_project(start: Path | None, roots: Sequence[Path], target: str) -> str:
@@ -32,7 +33,7 @@ def version_of_project(start: Path | None, roots: Sequence[Path], target: str) -
                 with suppress(OSError, SyntaxError, ValueError):
                     code = file.read_bytes()
                     found[file] = f"{file.name} {sha256(code).hexdigest()}"
-                    wanted += _imported_by(ast.parse(code), file, places)
+                    wanted += _imported_by(parsed(code), file, places)
     return digest(target, sorted(found.values()))[:12]
 
 

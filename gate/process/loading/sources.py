@@ -65,7 +65,7 @@ class Module:
         self.imports: defaultdict[str, list[Name]] = defaultdict(list)  # by the name that it binds
         self.imported: set[str] = set()
         with suppress(SyntaxError, ValueError):
-            self._tree = ast.parse(source_of(name))
+            self._tree = parsed(source_of(name))
         file = _file(name)
         package = name if file and file.stem == "__init__" else name.rpartition(".")[0]
         for node in ast.walk(self._tree):
@@ -160,3 +160,11 @@ def _targets_of(node: ast.AST) -> Iterator[list[str]]:
     if not isinstance(node, ast.comprehension):
         for child in ast.iter_child_nodes(node):
             yield from _targets_of(child)
+
+
+def parsed(source: bytes | str) -> ast.Module:
+    """Python 3.11 raises SystemError if another thread parses at the same moment."""
+    for _ in range(10):
+        with suppress(SystemError):
+            return ast.parse(source)
+    return ast.parse(source)
