@@ -3,7 +3,8 @@
 const zoneCookie = `nace_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
 const hasCookie = () => document.cookie.split("; ").includes(zoneCookie);
 if (!hasCookie()) {
-  document.cookie = `${zoneCookie}; path=/; max-age=31536000; samesite=lax`;
+  const secure = location.protocol === "https:" ? "; secure" : "";
+  document.cookie = `${zoneCookie}; path=/; max-age=31536000; samesite=lax${secure}`;
   // <p data-zone="UTC"> marks a page that the server worked out for one zone.
   const used = document.querySelector("[data-zone]")?.dataset.zone;
   if (used && hasCookie() && zoneCookie !== `nace_zone=${used}`) location.reload();
