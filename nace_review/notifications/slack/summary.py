@@ -6,7 +6,6 @@ from functools import cached_property
 
 from gate.core.ledger import CLEARED, Status
 from nace_review.accounts.links import address
-from nace_review.inbox.card import Card
 from nace_review.inbox.text import json_text
 from nace_review.ledger.models import Call
 from nace_review.notifications.models import SlackMessage
@@ -31,6 +30,8 @@ class Summary:
 
     def __init__(self, message: SlackMessage) -> None:
         self.message = message
+        from nace_review.inbox.card import Card  # slow to import, and every command loads this
+
         self.call = Call.objects.detailed().select_related(*Card.RELATED).get(id=message.call_id)
         self.card = Card(self.call)
         self.url = f"{address()}/calls/{self.call.id}/"
