@@ -62,6 +62,14 @@ document.addEventListener("error", ({ target }) => isShot(target) && broken(targ
 for (const image of document.querySelectorAll(".shot:not([hidden]) img")) {
   if (image.complete) (image.naturalWidth ? mark : broken)(image);
 }
+// A card that is shown anew may keep its loaded picture, and so get no `load` for a new ring.
+const redraw = new MutationObserver(() => {
+  for (const image of document.querySelectorAll(".shot img")) {
+    if (image.naturalWidth) mark(image);
+  }
+  redraw.takeRecords(); // its own changes
+});
+redraw.observe(document.documentElement, { childList: true, subtree: true });
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-shots] button");
