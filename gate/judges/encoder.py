@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import os
 import threading
@@ -27,6 +28,10 @@ MAX_TOKENS = 128
 MAX_CHARACTERS = 1000
 LOADING_SECONDS = 3  # enough to load one that is on the disk
 CACHED = 4096  # texts; about 10 MB at most
+
+# A process that exits while a thread is starting ONNX Runtime crashes, so it waits for that.
+_opening = threading.Lock()
+atexit.register(_opening.acquire, timeout=30)
 
 
 class NoEncoder(GateError):
@@ -61,7 +66,8 @@ class Encoder:
             if not (folder.is_dir() or source.startswith(("/", ".", "~"))):
                 folder = _from_hub(source)
             if files := _files_in(folder):
-                return cls(*files)
+                with _opening:
+                    return cls(*files)
         except Exception as error:  # Each of the three libraries has errors of its own.
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             raise NoEncoder(f"The encoder {source} can't be loaded: {cause}") from error

@@ -48,3 +48,15 @@ def test_with_no_hub_and_no_cache_it_says_why(tmp_path):
     env = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path), "NACE_REVIEW_ENCODER": ""}
     said = subprocess.check_output([sys.executable, "-c", code], env=os.environ | env, text=True)
     assert f"The encoder {DEFAULT} can't be loaded" in said
+
+
+def test_a_process_that_exits_while_the_model_opens_waits_for_it(encoder):
+    code = (
+        "import atexit, sys, time; opened = []; atexit.register(lambda: print(len(opened)))\n"
+        "from gate.judges.encoder import Encoder, shared_encoder\n"
+        "first = Encoder.__init__\n"
+        "Encoder.__init__ = lambda *given: opened.append(first(*given))\n"
+        "shared_encoder()\n"
+        "while 'onnxruntime' not in sys.modules: time.sleep(0.001)\n"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "1\n"
