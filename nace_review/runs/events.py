@@ -22,7 +22,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
-import uvloop
 from channels.layers import get_channel_layer
 from django.db import connection, transaction
 
@@ -65,6 +64,11 @@ class _Hub:
     def _flush(self) -> None:
         if self._outbox and (self._sender is None or self._sender.done()):
             self._sender = self.loop.create_task(self._send_all())
+
+    async def flushed(self) -> None:
+        self._flush()
+        if self._sender:
+            await self._sender
 
     async def join(self) -> None:
         if self._member is None:
@@ -120,16 +124,22 @@ _lock = threading.Lock()
 
 
 def use_loop(loop: asyncio.AbstractEventLoop) -> None:
-    """Names the server's loop, the only one from which the in-memory layer may be touched."""
+    """Names the process's loop, the only one from which the in-memory layer may be touched."""
     global _hub
     _hub = _Hub(loop)
+
+
+async def flush() -> None:
+    """On that loop, before it stops."""
+    await _the_hub().flushed()
 
 
 def _the_hub() -> _Hub:
     global _hub
     with _lock:
-        if _hub is None or _hub.loop.is_closed():  # a worker or a command
-            _hub = _Hub(uvloop.new_event_loop())
+        if _hub is None or _hub.loop.is_closed():  # a command
+            # Not uvloop's, which can crash a process that exits while it runs.
+            _hub = _Hub(asyncio.new_event_loop())
             threading.Thread(target=_hub.loop.run_forever, name="events", daemon=True).start()
         return _hub
 

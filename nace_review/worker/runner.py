@@ -25,7 +25,7 @@ from nace_review import db
 from nace_review.ledger.decisions import expire_overdue
 from nace_review.ledger.judge import shared_judge
 from nace_review.periodic import every_second
-from nace_review.runs import leases, wake
+from nace_review.runs import events, leases, wake
 from nace_review.runs.models import RunStatus
 from nace_review.streams import inquiries
 from nace_review.worker import actions
@@ -68,7 +68,10 @@ class Runner:
             raise SystemExit(os.EX_CONFIG) from error
         db.call(actions.notice_restore)
         self._loop = uvloop.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="runs", daemon=True).start()
+        self._looping = threading.Thread(target=self._loop.run_forever, name="runs", daemon=True)
+        self._looping.start()
+        if not settings.EMBEDDED:
+            events.use_loop(self._loop)
         wake.wake_locally(self.submit)
         inquiries.answer_locally(lambda asked: self._on_loop(answer(self.supervisor, **asked)))
         # A thread each, so that a slow sweep can't cost any run its lease.
@@ -97,7 +100,10 @@ class Runner:
         for thread in self._threads:
             thread.join(GRACE)
         self._on_loop(self.supervisor.stop()).result()
+        if not settings.EMBEDDED:
+            self._on_loop(events.flush()).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
+        self._looping.join()  # uvloop can crash a process that exits while it runs
         with suppress(*db.Unreachable):
             db.call(actions.sign_off, self.id)
 
