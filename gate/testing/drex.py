@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import select
+import selectors
 import socket
 import threading
 import time
@@ -134,7 +134,7 @@ class StandInDrex:
             if crowded and not queued:
                 return Reply.error(429, "Too many requests in flight.")
             delay = self.delay(request) if callable(self.delay) else self.delay
-            if delay and select.select([connection], [], [], delay)[0]:
+            if delay and _hangs_up(connection, within=delay):
                 self.abandoned += 1
                 return Reply(0)
             return queued or self._refusal(request, size) or self._answer(request)
@@ -172,6 +172,12 @@ class StandInDrex:
         request_id = f"req_{uuid.uuid4().hex}"
         body |= {"evaluation_time_ms": 1.0, "request_id": request_id}
         return Reply(200, body, {"x-request-id": request_id})
+
+
+def _hangs_up(connection: socket.socket, within: float) -> bool:
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection, selectors.EVENT_READ)
+        return bool(selector.select(within))
 
 
 def _images_in(request: Received) -> int:

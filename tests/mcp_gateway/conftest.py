@@ -67,7 +67,7 @@ class Payee:
         (self.stack.folder / self.name).touch()
 
     def calls(self):
-        found = self.stack.api.get("/api/v1/calls").json()["items"]
+        found = self.stack.api.get("/api/v1/calls?order=newest").json()["items"]
         return [call for call in reversed(found) if self.name in json.dumps(call["args"])]
 
     def record(self):
