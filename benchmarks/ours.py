@@ -49,25 +49,25 @@ class Ours:
         return cpu_seconds(pids)
 
     def client(self, number=0):
-        headers = {"Authorization": f"Bearer {self.token}"}
-        url = f"{self.stack.url}/api/v1"
+        """For `langgraph-sdk`. The routes of our own API are named in full."""
+        url, headers = f"{self.stack.url}/langgraph", {"Authorization": f"Bearer {self.token}"}
         return httpx.AsyncClient(base_url=url, headers=headers, timeout=600, trust_env=False)
 
-    def agent_server(self, number=0):
-        url, headers = f"{self.stack.url}/langgraph", {"x-api-key": self.token}
-        return httpx.AsyncClient(base_url=url, headers=headers, timeout=600, trust_env=False)
+    @property
+    def api(self):
+        return f"{self.stack.url}/api/v1"
 
     @property
     def database_url(self):
         return self.stack.postgres.url
 
     async def start(self, client, agent, sent):
-        started = await client.post("/runs", json={"agent": agent, "input": sent})
+        started = await client.post(f"{self.api}/runs", json={"agent": agent, "input": sent})
         return started.raise_for_status().json()["id"]
 
     async def rest(self, client, path, body):
-        """One request, as the peer's: it acts, then waits for the run to pause or end."""
-        answer = await client.post(f"{path}/wait?timeout=300", json=body)
+        """One request: it acts, then waits for the run to pause or end."""
+        answer = await client.post(f"{self.api}{path}/wait?timeout=300", json=body)
         found = answer.raise_for_status().json()
         assert found["status"] in ("waiting", "succeeded"), found["error"]
         return found
@@ -85,6 +85,12 @@ class Ours:
         found = await self.rest(client, f"/calls/{call['id']}/decision", {"type": "approve"})
         return float(found["output"]["messages"][-2]["content"]) - began
 
+    async def approve(self, sdk, thread, stream, told):
+        """When it was approved, and the stream that follows. Here that is the same one."""
+        began, path = time.monotonic(), f"{self.api}/calls/{told['id']}/decision"
+        (await sdk.http.client.post(path, json={"type": "approve"})).raise_for_status()
+        return began, stream
+
     async def list_pending(self, client):
-        found = await client.get("/calls", params={"status": "pending", "limit": 25})
+        found = await client.get(f"{self.api}/calls", params={"status": "pending", "limit": 25})
         return [call["args"] for call in found.json()["items"]]

@@ -11,11 +11,12 @@ import time
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from uuid import uuid4
 
 import httpx
+from langgraph_sdk.client import LangGraphClient
 
 from benchmarks.measure import cpu_seconds
+from benchmarks.side_by_side import pause
 from nace_review.server.postgres import Postgres
 from tests.support.programs import Redis, free_port, wait_for
 
@@ -24,7 +25,6 @@ VENV = HERE / ".peer"
 VERSION = "0.11.0"
 PACKAGES = [f"aegra-api=={VERSION}", f"aegra-cli=={VERSION}", "uvloop", "httptools"]
 SHARED = ("langchain", "langchain-core", "langgraph", "langgraph-checkpoint-postgres")
-ORDER = {"messages": [{"role": "user", "content": "pay 1 1 0"}]}
 
 
 def newer_python(minor=12):
@@ -54,6 +54,8 @@ def install():
 
 
 class Aegra:
+    agent = "payer"
+
     def __init__(self, folder, servers):
         self.folder, self.name = folder, f"aegra_{servers}"
         self.postgres, self.redis = Postgres(folder / "pg"), Redis()
@@ -122,27 +124,20 @@ class Aegra:
         url = self.urls[number % len(self.urls)]
         return httpx.AsyncClient(base_url=url, timeout=120, trust_env=False)
 
-    agent_server = client
-
     @property
     def database_url(self):
         return self.postgres.url
 
     async def pause(self, client):
-        """One request, which also makes the thread. The clock stops at the interrupt's event."""
-        thread, began = str(uuid4()), time.monotonic()
-        updates = await self._stream(client, thread, input=ORDER)
-        # Under load its stream can lack an event. The stream's end then stands in for it.
-        heard = (at for at, update in updates if "__interrupt__" in update)
-        return thread, next(heard, time.monotonic()) - began
+        _, stream, _ = await pause(self, LangGraphClient(client))
+        await _to_its_end(stream)
 
-    async def resume(self, client, thread):
-        began = time.monotonic()
-        updates = await self._stream(client, thread, command={"resume": {"type": "approve"}})
-        messages = next((each["tools"]["messages"] for _, each in updates if "tools" in each), None)
-        if messages is None:
-            messages = (await client.get(f"/threads/{thread}/state")).json()["values"]["messages"]
-        return float(next(each for each in messages if each["type"] == "tool")["content"]) - began
+    async def approve(self, sdk, thread, stream, told):
+        """When it was approved, and the stream that follows. Here that is a new run's."""
+        await _to_its_end(stream)
+        answer = {"resume": {"type": "approve"}}
+        stream = sdk.runs.stream(thread, self.agent, command=answer, stream_mode="updates")
+        return time.monotonic(), stream
 
     async def list_pending(self, client):
         found = await client.post("/threads/search", json={"status": "interrupted", "limit": 25})
@@ -153,12 +148,7 @@ class Aegra:
         states = await asyncio.gather(*(client.get(f"/threads/{id}/state") for id in threads))
         return [state.json()["interrupts"][0]["value"]["args"] for state in states]
 
-    async def _stream(self, client, thread, **request):
-        """What langgraph-sdk's `runs.stream` sends, on the same HTTP client as ours."""
-        body = {"assistant_id": "payer", "stream_mode": ["updates"], **request}
-        async with client.stream("POST", f"/threads/{thread}/runs/stream", json=body) as response:
-            return [
-                (time.monotonic(), json.loads(line[5:]) or {})
-                async for line in response.aiter_lines()
-                if line.startswith("data:")
-            ]
+
+async def _to_its_end(stream):
+    async for _ in stream:
+        pass

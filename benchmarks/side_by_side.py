@@ -1,4 +1,7 @@
-"""The same cycle (start, pause, approve, tool, finish) on each product, in interleaved rounds."""
+"""The same cycle (start, pause, approve, tool, finish) on each product, in interleaved rounds.
+
+One `langgraph-sdk` client starts the run on both, and reads the same stream of updates.
+"""
 
 import asyncio
 import sys
@@ -6,15 +9,39 @@ import time
 from collections import defaultdict
 from contextlib import AsyncExitStack
 from statistics import median
+from uuid import uuid4
+
+from langgraph_sdk.client import LangGraphClient
 
 from benchmarks.measure import spread
 
 CLIENTS = 16
+ORDER = {"messages": [{"role": "user", "content": "pay 1 1 0"}]}
+
+
+async def pause(product, sdk):
+    """The thread, its stream, and the event that tells of the pause. One request makes them all."""
+    thread = str(uuid4())
+    stream = sdk.runs.stream(
+        thread, product.agent, input=ORDER, stream_mode="updates", if_not_exists="create"
+    )
+    async for part in stream:
+        if part.event == "custom" or "__interrupt__" in (part.data or {}):
+            return thread, stream, part.data
+    return thread, stream, None  # Under load the peer's stream can lack it. Its end then stands in.
 
 
 async def cycle(product, client):
-    paused, to_pause = await product.pause(client)
-    return to_pause, await product.resume(client, paused)
+    """Seconds from the start to the pause, and from the decision to the tool's first line."""
+    sdk, began = LangGraphClient(client), time.monotonic()
+    paused = await pause(product, sdk)
+    to_pause = time.monotonic() - began
+    decided, stream = await product.approve(sdk, *paused)
+    updates = [part.data async for part in stream if part.event == "updates"]
+    state = next((each["tools"] for each in updates if "tools" in each), None)
+    state = state or (await sdk.threads.get_state(paused[0]))["values"]
+    ran = next(each for each in state["messages"] if each["type"] == "tool")["content"]
+    return to_pause, float(ran) - decided
 
 
 async def crowd(product, work, count):

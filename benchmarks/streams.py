@@ -19,7 +19,7 @@ HIGHER_IS_BETTER = {"streamed_tokens_per_s"}
 
 @asynccontextmanager
 async def sdk(product, number=0):
-    async with product.agent_server(number) as http:
+    async with product.client(number) as http:
         yield LangGraphClient(http)
 
 
