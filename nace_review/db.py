@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import json
 import re
 import select
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
@@ -15,7 +16,7 @@ from typing import Any, TypeVar
 import orjson
 import psycopg
 from django.db import InterfaceError, OperationalError, connections
-from django.db.models import BinaryField, Model
+from django.db.models import BinaryField, JSONField, Model
 from django.db.models.base import ModelState
 from psycopg.rows import DictRow, dict_row
 
@@ -164,6 +165,8 @@ def _writers(model: type[Model]) -> list[tuple[Any, str, Any]]:
     def writer(field: Any) -> Any:
         if isinstance(field, BinaryField):
             return lambda value: f"\\x{value.hex()}"
+        if isinstance(field, JSONField):  # orjson refuses an integer of more than 64 bits
+            return lambda value: orjson.Fragment(json.dumps(value))
         return None if field.is_relation else field.get_prep_value
 
     return [(field.column, field.attname, writer(field)) for field in model._meta.concrete_fields]

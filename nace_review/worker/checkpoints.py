@@ -137,5 +137,11 @@ class Tables(PostgresSaver):
 
 
 def _columns(row: CheckpointRow) -> tuple[Any, ...]:
-    notes = {key: storable(v) if isinstance(v, str) else v for key, v in row.metadata.items()}
+    notes = {key: _note(value) for key, value in row.metadata.items()}
     return row.namespace, row.checkpoint["id"], row.checkpoint_id, row.checkpoint, notes
+
+
+def _note(value: Any) -> Any:
+    if type(value) is int:  # orjson refuses one of more than 64 bits
+        return orjson.Fragment(str(value))
+    return storable(value) if isinstance(value, str) else value

@@ -1,13 +1,10 @@
 import re
 
 import pytest
-import requests
-import schemathesis
-from hypothesis import HealthCheck, Phase, given, settings
-from hypothesis import strategies as st
 
 from tests.agent_server.conftest import say, sdk
 from tests.agent_server.routes import ROUTES
+from tests.support.fuzzing import server_errors
 from tests.support.routes import EVERYONE
 
 PRIVATE = "only-for-its-owner"
@@ -73,24 +70,7 @@ def test_no_method_is_unlisted_and_no_cookie_is_taken(stack):
 
 
 def test_generated_requests_get_no_server_error(stack):
-    http, client = stack.client("fuzzer", "developer"), sdk(stack, "fuzzer")
-    schema = schemathesis.openapi.from_dict(http.get("/langgraph/openapi.json").json())
-    quick = {"deadline": None, "suppress_health_check": list(HealthCheck), "database": None}
-    real = one_of_each(client)
-
-    @settings(max_examples=8, derandomize=True, phases=[Phase.generate], **quick)
-    @given(data=st.data())
-    def fuzz(operation, data):
-        mode = data.draw(st.sampled_from(schemathesis.GenerationMode))
-        case = data.draw(operation.as_strategy(generation_mode=mode) | operation.as_strategy())
-        if case.method != "DELETE" and data.draw(st.integers(0, 3)) < 3:
-            case.path_parameters = {name: real[name] for name in case.path_parameters or ()}
-            if isinstance(case.body, dict) and "assistant_id" in case.body:
-                case.body |= {"assistant_id": "clerk", "after_seconds": 0}
-        sent = case.as_transport_kwargs(base_url=stack.url, headers=dict(http.headers))
-        with requests.request(**sent, stream=True, timeout=60) as response:  # a stream never ends
-            assert response.status_code < 500, sent
-
-    for found in schema.get_all_operations():
-        fuzz(found.ok())
-    client.close()
+    with sdk(stack, "fuzzer") as client:
+        real = one_of_each(client)
+    headers = {"x-api-key": stack.token("fuzzer")}
+    assert server_errors(stack.url, headers, real, "clerk") == []

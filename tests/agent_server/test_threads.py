@@ -123,3 +123,23 @@ def test_each_graph_has_an_assistant_that_shows_its_shape(client):
     drawn = client.assistants.get_graph("nested", xray=True)
     assert "inner:model" in [node["id"] for node in drawn["nodes"]]
     assert list(client.assistants.get_subgraphs("nested")) == ["inner"]
+
+
+@pytest.mark.parametrize("number", [2**70, 1e300])  # Postgres gives 1e300 back as an integer
+def test_a_huge_number_in_metadata_is_kept_wherever_it_goes(stack, thread, number):
+    http, metadata = stack.client("dev"), {"metadata": {"n": number}}
+    run = {"assistant_id": "clerk", "input": say("Hello"), **metadata}
+    http.patch(f"/langgraph/threads/{thread}", json=metadata).raise_for_status()
+    for path, body in [
+        (f"threads/{thread}/copy", None),
+        ("threads", metadata),
+        (f"threads/{thread}/runs", run),
+        ("runs", run),
+        ("runs/crons", run | {"schedule": "0 0 1 7 *"}),
+        ("assistants", {"graph_id": "clerk", **metadata}),
+    ]:
+        made = http.post(f"/langgraph/{path}", json=body).raise_for_status().json()
+        assert float(made["metadata"]["n"]) == number
+    modes = {"stream_mode": ["messages-tuple", "debug", "checkpoints"]}
+    streamed = http.post(f"/langgraph/threads/{thread}/runs/stream", json=run | modes)
+    assert '"status":"success"' in streamed.text

@@ -54,7 +54,7 @@ def test_a_cron_needs_its_thread_and_stops_without_it(sdk, stack):
     dan.threads.delete(thread)
     make_due(stack, cron)
     (stopped,) = wait_for(lambda: dan.crons.search(enabled=False))
-    assert stopped["error"] == "There is no such thread."
+    assert stopped["error"] == "The thread was not found."
 
 
 @pytest.mark.parametrize(
