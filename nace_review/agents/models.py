@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 from django.core.validators import MinValueValidator
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 from django.utils import timezone
 
 from gate.core.policy import Policy
@@ -181,14 +182,36 @@ class Inspection(models.Model):
     offered = ExactJSON(null=True)  # the names of all the tools of each MCP server, by its place
 
 
+class Subject(models.TextChoices):
+    SETTINGS = "settings"
+    POLICY = "policy"
+    INTENT = "intent"
+
+
 class ProposedChange(models.Model):
-    """An agent's page as a developer posted it, for an operator to accept."""
+    """A page as a developer filled it in, for an operator to accept."""
 
     agent = models.ForeignKey(Agent, models.CASCADE, related_name="proposed", db_index=False)
     author = models.CharField(max_length=150)
-    posted = ExactJSON()  # each field's list of values
+    subject = models.TextField(choices=Subject, default=Subject.SETTINGS)
+    name = models.TextField(blank=True, default="")  # of the intent
+    posted = ExactJSON()  # what the subject's page needs to show it again
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
         ordering = ["id"]
-        constraints = [models.UniqueConstraint(fields=["agent", "author"], name="one_proposal")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["agent", "author", "subject", "name"], name="one_proposal_each"
+            )
+        ]
+
+    def __str__(self) -> str:
+        subject = f"{self.subject} {self.name}".strip()
+        return f"a change to the {subject} of {self.agent.name}"
+
+    def get_absolute_url(self) -> str:
+        if self.subject == Subject.SETTINGS:
+            return reverse("admin:agents_agent_change", args=[self.agent_id])
+        page = "policies:edit" if self.subject == Subject.POLICY else "front_desk:intent"
+        return reverse(page, args=[self.agent.slug], query={"proposal": self.pk})

@@ -1,11 +1,14 @@
+from django.contrib import messages
 from django.db.models import Count, OuterRef, Q, Subquery
 from django.http import HttpResponse
-from django.shortcuts import render
-from django.views.decorators.http import require_safe
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST, require_safe
 
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
-from nace_review.agents.models import Agent, Tool
+from nace_review.agents.actions import proposals
+from nace_review.agents.models import Agent, ProposedChange, Tool
+from nace_review.errors import Conflict
 from nace_review.runs.access import visible_runs
 
 
@@ -30,3 +33,16 @@ def agents(request: ActorRequest) -> HttpResponse:
     has_projects = any(agent.shown_project for agent in rows)
     context = {"agents": rows, "unconfirmed": unconfirmed, "has_projects": has_projects}
     return render(request, "agents/list.html", context)
+
+
+@require_POST
+@requires(Role.DEVELOPER, Role.OPERATOR)
+def decline(request: ActorRequest, number: int) -> HttpResponse:
+    try:
+        if not (proposal := ProposedChange.objects.filter(pk=number).first()):
+            raise Conflict(proposals.GONE)
+        proposals.close_proposal(proposal, accepted=False, acting_user=request.actor)
+        messages.success(request, "The proposal is closed, and nothing has changed.")
+    except Conflict as error:
+        messages.error(request, str(error))
+    return redirect("agents")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
+from django.db import transaction
 from django.db.models import Count, Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -13,7 +15,9 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from gate.errors import GateError
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
-from nace_review.agents.models import Agent, AgentKind
+from nace_review.agents.actions import proposals
+from nace_review.agents.actions.privileges import NeedsOperator
+from nace_review.agents.models import Agent, AgentKind, ProposedChange, Subject
 from nace_review.errors import Conflict, Invalid, ReviewError
 from nace_review.front_desk import actions
 from nace_review.front_desk.forms import IntentForm, OutOfScopeForm
@@ -55,31 +59,59 @@ def intent(request: ActorRequest, slug: str) -> HttpResponse:
     desk, name = _desk(slug), request.GET.get("name")
     if name and not name.isprintable():
         raise Http404
+    proposal = proposals.find_proposal(desk, Subject.INTENT, request.GET.get("proposal", ""))
+    if "proposal" in request.GET and not proposal:
+        messages.error(request, proposals.GONE)
+        return redirect("front_desk:overview", slug)
     row = get_object_or_404(desk.intents, name=name) if name else Intent(desk=desk)
+    if proposal:
+        row = desk.intents.filter(name=proposal.name).first() or row
     if row.pk and "delete" in request.POST:
         actions.delete_intent(row, acting_user=request.actor)
-        messages.success(request, f"{name} is deleted, with its examples.")
+        messages.success(request, f"{row.name} is deleted, with its examples.")
         return redirect("front_desk:overview", slug)
-    initial = {"examples": _examples(desk, row) if row.pk else []}
+    live = _examples(desk, row) if row.pk else []
+    initial = proposal.posted if proposal else {"examples": live, "shown": live}
+    context: dict[str, Any] = {"desk": desk, "proposal": proposal, "deletable": name}
+    context["title"] = row.name or "Add an intent"
     form = IntentForm(request.POST or None, instance=row, initial=initial, label_suffix="")
-    if form.is_valid():
-        try:
-            actions.save_intent(row, form.cleaned_data["examples"], acting_user=request.actor)
+    try:
+        if form.is_valid():
+            messages.success(request, _save_intent(request, form, live, proposal))
             return redirect("front_desk:overview", slug)
-        except ReviewError as error:
-            form.add_error(None, str(error))
-    context = {"desk": desk, "form": form, "title": name or "Add an intent", "deletable": name}
-    return render(request, "front_desk/form.html", context)
+    except ReviewError as error:
+        form.add_error(None, str(error))
+        context["may_propose"] = isinstance(error, NeedsOperator)
+    return render(request, "front_desk/form.html", context | {"form": form})
+
+
+@transaction.atomic
+def _save_intent(
+    request: ActorRequest, form: IntentForm, live: list[str], proposal: ProposedChange | None
+) -> str:
+    """Saves or proposes it, as the button said, and says what was done."""
+    row, actor = form.instance, request.actor
+    if "propose" in request.POST:
+        posted = {field: request.POST.get(field, "") for field in form.fields}
+        name = proposal.name if proposal else request.GET.get("name") or row.name
+        proposals.propose_change(row.desk, Subject.INTENT, posted, name=name, acting_user=actor)
+        return proposals.PROPOSED
+    if proposal and actor.is_operator:
+        proposals.close_proposal(proposal, accepted=True, acting_user=actor)
+    actions.save_intent(row, form.examples_beside(live), acting_user=actor)
+    return f"{row.name} is saved."
 
 
 @form_page
 @staff
 def out_of_scope(request: ActorRequest, slug: str) -> HttpResponse:
     desk = _desk(slug)
-    initial = {"examples": _examples(desk, None)}
+    live = _examples(desk, None)
+    initial = {"examples": live, "shown": live}
     form = OutOfScopeForm(request.POST or None, initial=initial, label_suffix="")
     if form.is_valid():
-        actions.set_out_of_scope(desk, form.cleaned_data["examples"], acting_user=request.actor)
+        actions.set_out_of_scope(desk, form.examples_beside(live), acting_user=request.actor)
+        messages.success(request, "The examples are saved.")
         return redirect("front_desk:overview", slug)
     context = {"desk": desk, "form": form, "title": "Out of scope"}
     return render(request, "front_desk/form.html", context)

@@ -12,12 +12,13 @@ from django.utils import timezone
 from gate.core.policy import Policy
 from nace_review.accounts.actor import Actor
 from nace_review.agents.actions import privileges
+from nace_review.agents.actions.proposals import close_proposal, propose_change
 from nace_review.agents.actions.versions import add_version
-from nace_review.agents.models import Agent, PolicyVersion
+from nace_review.agents.models import Agent, PolicyVersion, ProposedChange, Subject
 from nace_review.errors import Conflict
 from nace_review.ledger import budgets
 from nace_review.ledger.quorums import raise_for_waiting
-from nace_review.policies.keys import fingerprint
+from nace_review.policies.keys import fingerprint, written
 from nace_review.policies.models import Plan
 from nace_review.policies.reading import Proposal
 from nace_review.policies.tightening import loosenings
@@ -47,6 +48,23 @@ def set_policy(
         lambda: budgets.count_late_calls(agent, new, began - STARTING), robust=True
     )
     return add_version(agent, policy, acting_user, note)
+
+
+def propose_policy(
+    agent: Agent, policy: Policy, *, acting_user: Actor, note: str, base: int
+) -> None:
+    posted = {"draft": written(policy), "base": base, "note": note}
+    propose_change(agent, Subject.POLICY, posted, acting_user=acting_user)
+
+
+@transaction.atomic
+def accept_policy(
+    proposal: ProposedChange, policy: Policy, *, acting_user: Actor, note: str, base: int
+) -> PolicyVersion:
+    """`policy` is what the operator replayed, who may have changed what was proposed."""
+    close_proposal(proposal, accepted=True, acting_user=acting_user)
+    note = f"Proposed by {proposal.author}. {note}".strip()
+    return set_policy(proposal.agent, policy, acting_user=acting_user, note=note, base=base)
 
 
 def require_right(agent: Agent, old: Policy, new: Policy, actor: Actor) -> None:

@@ -17,13 +17,14 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from gate.core.policy import STRICTEST_FIRST, Policy
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
-from nace_review.agents.models import Agent
+from nace_review.agents.actions import proposals
+from nace_review.agents.models import Agent, ProposedChange, Subject
 from nace_review.errors import Conflict, Forbidden
 from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Call
 from nace_review.ledger.standing import actions as standing
 from nace_review.policies import checks, form, keys, trying
-from nace_review.policies.actions import require_right, set_policy
+from nace_review.policies.actions import accept_policy, propose_policy, require_right, set_policy
 from nace_review.policies.merging import merged
 from nace_review.policies.replay import LATEST, replay
 
@@ -52,18 +53,26 @@ def overview(request: ActorRequest) -> HttpResponse:
 @never_cache
 @requires(Role.DEVELOPER, Role.OPERATOR)
 def edit(request: ActorRequest, slug: str) -> HttpResponse:
-    """A post replays the draft. It applies it only if that very draft was replayed before."""
-    agent, posted = _agent(slug), request.method == "POST"
-    base, status = _base(request) if posted else agent.policy_number, 200
-    draft = (
-        form.draft_of(request.POST, agent.live_policy) if posted else _first_draft(request, agent)
-    )
+    """A post replays the draft. It applies or proposes it only if that very draft was replayed."""
+    agent, posted, status = _agent(slug), request.method == "POST", 200
+    proposal = proposals.find_proposal(agent, Subject.POLICY, request.GET.get("proposal", ""))
+    replayed = request.POST.get("apply", request.POST.get("propose"))
+    if "proposal" in request.GET and not proposal and not request.htmx:
+        messages.error(request, proposals.GONE)
+        replayed = None
+    if posted:
+        draft, base = form.draft_of(request.POST, agent.live_policy), _base(request)
+        note = request.POST.get("note", "")[:MAX_NOTE]
+    elif proposal:
+        draft, base, note = (proposal.posted[key] for key in ("draft", "base", "note"))
+    else:
+        draft, base, note = _first_draft(request, agent), agent.policy_number, ""
     context: dict[str, Any] = {"agent": agent, "draft": draft, "spans": SPANS}
-    context["note"] = request.POST.get("note", "")
+    context |= {"note": note, "proposal": proposal}
     try:
         if base != agent.policy_number:
             draft, base = _joined(agent, draft, base), agent.policy_number
-            status = 409 if "apply" in request.POST else 200
+            status = 200 if replayed is None else 409
         policy = trying.resolved(draft, agent.live_policy)
     except checks.InvalidPolicy as invalid:
         context["faults"], status = invalid.problems, 422 if posted else 200
@@ -71,11 +80,11 @@ def edit(request: ActorRequest, slug: str) -> HttpResponse:
         fingerprint = keys.fingerprint(policy)
         if status == 409:
             messages.error(request, f"Nothing was applied. {_joined_text(agent)}")
-        elif request.POST.get("apply") == fingerprint:
-            if _make_live(request, agent, policy, context["note"][:MAX_NOTE], base):
+        elif replayed == fingerprint:
+            if _send(request, agent, policy, note, base, proposal):
                 return redirect("policies:edit", slug)
             status = 409
-        elif "apply" in request.POST:
+        elif replayed is not None:
             messages.warning(request, "Not applied yet: the draft had changed. Check this replay.")
         span = next((n for n in SPANS if str(n) == request.POST.get("span")), SPANS[0])
         context |= {
@@ -159,9 +168,25 @@ def _restored(agent: Agent, old: Policy) -> Policy:
     return checks.policy_from(keys.written(old) | {"secret": secret}, old)
 
 
-def _make_live(request: ActorRequest, agent: Agent, policy: Policy, note: str, base: int) -> bool:
+def _send(
+    request: ActorRequest,
+    agent: Agent,
+    policy: Policy,
+    note: str,
+    base: int,
+    proposal: ProposedChange | None = None,
+) -> bool:
+    """Makes the policy live, or proposes it, as the button said."""
+    actor = request.actor
+    if "propose" in request.POST:
+        propose_policy(agent, policy, acting_user=actor, note=note, base=base)
+        messages.success(request, proposals.PROPOSED)
+        return True
     try:
-        made = set_policy(agent, policy, acting_user=request.actor, note=note, base=base)
+        if proposal and actor.is_operator:
+            made = accept_policy(proposal, policy, acting_user=actor, note=note, base=base)
+        else:
+            made = set_policy(agent, policy, acting_user=actor, note=note, base=base)
     except Conflict as error:
         messages.error(request, f"{error} Nothing was applied.")
         return False
@@ -205,6 +230,6 @@ def roll_back(request: ActorRequest, slug: str, number: int) -> HttpResponse:
     except checks.InvalidPolicy:
         messages.error(request, "Nothing was applied.")
         return redirect("policies:version", slug, number)
-    if _make_live(request, agent, policy, f"Rolled back to version {number}.", _base(request)):
+    if _send(request, agent, policy, f"Rolled back to version {number}.", _base(request)):
         return redirect("policies:versions", slug)
     return redirect("policies:version", slug, number)

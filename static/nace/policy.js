@@ -39,7 +39,7 @@ editor.addEventListener("submit", keepDraft);
 function redraft() {
   keepDraft();
   whatIf.setAttribute("aria-busy", "true");
-  whatIf.querySelector("[name=apply]")?.setAttribute("disabled", "");
+  whatIf.querySelector("[name=apply], [name=propose]")?.setAttribute("disabled", "");
   whatIf.dispatchEvent(new Event("redraft"));
 }
 

@@ -1,4 +1,5 @@
 import pytest
+from django.test import Client
 
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
@@ -6,6 +7,7 @@ from nace_review.agents.models import AgentKind
 from nace_review.example.front_desk import INTENTS
 from nace_review.front_desk.catalogues import live_catalogue
 from nace_review.front_desk.models import Example
+from tests.support.ledger import recorded
 
 PAGE = "/front-desks/desk/"
 
@@ -53,3 +55,28 @@ def test_a_front_desk_is_made_in_the_admin_and_loads(client, make_user):
     fields = {"slug": "new", "enabled": "on", "max_seconds": 60, "max_steps": 10}
     page = client.post("/admin/agents/agent/add/?kind=front_desk", fields, follow=True).text
     assert "new is saved." in page and "/front-desks/new/" in page
+
+
+def test_a_page_left_open_keeps_the_examples_that_came_and_went_meanwhile(client, desk):
+    add(client, "refund", "one\ntwo\nthree")
+    intent = desk.intents.get()
+    desk.examples.filter(text="two").delete()
+    desk.examples.create(intent=intent, text="trained")
+    fields = {"name": "refund", "agent": intent.agent_id, "shown": "one\r\ntwo\r\nthree"}
+    client.post(f"{PAGE}intent/?name=refund", fields | {"examples": "one\ntwo\ntyped"})
+    assert [each.text for each in desk.examples.all()] == ["one", "typed", "trained"]
+
+
+def test_a_developer_proposes_a_route_that_needs_an_operator(client, desk, make_user):
+    recorded(desk)
+    dev = Client()
+    dev.force_login(make_user("dev", "developer"))
+    fields = {"name": "refund", "agent": register("helper", acting_user=SYSTEM).pk, "examples": "a"}
+    assert "Propose it to an operator" in dev.post(f"{PAGE}intent/", fields).text
+    for name in ("refund", "orders"):
+        dev.post(f"{PAGE}intent/", fields | {"name": name, "propose": ""})
+    url = desk.proposed.get(name="refund").get_absolute_url()
+    dev.post(url, fields)
+    assert not desk.intents.exists() and 'value="refund"' in client.get(url).text
+    client.post(url, fields)
+    assert (desk.intents.get().name, desk.proposed.get().name) == ("refund", "orders")

@@ -1,7 +1,9 @@
 import pytest
+from django.contrib.auth.models import User
+from django.test import Client
 
 from gate.core.quorum import Need
-from nace_review.agents.models import Agent
+from nace_review.agents.models import Agent, ProposedChange
 from nace_review.policies.merging import merged
 from tests.support.ledger import agent_with, recorded
 
@@ -129,3 +131,78 @@ def test_the_editor_sets_who_must_approve(shop, olga):
         Need(2, ("finance", "legal"), 900, ("leads",)),
         None,
     ]
+
+
+def propose(client, draft):
+    fingerprint = client.post("/policy/shop/", draft).context["fingerprint"]
+    client.post("/policy/shop/", draft | {"propose": fingerprint, "note": "Too many cards."})
+    return ProposedChange.objects.get().get_absolute_url()
+
+
+def accept(client, url, draft):
+    return client.post(url, draft | {"apply": client.get(url).context["fingerprint"], "note": "OK"})
+
+
+@pytest.fixture
+def both(shop, make_user):
+    recorded(shop)
+    dev, olga = Client(), Client()
+    dev.force_login(make_user("dev", "developer"))
+    olga.force_login(make_user("olga", "operator"))
+    return dev, olga
+
+
+LOOSER = DRAFT | {"ask_risk": 0.7}
+
+
+def test_a_developer_proposes_a_looser_policy_and_only_an_operator_makes_it_live(both):
+    dev, olga = both
+    url = propose(dev, LOOSER)
+    for page in ("/", "/history/", "/policy/shop/"):
+        assert f'dev proposes <a href="{url}">a change to the policy' in olga.get(page).text
+    assert "Too many cards." in olga.get(url).text
+    assert accept(dev, url, LOOSER).status_code == 403 and live().number == 1
+    accept(olga, url, LOOSER)
+    assert (live().author, live().note) == ("olga", "Proposed by dev. OK")
+    assert live().content.thresholds.ask_risk == 0.7 and "proposes" not in olga.get("/").text
+
+
+def test_a_proposed_policy_is_joined_with_what_went_live_since(both):
+    dev, olga = both
+    url = propose(dev, LOOSER)
+    replay_and_apply(olga, DRAFT | {"max_refusals": 2})
+    page = olga.get(url).context
+    assert page["base"] == 2 and page["lines"] == [
+        ("del", "ask_risk: 0.4"),
+        ("add", "ask_risk: 0.7"),
+    ]
+
+
+def test_a_proposal_that_was_replaced_or_withdrawn_is_not_applied(both):
+    dev, olga = both
+    url = propose(dev, LOOSER)
+    seen = LOOSER | {"apply": olga.get(url).context["fingerprint"]}
+    propose(dev, DRAFT | {"ask_risk": 0.6})
+    assert "was replaced" in olga.post(url, seen).text and live().number == 1
+    decline = f"/agents/proposals/{ProposedChange.objects.get().pk}/decline/"
+    assert "is closed" in dev.post(decline, follow=True).text
+    assert "already decided" in olga.post(decline, follow=True).text
+
+
+def test_a_developer_proposes_a_rollback_and_operators_are_mailed_once(
+    both, settings, mailoutbox, django_capture_on_commit_callbacks
+):
+    dev, olga = both
+    settings.EMAIL_URL = "smtp://127.0.0.1"
+    for name in ("olga", "dev"):
+        User.objects.filter(username=name).update(email=f"{name}@example.com")
+    replay_and_apply(olga, DRAFT)
+    assert "Propose the rollback" in dev.get("/policy/shop/versions/1/").text
+    with django_capture_on_commit_callbacks(execute=True):
+        for _ in range(2):
+            dev.post("/policy/shop/versions/1/roll-back/", {"base": 2, "propose": ""})
+    (mail,) = mailoutbox
+    assert mail.to == ["olga@example.com"] and "dev proposes a change to the policy" in mail.body
+    assert ("del", "rule: block pay") in olga.get(
+        ProposedChange.objects.get().get_absolute_url()
+    ).context["lines"]

@@ -1,7 +1,6 @@
 """Every change to an agent, or to what is known of its tools."""
 
 from nace_review.agents.actions.deploys import deploy, in_background, inspect, recheck
-from nace_review.agents.actions.proposals import close_proposal, propose_change
 from nace_review.agents.actions.registry import (
     create_agent_token,
     ensure_outside_agent,
@@ -13,7 +12,6 @@ from nace_review.agents.actions.syncing import sync_agents, sync_at_start
 from nace_review.agents.actions.tools import confirm_tools, learn_tool
 
 __all__ = [
-    "close_proposal",
     "confirm_tools",
     "create_agent_token",
     "deploy",
@@ -21,7 +19,6 @@ __all__ = [
     "in_background",
     "inspect",
     "learn_tool",
-    "propose_change",
     "recheck",
     "register",
     "remove_agent",

@@ -13,10 +13,11 @@ from django.template.response import TemplateResponse
 from nace_review.accounts.access import actor_for
 from nace_review.accounts.roles import Role
 from nace_review.agents import actions
+from nace_review.agents.actions.proposals import GONE, PROPOSED, find_proposal, propose_change
 from nace_review.agents.admin.editor import Editor
 from nace_review.agents.admin.facts import facts_of, try_judge
 from nace_review.agents.admin.proposals import Proposal
-from nace_review.agents.models import Agent, AgentKind
+from nace_review.agents.models import Agent, AgentKind, Subject
 from nace_review.errors import Conflict, Forbidden
 
 _NEW: dict[str, str] = {
@@ -65,8 +66,8 @@ class AgentAdmin(admin.ModelAdmin):
         self, request: HttpRequest, object_id: str | None = None, *args: Any, **kwargs: Any
     ) -> HttpResponse:
         agent, actor = self._agent(request, object_id), actor_for(request)
-        if agent.pk and request.POST.keys() & {"accept", "decline"}:
-            return self._decide_on_proposal(request, agent)
+        if agent.pk and "accept" in request.POST:
+            return self._accept_proposal(request, agent)
         editor = Editor(agent, actor, request.POST if request.method == "POST" else None)
         testing = agent.pk and "test_connection" in request.POST
         if testing and not editor.changed:
@@ -84,8 +85,8 @@ class AgentAdmin(admin.ModelAdmin):
         if editor.may_propose and "propose" in request.POST:
             posted = dict(request.POST.lists())
             posted.pop("csrfmiddlewaretoken", None)
-            actions.propose_change(agent, posted, acting_user=actor)
-            messages.success(request, "Your change is proposed. Ask an operator to open this page.")
+            propose_change(agent, Subject.SETTINGS, posted, acting_user=actor)
+            messages.success(request, PROPOSED)
             return redirect(request.path)
         context = {
             **self.admin_site.each_context(request),
@@ -96,21 +97,13 @@ class AgentAdmin(admin.ModelAdmin):
         }
         return TemplateResponse(request, "admin/agents/agent.html", context)
 
-    def _decide_on_proposal(self, request: HttpRequest, agent: Agent) -> HttpResponse:
-        actor, chosen = (
-            actor_for(request),
-            request.POST.get("accept") or request.POST.get("decline"),
-        )
-        row = next((each for each in agent.proposed.all() if str(each.pk) == chosen), None)
+    def _accept_proposal(self, request: HttpRequest, agent: Agent) -> HttpResponse:
         try:
+            row = find_proposal(agent, Subject.SETTINGS, request.POST["accept"])
             if row is None:
-                raise Conflict("That proposal was replaced, or is already decided.")
-            if "accept" in request.POST:
-                actions.deploy([Proposal(row, actor).accept()])
-                messages.success(request, f"The change by {row.author} is saved.")
-            else:
-                actions.close_proposal(row, accepted=False, acting_user=actor)
-                messages.success(request, "The proposal is closed.")
+                raise Conflict(GONE)
+            actions.deploy([Proposal(row, actor_for(request)).accept()])
+            messages.success(request, f"The change by {row.author} is saved.")
         except Conflict as error:
             messages.error(request, str(error))
         return redirect(request.path)

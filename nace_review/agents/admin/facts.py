@@ -15,7 +15,7 @@ from nace_review.agents.actions.privileges import is_live
 from nace_review.agents.admin.picture import draw
 from nace_review.agents.admin.proposals import Proposal
 from nace_review.agents.inputs import takes_messages
-from nace_review.agents.models import Agent, AgentKind
+from nace_review.agents.models import Agent, AgentKind, Subject
 from nace_review.runs.access import visible_runs
 from nace_review.sandbox.process import weaknesses
 
@@ -36,7 +36,9 @@ def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
         "picture": draw(inspection.outline) if inspection else None,
         "runs": runs.order_by("-id")[:RECENT_RUNS],
         "restricted": not actor.is_operator and is_live(agent),
-        "proposals": [Proposal(each, actor) for each in agent.proposed.all()],
+        "proposals": [
+            Proposal(each, actor) for each in agent.proposed.filter(subject=Subject.SETTINGS)
+        ],
         "command": _command(agent, links.address(request)),
     }
 

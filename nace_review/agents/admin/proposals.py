@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils.datastructures import MultiValueDict
 
 from nace_review.accounts.actor import Actor
-from nace_review.agents import actions
+from nace_review.agents.actions.proposals import close_proposal
 from nace_review.agents.admin.editor import Editor
 from nace_review.agents.models import Agent, ProposedChange
 from nace_review.errors import Conflict
@@ -32,7 +32,7 @@ class Proposal:
 
     @transaction.atomic
     def accept(self) -> Agent:
-        actions.close_proposal(self.row, accepted=True, acting_user=self.actor)
+        close_proposal(self.row, accepted=True, acting_user=self.actor)
         if saved := self.editor.save():
             return saved
         raise Conflict("The proposal no longer fits this agent. Its author can make it again.")

@@ -1,4 +1,4 @@
-"""`{% load cards %}`: the state of the judge, and what a card's forms start with."""
+"""`{% load cards %}`: what every page tells operators, and what a card's forms start with."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ from django import template
 
 from gate.core.interrupts import decisions_for
 from gate.judges.settings import judge_name
+from nace_review.accounts.actor import Actor
+from nace_review.agents.models import ProposedChange
 from nace_review.inbox import questions
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.ledger import judge as judging
@@ -25,3 +27,10 @@ def returned_form(call: Call) -> SchemaForm | None:
         return None
     args, faults = call.returned["args"], call.returned["faults"]
     return SchemaForm(call.brief.schema, args, label="Arguments", resizable=True, faults=faults)
+
+
+@register.simple_tag
+def waiting_proposals(actor: Actor) -> list[ProposedChange]:
+    """All of them for an operator, and a developer's own."""
+    rows = ProposedChange.objects.filter(agent__removed=False).select_related("agent")
+    return list((rows if actor.is_operator else rows.filter(author=actor.name)).defer("posted"))
