@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from gate.core.values import as_list
 from gate.errors import GateError
 
 APPROVAL = "nace_tool_approval"
@@ -119,7 +120,7 @@ def inbox_types(value: Any) -> list[list[str]]:
     return [
         [kind for flag, kind in _INBOX_TYPES.items() if item.get("config", {}).get(f"allow_{flag}")]
         or ["response", "ignore"]
-        for item in _listed(value or [])
+        for item in as_list(value or [])
     ]
 
 
@@ -144,7 +145,7 @@ def _read(value: Any, schema: Any) -> tuple[InterruptKind, list[Request]]:
     if isinstance(value, list) or "action_request" in value:
         if not value:
             return InterruptKind.QUESTION, []
-        return InterruptKind.INBOX, [_inbox_request(item) for item in _listed(value)]
+        return InterruptKind.INBOX, [_inbox_request(item) for item in as_list(value)]
     if "action_requests" in value:
         allowed = {c["action_name"]: c["allowed_decisions"] for c in value["review_configs"]}
         return InterruptKind.BATCH, [
@@ -243,7 +244,3 @@ def _object(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
         "required": list(required),
         "additionalProperties": False,
     }
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from gate.core.media import inline_image, scrub_media
-from gate.core.values import as_text, plain
+from gate.core.values import as_list, as_text, plain
 from gate.errors import Unstorable
 
 # "delegate" is a human-role message that no person sent, such as a subagent's instructions.
@@ -98,7 +98,7 @@ def read_content(content: Any) -> tuple[str, tuple[str, ...]]:
     if isinstance(content, str):
         return ("", (content,)) if content.startswith("data:image/") else (content, ())
     texts, images = [], []
-    for block in content if isinstance(content, list) else [content]:
+    for block in as_list(content):
         kind = block.get("type") if isinstance(block, dict) else None
         if isinstance(block, dict) and (image := inline_image(block)):
             images.append(image)

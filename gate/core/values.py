@@ -149,6 +149,11 @@ def is_json(value: Any, depth: int = 0) -> bool:
     return value is None or type(value) in (str, int, float, bool)
 
 
+def as_list(value: Any) -> list[Any]:
+    """For a field that takes one item or several."""
+    return value if isinstance(value, list) else [value]
+
+
 def canonical(value: Any) -> str:
     """One spelling for plain JSON, in which 1, 1.0, true and "1" all differ."""
     return json.dumps(value, sort_keys=True, separators=(",", ":"))

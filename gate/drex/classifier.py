@@ -18,6 +18,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_config_list
 from pydantic import ConfigDict, Field, PrivateAttr, SecretStr, model_validator
 
+from gate.core.threads import setting
 from gate.drex import hosts, pool, relay
 from gate.drex.answers import DrexResponse, read_response
 from gate.drex.errors import AccessDenied, ConfigurationError, ImageError
@@ -42,14 +43,11 @@ def _client_name() -> str:
 
 @contextmanager
 def _one_batch(config: Any, size: int) -> Iterator[list[RunnableConfig]]:
-    token = _batch_denials.set([])
-    try:
+    with setting(_batch_denials, []):
         yield [
             {**each, "max_concurrency": each.get("max_concurrency") or BATCH_CONCURRENCY}
             for each in get_config_list(config, size)
         ]
-    finally:
-        _batch_denials.reset(token)
 
 
 class _State:

@@ -75,13 +75,6 @@ class Finding:
             return "the run’s context" if self.tool == CONTEXT else "the run’s input"
         return f"the output of {self.tool}" if self.tool else "a tool’s output"
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {
-            "steps": list(self.steps),
-            "origin": self.origin.value,
-            "kind": self.kind and self.kind.value,
-        }
-
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Finding:
         typed: dict[str, Any] = {
@@ -104,10 +97,7 @@ class Evidence:
         return tuple(finding for finding in self.findings if finding.planted)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "findings": [f.to_json() for f in self.findings],
-            "untraced": self.untraced,
-        }
+        return asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Any] | None) -> Evidence:

@@ -23,22 +23,22 @@ _NOT_DIGITS = re.compile("[^0-9]+")
 def terms_of(output: str, scope: str) -> list[int]:
     """`scope` keeps one conversation's terms apart from another's."""
     spellings = {fold(text := unescape(output)), fold(unmask(text))}
-    return _hashed((term for each in spellings for term in (*_words(each), *_digits(each))), scope)
+    return _hashed(
+        (term for each in spellings for term in (*_WORD.findall(each), *_digits(each))), scope
+    )
 
 
 def search_terms(args: Any, scope: str) -> list[list[int]]:
     """For each part of each destination that tracing looks for, the terms to look up."""
     destinations = dict.fromkeys((v.text, v.kind) for v in values_of(args) if v.kind)
     found = {
-        tuple(_hashed(_digits(needle.text) if needle.is_number else _words(needle.text), scope))
+        tuple(
+            _hashed(_digits(needle.text) if needle.is_number else _WORD.findall(needle.text), scope)
+        )
         for text, kind in islice(destinations, MAX_DESTINATIONS)
         for needle in needles_for(fold(unmask(unescape(text))), kind)
     }
     return [list(terms) for terms in found]
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text)
 
 
 def _digits(text: str) -> set[str]:

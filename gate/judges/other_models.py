@@ -6,7 +6,6 @@ import asyncio
 import json
 import os
 import pkgutil
-import threading
 from concurrent.futures import Future
 from contextvars import Context
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import HumanMessage
 
+from gate.core.threads import on_thread
 from gate.core.values import as_text
 from gate.core.verdict import DREX
 from gate.drex.classifier import NaceClassifier
@@ -121,20 +121,16 @@ class TimedModel:
         if images := request.get("images"):
             blocks: list[Any] = [{"type": "text", "text": as_text(state)}, *map(_block, images)]
             state = HumanMessage(content_blocks=blocks)
-        future: Future[ClassifierResponse] = Future()
-        future.set_running_or_notify_cancel()
 
-        def ask() -> None:
+        def ask() -> ClassifierResponse:
             try:
-                future.set_result(
-                    self.inner.invoke({"state": state, "questions": request["questions"]})
-                )
+                return self.inner.invoke({"state": state, "questions": request["questions"]})
             except Exception as error:
-                future.set_exception(self._safe(error))
+                failure = self._safe(error)
+            raise failure  # out here, so that the provider's error is not attached
 
         # In an empty context, or the agent's run would stream the judge's words as its own.
-        threading.Thread(target=Context().run, args=[ask], name="judge", daemon=True).start()
-        return future
+        return on_thread(Context().run, ask)
 
     def _safe(self, error: Exception) -> DrexError:
         """A provider's message may quote its key, so only the kind of error is kept."""

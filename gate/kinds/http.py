@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -57,12 +56,6 @@ class Http(Kind):
     @property
     def body(self) -> Any:
         return self.args.get(self.first(_BODIES))
-
-    @property
-    def body_is_json(self) -> bool:
-        with suppress(ValueError, TypeError, RecursionError):
-            return isinstance(json.loads(self.body), dict | list)
-        return False
 
     @property
     def shown(self) -> set[str]:

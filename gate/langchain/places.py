@@ -7,7 +7,7 @@ import threading
 from asyncio import CancelledError
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from langchain_core.runnables.base import RunnableBindingBase
 
 from gate.core.call import Call
 from gate.core.ledger import Entry
+from gate.core.threads import setting
 from gate.core.values import digest, is_json, same
 from gate.langchain.graphs import GraphInterrupt, Interrupt, Pregel
 from gate.langchain.model_calls import ModelCalls, calls_in
@@ -211,13 +212,8 @@ class Place:
 here: ContextVar[Place | None] = ContextVar("gate_place", default=None)
 
 
-@contextmanager
-def at(place: Place | None) -> Iterator[None]:
-    token = here.set(place)
-    try:
-        yield
-    finally:
-        here.reset(token)
+def at(place: Place | None) -> AbstractContextManager[None]:
+    return setting(here, place)
 
 
 def node_of(task: Any) -> Any:

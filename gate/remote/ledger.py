@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import sys
-import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from gate.core.messages import Message
 from gate.core.modes import Mode
 from gate.core.scene import Scene
 from gate.core.text import printable
+from gate.core.threads import on_thread
 from gate.core.values import clip
 from gate.core.verdict import Verdict
 from gate.errors import GateError
@@ -73,7 +73,7 @@ class RemoteLedger:
         path = f"calls/{entry.id}/wait?seconds={POLL_SECONDS}"
 
         def withdraw(*_: object) -> None:
-            _on_thread(self._ask, f"calls/{entry.id}/withdraw", {}, 0, RETRY_SECONDS)
+            on_thread(self._ask, f"calls/{entry.id}/withdraw", {}, 0, RETRY_SECONDS)
 
         if waiter := caller.get():
             waiter.add_done_callback(withdraw)
@@ -132,7 +132,7 @@ class RemoteLedger:
         return await mode.either(self._ask, self._ask_async, path, body, retry_for, seconds)
 
     async def _ask_async(self, *request: Any) -> Any:
-        return await asyncio.wrap_future(_on_thread(self._ask, *request))
+        return await asyncio.wrap_future(on_thread(self._ask, *request))
 
     async def _change(
         self, mode: Mode, entry: Entry, path: str, body: Any, retry_for: float
@@ -184,18 +184,3 @@ def _say(text: str) -> None:
     # The real stream: a program that captures its own must not hide a held call.
     with suppress(OSError, ValueError):
         print(text + "\n", end="", file=sys.__stderr__, flush=True)
-
-
-def _on_thread(work: Callable[..., Any], *args: Any) -> Future[Any]:
-    """A daemon thread, so that held calls neither fill a pool nor delay the program's exit."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work(*args))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return future

@@ -6,8 +6,7 @@ import os
 import sys
 import threading
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +16,7 @@ from gate.core.ledger import Entry, Next, Outcome
 from gate.core.messages import Message
 from gate.core.modes import Mode
 from gate.core.scene import Scene
+from gate.core.threads import setting
 from gate.core.values import digest
 from gate.remote.ledger import RemoteLedger
 from gate.remote.outputs import RecentOutputs
@@ -66,15 +66,6 @@ class _Running:
 
 _enclosing: ContextVar[_Running | None] = ContextVar("tool", default=None)
 _origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
-
-
-@contextmanager
-def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
 
 
 class Runs:

@@ -14,6 +14,8 @@ import jsonschema_rs
 from referencing import Registry
 from referencing.jsonschema import DRAFT4, DRAFT7, DRAFT202012, specification_with
 
+from gate.core.values import as_list
+
 PATTERN_LIMITS = jsonschema_rs.FancyRegexOptions(backtrack_limit=2000)
 
 _MAX_DEPTH = 100
@@ -148,21 +150,21 @@ def _renamed(schema: dict[str, Any]) -> dict[str, Any]:
         new["prefixItems"], new["items"] = new["items"], new.get("additionalItems", True)
     if "divisibleBy" in new:
         new["multipleOf"] = new["divisibleBy"]
-    required = _listed(new.pop("required", []))
+    required = [*as_list(new.pop("required", []))]
     if isinstance(fields := new.get("properties"), dict):
         required += [
             n for n, f in fields.items() if isinstance(f, dict) and f.get("required") is True
         ]
     if names := [name for name in required if isinstance(name, str)]:
         new["required"] = list(dict.fromkeys(names))
-    also = _listed(new.pop("allOf", [])) + _listed(new.get("extends", []))
+    also = as_list(new.pop("allOf", [])) + as_list(new.get("extends", []))
     if isinstance(new.get("type"), list) and not _compiles({"type": new["type"]}):
         also.append({"anyOf": _alternatives(new.pop("type"))})
     if "disallow" in new:
         also.append({"not": {"anyOf": _alternatives(new["disallow"])}})
     if isinstance(new.get("dependencies"), dict):
         for name, needs in new["dependencies"].items():
-            needed = {"required": _listed(needs)} if isinstance(needs, str | list) else needs
+            needed = {"required": as_list(needs)} if isinstance(needs, str | list) else needs
             also.append({"dependentSchemas": {name: needed}})
     if also:
         new["allOf"] = also
@@ -204,11 +206,7 @@ def _from_javascript(pattern: str) -> str:
 
 
 def _alternatives(types: Any) -> list[Any]:
-    return [each if isinstance(each, dict) else {"type": each} for each in _listed(types)]
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list) else [value]
+    return [each if isinstance(each, dict) else {"type": each} for each in as_list(types)]
 
 
 def _compiles(keyword: dict[str, Any]) -> bool:

@@ -12,6 +12,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from gate.core.values import as_list
 from gate.schemas.faults import MAX_FAULTS
 
 _Schema = dict[str, Any]
@@ -70,9 +71,9 @@ class _Search:
             if not isinstance(part, dict) or id(part) in found:
                 continue
             found[id(part)] = part
-            waiting += [self._target(part), *_listed(part.get("allOf"))]
+            waiting += [self._target(part), *as_list(part.get("allOf"))]
             waiting += [part.get("then"), part.get("else")]
-            options = [*_listed(part.get("anyOf")), *_listed(part.get("oneOf"))]
+            options = [*as_list(part.get("anyOf")), *as_list(part.get("oneOf"))]
             fitting = [each for each in options if _may_be(self._target(each) or each, value)]
             waiting += fitting or options
         return list(found.values())
@@ -89,13 +90,13 @@ def _may_be(option: Any, value: Any) -> bool:
     if not isinstance(option, dict):
         return False
     kind = "object" if isinstance(value, dict) else "array"
-    if kind not in _listed(option.get("type", kind)):
+    if kind not in as_list(option.get("type", kind)):
         return False
     members = option.get("properties")
     if kind == "array" or not isinstance(members, dict):
         return True
     tags = {k: m["const"] for k, m in members.items() if isinstance(m, dict) and "const" in m}
-    required = (name for name in _listed(option.get("required")) if isinstance(name, str))
+    required = (name for name in as_list(option.get("required")) if isinstance(name, str))
     return all(name in value for name in required) and all(
         value.get(name, tag) == tag for name, tag in tags.items()
     )
@@ -108,7 +109,7 @@ def _takes_more(part: _Schema) -> bool:
 
 def _item_schema(part: _Schema, place: int) -> Any:
     items = part.get("items")
-    first = _listed(part.get("prefixItems")) or (items if isinstance(items, list) else [])
+    first = as_list(part.get("prefixItems") or []) or (items if isinstance(items, list) else [])
     return first[place] if place < len(first) else items
 
 
@@ -125,7 +126,3 @@ def _union(values: list[Any]) -> Any:
     if members:
         return {key: _union(items) for key, items in members.items()}
     return [_merged(values)] if any(isinstance(value, list) for value in values) else None
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]

@@ -8,7 +8,7 @@ from typing import Any
 
 from gate.core.media import scrub_media
 from gate.core.messages import CONTEXT, Message
-from gate.core.values import as_text, clip
+from gate.core.values import as_list, as_text, clip
 from gate.langchain.messages import read_message
 from gate.process.report import MESSAGES
 from nace_review.agents.models import Agent
@@ -98,7 +98,7 @@ def _as_messages(value: Any, *, any_spelling: bool) -> list[Message] | None:
     """None for a field that holds no conversation. LangChain takes any string for a message."""
     if any_spelling or (isinstance(value, list) and all(isinstance(m, dict) for m in value)):
         with suppress(ValueError):
-            return [read_message(item) for item in _listed(value)]
+            return [read_message(item) for item in as_list(value)]
     return None
 
 
@@ -138,13 +138,9 @@ def _fields(schema: dict[str, Any]) -> str:
 
 
 def _require_messages(messages: Any) -> None:
-    for place, item in enumerate(_listed(messages)):
+    for place, item in enumerate(as_list(messages)):
         try:
             read_message(item)
         except ValueError as error:
             fault = 'This is not a message, like {"role": "user", "content": "Hello"}.'
             raise Invalid({f"input.messages.{place}": fault}) from error
-
-
-def _listed(messages: Any) -> list[Any]:
-    return messages if isinstance(messages, list) else [messages]

@@ -19,7 +19,7 @@ from gate.core.values import same
 from gate.core.verdict import Basis
 from gate.evidence import Evidence, Finding, Origin, Passage
 from gate.kinds import kind_of
-from gate.kinds.kind import Kind
+from gate.kinds.kind import Caution, Kind
 from nace_review.agents.models import AgentKind
 from nace_review.inbox import headline
 from nace_review.inbox.pointer import Point, click_point
@@ -211,13 +211,10 @@ class Card:
         return headline.because(self.call, self.attempt)
 
     @cached_property
-    def warnings(self) -> list[headline.Caution]:
+    def warnings(self) -> list[Caution]:
         return [
             *headline.ledger_cautions(self.call, self.attempt),
-            *(
-                headline.Caution(*each)
-                for each in (self.kind.cautions(self.seen) if self.kind else ())
-            ),
+            *(self.kind.cautions(self.seen) if self.kind else ()),
             *headline.cautions(self.call, self.evidence, self.reasons, self._passes_secret),
         ]
 

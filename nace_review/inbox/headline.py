@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from gate.core.ledger import Execution, Status
@@ -12,6 +11,7 @@ from gate.core.text import counted, hides_characters
 from gate.core.values import as_text
 from gate.core.verdict import Basis
 from gate.evidence import BORROWED, DestinationKind, Evidence, Origin
+from gate.kinds.kind import Caution
 from nace_review.ledger.models import Call
 
 MAX_KEY_ARGUMENTS = 2
@@ -25,12 +25,6 @@ _TELLING = re.compile(
 )
 _TARGET = re.compile(r"(^|_)(id|url|path|file|table)$", re.IGNORECASE)
 _ORDINARY_START = re.compile(r"(A|An|The|It|Its|This|That|Some|No)\b")
-
-
-@dataclass(frozen=True)
-class Caution:
-    title: str
-    detail: str
 
 
 def key_arguments(args: Any) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gate.core.interrupts import InterruptKind, inbox_types
 from gate.core.messages import Message
-from gate.core.values import clip
+from gate.core.values import as_list, clip
 from gate.evidence.findings import path_text
 from gate.masking.masker import Masker
 from gate.schemas.faults import from_lines
@@ -46,7 +46,10 @@ class Question:
     def details(self) -> Any:
         """What the value holds besides its prompt."""
         value = self.interrupt.value
-        if self.interrupt.kind == InterruptKind.INBOX and len(requests := _listed(value)) == 1:
+        if (
+            self.interrupt.kind == InterruptKind.INBOX
+            and len(requests := as_list(value or [])) == 1
+        ):
             asked = requests[0]["action_request"]  # Its `config` is what the buttons offer.
             return {asked["action"]: asked["args"]} if asked["args"] else asked["action"]
         if isinstance(value, dict):
@@ -68,10 +71,6 @@ class Question:
     @property
     def earlier_messages(self) -> bool:
         return len(self.conversation) == RECENT_MESSAGES
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if value else []
 
 
 def prompt_of(kind: str, value: Any) -> str:

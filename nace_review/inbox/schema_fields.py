@@ -19,6 +19,12 @@ _TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", d
 _JSON_HINTS = {"array": 'A JSON list, such as ["a", "b"].', "object": "A JSON object."}
 
 
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(result := dict(pairs)) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return result
+
+
 def parse_json(text: str) -> Any:
     """Strict JSON: no NaN, no infinity, and no key given twice."""
 
@@ -27,14 +33,9 @@ def parse_json(text: str) -> Any:
             raise ValueError(f"{digits[:20]} is not a number that JSON can hold")
         return value
 
-    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(result := dict(pairs)) < len(pairs):
-            raise ValueError("an object has the same key twice")
-        return result
-
     try:
         return json.loads(
-            text, parse_float=number, parse_constant=number, object_pairs_hook=members
+            text, parse_float=number, parse_constant=number, object_pairs_hook=unique_keys
         )
     except RecursionError:
         raise forms.ValidationError("This JSON is nested too deeply.") from None

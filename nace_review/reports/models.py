@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models import Q
 
 from nace_review.agents.models import Agent
-
-_AGENT: dict[str, Any] = {"db_constraint": False, "db_index": False, "related_name": "+"}
+from nace_review.runs.models import UNCHECKED
 
 
 class Stage(models.IntegerChoices):
@@ -26,7 +23,7 @@ class Listing(models.Model):
     id = models.UUIDField(primary_key=True)
     created_at = models.DateTimeField()
     risk = models.FloatField(null=True)
-    agent = models.ForeignKey(Agent, models.DO_NOTHING, **_AGENT)
+    agent = models.ForeignKey(Agent, related_name="+", **UNCHECKED)
     starter = models.IntegerField(null=True)
     stage = models.SmallIntegerField(choices=Stage)
     name = models.TextField()
@@ -55,7 +52,7 @@ class Tally(models.Model):
     pk = models.CompositePrimaryKey("span", "start", "agent_id", "measure", "label", "outcome")
     span = models.TextField()  # "minute", "quarter" (of an hour) or "day" (in UTC)
     start = models.DateTimeField()
-    agent = models.ForeignKey(Agent, models.DO_NOTHING, **_AGENT)
+    agent = models.ForeignKey(Agent, related_name="+", **UNCHECKED)
     measure = models.TextField()
     label = models.TextField()
     outcome = models.TextField()

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
+from gate.core.threads import setting
+
 MAX_LENGTH = 20_000
 _DIALECTS = ("postgres", "sqlite", "mysql", "tsql")
 _EXPLAIN = re.compile(
@@ -112,8 +114,7 @@ def parse(text: str) -> list[Statement]:
 def _parse(text: str) -> list[Statement]:
     import sqlglot  # large, and most agents have no SQL
 
-    token = _quiet.set(True)
-    try:
+    with setting(_quiet, True):
         for dialect in _DIALECTS["`" in text :]:
             try:
                 # Backtracking takes exponential time on some input, such as JOINs with no ON.
@@ -122,5 +123,3 @@ def _parse(text: str) -> list[Statement]:
                 continue
             return [Statement(each, dialect) for each in trees if each and each.key != "semicolon"]
         return []
-    finally:
-        _quiet.reset(token)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gate.core.threads import setting
 from gate.langchain.binding import Bound
 
 
@@ -32,10 +32,5 @@ def continued(tool: Any, method: Any) -> Entered | None:
     return None
 
 
-@contextmanager
-def within(call: Entered | None) -> Iterator[None]:
-    token = under_way.set(call)
-    try:
-        yield
-    finally:
-        under_way.reset(token)
+def within(call: Entered | None) -> AbstractContextManager[None]:
+    return setting(under_way, call)

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
 from gate.core.modes import Mode
+from gate.core.threads import setting
 from gate.errors import ToolDenied
 from gate.langchain.gate import Gate
 from gate.langchain.places import Place, at, here
@@ -83,12 +84,8 @@ def origin() -> Origin | None:
 
 @contextmanager
 def working_for(source: Origin | None) -> Iterator[None]:
-    token = current.set(source)
-    try:
-        with at(source.place if source else None):
-            yield
-    finally:
-        current.reset(token)
+    with setting(current, source), at(source.place if source else None):
+        yield
 
 
 def in_place(place: Place) -> Place:

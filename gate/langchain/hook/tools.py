@@ -16,6 +16,7 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools.base import _is_tool_call
 
 from gate.core.modes import Mode, finish
+from gate.core.values import as_list
 from gate.errors import Halted, ToolDenied
 from gate.langchain.binding import ENTRIES, Bound, is_own
 from gate.langchain.delivery import takes_runtime_from_model
@@ -215,10 +216,10 @@ def _gated(name: str, method: Method, identity: Any) -> Method:
         return call(tool, **options | {key: new})
 
     def chunks(*args: Any, **options: Any) -> Iterator[Any]:
-        yield from _listed(finish(enter(*args, **options)))
+        yield from as_list(finish(enter(*args, **options)))
 
     async def async_chunks(*args: Any, **options: Any) -> AsyncIterator[Any]:
-        for chunk in _listed(await enter(*args, **options)):
+        for chunk in as_list(await enter(*args, **options)):
             yield chunk
 
     @wraps(method)
@@ -234,10 +235,6 @@ def _gated(name: str, method: Method, identity: Any) -> Method:
         return await (enter if _is_watched() else method)(*args, **options)
 
     return gated if streams or mode is Mode.BLOCKING else gated_async
-
-
-def _listed(result: Any) -> list[Any]:
-    return result if isinstance(result, list) else [result]  # a refusal is the only chunk
 
 
 def _scoped(options: dict[str, Any]) -> dict[str, Any]:

@@ -20,10 +20,11 @@ from agents.run_internal import tool_actions, turn_resolution
 
 from gate.core.call import Call
 from gate.core.messages import Message, read_content
+from gate.core.threads import setting
 from gate.core.values import plain, same
 from gate.errors import ToolDenied
 from gate.remote.frameworks.tool_call import Args, Parsed, ToolCall, unparsed, with_note
-from gate.remote.runs import Origin, Runs, setting
+from gate.remote.runs import Origin, Runs
 
 _origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
 _turn: ContextVar[dict[str, Any] | None] = ContextVar("turn", default=None)

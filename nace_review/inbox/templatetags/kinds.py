@@ -9,6 +9,7 @@ from typing import Any
 from django import template
 
 from nace_review.inbox import highlighting, markup, word_diff
+from nace_review.inbox.schema_fields import unique_keys
 
 register = template.Library()
 register.filter("highlighted", highlighting.highlighted)
@@ -21,12 +22,7 @@ register.simple_tag(word_diff.word_diff, name="word_diff")
 def fields_in(text: str) -> Any:
     """The object or list that a text spells in JSON, unless reading it would drop a part."""
 
-    def whole(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(dict(pairs)) < len(pairs):
-            raise ValueError("a key is there twice")
-        return dict(pairs)
-
     with suppress(ValueError, RecursionError):
         if isinstance(text, str) and text.lstrip().startswith(("{", "[")):
-            return json.loads(text, object_pairs_hook=whole)
+            return json.loads(text, object_pairs_hook=unique_keys)
     return None
