@@ -9,8 +9,8 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("agents", "0007_front_desk"),
-        ("runs", "0005_handovers"),
+        ("agents", "0002_projects_and_proposals"),
+        ("runs", "0003_attempts_and_clients"),
     ]
 
     operations = [

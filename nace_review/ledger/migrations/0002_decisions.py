@@ -48,11 +48,7 @@ def note_descriptions(apps: Any, editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [
-        ("agents", "0002_former_secrets"),
-        ("ledger", "0001_initial"),
-        ("runs", "0003_attempts"),
-    ]
+    dependencies = [("ledger", "0001_initial")]
 
     operations = [
         migrations.CreateModel(
@@ -70,6 +66,8 @@ class Migration(migrations.Migration):
                 ("message", nace_review.fields.UntrustedText(blank=True)),
                 ("args", nace_review.fields.ExactJSON(null=True)),
                 ("faults", nace_review.fields.ExactJSON(null=True)),
+                ("note", nace_review.fields.UntrustedText(blank=True, db_default="", default="")),
+                ("over_budget", nace_review.fields.ExactJSON(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -101,6 +99,7 @@ class Migration(migrations.Migration):
                 ("output_tokens", models.BigIntegerField(default=0)),
                 ("milliseconds", models.FloatField(default=0)),
                 ("unseen", models.TextField(blank=True)),
+                ("judge", models.TextField(db_default="Drex", default="Drex")),
                 ("error", nace_review.fields.UntrustedText(blank=True)),
             ],
         ),

@@ -10,7 +10,7 @@ class Migration(migrations.Migration):
     initial = True
 
     dependencies = [
-        ("runs", "0006_agent_server"),
+        ("runs", "0003_attempts_and_clients"),
     ]
 
     operations = [

@@ -49,17 +49,120 @@ END $$;
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("agents", "0004_deployment"),
-        ("ledger", "0006_kinds"),
-        ("runs", "0004_what_a_run_keeps_alive"),
+        ("ledger", "0003_calls_with_usual_secrets"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Grant",
+            fields=[
+                (
+                    "call",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="grant",
+                        serialize=False,
+                        to="ledger.call",
+                    ),
+                ),
+                ("reviewer", models.TextField()),
+                ("likeness", models.TextField(db_index=True)),
+                ("until", models.DateTimeField()),
+                ("used_by", models.TextField(blank=True)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Viewing",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "card",
+                        "name",
+                        blank=True,
+                        editable=False,
+                        primary_key=True,
+                        serialize=False,
+                    ),
+                ),
+                ("card", models.UUIDField()),
+                ("name", models.TextField()),
+                ("seen_at", models.DateTimeField()),
+            ],
+        ),
         migrations.AddField(
-            model_name="decision",
-            name="over_budget",
+            model_name="call",
+            name="approvals",
             field=nace_review.fields.ExactJSON(null=True),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="assignee",
+            field=nace_review.fields.ExactJSON(null=True),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="escalate_at",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="escalated_at",
+            field=models.DateTimeField(null=True),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="needs",
+            field=nace_review.fields.ExactJSON(null=True),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="revision",
+            field=models.IntegerField(db_default=0, default=0),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="turn",
+            field=models.TextField(blank=True, db_default="", default=""),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("escalate_at__isnull", False), ("status", "pending")),
+                fields=["escalate_at"],
+                name="pending_escalation",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("turn__gt", "")), fields=["run", "turn"], name="call_turn"
+            ),
+        ),
+        migrations.AddField(
+            model_name="brief",
+            name="seen",
+            field=nace_review.fields.ExactJSON(null=True),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="traits",
+            field=nace_review.fields.ExactJSON(null=True),
+        ),
+        migrations.AddField(
+            model_name="call",
+            name="unsettles",
+            field=models.BooleanField(null=True),
+        ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("unsettles", True)),
+                fields=["run", "name"],
+                name="call_unsettles",
+            ),
         ),
         migrations.CreateModel(
             name="Spend",
@@ -180,4 +283,9 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.RunSQL([FUNCTIONS], "DROP FUNCTION ledger_reserve, ledger_spent"),
+        migrations.AddField(
+            model_name="call",
+            name="handed_at",
+            field=models.DateTimeField(null=True),
+        ),
     ]
