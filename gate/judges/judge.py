@@ -181,7 +181,8 @@ class Judge:
 def masked(message: Message, masker: Masker) -> Message:
     """A field of the input may be a secret by its name alone."""
     name = message.name.removeprefix("input.") if message.role == "input" else ""
-    return replace(message, text=masker.text(message.text, name))
+    text = masker.text(message.text, name)
+    return message if text == message.text else replace(message, text=text)
 
 
 def _user_words(

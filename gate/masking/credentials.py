@@ -64,6 +64,7 @@ _ADDRESS = re.compile(
     r"^[/~.$]|://|@[\w-]+\.[A-Za-z]|^[\w.-]+\.[a-z]{2,}(?:[:/]|$)|^[\d.:+-]+$"
     r"|^0x[0-9a-fA-F]{40}$|^[A-Z]{2}\d{2}[A-Z0-9]{11,30}$"
 )
+_BREAKS_A_VALUE = re.compile(r"[\s;|`]|\$[({]")
 _UNFINISHED = re.compile(
     rf"(?:(?:api|private|access|{WORDS}|bearer)s?[\\\"']{{0,2}}[ :=]{{1,5}}(?:is:? )?"
     rf"(?:[\\\"']{{1,2}}[^\"'\n]{{0,200}}|basic )?){{1,3}}$"
@@ -97,7 +98,7 @@ def _kind_of(name: str) -> str:
 
 def is_opaque(value: str) -> bool:
     """Whether it means nothing to a reader: it is no word, phrase, number, path or address."""
-    if len(value) < 6 or re.search(r"[\s;|`]|\$[({]", value) or _ADDRESS.search(value[:300]):
+    if len(value) < 6 or _BREAKS_A_VALUE.search(value) or _ADDRESS.search(value[:300]):
         return False
     return len(value) >= 14 or not value.isalpha()
 

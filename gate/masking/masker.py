@@ -5,20 +5,21 @@ from __future__ import annotations
 import glob
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from fnmatch import translate
+from functools import lru_cache
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 from gate.masking import credentials
+from gate.masking.values import KnownValues
 
 MASK = "••••••"
 SHORTEST = 3  # a shorter value is masked as an argument, but not hunted for in text
-FEW = 500  # values; searching a text for each is then quicker than cutting it into pieces
 USUAL = "(usual)"  # among a masker's patterns once it has met an argument with a usual secret name
 # A quick test of a schema's JSON text. Postgres reads this pattern too.
 MARKS = re.compile('"format": ?"password"|"(writeOnly|secret|x-secret)": ?true')
 _SCHEME = re.compile("^(?:bearer|basic|token) ", re.IGNORECASE)
+Matcher = Callable[[str], object]
 
 
 def schema_secrets(tool: str, schema: Mapping[str, Any], under: str = "") -> tuple[str, ...]:
@@ -67,9 +68,13 @@ class Masker:
     def __init__(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(patterns)
         self.met = False  # whether it has come across any secret
-        self._values: set[str] = set()
-        self._by_piece: dict[str, list[str]] = {}  # each value under one of its rarer pieces
+        self._values = KnownValues()
         self._phrases: set[str] = set()  # values with a usual name that read as ordinary text
+
+    @property
+    def version(self) -> object:
+        """Changes whenever it comes to mask more."""
+        return self.patterns, len(self._values), len(self._phrases)
 
     def include(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(dict.fromkeys((*self.patterns, *patterns)))
@@ -80,7 +85,7 @@ class Masker:
 
     def marked(self, tool: str, args: Any) -> Any:
         """As `args`, but a secret's value is left wherever no pattern or name marks the place."""
-        return self._by_path(args, tool, "", top=True)
+        return self._by_path(_matcher(self.patterns), args, tool, "", top=True)
 
     def blanks(self, tool: str, args: Any) -> bool:
         """Whether the value of a secret argument hides some of an ordinary one."""
@@ -102,23 +107,13 @@ class Masker:
         if self._is_credential(name, value):
             self.met = True
             return MASK
-        spans = credentials.find_credentials(value, self._phrases)
-        for secret in self._suspects(value):
-            if secret in value:
-                spans += _places_of(secret, value)
+        spans = credentials.find_credentials(value, self._phrases) + self._values.places(value)
         self.met = self.met or bool(spans)
         return _without(value, spans) if spans else value
 
     def finished(self, text: str) -> tuple[str, str]:
         """Of text still being written: what can be shown, and an end that may begin a secret."""
-        cut = credentials.unfinished_from(text)
-        starts = (
-            start
-            for secret in self._values
-            for start in range(max(cut - len(secret) + 1, 0), cut)
-            if secret.startswith(text[start : start + len(secret)])
-        )
-        cut = min(starts, default=cut)
+        cut = self._values.safe_cut(text, credentials.unfinished_from(text))
         return self.text(text[:cut]), text[cut:]
 
     def _is_credential(self, name: str, value: Any) -> bool:
@@ -127,18 +122,18 @@ class Masker:
             return False
         return str(value) in self._phrases or (isinstance(value, str) and " " not in value)
 
-    def _by_path(self, value: Any, path: str, name: str, top: bool = False) -> Any:
-        if not top and value is not None and any(_names(each, path) for each in self.patterns):
+    def _by_path(self, names: Matcher, value: Any, path: str, name: str, top: bool = False) -> Any:
+        if not top and value is not None and names(path):
             self.met = True
             self._learn(value)
             return MASK
         if isinstance(value, dict):
             return {
-                key: self._by_path(item, f"{path}.{key}", _name_of(key, value, name))
+                key: self._by_path(names, item, f"{path}.{key}", _name_of(key, value, name))
                 for key, item in value.items()
             }
         if isinstance(value, list):
-            return [self._by_path(item, path, name, top=True) for item in value]
+            return [self._by_path(names, item, path, name, top=True) for item in value]
         if value == MASK or not credentials.is_named_secret(name, value):
             return value
         self._guess(str(value))
@@ -149,6 +144,8 @@ class Masker:
         self.met = True
         if USUAL not in self.patterns:
             self.patterns += (USUAL,)
+        if value in self._phrases:
+            return
         bare = _SCHEME.sub("", value).strip()
         if credentials.is_opaque(bare):
             self._learn(bare)
@@ -159,21 +156,7 @@ class Masker:
             for item in value.values() if isinstance(value, dict) else value:
                 self._learn(item)
         elif value is not None and not isinstance(value, bool) and len(str(value)) >= SHORTEST:
-            text = str(value)
-            escaped = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text))
-            # As in a link, which an HTTP client's error quotes.
-            quoted = (how(text, errors="replace") for how in (quote, quote_plus))
-            for form in {text, *(form[1:-1] for form in escaped), *quoted} - self._values:
-                pieces = _pieces(form[-24:])
-                piece = min(pieces, key=lambda each: len(self._by_piece.get(each, ())))
-                self._by_piece.setdefault(piece, []).append(form)
-                self._values.add(form)
-
-    def _suspects(self, text: str) -> Iterable[str]:
-        """The values that the text may hold. A batch of payments can bring thousands."""
-        if len(self._values) <= FEW:
-            return self._values
-        return [value for piece in set(_pieces(text)) for value in self._by_piece.get(piece, ())]
+            self._values.add(str(value))
 
 
 def _name_of(key: Any, holder: dict[Any, Any], above: str) -> str:
@@ -182,13 +165,6 @@ def _name_of(key: Any, holder: dict[Any, Any], above: str) -> str:
         beside = holder.get("name", holder.get("key"))
         return beside if isinstance(beside, str) else above
     return above if key == "key" and "value" not in holder else str(key)
-
-
-def _places_of(secret: str, text: str) -> Iterator[credentials.Span]:
-    end = 0
-    while (start := text.find(secret, end)) >= 0:
-        end = start + len(secret)
-        yield start, end
 
 
 def _without(text: str, spans: list[credentials.Span]) -> str:
@@ -201,13 +177,11 @@ def _without(text: str, spans: list[credentials.Span]) -> str:
     return "".join(kept) + text[reached:]
 
 
-def _pieces(text: str) -> Iterator[str]:
-    return (text[start : start + SHORTEST] for start in range(len(text) - SHORTEST + 1))
-
-
-def _names(pattern: str, path: str) -> bool:
+@lru_cache(maxsize=256)
+def _matcher(patterns: tuple[str, ...]) -> Matcher:
     """People write `cards.*.pin` for a list, whose positions a path leaves out."""
-    return fnmatchcase(path, pattern) or fnmatchcase(path, pattern.replace(".*.", "."))
+    globs = {each for pattern in patterns for each in (pattern, pattern.replace(".*.", "."))}
+    return re.compile("|".join(map(translate, globs)) or "(?!)").match
 
 
 def count_masks(value: Any) -> int:
