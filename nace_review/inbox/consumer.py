@@ -1,4 +1,4 @@
-"""The inbox's WebSocket. It only sends; docs/reviewing.md lists the messages."""
+"""The inbox's WebSocket. It only sends; docs/api.md lists the messages."""
 
 from __future__ import annotations
 

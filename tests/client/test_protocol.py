@@ -154,7 +154,8 @@ def test_the_examples_in_the_manual_run(start, stack, rita, node, tmp_path):
         return start("sh", "-ec", script, **env)
 
     agent, by_hand = examples("outside-agents.md", "python")
-    gating, reviewing = examples("outside-agents.md", "sh")
+    (gating,) = examples("outside-agents.md", "sh")
+    (reviewing,) = examples("reviewing.md", "sh")
     (tmp_path / "agent.py").write_text(agent)
     (tmp_path / "agent.mjs").write_text(examples("outside-agents.md", "js")[0])
     (tmp_path / "node_modules").symlink_to(PROGRAMS / "node_modules")
