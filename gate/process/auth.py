@@ -7,9 +7,10 @@ import inspect
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from copy import deepcopy
 from datetime import datetime
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from langgraph_sdk import Auth
 from pydantic_core import to_jsonable_python
@@ -43,18 +44,23 @@ def _header(name: str | bytes) -> bytes:
     return (name.encode() if isinstance(name, str) else name).lower()
 
 
-async def admit(auth: Any, request: dict[str, Any], checks: list[Any]) -> dict[str, Any]:
-    """Gives a `refusal`, or the `user` and an answer for each resource, action and value."""
+async def admit(
+    auth: Any, checks: list[Any], request: Any = None, user: Any = None
+) -> dict[str, Any]:
+    """Gives a `refusal`, or the `user` and an answer for each resource, action and value.
+
+    In place of a request, a cron has the user who set it up.
+    """
     if not isinstance(auth, Auth) or auth._authenticate_handler is None:
         raise LoadError('"auth" must name a langgraph_sdk.Auth that has an `authenticate` handler.')
     try:
-        user = await _authenticate(auth._authenticate_handler, request)
+        user = user or await _authenticate(auth._authenticate_handler, request)
     except Exception as error:
         return _refusal(error, 401)
     fields = _fields_of(user)
     if not fields["is_authenticated"]:
         return _refusal(Auth.exceptions.HTTPException(401), 401)
-    answers = [await _authorize(auth, fields, *each) for each in checks]
+    answers = [await _answer(auth, fields, *each) for each in checks]
     # A user's field that is no data, such as a client object, goes on as null.
     plain = to_jsonable_python(fields, fallback=lambda _: None, bytes_mode="base64")
     return {"user": plain, "answers": json.loads(json.dumps(answers, default=str))}
@@ -109,6 +115,30 @@ def _fields_of(user: Any) -> dict[str, Any]:
         "permissions": list(user.get("permissions") or ()),
         "is_authenticated": bool(user.get("is_authenticated", True)),
     }
+
+
+async def _answer(
+    auth: Auth, fields: dict[str, Any], resource: Any, action: Any, value: dict[str, Any]
+) -> dict[str, Any]:
+    """Items of the store have no metadata to filter, so only a namespace keeps users apart.
+
+    A handler that would let any namespace through counts as none.
+    """
+    if resource != "store":
+        return await _authorize(auth, fields, resource, action, value)
+
+    async def ask(namespace: list[str]) -> tuple[dict[str, Any], bool]:
+        sent = deepcopy(value) | {"namespace": namespace}
+        answer = await _authorize(auth, fields, resource, action, sent)
+        return answer, "value" in answer and list(sent.get("namespace") or ()) == namespace
+
+    answer, passed = await ask(value["namespace"])
+    if passed:
+        try:
+            _, passed = await ask([str(uuid4()) for _ in value["namespace"]])
+        except Exception:  # it looked for the namespace, and did not find it
+            passed = False
+    return answer | {"filter": None if passed else {}}
 
 
 async def _authorize(

@@ -53,10 +53,10 @@ def _auth(source: str) -> Any:
     return import_target(_project(source)).value
 
 
-async def _admit(source: str, request: dict[str, Any], checks: list[Any]) -> Any:
+async def _admit(source: str, **asked: Any) -> Any:
     from gate.process.auth import admit
 
-    return await admit(await asyncio.to_thread(_auth, source), request, checks)
+    return await admit(await asyncio.to_thread(_auth, source), **asked)
 
 
 async def _embed(source: str, kind: str, fields: dict[str, Any]) -> Any:

@@ -94,13 +94,17 @@ class _Process:
 
 
 _processes: dict[Any, _Process] = {}
+_replacing = threading.Lock()  # crons ask from a thread and a loop of their own
 
 
 async def ask(project: Project, deployment: int, job: str, /, **args: Any) -> Any:
     """Raises LoadError if the code fails, hangs or dies. A new `deployment` reads it afresh."""
-    process = _processes.get(project.folder)
-    if process is None or process.ended or process.version != (project, deployment):
-        if process:
-            asyncio.get_running_loop().call_later(ANSWER_SECONDS, process.end)
-        process = _processes[project.folder] = _Process(project, deployment)
+    with _replacing:
+        process = _processes.get(project.folder)
+        if process is None or process.ended or process.version != (project, deployment):
+            if process:
+                last_answers = threading.Timer(ANSWER_SECONDS, process.end)
+                last_answers.daemon = True
+                last_answers.start()
+            process = _processes[project.folder] = _Process(project, deployment)
     return await process.ask(job, args)

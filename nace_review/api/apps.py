@@ -7,8 +7,8 @@ class ApiConfig(AppConfig):
     name = "nace_review.api"
 
     def ready(self) -> None:
-        from nace_review.api.agent_server.schedules import fire_due
+        from nace_review.api.agent_server.schedules import tick
         from nace_review.api.agent_server.starting import start_due
 
         every_second.connect(start_due)
-        every_second.connect(fire_due)
+        every_second.connect(tick)

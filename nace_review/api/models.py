@@ -59,12 +59,11 @@ class Cron(models.Model):
     created_at = models.DateTimeField(default=now)
     updated_at = models.DateTimeField(default=now)
 
-    # Its runs. They are started for a member of staff, or with what an end user was granted.
+    # Its runs. They are started for a member of staff, or for an end user.
     assistant_id = models.TextField()
     thread_id = UntrustedText(null=True)
     payload = ExactJSON(default=dict)
-    run = ExactJSON(default=dict)  # the payload and the metadata, as a handler left them
     starter = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.SET_NULL, null=True, related_name="+"
     )
-    grant = ExactJSON(null=True)
+    runs_as = ExactJSON(null=True)  # in the form of a run's `end_user`

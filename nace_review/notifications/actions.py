@@ -13,10 +13,11 @@ from django.utils import timezone
 
 from nace_review.accounts.actor import Actor
 from nace_review.audit import actions as audit
+from nace_review.encryption import is_current
 from nace_review.errors import Forbidden
 from nace_review.ledger.models import Call
 from nace_review.notifications import sending, unsent
-from nace_review.notifications.encryption import OTHER_KEY, is_current
+from nace_review.notifications.encryption import OTHER_KEY
 from nace_review.notifications.errors import NotSent, RateLimited
 from nace_review.notifications.models import (
     Channel,

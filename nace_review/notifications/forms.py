@@ -12,7 +12,8 @@ from django import forms
 from django.db.models import Q
 
 from nace_review.agents.models import Agent
-from nace_review.notifications.encryption import OTHER_KEY, Unreadable
+from nace_review.encryption import Unreadable
+from nace_review.notifications.encryption import OTHER_KEY
 from nace_review.notifications.errors import NotSent
 from nace_review.notifications.models import ChannelKind
 from nace_review.notifications.sending import is_mail_address, require_mail_server, service_for

@@ -8,9 +8,10 @@ from django.db.models import Q
 from django.utils import timezone
 
 from nace_review.agents.models import Agent
+from nace_review.encryption import Unreadable
 from nace_review.fields import ExactJSON
 from nace_review.ledger.models import Call
-from nace_review.notifications.encryption import EncryptedText, Unreadable
+from nace_review.notifications.encryption import EncryptedText
 from nace_review.runs.models import UNCHECKED, new_id
 
 

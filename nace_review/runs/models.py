@@ -94,7 +94,7 @@ class Run(models.Model):
     traceback = UntrustedText(blank=True)  # for developers only
     starter = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **UNCHECKED)
     started_by = models.TextField(blank=True)
-    end_user = ExactJSON(null=True)  # as a project's `auth` described them; it may hold secrets
+    end_user = ExactJSON(null=True)  # whom a project's `auth` let in; see runs/end_users.py
     idempotency_key = UntrustedText(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     queued_at = models.DateTimeField(default=timezone.now)

@@ -18,6 +18,7 @@ from gate.judges.judge import Judge
 from gate.process.facts import RunFacts
 from gate.process.wire import Frame
 from nace_review.runs import leases
+from nace_review.runs.end_users import decrypted
 from nace_review.runs.leases import Claim, Write
 from nace_review.runs.models import Run, RunStatus
 from nace_review.runs.writer import Writer
@@ -201,7 +202,7 @@ class Attempt:
         stream = self._stream
         client = (run.request, stream.digests, stream.continues) if stream else ()
         facts = RunFacts(*sent, *state, self.ledger.past(), *client)
-        return replace(facts, end_user=run.end_user)
+        return replace(facts, end_user=decrypted(run.end_user))
 
     async def _open(self, supervisor: Supervisor) -> None:
         run = self.run

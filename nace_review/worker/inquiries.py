@@ -17,6 +17,7 @@ from nace_review.agents.models import Agent
 from nace_review.ledger.masking import thread_masker
 from nace_review.ledger.masking.for_clients import for_client
 from nace_review.runs.blobs import Blobs
+from nace_review.runs.end_users import decrypted
 from nace_review.runs.leases import Lease
 from nace_review.runs.models import Run
 from nace_review.streams import inquiries
@@ -53,10 +54,10 @@ async def answer(
     supervisor: Supervisor, agent_id: int, name: str, thread_id: str, args: dict[str, Any]
 ) -> Any:
     """Gives a `value` or an `error`, masked. None if the agent took too long."""
-    agent, last, masker = await db.offload(_facts, agent_id, thread_id)
-    given = {key: args.pop(key, last.get(key)) for key in ("context", "end_user")}
-    asked = {"name": name, "thread_id": thread_id, **given}
+    agent, context, masker = await db.offload(_facts, agent_id, thread_id)
+    asked = {"name": name, "thread_id": thread_id, "context": args.pop("context", context)}
     try:
+        asked["end_user"] = decrypted(args.pop("end_user", None))
         async with asyncio.timeout(inquiries.PATIENCE):
             process = await supervisor.process_for(agent)
             channel = process.admit(_Reader(thread_id))
@@ -80,9 +81,9 @@ async def answer_row(supervisor: Supervisor, key: UUID) -> None:
 
 
 def _facts(agent_id: int, thread_id: str) -> tuple[Agent, Any, Masker]:
-    """A factory gets the context and user of the thread's last run, and so makes the same graph."""
+    """A factory gets the context of the thread's last run, and so makes the same graph."""
     agent = Agent.with_removed.get(id=agent_id)
     if not thread_id:
-        return agent, {}, Masker(())
-    latest = Run.objects.filter(thread=thread_id).order_by("-id").values("context", "end_user")
-    return agent, latest.first() or {}, thread_masker(thread_id)
+        return agent, None, Masker(())
+    latest = Run.objects.filter(thread=thread_id).order_by("-id").values_list("context", flat=True)
+    return agent, latest.first(), thread_masker(thread_id)

@@ -28,8 +28,8 @@ def sdk(stack):
     """The real SDK, as an end user or with one of our tokens."""
     with ExitStack() as clients:
 
-        def make(name=None, token=None):
-            headers = {"Authorization": f"Bearer {name}"} if name else {}
+        def make(name=None, token=None, **headers):
+            headers |= {"Authorization": f"Bearer {name}"} if name else {}
             client = get_sync_client(url=f"{stack.url}/langgraph", api_key=token, headers=headers)
             return clients.enter_context(client)
 

@@ -57,6 +57,17 @@ def test_a_cron_needs_its_thread_and_stops_without_it(sdk, stack):
     assert stopped["error"] == "The thread was not found."
 
 
+@pytest.mark.parametrize(("status", "stays"), [(403, False), (429, True)])
+def test_the_handlers_are_asked_again_each_time_that_a_cron_fires(sdk, stack, status, stays):
+    user = sdk(f"leaver-{status}")
+    cron = user.crons.create("shop", schedule=YEARLY, input=HELLO, on_run_completed="keep")
+    user.threads.search(metadata={"refuse my runs": status})
+    make_due(stack, cron)
+    (refused,) = wait_for(lambda: [each for each in user.crons.search() if each["error"]])
+    assert (refused["error"], refused["enabled"]) == ("Not now.", stays)
+    assert user.threads.search() == []
+
+
 @pytest.mark.parametrize(
     "faulty",
     [
@@ -86,7 +97,9 @@ def overdue(transactional_db, make_user):
     Agent.objects.create(slug="digest", kind=AgentKind.MADE, enabled=True)
     payload, owner = {"assistant_id": "digest", "input": HELLO}, make_user("dev", "developer")
     long_ago = timezone.now() - timedelta(days=900)
-    return Cron.objects.create(schedule=YEARLY, run=payload, starter=owner, next_run_date=long_ago)
+    return Cron.objects.create(
+        schedule=YEARLY, payload=payload, starter=owner, next_run_date=long_ago
+    )
 
 
 def test_a_cron_fires_once_however_many_workers_and_missed_times(overdue):

@@ -79,3 +79,23 @@ def test_a_handler_may_choose_the_namespace(sdk):
         "blue",
         "plans",
     ]
+
+
+@pytest.mark.parametrize("name", ["welcome-none", "welcome-true"])
+def test_a_handler_that_lets_any_namespace_through_opens_nobody_elses(sdk, store, name):
+    store.put_item(["payroll"], "k", {"n": 1})
+    own = sdk(name).store
+    assert refusal(own.get_item, ["payroll"], "k") == 404
+    own.put_item(["payroll"], "k", {"n": 2})
+    assert own.get_item(["payroll"], "k")["value"] == {"n": 2}
+    assert store.get_item(["payroll"], "k")["value"] == {"n": 1}
+
+
+def test_a_handler_that_checks_the_namespace_opens_the_one_that_graphs_have(sdk, store):
+    store.put_item(["checked-a", "memories"], "k", {"n": 1})
+    first, second = sdk("checked-a").store, sdk("checked-b").store
+    assert first.get_item(["checked-a", "memories"], "k")["value"] == {"n": 1}
+    assert refusal(second.get_item, ["checked-a", "memories"], "k") == 403
+    first.put_item(["blue"], "k", {"n": 2})
+    assert second.get_item(["blue"], "k")["value"] == {"n": 2}
+    assert refusal(second.get_item, ["end users", "shop", "ann"], "k") == 403

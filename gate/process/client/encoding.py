@@ -16,8 +16,10 @@ from langchain_core.messages import BaseMessage
 from langgraph.types import Interrupt, Send
 from pydantic import BaseModel
 
+from gate.core.call import NO_END_USER
 from gate.core.values import plain
 from gate.masking.masker import MASK
+from gate.process.end_user import EndUser
 
 _orjson = import_module("orjson") if find_spec("orjson") else None  # a project may lack it
 
@@ -54,6 +56,8 @@ def _simpler(value: Any) -> Any:
         return {"error": type(value).__name__, "message": str(value)}
     if isinstance(value, bytes | bytearray):
         return base64.b64encode(value).decode()
+    if isinstance(value, EndUser):  # in a config. Its other fields may be tokens.
+        return {name: value[name] for name in NO_END_USER}
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, tuple | set | frozenset | deque):

@@ -93,7 +93,7 @@ async def call_factory(
     request.notes.append(
         f"Without a run's context its factory failed, so some tools may not be listed. {cause}"
     )
-    reading: Any = ReadRuntime(access_context="assistants.read", store=store)
+    reading: Any = ReadRuntime(access_context="assistants.read", store=store, user=user)
     return await _make(factory, request, reading, stack)
 
 

@@ -17,10 +17,11 @@ from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
 from nace_review.accounts.tokens import bearer
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.api.agent_server import end_users, filters, projects, wire
+from nace_review.api.agent_server import end_users, filters, projects, shapes, wire
 from nace_review.api.agent_server.projects import Projects
 from nace_review.api.auth import person_for
 from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
+from nace_review.runs.end_users import encrypted
 
 T = TypeVar("T")
 
@@ -31,12 +32,15 @@ class Unknown(ReviewError):
 
 @dataclass(frozen=True)
 class Grant:
-    """What a project's handlers said of one request. A cron keeps it, as JSON."""
+    """What a project's handlers said of one request."""
 
     project: str
     user: dict[str, Any]
     # By resource: a filter, None where no handler applies, and no entry where one refused.
     filters: dict[str, dict[str, Any] | None] = field(default_factory=dict)
+
+
+Asker = HttpRequest | Grant  # when a cron fires, the end user who set it up asks again
 
 
 @dataclass(frozen=True)
@@ -93,8 +97,8 @@ class Permit:
 
     @property
     def run_fields(self) -> dict[str, Any]:
-        """For each run that it starts."""
-        return {"end_user": self.grant.user} if self.grant else {}
+        """For each run that it starts, and each question that it asks a graph."""
+        return {"end_user": encrypted(self.grant.user)} if self.grant else {}
 
     def serves(self, agent: Agent) -> bool:
         if self.grant:
@@ -111,7 +115,7 @@ class Permit:
         raise Forbidden("That graph's project has `auth`, so it is served only to its end users.")
 
 
-async def permit(request: HttpRequest, resource: str, action: str, value: Any = None) -> Permit:
+async def permit(asker: Asker, resource: str, action: str, value: Any = None) -> Permit:
     """The resources, actions and values are those of `langgraph_sdk.Auth`.
 
     A handler's changes to `value` are made in place.
@@ -120,7 +124,25 @@ async def permit(request: HttpRequest, resource: str, action: str, value: Any = 
     checks = [(resource, action, value)]
     if action == "create_run":
         checks.append(("assistants", "read", {"assistant_id": value["assistant_id"]}))
-    return await _admit(request, checks, changes=action in ("update", "delete"))
+    return await _admit(asker, checks, changes=action in ("update", "delete"))
+
+
+async def permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.NewRun) -> Permit:
+    config = {"configurable": {}, **sent.config.model_dump(exclude_unset=True)}
+    value: dict[str, Any] = {
+        "thread_id": thread_id,
+        "assistant_id": sent.assistant_id,
+        "metadata": sent.metadata,
+        "multitask_strategy": sent.multitask_strategy,
+        "if_not_exists": sent.if_not_exists,
+        "after_seconds": sent.after_seconds,
+        "kwargs": {"input": sent.input, "context": sent.context, "config": config},
+    }
+    given = await permit(asker, "threads", "create_run", value)
+    sent.metadata, kwargs = value["metadata"], value["kwargs"]  # a handler may have changed them
+    sent.input, sent.context = kwargs.get("input"), kwargs.get("context")
+    sent.config = wire.checked(kwargs.get("config", {}), shapes.Config)
+    return given
 
 
 async def identify(request: HttpRequest) -> Permit:
@@ -128,10 +150,14 @@ async def identify(request: HttpRequest) -> Permit:
     return await _admit(request, [])
 
 
-async def _admit(
-    request: HttpRequest, checks: list[end_users.Check], changes: bool = False
-) -> Permit:
+async def _admit(request: Asker, checks: list[end_users.Check], changes: bool = False) -> Permit:
     known = await projects.current()
+    if isinstance(request, Grant):
+        if request.project not in known.readable:
+            raise Conflict("Its project has gone, or its langgraph.json can't be read.")
+        if request.project not in known.guarded:
+            raise Forbidden("Its project has no `auth` now, and so no end users.")
+        return await _ask_handlers(request.user, known, request.project, checks)
     token = request.META.get("HTTP_X_API_KEY") or bearer(request.META.get("HTTP_AUTHORIZATION", ""))
     with_auth = [name for name, project in known.readable.items() if project.auth]
     if end_users.has_our_token(token) or not (name := projects.chosen(request, with_auth)):
@@ -139,7 +165,13 @@ async def _admit(
         if actor is None:
             raise Unknown("Send a valid token, as `x-api-key: TOKEN`.")
         return Permit.of_staff(actor, known, changes)
-    user, answers = await end_users.admit(request, known, name, checks)
+    return await _ask_handlers(request, known, name, checks)
+
+
+async def _ask_handlers(
+    asker: HttpRequest | dict[str, Any], known: Projects, name: str, checks: list[end_users.Check]
+) -> Permit:
+    user, answers = await end_users.admit(asker, known, name, checks)
     if checks:
         answers[0].require()
         end_users.apply_changes(checks[0][2], answers[0].value)

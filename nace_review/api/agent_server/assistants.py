@@ -201,24 +201,27 @@ async def set_latest_version(request: HttpRequest, assistant_id: str) -> Any:
     return wire.reply(await db.offload(set_latest))
 
 
-async def _ask(assistant: Assistant, name: str, **args: Any) -> Any:
+async def _ask(permit: Permit, assistant: Assistant, name: str, **args: Any) -> Any:
+    args |= permit.run_fields
     return await inquiries.ask(assistant.agent_id, name, context=assistant.context or None, **args)
 
 
 @router.get("/assistants/{assistant_id}/graph", **takes())
 async def get_graph(request: HttpRequest, assistant_id: str, xray: str = "false") -> Any:
-    _, assistant = await _find(request, assistant_id)
+    permit, assistant = await _find(request, assistant_id)
     depth = {"true": True, "false": False}.get(xray.lower())
     if depth is None and not (xray.isascii() and xray.isdecimal() and len(xray) < 4):
         raise Invalid({"xray": "Send true, false, or how many levels of subgraphs to draw."})
-    return wire.reply(await _ask(assistant, "drawing", xray=int(xray) if depth is None else depth))
+    return wire.reply(
+        await _ask(permit, assistant, "drawing", xray=int(xray) if depth is None else depth)
+    )
 
 
 @router.get("/assistants/{assistant_id}/schemas", **takes())
 async def get_schemas(request: HttpRequest, assistant_id: str) -> Any:
-    _, assistant = await _find(request, assistant_id)
+    permit, assistant = await _find(request, assistant_id)
     graph = {"graph_id": finding.graph_id(assistant.agent)}
-    return wire.reply(graph | await _ask(assistant, "schemas"))
+    return wire.reply(graph | await _ask(permit, assistant, "schemas"))
 
 
 @router.get("/assistants/{assistant_id}/subgraphs", **takes())
@@ -230,7 +233,7 @@ async def get_subgraphs(request: HttpRequest, assistant_id: str, recurse: bool =
 async def get_subgraph(
     request: HttpRequest, assistant_id: str, namespace: str, recurse: bool = False
 ) -> Any:
-    _, assistant = await _find(request, assistant_id)
-    found = await _ask(assistant, "subgraphs", namespace=namespace or None, recurse=recurse)
+    permit, assistant = await _find(request, assistant_id)
+    found = await _ask(permit, assistant, "subgraphs", namespace=namespace or None, recurse=recurse)
     graph = {"graph_id": finding.graph_id(assistant.agent)}
     return wire.reply({name: graph | schemas for name, schemas in found.items()})

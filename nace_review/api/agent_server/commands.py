@@ -21,7 +21,6 @@ from nace_review.api.agent_server import (
     streaming,
     wire,
 )
-from nace_review.api.agent_server.runs import permit_to_start
 from nace_review.api.agent_server.wire import takes
 from nace_review.errors import Conflict, Invalid, NotFound
 from nace_review.runs import events
@@ -40,7 +39,7 @@ async def _start(request: HttpRequest, thread_id: str, params: Params) -> dict[s
     sent = wire.checked({**params, **how, "if_not_exists": "create"}, shapes.NewRun)
     if fork := sent.config.configurable.get("checkpoint_id"):
         sent.checkpoint = wire.checked({"checkpoint_id": fork}, shapes.Checkpoint)
-    permit = await permit_to_start(request, thread_id, sent)
+    permit = await access.permit_to_start(request, thread_id, sent)
 
     def start() -> dict[str, Any]:
         run = starting.start(permit, thread_id, sent)
@@ -76,10 +75,10 @@ def _place(params: Params) -> dict[str, Any]:
 
 
 async def _get_state(request: HttpRequest, thread_id: str, params: Params) -> dict[str, Any]:
-    _, thread = await states.find(request, thread_id)
+    permit, thread = await states.find(request, thread_id)
     keys = wire.checked(params.get("keys") or [], list[str])
     asked = wire.checked({"checkpoint": _place(params)}, shapes.StateQuery)
-    state = await states.state_of(thread, asked)
+    state = await states.state_of(permit, thread, asked)
     picked = wire.selected(state, [f"values.{key}" for key in keys]).get("values", {})
     return {
         "result": {"values": picked, "checkpoint": {"id": state["checkpoint"]["checkpoint_id"]}}
@@ -87,13 +86,13 @@ async def _get_state(request: HttpRequest, thread_id: str, params: Params) -> di
 
 
 async def _list(request: HttpRequest, thread_id: str, params: Params) -> dict[str, Any]:
-    _, thread = await states.find(request, thread_id)
+    permit, thread = await states.find(request, thread_id)
     asked = wire.checked({**params, "checkpoint": _place(params)}, shapes.HistoryQuery)
     asked.select = []
     found = [
         {"id": each["checkpoint_id"], "timestamp": each["created_at"], "metadata": each["metadata"]}
         | {"step": each["metadata"].get("step")}
-        for each in await states.history_of(thread, asked)
+        for each in await states.history_of(permit, thread, asked)
     ]
     return {"result": {"checkpoints": found}}
 

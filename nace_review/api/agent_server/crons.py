@@ -1,7 +1,5 @@
 """Crons: runs on a schedule, on one thread or each on a new one."""
 
-from copy import deepcopy
-from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -13,7 +11,7 @@ from ninja import Router
 from pydantic import AfterValidator, Field
 
 from nace_review import db
-from nace_review.api.agent_server import access, finding, runs, schedules, shapes, starting, wire
+from nace_review.api.agent_server import access, finding, schedules, shapes, starting, wire
 from nace_review.api.agent_server.access import Permit
 from nace_review.api.agent_server.wire import takes
 from nace_review.api.models import Cron
@@ -89,11 +87,10 @@ def _value(sent: CronChange, **ids: Any) -> dict[str, Any]:
 
 async def _let_run(request: HttpRequest, cron: Cron) -> None:
     """Its runs are those of whoever last said what they are, who must be allowed to start one."""
-    sent = wire.checked(deepcopy(cron.payload | {"metadata": cron.metadata}), shapes.NewRun)
-    permit = await runs.permit_to_start(request, cron.thread_id, sent)
+    sent = schedules.run_of(cron)
+    permit = await access.permit_to_start(request, cron.thread_id, sent)
     cron.assistant_id = await db.offload(starting.check, permit, cron.thread_id, sent)
-    cron.run, cron.starter_id = sent.model_dump(exclude_unset=True), permit.actor.id
-    cron.grant = permit.grant and asdict(permit.grant)
+    cron.starter_id, cron.runs_as = permit.actor.id, permit.run_fields.get("end_user")
 
 
 @router.post("/runs/crons", **takes(NewCron))
@@ -178,7 +175,7 @@ async def update_cron(request: HttpRequest, cron_id: str) -> Any:
     if value["payload"] or "metadata" in sent.model_fields_set:
         draft.payload |= value["payload"]
         await _let_run(request, draft)
-        of_runs = ("payload", "assistant_id", "run", "starter_id", "grant")
+        of_runs = ("payload", "assistant_id", "starter_id", "runs_as")
         changes |= {name: getattr(draft, name) for name in of_runs}
 
     @transaction.atomic

@@ -59,10 +59,11 @@ class _Admission(BaseModel):
 
 
 async def admit(
-    request: HttpRequest, projects: Projects, name: str, checks: list[Check]
+    asker: HttpRequest | dict[str, Any], projects: Projects, name: str, checks: list[Check]
 ) -> tuple[User, list[Answer]]:
-    """The user, and an answer for each check."""
-    sent = {"request": _as_sent(request), "checks": json.loads(json.dumps(checks, default=str))}
+    """The user, and an answer for each check. It takes a request, or a user from an earlier one."""
+    who = {"request": _as_sent(asker)} if isinstance(asker, HttpRequest) else {"user": asker}
+    sent = {**who, "checks": json.loads(json.dumps(checks, default=str))}
     try:
         reply = await projects.ask(name, "admit", **sent)
         Answer.model_validate(reply).require()

@@ -60,33 +60,13 @@ def _path(run: ClientRun) -> str:
     return f"/threads/{quote(run.thread_id, safe='')}/runs/{run.id}"
 
 
-async def permit_to_start(
-    request: HttpRequest, thread_id: str | None, sent: shapes.NewRun
-) -> Permit:
-    config = {"configurable": {}, **sent.config.model_dump(exclude_unset=True)}
-    value: dict[str, Any] = {
-        "thread_id": thread_id,
-        "assistant_id": sent.assistant_id,
-        "metadata": sent.metadata,
-        "multitask_strategy": sent.multitask_strategy,
-        "if_not_exists": sent.if_not_exists,
-        "after_seconds": sent.after_seconds,
-        "kwargs": {"input": sent.input, "context": sent.context, "config": config},
-    }
-    permit = await access.permit(request, "threads", "create_run", value)
-    sent.metadata, kwargs = value["metadata"], value["kwargs"]  # a handler may have changed them
-    sent.input, sent.context = kwargs.get("input"), kwargs.get("context")
-    sent.config = wire.checked(kwargs.get("config", {}), shapes.Config)
-    return permit
-
-
 async def _start(
     request: HttpRequest, thread_id: str | None, **changes: Any
 ) -> tuple[Follower, Any]:
     """Gives its follower, and whoever is to cancel it if the client hangs up."""
     sent = await access.body(request, shapes.NewRun)
     vars(sent).update(changes)
-    permit = await permit_to_start(request, thread_id, sent)
+    permit = await access.permit_to_start(request, thread_id, sent)
     run = await db.offload(starting.start, permit, thread_id, sent)
     return _follower(request, run), permit.actor if sent.on_disconnect == "cancel" else None
 
@@ -163,7 +143,7 @@ async def create_runs(request: HttpRequest) -> Any:
     batch = await access.body(request, list[shapes.BatchedRun])
     if not 0 < len(batch) <= MAX_BATCH:
         raise Invalid({"body": f"Send 1 to {MAX_BATCH} runs."})
-    permits = [await permit_to_start(request, sent.thread_id, sent) for sent in batch]
+    permits = [await access.permit_to_start(request, sent.thread_id, sent) for sent in batch]
 
     @transaction.atomic
     def start() -> Any:

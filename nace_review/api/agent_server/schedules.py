@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
+import threading
+from copy import deepcopy
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
-from django.db import transaction
+from django.conf import settings
+from django.db import connection, transaction
 from django.utils import timezone
 
+from gate.errors import Halted
 from nace_review import db
 from nace_review.accounts.actor import actor_of
-from nace_review.api.agent_server import projects, shapes, starting, wire
+from nace_review.api.agent_server import access, projects, shapes, starting, wire
 from nace_review.api.agent_server.access import Grant, Permit
 from nace_review.api.models import Cron
-from nace_review.errors import Conflict, Forbidden, Invalid, NotFound
+from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
+from nace_review.runs.end_users import decrypted, renew_encryption
+from nace_review.runs.models import Run, RunStatus
 from nace_review.streams.models import ClientRun
 
-BATCH = 20  # for each tick, which other work shares
 log = logging.getLogger(__name__)
+_firing: threading.Thread | None = None
 
 
 def next_time(cron: Cron, after: datetime) -> datetime | None:
@@ -39,10 +46,46 @@ def next_time(cron: Cron, after: datetime) -> datetime | None:
     return None if ended or not cron.enabled else due
 
 
-def fire_due(**signal: Any) -> None:
-    for _ in range(BATCH):
-        if not _fire_one():
-            return
+def run_of(cron: Cron) -> shapes.NewRun:
+    """Before any handler has changed it."""
+    sent = wire.checked(deepcopy(cron.payload | {"metadata": cron.metadata}), shapes.NewRun)
+    sent.on_completion = cron.payload.get("on_run_completed", "delete")
+    return sent
+
+
+def tick(**signal: Any) -> None:
+    """Crons fire on a thread of their own, since a project's handlers may be slow to answer."""
+    global _firing
+    if _firing is None or (not _firing.is_alive() and _due().exists()):
+        _firing = threading.Thread(target=_work, args=[_firing is None], name="crons", daemon=True)
+        _firing.start()
+
+
+def _work(first: bool) -> None:
+    try:
+        if first and settings.SECRET_KEY_FALLBACKS:
+            renew_end_users()
+        fire_due()
+    except db.Unreachable:
+        log.warning("Crons wait for the database")
+    finally:
+        connection.close()
+
+
+def renew_end_users() -> None:
+    """Of all that may still run."""
+    renew_encryption(Cron.objects.all(), "runs_as")
+    ended = (RunStatus.SUCCEEDED, RunStatus.CANCELLED)
+    renew_encryption(Run.objects.exclude(status__in=ended), "end_user")
+
+
+def fire_due() -> None:
+    while _fire_one():
+        pass
+
+
+def _due() -> Any:
+    return Cron.objects.filter(next_run_date__lte=timezone.now()).order_by("next_run_date")
 
 
 @transaction.atomic
@@ -51,21 +94,23 @@ def _fire_one() -> bool:
 
     Times that passed while no worker was up make one run between them.
     """
-    now = timezone.now()
-    due = Cron.objects.filter(next_run_date__lte=now).order_by("next_run_date")
-    if not (cron := due.select_for_update(skip_locked=True).first()):
+    if not (cron := _due().select_for_update(skip_locked=True).first()):
         return False
     cron.next_run_date, cron.error = None, None
     try:
         with transaction.atomic():
-            cron.next_run_date = next_time(cron, now)
+            cron.next_run_date = next_time(cron, timezone.now())
             _start(cron)
     except db.Unreachable:
         raise
-    except (NotFound, Forbidden) as error:  # its thread, assistant or owner has gone
-        cron.enabled, cron.next_run_date, cron.error = False, None, str(error)
-    except (Conflict, Invalid) as error:
+    except (ReviewError, Halted) as error:
         cron.error = str(error)
+        if getattr(error, "status", 0) in (
+            401,
+            403,
+            404,
+        ):  # its owner, thread or assistant is gone
+            cron.enabled, cron.next_run_date = False, None
     except Exception:  # one cron must not hold up the others
         log.exception("A cron could not start its run", extra={"cron": str(cron.id)})
         cron.error = "Its run could not be started. The server's log says why."
@@ -74,16 +119,15 @@ def _fire_one() -> bool:
 
 
 def _start(cron: Cron) -> None:
-    known = projects.read()
-    if cron.grant:
-        permit = Permit.of_end_user(Grant(**cron.grant), known)
+    sent = run_of(cron)
+    if cron.project and cron.runs_as:
+        asker = Grant(cron.project, decrypted(cron.runs_as))
+        permit = asyncio.run(access.permit_to_start(asker, cron.thread_id, sent))
     elif cron.starter:
-        permit = Permit.of_staff(actor_of(cron.starter), known)
+        permit = Permit.of_staff(actor_of(cron.starter), projects.read())
     else:
         raise Forbidden("Whoever set it up has no account now.")
-    sent = wire.checked(cron.run, shapes.NewRun)
     sent.metadata |= {"cron_id": str(cron.id)}
-    sent.on_completion = cron.payload.get("on_run_completed", "delete")
     waiting = ClientRun.objects.filter(thread=cron.thread_id).exclude(unstarted=None)
     earlier = waiting.values_list("metadata", flat=True) if cron.thread_id else ()
     if any(each.get("cron_id") == str(cron.id) for each in earlier):

@@ -283,7 +283,9 @@ def _resumes(own: ClientRun, fields: dict[str, Any], active: dict[str, Any], act
     goes_on = fields["input"] is None and not request["command"]
     if not active["id"] or request["checkpoint"] or not (goes_on or resume is not None):
         return False
-    run = Run.objects.select_for_update(no_key=True).only("status").get(id=active["id"])
+    run = (
+        Run.objects.select_for_update(no_key=True).only("status", "started_by").get(id=active["id"])
+    )
     pending = list(run.interrupts.filter(status=InterruptStatus.PENDING))
     stops = [each for each in pending if each.kind == InterruptKind.BREAKPOINT]
     if goes_on and not stops:
@@ -298,9 +300,10 @@ def _resumes(own: ClientRun, fields: dict[str, Any], active: dict[str, Any], act
     config = before.get("config", {}) | request["config"]
     for first in finding.others_runs(id=run.id):  # it was not a client that started it
         first.save()
-    Run.objects.filter(id=run.id).update(
-        request=request | {"command": rest or None, "config": config}
-    )
+    changes = {"request": request | {"command": rest or None, "config": config}}
+    if run.started_by == actor.name:  # an end user's tokens may have been renewed meanwhile
+        changes["end_user"] = fields.get("end_user")
+    Run.objects.filter(id=run.id).update(**changes)
     earlier = ClientRun.objects.filter(thread=own.thread_id, run=run.id, ending="")
     for key in earlier.values_list("id", flat=True):
         events.notify(log.topic(key))

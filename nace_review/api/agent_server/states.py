@@ -24,10 +24,10 @@ async def find(request: HttpRequest, thread_id: str, action: str = "read") -> tu
     return permit, await db.offload(finding.thread, permit, thread_id)
 
 
-async def state_of(thread: Thread, sent: shapes.StateQuery) -> dict[str, Any]:
+async def state_of(permit: Permit, thread: Thread, sent: shapes.StateQuery) -> dict[str, Any]:
     found: dict[str, Any] = {"created_at": None}
     if thread.agent_id:
-        asked = {"checkpoint": sent.where, "subgraphs": sent.subgraphs}
+        asked = {"checkpoint": sent.where, "subgraphs": sent.subgraphs, **permit.run_fields}
         found = await inquiries.ask(thread.agent_id, "state", thread_id=thread.id, **asked)
     if not found["created_at"]:
         if "checkpoint_id" in sent.where:
@@ -40,10 +40,13 @@ async def state_of(thread: Thread, sent: shapes.StateQuery) -> dict[str, Any]:
     return wire.selected(found, sent.select)
 
 
-async def history_of(thread: Thread, sent: shapes.HistoryQuery) -> list[dict[str, Any]]:
+async def history_of(
+    permit: Permit, thread: Thread, sent: shapes.HistoryQuery
+) -> list[dict[str, Any]]:
     if not thread.agent_id:
         return []
     asked = sent.model_dump(include={"limit", "before", "metadata"}) | {"checkpoint": sent.where}
+    asked |= permit.run_fields
     found = await inquiries.ask(thread.agent_id, "history", thread_id=thread.id, **asked)
     return [wire.selected(each, sent.select) for each in found]
 
@@ -81,8 +84,8 @@ async def update_state(request: HttpRequest, thread_id: str) -> Any:
 
 @router.post("/threads/{thread_id}/state/checkpoint", **takes(shapes.StateQuery))
 async def get_state_at(request: HttpRequest, thread_id: str) -> Any:
-    _, thread = await find(request, thread_id)
-    return wire.reply(await state_of(thread, wire.read(request, shapes.StateQuery)))
+    permit, thread = await find(request, thread_id)
+    return wire.reply(await state_of(permit, thread, wire.read(request, shapes.StateQuery)))
 
 
 @router.get("/threads/{thread_id}/state/{checkpoint_id}", **takes())
@@ -93,22 +96,22 @@ async def get_state_by_id(
 
 
 async def _get_state(request: HttpRequest, thread_id: str, key: str | None, subgraphs: bool) -> Any:
-    _, thread = await find(request, thread_id)
+    permit, thread = await find(request, thread_id)
     asked: Any = {"checkpoint_id": key, "subgraphs": subgraphs, "select": listed(request, "select")}
     asked["checkpoint"] = {"checkpoint_ns": request.GET.get("checkpoint_ns")}
-    return wire.reply(await state_of(thread, wire.checked(asked, shapes.StateQuery)))
+    return wire.reply(await state_of(permit, thread, wire.checked(asked, shapes.StateQuery)))
 
 
 @router.post("/threads/{thread_id}/history", **takes(shapes.HistoryQuery))
 async def search_history(request: HttpRequest, thread_id: str) -> Any:
-    _, thread = await find(request, thread_id)
-    return wire.reply(await history_of(thread, wire.read(request, shapes.HistoryQuery)))
+    permit, thread = await find(request, thread_id)
+    return wire.reply(await history_of(permit, thread, wire.read(request, shapes.HistoryQuery)))
 
 
 @router.get("/threads/{thread_id}/history", **takes())
 async def get_history(
     request: HttpRequest, thread_id: str, limit: int = LIMIT, before: str | None = None
 ) -> Any:
-    _, thread = await find(request, thread_id)
+    permit, thread = await find(request, thread_id)
     asked = wire.checked({"limit": limit, "before": before}, shapes.HistoryQuery)
-    return wire.reply(await history_of(thread, asked))
+    return wire.reply(await history_of(permit, thread, asked))

@@ -24,6 +24,7 @@ from nace_review.worker.ranking import Embedded
 router = Router(tags=["Store"])
 log = logging.getLogger(__name__)
 Label = Annotated[shapes.Text, Field(pattern=r"^[^.]+$")]
+OWN_PARTS = "end users"
 MAX_PLACE = 2000  # bytes of a namespace and a key, which are in an index
 
 
@@ -102,7 +103,7 @@ class _View:
 
 async def _open(request: HttpRequest, action: str, sent: Any) -> tuple[_View, Any]:
     """With what was sent, as a handler left it."""
-    value, asked = sent.model_dump(), sent.namespace
+    value = sent.model_dump()
     permit = await access.permit(request, "store", action, value)
     names = {name: each.validation_alias or name for name, each in type(sent).model_fields.items()}
     sent = wire.checked({alias: value.get(name) for name, alias in names.items()}, type(sent))
@@ -110,9 +111,10 @@ async def _open(request: HttpRequest, action: str, sent: Any) -> tuple[_View, An
     root: tuple[str, ...] = ()
     if grant := permit.grant:
         project: str | None = grant.project
-        # Items have no metadata, so a filter alone would keep nobody out.
-        if grant.filters["store"] != {} and sent.namespace == asked:
-            root = ("end users", _label(grant.project), _label(grant.user["identity"]))
+        if grant.filters["store"] is None:
+            root = (OWN_PARTS, _label(grant.project), _label(grant.user["identity"]))
+        elif sent.namespace[:1] == [OWN_PARTS]:
+            raise Forbidden("This server keeps that root for itself.")
     elif known.guarded and not permit.actor.is_operator:
         raise Forbidden("The store may hold end users' items, so this needs the operator role.")
     else:

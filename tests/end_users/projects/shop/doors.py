@@ -5,6 +5,7 @@ import os
 from langgraph_sdk import Auth
 
 auth = Auth()
+refusals = {}
 
 
 @auth.authenticate
@@ -24,6 +25,7 @@ async def authenticate(authorization, headers, request):
         "display_name": name.title(),
         "team": "blue",
         "permissions": permissions,
+        "pass": "open-" + headers.get("x-pass", b"sesame").decode(),
     }
 
 
@@ -40,12 +42,21 @@ async def threads(ctx, value):
         return {"guests": {"$contains": name}}
     if ctx.action == "create_run":
         value["kwargs"]["config"]["configurable"]["tier"] = ""
+        if status := refusals.get(name):
+            raise Auth.exceptions.HTTPException(status, "Not now.")
+    if ctx.action == "search" and (status := value.get("metadata", {}).get("refuse my runs")):
+        refusals[name] = status
     value.setdefault("metadata", {})["owner"] = name
     return {"owner": name}
 
 
 @auth.on.store(actions=["put", "get"])
 async def store(ctx, value):
+    if ctx.user.identity.startswith("welcome"):
+        return True if ctx.user.identity.endswith("true") else None
+    if ctx.user.identity.startswith("checked"):
+        assert value["namespace"][0] in (ctx.user.identity, ctx.user.team, "end users")
+        return None
     if value["namespace"][0] == "team":
         value["namespace"] = ("teams", ctx.user.team, *value["namespace"][1:])
         return None

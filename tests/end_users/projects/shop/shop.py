@@ -1,5 +1,6 @@
 from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import interrupt
 
 
 @tool
@@ -12,8 +13,16 @@ def answer(state, config, runtime):
     user = config["configurable"]["langgraph_auth_user"]
     if state["messages"][-1].content == "refund":
         return {"messages": [("ai", refund.invoke({"amount": 5}))]}
+    if state["messages"][-1].content == "pass":
+        interrupt("Ready?")
+        return {"messages": [("ai", user["pass"].upper())]}
     name, tier = runtime.server_info.user.identity, config["configurable"]["tier"]
     return {"messages": [("ai", f"{tier}{name} of {user['team']}")]}
 
 
-graph = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer").compile()
+def graph(config):
+    user = config["configurable"].get("langgraph_auth_user")
+    made = StateGraph(MessagesState).add_node(answer).add_edge(START, "answer")
+    if user:
+        made.add_node(f"for {user.team}", lambda state: {}).add_edge("answer", f"for {user.team}")
+    return made.compile()
