@@ -110,6 +110,12 @@ class Gate:
             call = self._call(place, binding)
         except Unstorable as error:
             raise Halted(f"The call to {tool.name} can't be stored. {error}") from error
+        if not place.in_tool_node:
+            by_model = bool(call.model_call_id)
+            place.start_over(
+                place.step.retry_loops.enter({call.key}, call.name, call.likeness, by_model)
+            )
+            place = replace(place, attempts=(call.key, *place.attempts))
         await self.report(mode, place, ())
         if binding.unfit:
             entry = await self.ledger.submit(mode, call, self._scene(place))

@@ -22,6 +22,7 @@ from gate.core.threads import setting
 from gate.core.values import digest, is_json, same
 from gate.langchain.graphs import GraphInterrupt, Interrupt, Pregel
 from gate.langchain.model_calls import ModelCalls, calls_in
+from gate.langchain.retry_loops import RetryLoops
 from gate.langchain.scopes import Scope
 
 if TYPE_CHECKING:
@@ -61,6 +62,7 @@ class Step:
         self.in_flight: set[object] = set()
         self.writing: set[str] = set()  # the keys of calls under way that are not read-only
         self.stranded: set[str] = set()  # interrupts of inner graphs that keep no checkpoints
+        self.retry_loops = RetryLoops()
         self.diverged = False  # it went on after a failure, which a replay may not meet
         self.paused = False
         self.completed = False
@@ -169,6 +171,13 @@ class Place:
             raise
         finally:
             self.step.in_flight.discard(mark)
+
+    def start_over(self, labels: set[str]) -> None:
+        """The work that has these labels has failed, and its caller is about to do it again."""
+        if labels and self.pausable and self.step.interrupts:
+            raise Pause()  # which is all that a bare `except` had caught
+        if self.gate.attempts.given_up(labels):
+            self.step.diverged = True
 
     def counts(self, tool_call_id: str | None) -> bool:
         """Whether a call has no id, or one that a model would make up anew on a replay."""

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
+from gate.langchain.callers import hand_to_task
 from gate.process.children import owner
 
 MAX_THREADS = 4096  # they start only as needed, and a sync tool that waits in place keeps one
@@ -67,6 +68,7 @@ class Loop:
 
     def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(work, loop=loop, **{k: v for k, v in options.items() if v is not None})
+        hand_to_task(task)
         if whose := owner.get():
             self._owners[task] = ref(whose)
         return task

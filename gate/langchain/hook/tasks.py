@@ -105,22 +105,24 @@ def _watch_graphs() -> None:
     graph: Any = Pregel
     stream, astream = graph.stream, graph.astream
 
-    def chunks(place: Place, inner: Any) -> Iterator[Any]:
-        with _watching(place):
+    def chunks(place: Place, own: Any, inner: Any) -> Iterator[Any]:
+        with _watching(place, own):
             yield from inner
 
-    async def async_chunks(place: Place, inner: Any) -> AsyncIterator[Any]:
-        with _watching(place):
+    async def async_chunks(place: Place, own: Any, inner: Any) -> AsyncIterator[Any]:
+        with _watching(place, own):
             async with aclosing(inner):
                 async for chunk in inner:
                     yield chunk
 
     def wrapped(method: Any, passing_on: Any) -> Any:
         @wraps(method)
-        def streaming(*args: Any, **options: Any) -> Any:
-            inner, place = method(*args, **options), nearest_place()
+        def streaming(own: Any, *args: Any, **options: Any) -> Any:
+            inner, place = method(own, *args, **options), nearest_place()
             # When a run's own graph fails, so does the run, and a retry goes on from a checkpoint.
-            return passing_on(place, inner) if place and (place.tasks or not here.get()) else inner
+            if place and (place.tasks or not here.get()):
+                return passing_on(place, own, inner)
+            return inner
 
         return streaming
 
@@ -128,9 +130,10 @@ def _watch_graphs() -> None:
 
 
 @contextmanager
-def _watching(place: Place) -> Iterator[None]:
+def _watching(place: Place, graph: Any) -> Iterator[None]:
     """Around a graph whose caller may catch what it raises, and run it again."""
     span = Span()
+    place.start_over(place.step.retry_loops.enter(span.labels, graph.name))
     try:
         yield
     except GraphInterrupt as error:

@@ -10,6 +10,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
+from gate.langchain.callers import hand_to_thread
 from gate.langchain.hook import entries
 from gate.langchain.hook.origins import JOINED, in_place, origin, working_for
 
@@ -37,7 +38,7 @@ def install() -> None:
     ) -> Future[Any]:
         if not origin():
             return submit(pool, work, *args, **named)
-        wrapped = _with_origin(work, _is_one_call(work))
+        wrapped = hand_to_thread(_with_origin(work, _is_one_call(work)))
         with working_for(None):  # a thread that the pool starts now will go on to serve other runs
             return submit(pool, wrapped, *args, **named)
 

@@ -12,8 +12,8 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+from gate.core.syntax import parsed
 from gate.core.values import digest
-from gate.process.loading.sources import parsed
 
 
 def version_of_project(start: Path | None, roots: Sequence[Path], target: str) -> str:

@@ -13,6 +13,7 @@ from importlib.util import resolve_name
 from pathlib import Path
 from types import SimpleNamespace
 
+from gate.core.syntax import parsed
 from gate.langchain.parts import is_framework
 
 Name = tuple[str, str]  # a module, and a top-level name in it
@@ -160,11 +161,3 @@ def _targets_of(node: ast.AST) -> Iterator[list[str]]:
     if not isinstance(node, ast.comprehension):
         for child in ast.iter_child_nodes(node):
             yield from _targets_of(child)
-
-
-def parsed(source: bytes | str) -> ast.Module:
-    """Python 3.11 raises SystemError if another thread parses at the same moment."""
-    for _ in range(10):
-        with suppress(SystemError):
-            return ast.parse(source)
-    return ast.parse(source)
