@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from nace_review.accounts.roles import ALL_ROLES, Role
+from nace_review.errors import Forbidden
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,10 @@ class Actor:
     def has(self, *roles: Role) -> bool:
         """Whether any of these roles is held."""
         return not self.roles.isdisjoint(roles)
+
+    def require(self, doing: str, *roles: Role) -> None:
+        if not self.has(*roles):
+            raise Forbidden(f"{doing} needs the {' or '.join(roles)} role.")
 
     @property
     def is_reviewer(self) -> bool:

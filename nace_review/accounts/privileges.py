@@ -49,8 +49,7 @@ def limits(actor: Actor, user: User) -> str:
 
 
 def require_operator(actor: Actor) -> None:
-    if not actor.is_operator:
-        raise Forbidden("Managing accounts needs the operator role.")
+    actor.require("Managing accounts", Role.OPERATOR)
 
 
 def require_manager(actor: Actor, user: User) -> None:

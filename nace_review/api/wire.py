@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from django.http import HttpRequest, HttpResponse
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from nace_review.errors import Invalid
 from nace_review.server.limits import MAX_NESTING, nests_too_deeply
@@ -49,16 +49,24 @@ def read_body(request: HttpRequest, shape: type[Body]) -> Body:
 
     Fields of type Any come through as parsed, NaN too: the action that takes one refuses it.
     """
-    if nests_too_deeply(request.body):
+    if not isinstance(data := parsed(request.body), dict):
+        raise Invalid({"body": "Send a JSON object."})
+    return checked(data, shape)
+
+
+def parsed(body: bytes) -> Any:
+    if nests_too_deeply(body):
         raise Invalid({"body": f"Its JSON nests more than {MAX_NESTING} levels deep."})
     try:
-        data = json.loads(request.body)
+        return json.loads(body)
     except (ValueError, RecursionError) as error:
         raise Invalid({"body": f"This is not JSON: {error}"}) from None
-    if not isinstance(data, dict):
-        raise Invalid({"body": "Send a JSON object."})
+
+
+def checked(data: Any, shape: Any) -> Any:
+    check = getattr(shape, "model_validate", None) or TypeAdapter(shape).validate_python
     try:
-        return shape.model_validate(data)
+        return check(data)
     except ValidationError as error:
         faults = {".".join(map(str, each["loc"])) or "body": each["msg"] for each in error.errors()}
         raise Invalid(faults) from None

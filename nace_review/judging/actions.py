@@ -8,9 +8,10 @@ from django.db import transaction
 
 from gate.core.policy import Policy
 from nace_review.accounts.actor import Actor
+from nace_review.accounts.roles import Role
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.audit import actions as audit
-from nace_review.errors import Conflict, Forbidden
+from nace_review.errors import Conflict
 from nace_review.judging.models import Candidate
 from nace_review.policies.actions import set_policy
 
@@ -18,8 +19,7 @@ from nace_review.policies.actions import set_policy
 @transaction.atomic
 def propose(result: dict[str, Any], agent: Agent | None, *, acting_user: Actor) -> Candidate:
     """Stores a winner. No policy changes until an operator applies it."""
-    if not acting_user.is_operator:
-        raise Forbidden("Proposing a candidate needs the operator role.")
+    acting_user.require("Proposing a candidate", Role.OPERATOR)
     candidate = Candidate.objects.create(agent=agent, result=result)
     audit.record(
         "candidate.proposed",
@@ -39,8 +39,7 @@ def policy_with(candidate: Candidate, agent: Agent) -> Policy:
 @transaction.atomic
 def apply(candidate: Candidate, agent: Agent, *, acting_user: Actor) -> PolicyVersion:
     """Makes the candidate's part of the policy live, as a new version."""
-    if not acting_user.is_operator:
-        raise Forbidden("Applying a candidate needs the operator role.")
+    acting_user.require("Applying a candidate", Role.OPERATOR)
     candidate = Candidate.objects.select_for_update().get(pk=candidate.pk)
     if candidate.state == "applied" and (done := candidate.applied_as):
         raise Conflict(f"{done.author} has already applied this candidate, as {done}.")

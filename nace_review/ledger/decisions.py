@@ -26,6 +26,7 @@ from nace_review.fields import exact_json
 from nace_review.ledger import quorums
 from nace_review.ledger.budgets import balances_of
 from nace_review.ledger.checks import checked_answer, checked_edit
+from nace_review.ledger.joins import call_from_row
 from nace_review.ledger.masking import fingerprint
 from nace_review.ledger.models import Call, Decision
 from nace_review.ledger.writes import SQL, publish
@@ -74,7 +75,7 @@ def _pending(call_id: UUID, actor: Actor, *, approving: bool) -> tuple[Call, Pol
     if not rows:
         raise NotFound("There is no such call.")
     (row,) = rows
-    call = Call.from_row(row)
+    call = call_from_row(row)
     names = ("thread_id", "context", "started_by", "end_user", "agent_id")
     of_run = {name: row[name] for name in names}
     run = db.instance(Run, of_run | {"id": call.run_id})

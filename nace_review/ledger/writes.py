@@ -17,8 +17,9 @@ from gate.core.verdict import Basis, Ruling
 from nace_review import db
 from nace_review.audit import actions as audit
 from nace_review.fields import exact_json
+from nace_review.ledger.joins import DETAILED, JOINS
 from nace_review.ledger.masking import fingerprint
-from nace_review.ledger.models import DETAILED, JOINS, Brief, Call, Decision, Result
+from nace_review.ledger.models import Brief, Call, Decision, Result
 from nace_review.runs import access, events, leases
 from nace_review.runs.leases import Lease, LeaseLost, holding
 from nace_review.runs.models import Run, RunStatus

@@ -11,7 +11,8 @@ from django.utils import timezone
 
 from gate.core.verdict import Basis
 from nace_review import db
-from nace_review.ledger.models import JOINS, Call
+from nace_review.ledger.joins import JOINS
+from nace_review.ledger.models import Call
 from nace_review.reports.filters import LONGEST_NAME
 from nace_review.reports.ids import FIRST, id_at
 from nace_review.reports.models import Listing, Progress, Stage, Tally

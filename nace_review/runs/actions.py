@@ -93,8 +93,7 @@ def follow_up(earlier: Run, text: str) -> Run:
 
 
 def require_may_start(agent: Agent, actor: Actor) -> None:
-    if not actor.has(Role.DEVELOPER):
-        raise Forbidden("Starting a run needs the developer role.")
+    actor.require("Starting a run", Role.DEVELOPER)
     if agent.kind == AgentKind.OUTSIDE:
         raise Invalid({"agent": f"{agent.slug} runs outside. Start it with `nace-review run`."})
     if not agent.enabled or agent.removed:

@@ -19,6 +19,7 @@ from nace_review import db
 from nace_review.agents.inputs import read_input
 from nace_review.agents.models import INPUT
 from nace_review.ledger import models, outputs, writes
+from nace_review.ledger.joins import call_from_row
 from nace_review.ledger.masking import thread_masker
 from nace_review.ledger.service import Ledger
 from nace_review.ledger.undone import Undone
@@ -80,7 +81,7 @@ def _calls_so_far(writer: Writer) -> list[models.Call]:
         with holding(writer.lease):
             writes.cut_off(run.id)
         return _calls_so_far(writer)
-    return list(map(models.Call.from_row, rows))
+    return list(map(call_from_row, rows))
 
 
 def _may_inherit_secrets(claim: Claim, has_calls: bool) -> bool:

@@ -1,5 +1,6 @@
 """Every change to an agent, or to what is known of its tools."""
 
+# ruff: noqa: F401
 from nace_review.agents.actions.deploys import deploy, in_background, inspect, recheck
 from nace_review.agents.actions.registry import (
     create_agent_token,
@@ -10,19 +11,3 @@ from nace_review.agents.actions.registry import (
 )
 from nace_review.agents.actions.syncing import sync_agents, sync_at_start
 from nace_review.agents.actions.tools import confirm_tools, learn_tool
-
-__all__ = [
-    "confirm_tools",
-    "create_agent_token",
-    "deploy",
-    "ensure_outside_agent",
-    "in_background",
-    "inspect",
-    "learn_tool",
-    "recheck",
-    "register",
-    "remove_agent",
-    "sync_agents",
-    "sync_at_start",
-    "update_agent",
-]

@@ -22,8 +22,7 @@ class NeedsOperator(Forbidden):
 
 
 def require_role(actor: Actor) -> None:
-    if not actor.has(Role.DEVELOPER, Role.OPERATOR):
-        raise Forbidden("Changing an agent needs the developer or operator role.")
+    actor.require("Changing an agent", Role.DEVELOPER, Role.OPERATOR)
 
 
 def require_operator_for(loosenings: Sequence[str], agent: Agent, actor: Actor) -> None:

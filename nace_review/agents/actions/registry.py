@@ -14,12 +14,13 @@ from gate.core.policy import Policy
 from nace_review.accounts import actions as accounts
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.models import Token
+from nace_review.accounts.roles import Role
 from nace_review.agents.actions import privileges
 from nace_review.agents.actions.versions import add_version
 from nace_review.agents.blueprint import Blueprint
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit import actions as audit
-from nace_review.errors import Conflict, Forbidden, Invalid
+from nace_review.errors import Conflict, Invalid
 
 SLUG = re.compile(r"[-\w]{1,100}", re.ASCII)
 _CARRIED_OVER = ("forbid_self_approval", "confirmed", "enabled", "disabled_by")
@@ -31,8 +32,7 @@ def register(slug: str, *, acting_user: Actor, **fields: Any) -> Agent:
 
     A new one has the default policy, unless it takes the place of one that has made a call.
     """
-    if not acting_user.is_developer:
-        raise Forbidden("Registering an agent needs the developer role.")
+    acting_user.require("Registering an agent", Role.DEVELOPER)
     if not SLUG.fullmatch(slug):
         raise Invalid({"slug": "Use 1 to 100 letters, digits, hyphens and underscores."})
     _require_permitted_secrets(fields.get("blueprint"))

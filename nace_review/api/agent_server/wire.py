@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import AsyncIterator, Collection
 from typing import Any, TypeVar
 
 import orjson
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
-from nace_review.api.wire import Problem
+from nace_review.api.wire import Problem, checked, parsed
 from nace_review.errors import Invalid
-from nace_review.server.limits import MAX_NESTING, nests_too_deeply
 from nace_review.streams import log
 
 T = TypeVar("T")
@@ -21,22 +19,7 @@ HEARTBEAT = b": heartbeat\n\n"
 
 def read(request: HttpRequest, shape: type[T]) -> T:
     """No body counts as an empty object."""
-    if nests_too_deeply(request.body):
-        raise Invalid({"body": f"Its JSON nests more than {MAX_NESTING} levels deep."})
-    try:
-        data = json.loads(request.body or b"{}")
-    except ValueError as error:
-        raise Invalid({"body": f"This is not JSON: {error}"}) from None
-    return checked(data, shape)
-
-
-def checked(data: Any, shape: Any) -> Any:
-    check = getattr(shape, "model_validate", None) or TypeAdapter(shape).validate_python
-    try:
-        return check(data)
-    except ValidationError as error:
-        faults = {".".join(map(str, each["loc"])) or "body": each["msg"] for each in error.errors()}
-        raise Invalid(faults) from None
+    return checked(parsed(request.body or b"{}"), shape)
 
 
 def reply(data: Any, status: int = 200, **headers: str) -> HttpResponse:

@@ -26,9 +26,10 @@ from gate.errors import Halted
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.errors import Conflict, Invalid, NotFound
-from nace_review.ledger import models, outputs
+from nace_review.ledger import outputs
 from nace_review.ledger.call_history import LOOK_BACK
 from nace_review.ledger.decisions import expire_overdue
+from nace_review.ledger.joins import DETAILED, JOINS, call_from_row
 from nace_review.ledger.judge import shared_judge
 from nace_review.ledger.service import Ledger
 from nace_review.runs import events, leases, outside, transcript
@@ -39,7 +40,7 @@ from nace_review.runs.writer import Writer
 T = TypeVar("T")
 RECENT = 20  # calls whose secrets are masked in the next, and messages kept for the run's page
 NOW = Mode.BLOCKING
-_PARTS = {"detailed": models.DETAILED, "joins": models.JOINS}
+_PARTS = {"detailed": DETAILED, "joins": JOINS}
 SQL = db.statements(__file__, recent=str(RECENT), look_back=str(LOOK_BACK), **_PARTS)
 # Calls wait for the judge here, so that a slow judge takes no thread from the pages.
 judging = ThreadPoolExecutor(64, "outside")
@@ -50,7 +51,7 @@ class ProcessLedger(Ledger):
 
     def __init__(self, lease: Lease, statement: str, **params: Any) -> None:
         rows = db.query(statement, {"run": lease.run.id, **params})
-        super().__init__(Writer(lease), map(models.Call.from_row, rows), shared_judge())
+        super().__init__(Writer(lease), map(call_from_row, rows), shared_judge())
 
     @classmethod
     def before(cls, lease: Lease, call: Call) -> Self:

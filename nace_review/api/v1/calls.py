@@ -21,8 +21,9 @@ from nace_review.api.wire import answers, read_body, reply, show
 from nace_review.errors import Invalid, NotFound
 from nace_review.inbox.run_facts import RunFacts
 from nace_review.ledger import decisions, notes, viewings
+from nace_review.ledger.joins import JOINS, call_from_row
 from nace_review.ledger.masking import conceal, thread_masker
-from nace_review.ledger.models import JOINS, Brief, Call, Decision, Judgement
+from nace_review.ledger.models import Brief, Call, Decision, Judgement
 from nace_review.ledger.standing import actions as standing
 from nace_review.runs import access
 
@@ -72,7 +73,7 @@ def find_calls(actor: Actor, asked: CallQuery, call_id: UUID | None = None) -> l
     """
     rows = db.query(sql, {**params, **vars(asked), "id": call_id})
     for row in rows:
-        row["call"] = Call.from_row(row)
+        row["call"] = call_from_row(row)
         row["note"] = row["note"] if notes.may_read(actor, row["groups"]) else ""
     conceal([row["call"] for row in rows])
     return rows

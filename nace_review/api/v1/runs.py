@@ -11,13 +11,14 @@ from gate.core.text import storable
 from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
+from nace_review.accounts.roles import Role
 from nace_review.agents.actions.registry import SLUG
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.api.auth import ApiRequest
 from nace_review.api.v1 import shapes
 from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.wire import answers, read_body, reply, show
-from nace_review.errors import Forbidden, Invalid, NotFound
+from nace_review.errors import Invalid, NotFound
 from nace_review.ledger.masking import thread_masker, thread_maskers
 from nace_review.runs import access, actions
 from nace_review.runs.models import Run, RunStatus
@@ -84,8 +85,8 @@ def _agent_named(name: str) -> Agent:
 
 
 def start_as_sent(request: HttpRequest, actor: Actor) -> Run:
-    if not actor.is_developer:  # first, so that a refusal doesn't tell which agents exist
-        raise Forbidden("Starting a run needs the developer role.")
+    # First, so that a refusal doesn't tell which agents exist.
+    actor.require("Starting a run", Role.DEVELOPER)
     body = read_body(request, shapes.NewRun)
     if not isinstance(body.context, dict | None):
         raise Invalid({"context": "Send the runtime context as an object."})

@@ -1,16 +1,13 @@
-"""The record of each call. Only the ledger's own modules change these rows."""
+"""Each call, and what people did about it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import fields, replace
+from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
-from django.conf import settings
-from django.contrib.postgres.fields import ArrayField
-from django.contrib.postgres.indexes import GinIndex
 from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
@@ -20,24 +17,17 @@ from gate.core.ledger import CLEARED, Execution, Status
 from gate.core.policy import Policy
 from gate.core.quorum import Approval, Quorum
 from gate.core.values import same
-from gate.core.verdict import DREX, Action, Verdict
+from gate.core.verdict import Action, Verdict
 from gate.kinds import only_reads
-from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
-from nace_review.fields import AnyDecimal, ExactJSON, UntrustedText
+from nace_review.fields import ExactJSON, UntrustedText
 from nace_review.runs.access import Scope
 from nace_review.runs.models import UNCHECKED, Interrupt, Run, new_id
 
 # Calls whose fate may settle a like call. Naming `execution` here would slow each start and finish.
 _SETTLED = ["rejected", "expired", "blocked", "approved", "edited"]
 PRECEDENT = Q(status__in=_SETTLED) & ~Q(basis="repeat")
-SPAN_WORDS = {
-    "run": "for this run",
-    "thread": "for this thread",
-    "hour": "for an hour, in any run",
-    "day": "for a day, in any run",
-}
 
 
 def _choices(kind: Any) -> list[tuple[str, str]]:
@@ -175,16 +165,6 @@ class Call(models.Model):
             models.Index(fields=["run", "id"], condition=~Q(secret=[]), name="call_with_secrets"),
         ]
 
-    @classmethod
-    def from_row(cls, row: Mapping[str, Any]) -> Call:
-        """Of a statement that selects `DETAILED`, or some of it."""
-        call = db.instance(cls, row)
-        for name, (model, key) in _RELATED.items():
-            if f"{name}.{key}" in row:
-                found = row[f"{name}.{key}"] and db.instance(model, row, f"{name}.")
-                call._state.fields_cache[name] = found
-        return call
-
     @property
     def final_args(self) -> dict[str, Any]:
         """What the tool gets: a reviewer's edit, if there is one."""
@@ -287,85 +267,6 @@ class Decision(models.Model):
     via = ""  # for the audit log: where it was made, if not here
 
 
-class Grant(models.Model):
-    """An overruled block: the same call may be made once."""
-
-    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="grant")
-    reviewer = models.TextField()
-    likeness = models.TextField(db_index=True)
-    until = models.DateTimeField()
-    used_by = models.TextField(blank=True)  # the run and the key of the call that took it
-
-    @property
-    def open(self) -> bool:
-        return not self.used_by and self.until > timezone.now()
-
-
-class Standing(models.Model):
-    """An approval that also covers like calls of its tool. Its id is the approved call's."""
-
-    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="gave")
-    agent = models.ForeignKey(Agent, related_name="+", **UNCHECKED)
-    place = models.TextField()  # the run, the thread or the agent that it holds in
-    span = models.TextField()  # run, thread, hour or day
-    until = models.DateTimeField()
-    tool = UntrustedText()
-    tool_version = models.TextField(blank=True)
-    tool_digest = models.TextField()  # of its description and schema
-    when = UntrustedText(blank=True)  # a condition; with none, it covers calls of equal `likeness`
-    likeness = models.TextField(blank=True)
-    words = UntrustedText()  # what it covers, such as "this exact command"
-    user = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **UNCHECKED)
-    reviewer = models.TextField()
-    created_at = models.DateTimeField(default=timezone.now)
-    revoked_at = models.DateTimeField(null=True)
-    revoked_by = models.TextField(blank=True)
-
-    # Set by `standing.actions.for_showing`:
-    args: Any = None  # of the approved call, masked
-    uses = 0
-    in_force = False
-
-    class Meta:
-        indexes = [
-            models.Index(
-                fields=["place", "tool", "until"],
-                condition=Q(revoked_at__isnull=True),
-                name="standing_in_force",
-            )
-        ]
-
-    @property
-    def ends(self) -> datetime | None:
-        return self.until if self.span in ("hour", "day") else None
-
-    @property
-    def lasts(self) -> str:
-        return SPAN_WORDS[self.span]
-
-    @property
-    def reason(self) -> str:
-        return f"A standing approval by {self.reviewer} covers it: {self.words}, {self.lasts}."
-
-
-class Spend(models.Model):
-    """What a call that started added to one account of a budget. See `ledger.budgets`."""
-
-    pk = models.CompositePrimaryKey("call_id", "account")
-    call = models.ForeignKey(Call, related_name="+", **UNCHECKED)
-    account = models.TextField()  # a digest
-    amount = AnyDecimal()  # above zero, so that the totals order an account's rows
-    total = AnyDecimal()  # of its account, up to and with it
-    at = models.DateTimeField()
-    rolling = models.BooleanField()  # it counts for a time, and not for a run or a thread
-
-    class Meta:
-        indexes = [
-            models.Index(fields=["account", "at", "total"], name="spend_by_account"),
-            models.Index(fields=["at"], condition=Q(rolling=True), name="spend_by_age"),
-        ]
-
-
 class Viewing(models.Model):
     """Someone has the card of a call or a question open."""
 
@@ -373,82 +274,3 @@ class Viewing(models.Model):
     card = models.UUIDField()
     name = models.TextField()
     seen_at = models.DateTimeField()
-
-
-class Judgement(models.Model):
-    """What the judge said about a call: the fields of a `Verdict`, or else an error."""
-
-    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="judgement")
-    risk = models.FloatField(null=True)
-    p_destructive = models.FloatField(null=True)
-    p_matches_request = models.FloatField(null=True)
-    risk_levels = ArrayField(models.FloatField(), default=list)
-    extra = ExactJSON(default=dict)
-    model = UntrustedText(blank=True)
-    request_id = UntrustedText(null=True)
-    input_tokens = models.BigIntegerField(default=0)
-    output_tokens = models.BigIntegerField(default=0)
-    milliseconds = models.FloatField(default=0)
-    unseen = models.TextField(blank=True)
-    judge = models.TextField(default=DREX, db_default=DREX)
-    error = UntrustedText(blank=True)
-
-    @property
-    def verdict(self) -> Verdict | None:
-        values = {field.name: getattr(self, field.name) for field in fields(Verdict)}
-        return None if self.risk is None else Verdict.from_json(values)
-
-
-class Result(models.Model):
-    """How a call's tool ended, or paused."""
-
-    call = models.OneToOneField(
-        Call, models.CASCADE, primary_key=True, related_name="stored_result"
-    )
-    created_at = models.DateTimeField(default=timezone.now)
-    shown = ExactJSON(null=True)  # {"text", "images"}: the result or the error, for people
-    outcome = models.BinaryField(null=True)  # the same, for a replay
-    terms = ArrayField(models.IntegerField(), null=True)  # to search an outside process's results
-
-    class Meta:
-        indexes = [
-            GinIndex(fields=["terms"], condition=Q(terms__isnull=False), name="result_terms")
-        ]
-
-
-class Brief(models.Model):
-    """What a person needs beside a call, as it stood when the call was made. Secrets are masked."""
-
-    call = models.OneToOneField(Call, models.CASCADE, primary_key=True, related_name="brief")
-    description = UntrustedText(blank=True)
-    schema = ExactJSON(default=dict)
-    original_request = ExactJSON(default=str)
-    latest_request = ExactJSON(default=str)
-    conversation = ExactJSON(default=list)  # the latest gate.core.messages.Message, as JSON
-    earlier_messages = models.BooleanField(default=False)  # there were more before those
-    images = ExactJSON(default=list)  # digests of the thread's blobs, oldest first
-    sent = ExactJSON(null=True)  # the state that the judge got
-    notes = ExactJSON(default=list)  # what the judge did not get to see
-    evidence = ExactJSON(null=True)  # a gate.evidence.Evidence, for held and blocked calls
-    reasons = ExactJSON(default=list)  # of the local estimate
-    seen = ExactJSON(null=True)  # what its kind found in the conversation, such as a page's element
-
-
-_RELATED: dict[str, tuple[type[models.Model], str]] = {
-    "decision": (Decision, "id"),
-    "judgement": (Judgement, "call_id"),
-    "stored_result": (Result, "call_id"),
-}
-# For a statement that has a call as `c`. Postgres skips the join of a table that it does not read.
-JOINS = """LEFT JOIN ledger_decision decision ON decision.id = c.decision_id
-LEFT JOIN ledger_judgement judgement ON judgement.call_id = c.id
-LEFT JOIN ledger_result stored_result ON stored_result.call_id = c.id"""
-DETAILED = ", ".join(
-    [
-        db.columns(Call, "c", without=["search"]),
-        *(
-            db.columns(model, name, f"{name}.", without=["outcome", "terms", "note"])
-            for name, (model, _) in _RELATED.items()
-        ),
-    ]
-)
