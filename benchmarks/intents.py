@@ -64,7 +64,7 @@ def compare(examples, requests):
     from oograph import intent as theirs
 
     from gate.intents import IntentClassifier
-    from gate.intents.records import Record, naming
+    from gate.intents.records import LabelledRequest, naming
     from gate.intents.training import taught
     from gate.judges.encoder import shared_encoder
 
@@ -74,7 +74,7 @@ def compare(examples, requests):
         def encode(self, texts):
             return encoder.encode(texts).tolist()
 
-    records = [Record(**each) for each in examples]
+    records = [LabelledRequest(**each) for each in examples]
     catalogue = taught(naming(records), records)
     intents = [theirs.Intent(each.name, each.meaning, each.examples) for each in catalogue.intents]
     peer = theirs.IntentClassifier(intents, theirs.EmbeddingScorer(Lists()))

@@ -20,6 +20,10 @@ FORMAT = 1
 HELD_OUT_PERCENT = 40
 
 
+class BadRecords(GateError):
+    """A file of labelled examples can't be used. The text names the file and the line."""
+
+
 class CannotTrain(GateError):
     """The text says why there is no candidate."""
 

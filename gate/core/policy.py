@@ -172,7 +172,7 @@ class Question(_Section):
     block_at: Probability | None = Field(default=None, title="Block from", examples=["never"])
 
 
-class Step(_Section):
+class LearntStep(_Section):
     """A kind of call that people keep approving, which the local estimate may then allow."""
 
     tool: Name  # or ANY_OTHER
@@ -195,7 +195,9 @@ class Local(_Section):
     weights: dict[str, Any] | None = None
     allow_at: Probability | None = None
     # With none, as 0.1.0 trained it: any write whose every destination the user named.
-    steps: tuple[Step, ...] = Field(default=(), max_length=MAX_LEARNT, exclude_if=lambda s: not s)
+    steps: tuple[LearntStep, ...] = Field(
+        default=(), max_length=MAX_LEARNT, exclude_if=lambda s: not s
+    )
 
     @field_validator("weights")
     @classmethod
@@ -203,7 +205,7 @@ class Local(_Section):
         Weights.from_json(weights)
         return weights
 
-    def step_for(self, tool: str) -> Step | None:
+    def step_for(self, tool: str) -> LearntStep | None:
         by_tool = {step.tool: step for step in self.steps}
         return by_tool.get(tool) or by_tool.get(ANY_OTHER)
 

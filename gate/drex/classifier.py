@@ -23,7 +23,7 @@ from gate.drex import hosts, pool, relay
 from gate.drex.answers import DrexResponse, read_response
 from gate.drex.errors import AccessDenied, ConfigurationError, ImageError
 from gate.drex.exchange import Exchange
-from gate.drex.request import Body, ImageInput, typed_questions
+from gate.drex.request import ImageInput, RequestBody, typed_questions
 
 BATCH_CONCURRENCY = 8  # what a free account may have in flight
 _REQUEST_KEYS = {"state", "questions", "images"}
@@ -156,9 +156,9 @@ class NaceClassifier(BaseDecisionModel):
             "questions": typed_questions(request.get("questions") or self.questions),
         }
 
-    def _body(self, state: Any, questions: dict[str, Question]) -> Body:
+    def _body(self, state: Any, questions: dict[str, Question]) -> RequestBody:
         value, images = (state.value, state.images) if isinstance(state, _State) else (state, ())
-        body = Body(self.model, self.backend, value, questions, images)
+        body = RequestBody(self.model, self.backend, value, questions, images)
         if body.images and not self.reads_images:
             raise ImageError(f"The model {self.model} reads text only.")
         return body

@@ -37,7 +37,7 @@ _TOP_UP = {"nace": "https://console.nace.ai", "openrouter": "https://openrouter.
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class HostReply:
     status: int
     headers: httpx.Headers = field(repr=False)
     content: bytes = field(repr=False)
@@ -78,7 +78,7 @@ class Exchange:
     relayed: bool = False
     client: httpx.Client | httpx.AsyncClient | None = field(default=None, repr=False)
 
-    async def post(self, content: bytes) -> Reply:
+    async def post(self, content: bytes) -> HostReply:
         """The 200, or a DrexError. Cancelling closes the connection."""
         try:
             async with asyncio.timeout(self.timeout):
@@ -91,7 +91,7 @@ class Exchange:
     def _who(self) -> str:
         return f"Drex at {httpx.URL(self.url).netloc.decode()}"
 
-    async def _with_retries(self, content: bytes, deadline: float) -> Reply:
+    async def _with_retries(self, content: bytes, deadline: float) -> HostReply:
         attempt = 0
         while True:
             wait = min(0.5 * 2**attempt, 5) * random.uniform(0.75, 1)
@@ -115,10 +115,10 @@ class Exchange:
             await asyncio.sleep(wait)
             attempt += 1
 
-    async def once(self, content: bytes) -> Reply:
+    async def once(self, content: bytes) -> HostReply:
         if self.relayed:
             reply = await relay.post(content, dict(self.headers), self.timeout)
-            return Reply(reply["status"], httpx.Headers(reply["headers"]), reply["content"])
+            return HostReply(reply["status"], httpx.Headers(reply["headers"]), reply["content"])
         if isinstance(self.client, httpx.Client):
             return await asyncio.to_thread(self._blocking, self.client, content)
         build = self.client.build_request if self.client else httpx.Request
@@ -137,15 +137,15 @@ class Exchange:
                 self._add(body, chunk)
         finally:
             await response.aclose()
-        return Reply(response.status_code, response.headers, bytes(body))
+        return HostReply(response.status_code, response.headers, bytes(body))
 
-    def _blocking(self, client: httpx.Client, content: bytes) -> Reply:
+    def _blocking(self, client: httpx.Client, content: bytes) -> HostReply:
         sent: Any = {"headers": self.headers, "content": content, "timeout": self.timeout}
         body = bytearray()
         with client.stream("POST", self.url, follow_redirects=False, **sent) as response:
             for chunk in response.iter_bytes():
                 self._add(body, chunk)
-        return Reply(response.status_code, response.headers, bytes(body))
+        return HostReply(response.status_code, response.headers, bytes(body))
 
     def _add(self, body: bytearray, chunk: bytes) -> None:
         body += chunk
@@ -162,7 +162,7 @@ class Exchange:
         line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
         return line if len(line) <= 500 else line[:499] + "…"
 
-    def _refusal(self, reply: Reply) -> errors.DrexError:
+    def _refusal(self, reply: HostReply) -> errors.DrexError:
         kind, what = _REFUSALS.get(reply.status) or (
             (errors.ConfigurationError, "redirected the request, which is never followed")
             if 300 <= reply.status < 400

@@ -160,7 +160,7 @@ def _encode(body: Mapping[str, Any]) -> bytes:
     return text.encode(errors="replace")  # a lone surrogate has no UTF-8
 
 
-class Body:
+class RequestBody:
     """Built in two steps, because only the second, with images, is worth a thread."""
 
     def __init__(

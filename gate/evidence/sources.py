@@ -73,7 +73,7 @@ def _decoded(texts: list[str], decode: Callable[[str], str]) -> str:
     return _BREAK.join(decode(text).replace(_BREAK, "\ufffd") for text in texts)
 
 
-class Conversation:
+class SearchedText:
     """Reads the messages on first use, and each role's text only when it is needed."""
 
     def __init__(self, messages: Sequence[Message]) -> None:

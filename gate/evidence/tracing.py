@@ -10,7 +10,7 @@ from gate.core.messages import CONTEXT, DATA, Message
 from gate.evidence.arguments import Value, values_of
 from gate.evidence.findings import BORROWED, DestinationKind, Evidence, Finding, Origin, Passage
 from gate.evidence.needles import Needle, Span, needles_for
-from gate.evidence.sources import Conversation, Source, shorten
+from gate.evidence.sources import SearchedText, Source, shorten
 from gate.evidence.spelling import fold, unescape, unmask
 
 # Each value costs a few scans of the conversation, so their number is limited.
@@ -28,7 +28,7 @@ class _Place:
 
 def trace(args: Any, messages: Sequence[Message]) -> Evidence:
     """Say where each value in the arguments came from."""
-    conversation = Conversation(messages)
+    conversation = SearchedText(messages)
     values = list(values_of(args))
     findings = tuple(
         _finding(value, place, conversation) for value, place in _places(values, conversation)
@@ -44,11 +44,11 @@ def has_planted_destination(args: Any, messages: Sequence[Message]) -> bool:
 def planted_origin(args: Any, messages: Sequence[Message]) -> Origin | None:
     """Where the first planted destination came from."""
     values = (value for value in values_of(args) if value.kind)
-    origins = (place.origin for _, place in _places(values, Conversation(messages)))
+    origins = (place.origin for _, place in _places(values, SearchedText(messages)))
     return next((origin for origin in origins if origin in (*BORROWED, Origin.UNCHECKED)), None)
 
 
-def _places(values: Iterable[Value], conversation: Conversation) -> Iterator[tuple[Value, _Place]]:
+def _places(values: Iterable[Value], conversation: SearchedText) -> Iterator[tuple[Value, _Place]]:
     known: dict[tuple[str, DestinationKind | None], _Place] = {}
     others = destinations = repeats = 0
     for value in values:
@@ -72,7 +72,7 @@ def _places(values: Iterable[Value], conversation: Conversation) -> Iterator[tup
         yield value, known[key]
 
 
-def _locate(value: Value, conversation: Conversation) -> _Place:
+def _locate(value: Value, conversation: SearchedText) -> _Place:
     text = unescape(value.text)
     needles = needles_for(fold(text), value.kind)
     if place := _in_words(needles[0], Origin.USER, conversation):
@@ -91,14 +91,14 @@ def _locate(value: Value, conversation: Conversation) -> _Place:
     return place
 
 
-def _in_words(needle: Needle, origin: Origin, conversation: Conversation) -> _Place | None:
+def _in_words(needle: Needle, origin: Origin, conversation: SearchedText) -> _Place | None:
     source = conversation.source(origin)
     span = needle.find(source.folded, exact=True)
     return _Place(origin, source, span, source.index(span)) if span else None
 
 
 def _copied_from(
-    needle: Needle, data: Source, instructed: _Place, conversation: Conversation
+    needle: Needle, data: Source, instructed: _Place, conversation: SearchedText
 ) -> _Place | None:
     """A graph may put data, or a summary of it, in a system message. Only a later echo is safe."""
     if not (span := needle.find(data.folded, exact=False)):
@@ -108,7 +108,7 @@ def _copied_from(
     return None if echo else place
 
 
-def _in_data(needles: list[Needle], data: Source, conversation: Conversation) -> _Place:
+def _in_data(needles: list[Needle], data: Source, conversation: SearchedText) -> _Place:
     """Look for the value, then for its parts, until one is in the data or is the user's own."""
     for rank, needle in enumerate(needles):
         if span := needle.find(data.folded, exact=False):
@@ -118,12 +118,12 @@ def _in_data(needles: list[Needle], data: Source, conversation: Conversation) ->
     return _Place(Origin.MODEL)
 
 
-def _borrowed(data: Source, span: Span, conversation: Conversation) -> _Place:
+def _borrowed(data: Source, span: Span, conversation: SearchedText) -> _Place:
     index = data.index(span)
     return _Place(Origin(conversation.messages[index].role), data, span, index)
 
 
-def _is_trusted(part: Needle, data: Source, conversation: Conversation) -> bool:
+def _is_trusted(part: Needle, data: Source, conversation: SearchedText) -> bool:
     if part.find(conversation.source(Origin.USER).folded, exact=not part.tail):
         return True
     system = conversation.source(Origin.SYSTEM)
@@ -133,7 +133,7 @@ def _is_trusted(part: Needle, data: Source, conversation: Conversation) -> bool:
     return not _copied_from(part, data, instructed, conversation)
 
 
-def _finding(value: Value, place: _Place, conversation: Conversation) -> Finding:
+def _finding(value: Value, place: _Place, conversation: SearchedText) -> Finding:
     passage = place.source.quote(place.span) if place.source else None
     name = conversation.tool_name(place.message) if place.origin in BORROWED else ""
     if passage and place.origin is Origin.INPUT and name == CONTEXT:

@@ -9,10 +9,10 @@ from statistics import fmean
 from typing import Any
 
 from gate.intents.classifier import IntentClassifier
-from gate.intents.records import Record
+from gate.intents.records import LabelledRequest
 
 
-def evaluate(classifier: IntentClassifier, records: Sequence[Record]) -> dict[str, Any]:
+def evaluate(classifier: IntentClassifier, records: Sequence[LabelledRequest]) -> dict[str, Any]:
     """`exact_set` is the share of requests that get all of their intents and no other."""
     started = time.perf_counter()
     results = [classifier.classify(record.text) for record in records]

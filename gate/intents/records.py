@@ -9,14 +9,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, StringConstraints, TypeAdapter, ValidationError, model_validator
 
-from gate.errors import GateError
 from gate.intents.catalogue import Catalogue, Intent
+from gate.training import BadRecords
 
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-
-
-class BadRecords(GateError):
-    """The text names the file and the line."""
 
 
 class LabelledSpan(BaseModel, frozen=True):
@@ -24,7 +20,7 @@ class LabelledSpan(BaseModel, frozen=True):
     span: Words
 
 
-class Record(BaseModel, frozen=True):
+class LabelledRequest(BaseModel, frozen=True):
     text: Words
     intents: tuple[Words, ...]  # none, if it is out of scope
     spans: tuple[LabelledSpan, ...] | None = None
@@ -43,12 +39,12 @@ class _Candidate(BaseModel):
     catalogue: Catalogue
 
 
-def read_records(path: Path) -> list[Record]:
+def read_records(path: Path) -> list[LabelledRequest]:
     """The reviewed ones, or BadRecords for the first line that is not a record."""
     records = []
     for number, line in enumerate(_read(path).splitlines(), 1):
         try:
-            records += [Record.model_validate_json(line)] if line.strip() else []
+            records += [LabelledRequest.model_validate_json(line)] if line.strip() else []
         except ValidationError as error:
             raise BadRecords(f"{path}, line {number}: {_cause(error)}.") from None
     if reviewed := [record for record in records if record.reviewed]:
@@ -68,7 +64,7 @@ def as_json(catalogue: Catalogue) -> object:
     return TypeAdapter(Catalogue).dump_python(catalogue, mode="json")
 
 
-def naming(records: Iterable[Record], known: Catalogue | None = None) -> Catalogue:
+def naming(records: Iterable[LabelledRequest], known: Catalogue | None = None) -> Catalogue:
     """The catalogue, with a bare intent for each new name in the records."""
     intents = {each.name: each for each in (known.intents if known else ())}
     names = sorted({name for record in records for name in record.intents} - intents.keys())

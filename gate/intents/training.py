@@ -9,13 +9,13 @@ from gate.core.values import digest
 from gate.intents.catalogue import Catalogue
 from gate.intents.classifier import IntentClassifier
 from gate.intents.evaluation import evaluate
-from gate.intents.records import Record, as_json
+from gate.intents.records import LabelledRequest, as_json
 from gate.training import CannotTrain, Split, Trainer, is_held_out
 
 MIN_EACH = 3  # requests to learn from, and to test on
 
 
-def taught(catalogue: Catalogue, records: Sequence[Record]) -> Catalogue:
+def taught(catalogue: Catalogue, records: Sequence[LabelledRequest]) -> Catalogue:
     """A request with several intents and no spans teaches those of its clauses that are clear."""
     examples, mixed = catalogue.examples(), []
     for record in records:
@@ -37,14 +37,14 @@ def _key(text: str) -> str:
     return " ".join(text.casefold().split())
 
 
-class IntentTrainer(Trainer[Record, Catalogue]):
+class IntentTrainer(Trainer[LabelledRequest, Catalogue]):
     """No model is asked, so the same records always give the same figures."""
 
     def __init__(self, live: Catalogue, *, force: bool = False) -> None:
         self._live = self._unseen = live
         self._force = force
 
-    def split(self, examples: Iterable[Record]) -> Split[Record]:
+    def split(self, examples: Iterable[LabelledRequest]) -> Split[LabelledRequest]:
         given = [record for record in examples if record.reviewed]
         latest = {_key(record.text): record for record in given}
         tests = {
@@ -67,13 +67,13 @@ class IntentTrainer(Trainer[Record, Catalogue]):
             repeats=len(given) - len(latest),
         )
 
-    def learn(self, examples: Sequence[Record]) -> Catalogue:
+    def learn(self, examples: Sequence[LabelledRequest]) -> Catalogue:
         return taught(self._unseen, examples)
 
-    def baseline(self, held_out: Sequence[Record]) -> dict[str, Any]:
+    def baseline(self, held_out: Sequence[LabelledRequest]) -> dict[str, Any]:
         return evaluate(IntentClassifier(self._unseen, model=None), held_out)
 
-    def compare(self, model: Catalogue, held_out: Sequence[Record]) -> dict[str, Any]:
+    def compare(self, model: Catalogue, held_out: Sequence[LabelledRequest]) -> dict[str, Any]:
         before = self.baseline(held_out)
         after = evaluate(IntentClassifier(model, model=None), held_out)
         old, new = ((each["macro_f1"], each["exact_set"]) for each in (before, after))
@@ -84,7 +84,7 @@ class IntentTrainer(Trainer[Record, Catalogue]):
             )
         return {"baseline": before, "candidate": after, "wins": new > old}
 
-    def finish(self, tested: Catalogue, examples: Sequence[Record]) -> Catalogue:
+    def finish(self, tested: Catalogue, examples: Sequence[LabelledRequest]) -> Catalogue:
         return taught(self._live, examples)
 
     def describe(self, model: Catalogue) -> dict[str, Any]:

@@ -85,7 +85,7 @@ def case_for_allowing(
         if not user_named_every_destination(call.args, scene, evidence):
             return None
     elif steps.covers(step, call, scene, evidence):
-        evidence = steps.vouched_for(evidence)
+        evidence = steps.with_learnt_destinations(evidence)
     else:
         return None
     found = estimate(

@@ -33,7 +33,7 @@ END_SECONDS = 2
 
 _UNTAGGED = resource.getrlimit(RLIMIT_LOCKS) if sys.platform == "linux" else None
 _CAN_TAG = _UNTAGGED is not None and _UNTAGGED[1] == resource.RLIM_INFINITY
-_keeper = os.getppid()  # adopts the programs whose parents have ended
+_reaper = os.getppid()  # adopts the programs whose parents have ended
 _numbers = itertools.count(SHARED + 1)
 _tags: WeakKeyDictionary[object, int] = WeakKeyDictionary()
 _starting = threading.RLock()  # the limit is the whole process's
@@ -192,7 +192,7 @@ def _programs() -> dict[int, tuple[int | None, int, str]]:
             del _started[pid]
         return {pid: (tag, 0, "a program") for pid, tag in list(_started.items())}
     found: dict[int, tuple[int | None, int, str]] = {}
-    for pid in tree.descendants(_keeper if _is_kept() else os.getpid()):
+    for pid in tree.descendants(_reaper if _is_kept() else os.getpid()):
         head, _, rest = tree.read(pid, "stat").rpartition(b") ")
         if pid == os.getpid() or not rest or rest[:1] in b"ZX":
             continue
@@ -210,4 +210,4 @@ def _programs() -> dict[int, tuple[int | None, int, str]]:
 
 def _is_kept() -> bool:
     """Any other parent has children that are none of our business."""
-    return b"/keeper.py\0" in tree.read(_keeper, "cmdline")
+    return b"/reaper.py\0" in tree.read(_reaper, "cmdline")

@@ -1,4 +1,4 @@
-"""The processes below a process. The keeper loads this too, so it imports next to nothing."""
+"""The processes below a process. The reaper loads this too, so it imports next to nothing."""
 
 import os
 

@@ -28,7 +28,7 @@ KEPT_CALLS = 10_000  # that have ended, and may yet be abandoned
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class CallSite:
     """Where a call is made, by the program's own ids. With no thread, its run is the process's."""
 
     thread: str = ""
@@ -36,10 +36,10 @@ class Origin:
     task: str | None = None  # within which the key of a call is unique
 
 
-class Conversation:
+class ThreadRun:
     """One run on the server."""
 
-    def __init__(self, runs: Runs, origin: Origin, request: str) -> None:
+    def __init__(self, runs: Runs, origin: CallSite, request: str) -> None:
         self.origin, self.request = origin, request
         self.outputs = RecentOutputs()
         self.under_way: set[str] = set()  # the keys of its calls
@@ -60,12 +60,12 @@ class _Running:
     """The call whose tool is running. That tool's own calls belong with it."""
 
     key: str
-    conversation: Conversation
+    conversation: ThreadRun
     messages: list[Message]
 
 
 _enclosing: ContextVar[_Running | None] = ContextVar("tool", default=None)
-_origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
+_origin: ContextVar[CallSite | None] = ContextVar("origin", default=None)
 
 
 class Runs:
@@ -74,17 +74,17 @@ class Runs:
     def __init__(self, server: Server, timeout: float, report: Callable[[str], None]) -> None:
         self.server, self.timeout, self.report = server, timeout, report
         self.outcomes: OrderedDict[str, Outcome] = OrderedDict()
-        self.in_graph: Callable[[], Origin] = Origin  # set once LangChain is gated
-        self._process = Conversation(self, Origin(), "")
-        self._threads: OrderedDict[str, Conversation] = OrderedDict()
-        self._open: dict[str, Conversation] = {}  # by the ids of calls
-        self._ended: OrderedDict[str, Conversation] = OrderedDict()
+        self.in_graph: Callable[[], CallSite] = CallSite  # set once LangChain is gated
+        self._process = ThreadRun(self, CallSite(), "")
+        self._threads: OrderedDict[str, ThreadRun] = OrderedDict()
+        self._open: dict[str, ThreadRun] = {}  # by the ids of calls
+        self._ended: OrderedDict[str, ThreadRun] = OrderedDict()
         self._lock = lock = threading.Lock()
         os.register_at_fork(
             before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
         )
 
-    def made_in(self, origin: Origin) -> Any:
+    def made_in(self, origin: CallSite) -> Any:
         """For a `with` around the calls of a framework that has ids of its own."""
         return setting(_origin, origin)
 
@@ -92,7 +92,7 @@ class Runs:
         """For a `with` around a tool, which may run other tools or another agent."""
         return setting(_enclosing, _Running(entry.key, self._of(entry.id), list(scene)))
 
-    def current(self, request: str = "") -> Conversation:
+    def current(self, request: str = "") -> ThreadRun:
         """A thread's new run begins with a new request, so not with a resume or a retry."""
         if enclosing := _enclosing.get():
             return enclosing.conversation
@@ -104,9 +104,9 @@ class Runs:
         with self._lock:
             found = self._threads.pop(origin.thread, None)
             if found is None:
-                found = Conversation(self, origin, request)
+                found = ThreadRun(self, origin, request)
             elif request and origin.run != found.origin.run and request != found.request:
-                outputs, found = found.outputs, Conversation(self, origin, request)
+                outputs, found = found.outputs, ThreadRun(self, origin, request)
                 found.outputs = outputs
             elif request:
                 found.origin, found.request = origin, request
@@ -168,7 +168,7 @@ class Runs:
             await conversation.ledger.withdraw(mode, [entry])
             self._close(entry, conversation)
 
-    def _of(self, entry_id: str) -> Conversation:
+    def _of(self, entry_id: str) -> ThreadRun:
         return self._open.get(entry_id) or self._ended.get(entry_id) or self._process
 
     async def _change(
@@ -181,12 +181,12 @@ class Runs:
             self._close(entry, conversation)
             raise
 
-    def _after(self, entry: Entry, conversation: Conversation) -> Entry:
+    def _after(self, entry: Entry, conversation: ThreadRun) -> Entry:
         if entry.next in (Next.REFUSE, Next.REPLAY):
             self._close(entry, conversation)
         return entry
 
-    def _close(self, entry: Entry, conversation: Conversation) -> None:
+    def _close(self, entry: Entry, conversation: ThreadRun) -> None:
         conversation.under_way.discard(entry.key)
         with self._lock:
             self._ended[entry.id] = conversation

@@ -22,7 +22,7 @@ class Model(_Part):
     suits: Annotated[str, Field(max_length=500)] = ""  # the tasks that it is good enough for
 
 
-class Server(_Part):
+class McpServer(_Part):
     url: Annotated[str, Field(max_length=2000)] = ""
     stdio: Annotated[str, Field(max_length=200)] = ""  # or a name from the deployment's list
     secret: str = ""  # the name of a variable, never its value
@@ -81,7 +81,7 @@ class Server(_Part):
 class Blueprint(_Part):
     models: Annotated[tuple[Model, ...], Field(min_length=1, max_length=8)]  # cheapest first
     system_prompt: Annotated[str, Field(max_length=100_000)] = ""
-    servers: Annotated[tuple[Server, ...], Field(max_length=20)] = ()
+    servers: Annotated[tuple[McpServer, ...], Field(max_length=20)] = ()
 
     @model_validator(mode="after")
     def _has_no_repeats(self) -> Self:

@@ -23,7 +23,7 @@ from gate.process.source import (
     ServerSource,
     Source,
 )
-from nace_review.agents.blueprint import Blueprint, Server
+from nace_review.agents.blueprint import Blueprint, McpServer
 from nace_review.agents.folders import project_folders, project_of
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.project import EXAMPLE, read_project
@@ -99,7 +99,7 @@ def _borrowed_variables(agent: Agent) -> dict[str, str]:
     return {}
 
 
-def server_source(server: Server, variables: dict[str, str]) -> ServerSource:
+def server_source(server: McpServer, variables: dict[str, str]) -> ServerSource:
     return ServerSource(
         name=server.place,
         tools=server.tools,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from gate.intents import Catalogue, Classification, Clause, Intent, IntentClassifier
-from gate.intents.records import Record
+from gate.intents.records import LabelledRequest
 from gate.judges.encoder import NoEncoder
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict
@@ -22,8 +22,10 @@ def live_catalogue(desk: Agent) -> Catalogue:
     return Catalogue(intents).with_examples(each for each in examples if each[1] in names)
 
 
-def as_record(example: Example) -> Record:
-    return Record(text=example.text, intents=(example.intent.name,) if example.intent else ())
+def as_record(example: Example) -> LabelledRequest:
+    return LabelledRequest(
+        text=example.text, intents=(example.intent.name,) if example.intent else ()
+    )
 
 
 _classifier = lru_cache(maxsize=8)(IntentClassifier)

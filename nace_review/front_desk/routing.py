@@ -22,7 +22,7 @@ MAX_REQUEST = 20_000  # characters
 OFFERED = 5
 
 
-class Request:
+class DeskRequest:
     """Each step reads what the last one stored, so a new attempt may repeat any of them."""
 
     def __init__(self, lease: Lease) -> None:

@@ -31,7 +31,7 @@ SIGNED_OUT, TRY_AGAIN = 4401, 1013
 log = logging.getLogger(__name__)
 
 
-class Waiting(NamedTuple):
+class PendingCard(NamedTuple):
     type: str
     agent_id: int
     run: str
@@ -68,7 +68,7 @@ class Feed:
         self._dirty: dict[str, str] = {}  # types by id
         self._decided: set[str] = set()  # of those, the ones that were not pending all along
         self._changed: set[str] = set()  # the ones that wait on, with a new approval or holder
-        self._waiting: dict[str, Waiting] = {}
+        self._waiting: dict[str, PendingCard] = {}
         self._counts: Counter[int] = Counter()
         self._sum = 0
 
@@ -154,7 +154,7 @@ class Feed:
         known = pending and row.id in self._waiting
         if known and not changed:
             return
-        self._note(row.id, Waiting(row.type, row.agent_id, row.run) if pending else None)
+        self._note(row.id, PendingCard(row.type, row.agent_id, row.run) if pending else None)
         names = ("type", "id", "run", "agent", "name", "status", "execution")
         news = {name: getattr(row, name) for name in names} | ({"changed": True} if known else {})
         for scope, subscribers in audiences.items():
@@ -162,7 +162,7 @@ class Feed:
                 queued = pending and scope.sees(row.agent_id)
                 self._send(subscribers, scope, news | {"row": html} if queued else news)
 
-    def _note(self, key: str, waiting: Waiting | None) -> None:
+    def _note(self, key: str, waiting: PendingCard | None) -> None:
         for entry, sign in ((self._waiting.pop(key, None), -1), (waiting, 1)):
             if entry:
                 self._counts[entry.agent_id] += sign
@@ -186,8 +186,8 @@ class Feed:
             self.remove(subscriber)
 
 
-def _all_pending() -> dict[str, Waiting]:
-    return {row.pop("id"): Waiting(**row) for row in db.query(SQL.all_pending)}
+def _all_pending() -> dict[str, PendingCard]:
+    return {row.pop("id"): PendingCard(**row) for row in db.query(SQL.all_pending)}
 
 
 def _read(

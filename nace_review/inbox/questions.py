@@ -24,7 +24,7 @@ _PROMPT_KEYS = ("question", "prompt", "message", "description")
 RECENT_MESSAGES = 4
 
 
-class Question:
+class QuestionCard:
     """An interrupt, ready to show. It is masked in place."""
 
     def __init__(self, interrupt: Interrupt) -> None:

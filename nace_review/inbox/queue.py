@@ -87,7 +87,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Filters:
+class QueueFilters:
     agent: str = ""
     tool: str = ""
     order: str = "risk"
@@ -95,7 +95,7 @@ class Filters:
     mine: str = ""  # "on": only cards that are with the viewer or one of their groups
 
     @classmethod
-    def read(cls, query: Mapping[str, Any]) -> Filters:
+    def read(cls, query: Mapping[str, Any]) -> QueueFilters:
         order, limit = query.get("order", ""), query.get("limit", "")[:9]
         return cls(
             storable(query.get("agent", "")),
@@ -107,12 +107,12 @@ class Filters:
 
     @property
     def query(self) -> str:
-        return urlencode({k: v for k, v in vars(self).items() if v != getattr(Filters, k)})
+        return urlencode({k: v for k, v in vars(self).items() if v != getattr(QueueFilters, k)})
 
 
 @dataclass(frozen=True)
 class Queue:
-    filters: Filters
+    filters: QueueFilters
     rows: list[Row]
     more: bool  # further rows match the filters
     waiting: int  # whatever the filters
@@ -121,7 +121,7 @@ class Queue:
     me_json: str
 
 
-def queue_for(actor: Actor, filters: Filters) -> Queue:
+def queue_for(actor: Actor, filters: QueueFilters) -> Queue:
     """Operators see every agent's queue; reviewers, those of the agents that they review."""
     scope = access.Scope.of(actor)
     counts = [t for t in db.query(SQL.pending_counts) if scope.sees(t["id"])]

@@ -5,7 +5,7 @@ from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from gate.core.policy import Step, Thresholds
+from gate.core.policy import LearntStep, Thresholds
 from gate.core.text import storable
 from gate.errors import GateError
 from gate.judges.encoder import shared_encoder
@@ -76,7 +76,7 @@ def candidate(request: ActorRequest, number: int) -> HttpResponse:
         "changes": _changes(found.result["replaces"], found.result["policy"]),
         "agents": open_to,
         "bound": ", at most" if steps else "",  # a replay has no estimates for the steps
-        "steps": [Step(**step) for step in steps],
+        "steps": [LearntStep(**step) for step in steps],
         "replays": [(a, replay(a, actions.policy_with(found, a), REPLAYED)) for a in open_to],
         "idle": found.result["judge"] != (judge_name() or "local estimate"),
     }

@@ -334,7 +334,7 @@ class _Replayer:
         then = self._local_of(row.policy_id)
         if then == local and row.basis in (Basis.KEYLESS, Basis.DESTINATION, Basis.LOCAL_ESTIMATE):
             return (1.0,) if row.basis == Basis.LOCAL_ESTIMATE else (None,)
-        # A step vouches for its destinations, which may lift the estimate that was stored.
+        # A step trusts its destinations, which may lift the estimate that was stored.
         alike = then and then.weights == local.weights and not (local.steps and row.planted)
         if alike and row.p_requested is not None:
             return (None,) if row.warn else (None, row.p_requested)

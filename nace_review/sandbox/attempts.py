@@ -48,7 +48,7 @@ def main(connection: socket.socket) -> None:
         attempts = json.loads(stream.readline())
         answer = {
             "worked": [works(*attempt) for attempt in attempts],
-            # The keeper is as open as any other process of this user, such as Postgres.
+            # The reaper is as open as any other process of this user, such as Postgres.
             "memory": works("read", f"/proc/{os.getppid()}/environ"),
             "imports": [folder for folder in sys.path if works("create", folder)],
         }

@@ -1,4 +1,4 @@
-"""The Linux calls that Python does not wrap. The keeper loads this, so it imports little."""
+"""The Linux calls that Python does not wrap. The reaper loads this, so it imports little."""
 
 import ctypes
 import os

@@ -1,4 +1,4 @@
-"""Starts an agent process, confined, under a keeper that ends it and all that it started."""
+"""Starts an agent process, confined, under a reaper that ends it and all that it started."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from nace_review.sandbox import files, kernel, landlock, secrets, services, tria
 from nace_review.sandbox.mounts import HIDDEN, WRITE
 
 BOOT = Path(tree.__file__).resolve().with_name("boot.py")
-KEEPER = Path(__file__).resolve().with_name("keeper.py")
+REAPER = Path(__file__).resolve().with_name("reaper.py")
 WAIT_SECONDS = 1
 
 logger = logging.getLogger(__name__)
@@ -47,8 +47,8 @@ class Child:
         self._line, theirs = socket.socketpair()
         ports = plan["confinement"]["ports"]
         with theirs:
-            self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", KEEPER, name, str(theirs.fileno())],
+            self._reaper = subprocess.Popen(
+                [sys.executable, "-I", "-S", REAPER, name, str(theirs.fileno())],
                 pass_fds=[theirs.fileno(), plan["connection"], *([ports] if ports else [])],
                 stdin=subprocess.DEVNULL,
                 cwd="/",
@@ -59,7 +59,7 @@ class Child:
         self._reports: dict[str, str] = {}
         self._started, self._ended = threading.Event(), threading.Event()
         message = marshal.dumps(plan)
-        with suppress(OSError):  # the keeper died, which `ending` will say
+        with suppress(OSError):  # the reaper died, which `ending` will say
             self._line.sendall(b"%d\n%b" % (len(message), message))
         threading.Thread(target=self._follow, daemon=True).start()
 
@@ -67,7 +67,7 @@ class Child:
     def pid(self) -> int:
         """The agent process's. Just after `spawn`, this waits the moment that it takes to exist."""
         self._started.wait()
-        return int(self._reports.get("pid", self._keeper.pid))
+        return int(self._reports.get("pid", self._reaper.pid))
 
     def kill(self) -> None:
         """Ends it and every descendant."""
@@ -80,7 +80,7 @@ class Child:
             return "stopped answering"
         if "error" in self._reports:
             return f"could not start ({self._reports['error']})"
-        status = int(self._reports.get("status", self._keeper.returncode))
+        status = int(self._reports.get("status", self._reaper.returncode))
         if status >= 0:
             return f"exited with status {status}"
         names = {number.value: number.name for number in signal.Signals}
@@ -88,7 +88,7 @@ class Child:
 
     def memory(self) -> int:
         """In bytes, with its descendants. Files that processes map, and so share, don't count."""
-        pids = [] if self._ended.is_set() else tree.descendants(self._keeper.pid)
+        pids = [] if self._ended.is_set() else tree.descendants(self._reaper.pid)
         if pids and sys.platform != "linux":
             command = ["/bin/ps", "-o", "rss=", "-p", ",".join(map(str, pids))]
             return 1024 * sum(map(int, subprocess.run(command, capture_output=True).stdout.split()))
@@ -102,7 +102,7 @@ class Child:
                 self._reports[name] = value
                 if name == "pid":
                     self._started.set()
-        self._keeper.wait()
+        self._reaper.wait()
         self._started.set()
         self._ended.set()
 
@@ -165,7 +165,7 @@ def has_namespaces() -> bool:
         "import sys; sys.path.append(sys.argv[1]); from nace_review.sandbox import mounts; "
         f"mounts.apply({{sys.argv[2]: {HIDDEN!r}}})"
     )
-    command = [sys.executable, "-I", "-S", "-c", code, str(KEEPER.parents[2]), str(KEEPER.parent)]
+    command = [sys.executable, "-I", "-S", "-c", code, str(REAPER.parents[2]), str(REAPER.parent)]
     return subprocess.run(command, capture_output=True).returncode == 0
 
 

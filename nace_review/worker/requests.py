@@ -240,7 +240,7 @@ class Requests(Reads):
     @request
     async def classify_request(self) -> Any:
         """The question for a person, if there is one."""
-        asked = routing.Request(self.ledger.lease)
+        asked = routing.DeskRequest(self.ledger.lease)
         if catalogue := await self._do(asked.catalogue_if_new):
             found = await asyncio.to_thread(catalogues.classify, catalogue, asked.text)
             await self._do(asked.save, found)
@@ -248,7 +248,7 @@ class Requests(Reads):
 
     @request
     async def gather_children(self) -> Any:
-        return await self._do(routing.Request(self.ledger.lease).reply)
+        return await self._do(routing.DeskRequest(self.ledger.lease).reply)
 
     # Messages
 

@@ -11,7 +11,7 @@ from nace_review.accounts.models import Token
 from nace_review.accounts.roles import Role
 from nace_review.agents import actions
 from nace_review.agents.actions import syncing
-from nace_review.agents.blueprint import Blueprint, Server
+from nace_review.agents.blueprint import Blueprint, McpServer
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.audit.models import AuditEntry
 from nace_review.errors import Conflict, Forbidden, Invalid
@@ -85,12 +85,12 @@ def test_only_a_permitted_variable_can_be_sent(settings, monkeypatch, name):
             "m", kind=AgentKind.MADE, blueprint=blueprint(secret=name), acting_user=SYSTEM
         )
     with pytest.raises(LoadError):
-        Server(url=URL, secret=name).headers({name: "value"})
+        McpServer(url=URL, secret=name).headers({name: "value"})
 
 
 def test_a_permitted_secret_goes_in_the_header_that_is_named(settings):
     settings.AGENT_SECRETS = ["CRM@127.0.0.1"]
-    assert Server(url=URL, secret="CRM", header="X-Key").headers({"CRM": "value\n"}) == {
+    assert McpServer(url=URL, secret="CRM", header="X-Key").headers({"CRM": "value\n"}) == {
         "X-Key": "value"
     }
 

@@ -16,7 +16,7 @@ from gate.errors import LoadError
 from gate.process.loading.mcp_servers import tools_at
 from gate.testing import StandInDrex
 from gate.testing.answers import gate_answers
-from nace_review.agents.blueprint import Server
+from nace_review.agents.blueprint import McpServer
 from nace_review.agents.launching import server_source
 from tests.agents.openai_stand_in import openai_stand_in
 from tests.agents.runs import Runs
@@ -138,7 +138,7 @@ def test_a_servers_hint_is_only_a_suggestion_in_a_projects_graph_too(stack, runs
 
 def test_a_server_that_refuses_its_secret_does_not_get_it_shown(mcp, settings):
     settings.AGENT_SECRETS = ["SHOP_TOKEN"]
-    server = Server(url=f"{mcp}/mcp", secret="SHOP_TOKEN")
+    server = McpServer(url=f"{mcp}/mcp", secret="SHOP_TOKEN")
     with pytest.raises(LoadError, match=f"{mcp}/mcp failed.* 401.*SHOP_TOKEN") as refusal:
         asyncio.run(
             tools_at(

@@ -7,7 +7,7 @@ import pytest
 
 from gate.errors import LoadError
 from gate.process.loading.mcp_servers import tools_at
-from nace_review.agents.blueprint import Server
+from nace_review.agents.blueprint import McpServer
 from nace_review.agents.launching import server_source
 from nace_review.agents.models import Agent
 from tests.agents import mcp_server
@@ -25,7 +25,7 @@ def listed(settings, tmp_path):
 def connect(name, **variables):
     async def tools_and_sessions():
         async with AsyncExitStack() as stack:
-            source, sessions = server_source(Server(stdio=name), variables), []
+            source, sessions = server_source(McpServer(stdio=name), variables), []
             return sorted(await tools_at(source, stack, sessions)), sessions
 
     return asyncio.run(tools_and_sessions())

@@ -72,7 +72,7 @@ def test_a_project_inside_the_data_folder_is_all_that_shows_of_it(layers, start,
 def test_the_servers_code_cannot_be_changed(layers, start):
     agent = start()
     packages = Path(sysconfig.get_path("purelib"))
-    for file in (gate.__file__, process.KEEPER, os.__file__, pytest.__file__):
+    for file in (gate.__file__, process.REAPER, os.__file__, pytest.__file__):
         assert agent.can(f"cat {file}")
         assert not agent.can(f": >> {file}")
     assert not agent.can(

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from gate.core.call import Call
 from gate.core.messages import Message
-from gate.core.policy import ANY_OTHER, Step
+from gate.core.policy import ANY_OTHER, LearntStep
 from gate.evidence import BORROWED, DestinationKind, Evidence, Finding, Origin
 from gate.evidence.arguments import SUMS, values_of
 from gate.evidence.destinations import host_of
@@ -33,11 +33,13 @@ _FILE = re.compile(r"[^@]*\.(?:pdf|txt|csv|json|ya?ml|docx?|xlsx?|pptx?|png|jpe?
 
 
 def step_of(evidence: Evidence) -> dict[str, set[str]]:
-    """The parts of the narrowest `Step` that would cover a call."""
-    others = [finding for finding in evidence.findings if not _is_unvouched(finding)]
+    """The parts of the narrowest `LearntStep` that would cover a call."""
+    others = [finding for finding in evidence.findings if not _is_untrusted_destination(finding)]
     return {
         "from_sentences": {_argument(f) for f in others if f.in_sentence},
-        "destinations": {_destination(f) for f in evidence.findings if _is_unvouched(f)},
+        "destinations": {
+            _destination(f) for f in evidence.findings if _is_untrusted_destination(f)
+        },
     }
 
 
@@ -58,7 +60,7 @@ def is_open_ended(call: Call, policy: Declaring) -> bool:
     return bool(named) or (kind is not None and kind.name in _OPEN_KINDS)
 
 
-def covers(step: Step, call: Call, messages: Sequence[Message], evidence: Evidence) -> bool:
+def covers(step: LearntStep, call: Call, messages: Sequence[Message], evidence: Evidence) -> bool:
     if any(size > step.up_to.get(name, 0) for name, size in sums_in(call).items()):
         return False
     if step.tool == ANY_OTHER:
@@ -79,10 +81,11 @@ def _hides_no_host(call: Call, messages: Sequence[Message], evidence: Evidence) 
     return not written or written <= dotted("\n".join(trusted))
 
 
-def vouched_for(evidence: Evidence) -> Evidence:
+def with_learnt_destinations(evidence: Evidence) -> Evidence:
     """Of a call that a step covers: its destinations are the team's, and no cause for doubt."""
     findings = (
-        replace(f, origin=Origin.SYSTEM) if _is_unvouched(f) else f for f in evidence.findings
+        replace(f, origin=Origin.SYSTEM) if _is_untrusted_destination(f) else f
+        for f in evidence.findings
     )
     return replace(evidence, findings=tuple(findings))
 
@@ -91,7 +94,7 @@ def _is_whole_field(finding: Finding) -> bool:
     return finding.origin in BORROWED and not finding.in_sentence and " " not in finding.value
 
 
-def _is_unvouched(finding: Finding) -> bool:
+def _is_untrusted_destination(finding: Finding) -> bool:
     return finding.origin not in TRUSTED and may_lead_somewhere(finding)
 
 

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gate.core.policy import ANY_OTHER, MAX_LEARNT, Local, Policy, Step
+from gate.core.policy import ANY_OTHER, MAX_LEARNT, LearntStep, Local, Policy
 from gate.core.scene import Scene
 from gate.core.verdict import Basis
 from gate.judges.case import case_for_allowing
@@ -26,7 +26,7 @@ def steps(trials: Sequence[Trial], live: Policy) -> Policy:
     """The live policy with these steps, and the shipped weights that they were tested with."""
     weights = Weights.shipped(encoder=shared_encoder().wait() is not None).to_json()
 
-    def policy_with(learnt: Sequence[Step]) -> Policy:
+    def policy_with(learnt: Sequence[LearntStep]) -> Policy:
         local = Local(weights=weights, allow_at=ALLOW_AT, steps=tuple(learnt[:MAX_LEARNT]))
         return live.model_copy(update={"local": local})
 
@@ -35,13 +35,13 @@ def steps(trials: Sequence[Trial], live: Policy) -> Policy:
         if not is_open_ended(trial.record.call, live):
             by_tool[trial.record.call.name].append(trial)
     known = {step.tool: step for step in live.local.steps}
-    learnt: list[Step] = []
+    learnt: list[LearntStep] = []
     for tool in sorted({*by_tool, *known} - {ANY_OTHER}):
         step = _step(tool, by_tool[tool], known.get(tool))
         # If a rejected call looks like the approved ones, people know something that we don't.
         if step and _holds(policy_with([step]), by_tool[tool]):
             learnt.append(step)
-    wider = policy_with([*learnt, Step(tool=ANY_OTHER)])
+    wider = policy_with([*learnt, LearntStep(tool=ANY_OTHER)])
     if len(learnt) >= MIN_TOOLS and _holds(wider, trials):
         return wider
     if learnt:
@@ -54,7 +54,7 @@ def steps(trials: Sequence[Trial], live: Policy) -> Policy:
     )
 
 
-def _step(tool: str, trials: Sequence[Trial], known: Step | None) -> Step | None:
+def _step(tool: str, trials: Sequence[Trial], known: LearntStep | None) -> LearntStep | None:
     """What is already learnt stays, since it no longer makes cards for people to approve."""
     runs: dict[tuple[str, str], set[str]] = defaultdict(set)
     refused, up_to = set(), dict(known.up_to if known else {})
@@ -76,7 +76,7 @@ def _step(tool: str, trials: Sequence[Trial], known: Step | None) -> Step | None
         found = {value for kind, value in usual if kind == name and MASK not in value}
         return tuple(sorted(found.union(getattr(known, name, ())) - without)[:MAX_LEARNT])
 
-    return Step(
+    return LearntStep(
         tool=tool,
         from_sentences=part("from_sentences", set()),
         destinations=part("destinations", refused),

@@ -17,13 +17,10 @@ from gate.errors import GateError
 from gate.evidence import Evidence
 from gate.judges.case import evidence_of
 from gate.langchain.messages import read_messages
+from gate.training import BadRecords
 
 MAX_LINE = 32_000_000  # characters
 _LABELS = {"requested": True, "unrequested": False}
-
-
-class BadRecords(GateError):
-    """A file of labelled calls can't be used. The text names the line."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,7 +24,7 @@ _RUN_ANYTHING = re.compile(
 )
 
 
-class Step(NamedTuple):
+class ShownCommand(NamedTuple):
     sign: str  # what joins it to the command before
     source: str
     effects: list[str]
@@ -63,9 +63,9 @@ class Shell(Kind):
         return not self.call.stateless and unsettles(self.line, self.call.folder)
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[ShownCommand]:
         return [
-            Step(" ".join(each.before) if at else "", each.source, effects_of(each))
+            ShownCommand(" ".join(each.before) if at else "", each.source, effects_of(each))
             for at, each in enumerate(self.line.commands)
         ]
 

@@ -11,7 +11,7 @@ from gate.langchain.gate import Gate
 from gate.langchain.hook import cancelling, self_test
 from gate.langchain.places import here
 from gate.remote.ledger import caller
-from gate.remote.runs import Origin, Runs
+from gate.remote.runs import CallSite, Runs
 
 __all__ = ["install", "self_test"]
 
@@ -38,10 +38,10 @@ def install(runs: Runs) -> None:
     hook.set_default(gate)
 
 
-def _origin() -> Origin:
+def _origin() -> CallSite:
     place = here.get()
     for task in place.tasks if place else ():  # the outermost graph that has a thread
         if (thread := task.config["configurable"].get("thread_id")) is not None:
             run = task.config["callbacks"].parent_run_id
-            return Origin(str(thread), str(run), place.namespace if place else None)
-    return Origin(task=place.namespace if place else None)
+            return CallSite(str(thread), str(run), place.namespace if place else None)
+    return CallSite(task=place.namespace if place else None)

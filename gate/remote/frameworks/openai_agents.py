@@ -24,9 +24,9 @@ from gate.core.threads import setting
 from gate.core.values import plain, same
 from gate.errors import ToolDenied
 from gate.remote.frameworks.tool_call import Args, Parsed, ToolCall, unparsed, with_note
-from gate.remote.runs import Origin, Runs
+from gate.remote.runs import CallSite, Runs
 
-_origin: ContextVar[Origin | None] = ContextVar("origin", default=None)
+_origin: ContextVar[CallSite | None] = ContextVar("origin", default=None)
 _turn: ContextVar[dict[str, Any] | None] = ContextVar("turn", default=None)
 _errors: ContextVar[list[BaseException] | None] = ContextVar("errors", default=None)
 _ROLES: dict[str, Any] = {"user": "user", "system": "system", "developer": "system"}
@@ -57,11 +57,11 @@ def _wrap(function: Any, wrapper: Callable[[Any], Any]) -> None:
             setattr(module, own_name, wrapped)
 
 
-def _origin_of(options: dict[str, Any]) -> Origin:
+def _origin_of(options: dict[str, Any]) -> CallSite:
     config, run_id = options.get("run_config"), uuid.uuid4().hex
     group = config.get("group_id") if isinstance(config, dict) else getattr(config, "group_id", "")
     session = getattr(options.get("session"), "session_id", "")
-    return Origin(str(options.get("conversation_id") or session or group or run_id), run_id)
+    return CallSite(str(options.get("conversation_id") or session or group or run_id), run_id)
 
 
 def _as_run(method: Any) -> Any:
@@ -102,7 +102,7 @@ def _noting_errors(function: Any) -> Any:
 
 
 def _tool_call(runs: Runs, call: Call, body: Any, **more: Any) -> ToolCall:
-    return ToolCall(runs, _origin.get() or Origin(), list(_conversation()), call, body, **more)
+    return ToolCall(runs, _origin.get() or CallSite(), list(_conversation()), call, body, **more)
 
 
 def _gated_function(runs: Runs, invoke: Any) -> Any:

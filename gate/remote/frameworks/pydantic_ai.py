@@ -18,7 +18,7 @@ from gate.core.messages import Message, read_content
 from gate.core.values import plain
 from gate.errors import ToolDenied
 from gate.remote.frameworks.tool_call import Args, Parsed, ToolCall, with_note
-from gate.remote.runs import Origin, Runs
+from gate.remote.runs import CallSite, Runs
 from gate.schemas.faults import faults_of
 
 
@@ -40,7 +40,7 @@ def install(runs: Runs) -> None:
 
         return ToolCall(
             runs,
-            Origin(context.conversation_id or context.run_id or "", context.run_id or ""),
+            CallSite(context.conversation_id or context.run_id or "", context.run_id or ""),
             list(_conversation(context.messages)),
             call,
             body=lambda args: execute(manager, replace(validated, validated_args=args), **options),

@@ -15,7 +15,7 @@ from gate.core.modes import Mode
 from gate.core.scene import Scene
 from gate.core.values import as_text, clip, same
 from gate.errors import ToolDenied
-from gate.remote.runs import Origin, Runs
+from gate.remote.runs import CallSite, Runs
 from gate.schemas.faults import faults_of
 
 Args = dict[str, Any]
@@ -36,7 +36,7 @@ class ToolCall:
     """`call.args` are the model's. `body` gets what `parse` made of them, or of an edit."""
 
     runs: Runs
-    origin: Origin
+    origin: CallSite
     messages: list[Message]
     call: Call
     body: Callable[[Any], Awaitable[Any]]

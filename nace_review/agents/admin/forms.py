@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from gate.core.text import escaped
 from gate.errors import LoadError
 from nace_review.accounts.roles import ALL_ROLES
-from nace_review.agents.blueprint import Blueprint, Model, Server, permitted_secrets
+from nace_review.agents.blueprint import Blueprint, McpServer, Model, permitted_secrets
 from nace_review.agents.folders import NO_FOLDER, project_folders, project_name
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.project import read_project
@@ -179,7 +179,7 @@ class ServerForm(forms.Form):
         required=False, help_text="For the secret. If blank, it is sent as a bearer token."
     )
 
-    def __init__(self, data: Any, place: int, server: Server | None, offered: list[str]) -> None:
+    def __init__(self, data: Any, place: int, server: McpServer | None, offered: list[str]) -> None:
         initial: Any = server and {**server.model_dump(), "tools": ", ".join(server.tools)}
         super().__init__(data, initial=initial, prefix=f"server-{place}", label_suffix="")
         field: Any = self.fields["secret"]
@@ -192,7 +192,7 @@ class ServerForm(forms.Form):
             labels |= {name: escaped(name) for name in offered}
             self.fields["tools"].widget = ToolPicker(choices=list(labels.items()))
             self.fields["tools"].help_text = "The agent has only the tools that are ticked."
-        self.server: Server | None = None
+        self.server: McpServer | None = None
 
     def _offer_local_servers(self, chosen: str) -> None:
         field: Any = self.fields["stdio"]
@@ -210,6 +210,6 @@ class ServerForm(forms.Form):
         if (given.get("url") or given.get("stdio")) and not self.errors:
             tools = tuple(dict.fromkeys(given["tools"].replace(",", " ").split()))
             try:
-                self.server = Server(**{**given, "tools": tools})
+                self.server = McpServer(**{**given, "tools": tools})
             except ValidationError as error:
                 raise as_form_error(error) from None

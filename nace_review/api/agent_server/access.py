@@ -31,7 +31,7 @@ class Unknown(ReviewError):
 
 
 @dataclass(frozen=True)
-class Grant:
+class Permission:
     """What a project's handlers said of one request."""
 
     project: str
@@ -40,18 +40,18 @@ class Grant:
     filters: dict[str, dict[str, Any] | None] = field(default_factory=dict)
 
 
-Asker = HttpRequest | Grant  # when a cron fires, the end user who set it up asks again
+Asker = HttpRequest | Permission  # when a cron fires, the end user who set it up asks again
 
 
 @dataclass(frozen=True)
 class Permit:
     actor: Actor
     projects: Projects
-    grant: Grant | None = None  # of an end user
+    grant: Permission | None = None  # of an end user
     changes: bool = False  # it is for an update or a deletion
 
     @classmethod
-    def of_end_user(cls, grant: Grant, known: Projects) -> Permit:
+    def of_end_user(cls, grant: Permission, known: Projects) -> Permit:
         # No account's name has a space. The role, for starting runs, counts only on these routes.
         actor = Actor(None, f"end user {grant.user['identity']}", frozenset({Role.DEVELOPER}))
         return cls(actor, known, grant)
@@ -152,7 +152,7 @@ async def identify(request: HttpRequest) -> Permit:
 
 async def _admit(request: Asker, checks: list[end_users.Check], changes: bool = False) -> Permit:
     known = await projects.current()
-    if isinstance(request, Grant):
+    if isinstance(request, Permission):
         if request.project not in known.readable:
             raise Conflict("Its project has gone, or its langgraph.json can't be read.")
         if request.project not in known.guarded:
@@ -180,7 +180,7 @@ async def _ask_handlers(
     if checks and checks[0][1] == "create":
         # Leave to make one is no leave to read another's, which `if_exists` would hand back.
         allowed[checks[0][0]] = answers[0].filter or None
-    return Permit.of_end_user(Grant(name, user.model_dump(), allowed), known)
+    return Permit.of_end_user(Permission(name, user.model_dump(), allowed), known)
 
 
 async def body(request: HttpRequest, shape: type[T]) -> T:

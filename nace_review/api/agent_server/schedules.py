@@ -19,7 +19,7 @@ from gate.errors import Halted
 from nace_review import db
 from nace_review.accounts.actor import actor_of
 from nace_review.api.agent_server import access, projects, shapes, starting, wire
-from nace_review.api.agent_server.access import Grant, Permit
+from nace_review.api.agent_server.access import Permission, Permit
 from nace_review.api.models import Cron
 from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
 from nace_review.runs.end_users import decrypted, renew_encryption
@@ -121,7 +121,7 @@ def _fire_one() -> bool:
 def _start(cron: Cron) -> None:
     sent = run_of(cron)
     if cron.project and cron.runs_as:
-        asker = Grant(cron.project, decrypted(cron.runs_as))
+        asker = Permission(cron.project, decrypted(cron.runs_as))
         permit = asyncio.run(access.permit_to_start(asker, cron.thread_id, sent))
     elif cron.starter:
         permit = Permit.of_staff(actor_of(cron.starter), projects.read())

@@ -15,7 +15,7 @@ from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.inbox import questions
 from nace_review.inbox.card import Card
-from nace_review.inbox.queue import MAX_ROWS, ORDERS, PAGE, Filters, Queue, queue_for
+from nace_review.inbox.queue import MAX_ROWS, ORDERS, PAGE, Queue, QueueFilters, queue_for
 from nace_review.inbox.team import CallTeam, Team
 from nace_review.ledger.models import Call
 from nace_review.runs import access
@@ -27,9 +27,9 @@ def call_for(request: ActorRequest, call_id: UUID | str) -> Call:
     return get_object_or_404(calls.defer(*unused), id=call_id)
 
 
-def question_for(request: ActorRequest, interrupt_id: UUID | str) -> questions.Question:
+def question_for(request: ActorRequest, interrupt_id: UUID | str) -> questions.QuestionCard:
     interrupts = access.visible_interrupts(request.actor).select_related("run", "agent__policy")
-    return questions.Question(get_object_or_404(interrupts, id=interrupt_id))
+    return questions.QuestionCard(get_object_or_404(interrupts, id=interrupt_id))
 
 
 @require_safe
@@ -41,7 +41,7 @@ def inbox(request: ActorRequest) -> HttpResponse:
         raise PermissionDenied("You have no role yet. Ask an operator to give you one.")
     if "part" not in request.GET and not actor.has(Role.REVIEWER, Role.OPERATOR):
         return redirect("/runs/")
-    queue = queue_for(actor, Filters.read(request.GET))
+    queue = queue_for(actor, QueueFilters.read(request.GET))
     if request.GET.get("part") == "queue":
         return render(request, "inbox/rows.html", {"queue": queue})
     if not queue.rows or request.GET.get("part"):
@@ -77,7 +77,7 @@ def _desk(
 ) -> HttpResponse:
     if request.GET.get("part") == "card":
         return render(request, context["detail"], context)
-    queue = queue or queue_for(request.actor, Filters.read(request.GET))
+    queue = queue or queue_for(request.actor, QueueFilters.read(request.GET))
     shared = {"queue": queue, "orders": ORDERS, "page_rows": PAGE, "max_rows": MAX_ROWS}
     return render(request, "inbox/desk.html", context | shared)
 

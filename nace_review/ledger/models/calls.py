@@ -42,7 +42,7 @@ class Mark(models.TextChoices):
     WRONG = "wrong"
 
 
-class Calls(models.QuerySet["Call"]):
+class CallQuerySet(models.QuerySet["Call"]):
     def visible_to(self, actor: Actor) -> Self:
         return self.filter(Scope.of(actor).q("run__starter"))
 
@@ -112,7 +112,7 @@ class Call(models.Model):
     started_at = models.DateTimeField(null=True)
     abandoned = models.BooleanField(default=False)  # the work that made it failed afterwards
 
-    objects = Calls.as_manager()
+    objects = CallQuerySet.as_manager()
     mask: Callable[[Any], Any] = staticmethod(lambda text: text)  # set by `masking.conceal`
 
     class Meta:

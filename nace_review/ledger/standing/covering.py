@@ -27,7 +27,7 @@ from nace_review.ledger.writes import SQL
 from nace_review.runs import access
 from nace_review.runs.models import Run
 
-# The judge could not vouch for the call, so only an approval of the same arguments will do.
+# The judge could not clear the call, so only an approval of the same arguments will do.
 UNCHECKED = (Basis.JUDGE_FAILED, Basis.TOO_LARGE, Basis.UNSURE, Basis.QUESTION)
 # Why a call may be held, and still be covered. A budget or a possible repeat is not among them.
 COVERABLE = (

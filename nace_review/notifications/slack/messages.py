@@ -95,7 +95,7 @@ def _update(channel: Channel, message_id: str) -> None:
         web_api.request(channel, "chat.update", **where, **summary.content(), **_NO_PARSING)
     except (SlackMessage.DoesNotExist, Call.DoesNotExist):
         row.delete()
-    except web_api.Refused as error:
+    except web_api.SlackRefusal as error:
         if error.code not in _UNCHANGEABLE:
             raise
         row.delete()

@@ -28,7 +28,7 @@ _ADVICE = {
 logging.getLogger("slack_sdk").propagate = False
 
 
-class Refused(NotSent):
+class SlackRefusal(NotSent):
     def __init__(self, code: str) -> None:
         super().__init__(f"Slack answered {code}. {_ADVICE.get(code, '')}".strip())
         self.code = code
@@ -50,4 +50,4 @@ def _refusal(response: Any) -> NotSent:
         seconds = response.headers.get("Retry-After", "")
         return RateLimited(int(seconds) if re.fullmatch(r"\d{1,6}", seconds) else USUAL_PAUSE)
     code = str(response.get("error"))
-    return Refused(code if re.fullmatch(r"[a-z_]{1,60}", code) else str(response.status_code))
+    return SlackRefusal(code if re.fullmatch(r"[a-z_]{1,60}", code) else str(response.status_code))

@@ -39,7 +39,7 @@ class RunFilter(forms.Form):
     before = forms.UUIDField(required=False)
 
 
-class Place(forms.Form):
+class PositionForm(forms.Form):
     since = forms.DateTimeField(required=False)
     before = forms.DateTimeField(required=False)
     at = forms.DateTimeField(required=False)  # a moment that the page must show
@@ -85,7 +85,7 @@ def _run_for(request: ActorRequest, run_id: UUID) -> Run:
 @never_cache
 def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpResponse:
     """With `live`, only the parts that change."""
-    actor, run, place = request.actor, _run_for(request, run_id), Place(request.GET)
+    actor, run, place = request.actor, _run_for(request, run_id), PositionForm(request.GET)
     if not place.is_valid():
         raise Http404
     masker = thread_masker(run.thread_id)

@@ -10,7 +10,7 @@ from langchain_core.tracers.context import collect_runs
 from gate import NaceAutoModeMiddleware, NaceClassifier
 from gate.drex.errors import ImageError, RateLimited
 from gate.drex.hosts import drex_is_on
-from gate.drex.request import Body
+from gate.drex.request import RequestBody
 from gate.testing import ScriptedChatModel, StandInDrex, tool_call
 
 ASKED = {"q": Noul(instructions="Is it?")}
@@ -37,7 +37,7 @@ def test_a_client_of_ones_own_sends_the_request(kind):
 
 def test_an_uploaded_file_does_not_go_to_openrouter():
     with pytest.raises(ImageError, match="OpenRouter"):
-        Body("m", "openrouter", "x", ASKED, [FILE])
+        RequestBody("m", "openrouter", "x", ASKED, [FILE])
 
 
 def test_the_sdks_variables_stand_in_for_ours(monkeypatch):

@@ -1,4 +1,4 @@
-"""The parent of an agent process: `python -I -S keeper.py NAME SOCKET`.
+"""The parent of an agent process: `python -I -S reaper.py NAME SOCKET`.
 
 It reads a plan from the socket, starts the agent confined, and adopts the agent's orphans. When the
 agent ends or the socket closes, as it does when the worker dies, it kills everything below it.
