@@ -7,6 +7,7 @@ import threading
 import time
 
 from django.conf import settings
+from django.urls import get_resolver
 
 from nace_review import db
 from nace_review.runs import events
@@ -43,6 +44,8 @@ class Lifespan:
                 await send({"type": "lifespan.startup.failed"})
                 return
             threading.Thread(target=keep_postgres_up, args=[stopping], daemon=True).start()
+        # Or the first request would load the views, while the time for a renewal ran out.
+        await asyncio.to_thread(lambda: get_resolver().url_patterns)
         threading.Thread(target=watch_processes, args=[stopping], daemon=True).start()
         tune_gc()
         await send({"type": "lifespan.startup.complete"})
@@ -69,15 +72,17 @@ def keep_postgres_up(stopping: threading.Event) -> None:
 
 def watch_processes(stopping: threading.Event) -> None:
     """For a web process: only one that could have taken a renewal may say that none came."""
-    listening_since = time.monotonic()
+    listening_since = began = time.time()  # which, like a lease, runs on while the machine sleeps
     while not stopping.wait(1):
-        began = time.monotonic()
+        before, began = began, time.time()
+        if not 0 < began - before < 1 + settings.LEASE_SECONDS / 4:  # this process stood still
+            listening_since = began
         try:
             if began - listening_since > settings.LEASE_SECONDS:
                 db.call(end_lapsed)
             else:
                 db.call(db.query, "SELECT 1")
         except db.Unreachable:
-            listening_since = time.monotonic()
+            listening_since = time.time()
         except Exception:
             logger.exception("Lapsed outside runs could not be ended")

@@ -3,7 +3,9 @@ import os
 import shutil
 import signal
 import sys
+import time
 import venv
+from functools import partial
 from pathlib import Path
 
 import langchain_core
@@ -94,6 +96,22 @@ def test_a_wait_outlasts_a_restart_during_which_its_lease_ran_out(run, rita, sta
     for call in calls:
         rita.post(f"calls/{call['id']}/decision", json={"type": "approve"}).raise_for_status()
     assert [len(json.loads(each.result().stdout)["paid"]) for each in (python, script)] == [1, 1]
+
+
+def test_a_wait_outlasts_a_server_that_stood_still_for_longer_than_its_lease(run, rita, stack):
+    process = run("python", "-c", DIRECT + "pay.invoke('Ann')")
+    (call,) = rita.held()
+    lapsed = partial(stack.sql, "SELECT 1 FROM runs_run WHERE lease_until < now()")
+    os.killpg(process.pid, signal.SIGSTOP)  # as when their machine sleeps
+    os.kill(stack.web.pid, signal.SIGSTOP)
+    try:
+        time.sleep(LEASE_SECONDS)
+    finally:
+        os.kill(stack.web.pid, signal.SIGCONT)
+        os.killpg(process.pid, signal.SIGCONT)
+    wait_for(lambda: not lapsed())
+    rita.post(f"calls/{call['id']}/decision", json={"type": "approve"}).raise_for_status()
+    assert process.result().stdout == "paid Ann\n"
 
 
 def test_a_signal_passes_through_and_the_card_is_withdrawn(run, rita):
