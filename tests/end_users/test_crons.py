@@ -84,6 +84,12 @@ def test_a_faulty_cron_is_refused_at_once(sdk, faulty):
     assert refusal(sdk("eve").crons.create, "shop", **sent) == 422
 
 
+def test_an_end_time_may_have_any_offset(sdk):
+    end = datetime.fromisoformat("4308-11-10T22:00+18:00")
+    cron = sdk("eve").crons.create("shop", schedule=YEARLY, end_time=end)
+    assert datetime.fromisoformat(cron["end_time"]) == end
+
+
 def test_a_schedule_follows_its_zones_clock_until_its_end():
     cron = Cron(schedule="0 9 * * *", timezone="Europe/Paris")
     before_summer = datetime(2027, 3, 27, 8, tzinfo=UTC)

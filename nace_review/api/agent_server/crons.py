@@ -24,6 +24,7 @@ Moment = Annotated[
     datetime,
     AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC)),
     Field(gt=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9999, 1, 1, tzinfo=UTC)),
+    AfterValidator(lambda time: time.astimezone(UTC)),  # Postgres takes no offset of 16 hours
 ]
 _TIMING = {"schedule", "timezone", "end_time", "enabled"}
 _SHOWN = (*_TIMING, "assistant_id", "thread_id", "created_at", "updated_at", "next_run_date")

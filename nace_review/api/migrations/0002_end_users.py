@@ -47,8 +47,7 @@ class Migration(migrations.Migration):
                 ("assistant_id", models.TextField()),
                 ("thread_id", nace_review.fields.UntrustedText(null=True)),
                 ("payload", nace_review.fields.ExactJSON(default=dict)),
-                ("run", nace_review.fields.ExactJSON(default=dict)),
-                ("grant", nace_review.fields.ExactJSON(null=True)),
+                ("runs_as", nace_review.fields.ExactJSON(null=True)),
                 (
                     "owner",
                     models.ForeignKey(
