@@ -12,8 +12,10 @@ function stored() {
 export const recall = (name) => stored()[`${location.pathname} ${name}`];
 
 /** Without a value, forgets it. */
-export function keep(name, value) {
-  const items = { ...stored(), [`${location.pathname} ${name}`]: value };
+export const keep = (name, value) => store(`${location.pathname} ${name}`, value);
+
+function store(key, value) {
+  const items = { ...stored(), [key]: value };
   try {
     sessionStorage.setItem(KEY, JSON.stringify({ person, items }));
   } catch {
@@ -23,8 +25,49 @@ export function keep(name, value) {
 
 if (person && !Object.keys(stored()).length) sessionStorage.removeItem(KEY);
 
-// <textarea id="..." data-keep>
-for (const box of document.querySelectorAll("textarea[data-keep]")) {
-  box.value ||= recall(box.id) ?? "";
-  box.addEventListener("input", () => keep(box.id, box.value));
+// <form id="..." data-keep>. A form that was sent is forgotten, unless that led to the sign-in page.
+const SENT = "nace-sent";
+const sent = sessionStorage.getItem(SENT);
+sessionStorage.removeItem(SENT);
+if (sent && person) store(sent);
+
+const CONTROLS = "textarea, select, input:not([type=hidden], [type=password], [type=file])";
+const ticks = (control) => ["checkbox", "radio"].includes(control.type);
+const nameOf = (control) => (ticks(control) ? `${control.name}=${control.value}` : control.name);
+const chosen = (select, key) => [...select.options].filter((each) => each[key]).map((each) => each.value);
+
+/** What the server put in a control, and what it holds now. */
+function states(control) {
+  if (ticks(control)) return [control.defaultChecked, control.checked];
+  if (!control.options) return [control.defaultValue, control.value];
+  const given = chosen(control, "defaultSelected");
+  return [given.length || control.multiple ? given : [control.options[0]?.value], chosen(control, "selected")];
+}
+
+function fill(control, value) {
+  if (control.options) for (const option of control.options) option.selected = value.includes(option.value);
+  else control[ticks(control) ? "checked" : "value"] = value;
+  control.closest("details")?.setAttribute("open", "");
+}
+
+function offerToDiscard(form, name) {
+  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const banner = make("p", { className: "banner banner-info", role: "status", textContent: "This is what you typed and did not send. " });
+  const onclick = () => (form.reset(), keep(name), banner.remove());
+  banner.append(make("button", { type: "button", className: "btn btn-sm", textContent: "Discard it", onclick }));
+  (form.querySelector(":scope > .form") ?? form).prepend(banner);
+}
+
+const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+for (const form of document.querySelectorAll("form[data-keep]")) {
+  const name = `${location.search} ${form.getAttribute("id")}`, controls = () => [...form.querySelectorAll(CONTROLS)];
+  // A value that has been saved or changed since is newer than the draft.
+  const left = new Map(recall(name));
+  const resumed = controls().filter((each) => same(left.get(nameOf(each))?.[0], states(each)[0]));
+  for (const control of resumed) fill(control, left.get(nameOf(control))[1]);
+  if (resumed.length) offerToDiscard(form, name);
+  form.addEventListener("input", () => {
+    keep(name, controls().map((each) => [nameOf(each), states(each)]).filter(([, both]) => !same(...both)));
+  });
+  form.addEventListener("submit", () => sessionStorage.setItem(SENT, `${location.pathname} ${name}`));
 }

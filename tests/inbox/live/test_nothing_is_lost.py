@@ -127,3 +127,43 @@ def test_an_export_takes_filters_that_are_typed_and_not_sent(site, browser):
     page.get_by_label("Tool").fill("refund")
     link = page.get_by_role("link", name="Export CSV")
     assert link.get_attribute("href").endswith("/history/calls.csv?tool=refund")
+
+
+def test_a_form_outlasts_a_reload_and_the_session_and_is_forgotten_once_saved(site, browser):
+    page, address = site.page(browser, "olga", "operator"), "/front-desks/front-desk/intent/"
+    page.goto(address)
+    page.get_by_label("Name").fill("greeting")
+    page.get_by_label("Goes to").select_option(label="Support agent")
+    page.get_by_label("Examples").fill("Hello\nGood morning")
+    page.reload()
+    session = page.context.cookies()
+    page.context.clear_cookies(name="nace_session")
+    button(page, "Save").click()
+    page.wait_for_url("**/login/**")
+    page.context.add_cookies(session)
+    page.goto(address)
+    expect(page.get_by_text("you typed and did not send")).to_be_visible()
+    expect(page.get_by_label("Examples")).to_have_value("Hello\nGood morning")
+    button(page, "Save").dblclick()
+    page.wait_for_url("**/front-desk/")
+    expect(page.get_by_role("row", name="greeting")).to_contain_text("Support agent")
+    page.goto(address)
+    expect(page.get_by_label("Name")).to_have_value("")
+
+
+def test_an_agents_page_keeps_what_was_typed_until_it_is_discarded_or_saved_once(site, browser):
+    page = site.page(browser, "olga", "operator")
+    page.goto("/agents/")
+    page.get_by_role("link", name="Cleanup agent").click()
+    description = page.get_by_label("Description")
+    page.wait_for_load_state()
+    description.fill("Tidies up.")
+    page.reload()
+    expect(description).to_have_value("Tidies up.")
+    button(page, "Discard it").click()
+    page.reload()
+    expect(description).to_have_value("")
+    description.fill("Sweeps.")
+    button(page, "Save").dblclick()
+    expect(page.locator(".messages")).to_have_text("Cleanup agent is saved.")
+    expect(button(page, "Discard it")).to_have_count(0)
