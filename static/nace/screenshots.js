@@ -6,7 +6,7 @@ function note(panel, text) {
 
 function mark(image) {
   const panel = image.closest("[data-shots]");
-  if (!panel?.dataset.x || image.closest(".shot") !== [...panel.querySelectorAll(".shot")].at(-1)) return;
+  if (!panel?.dataset.x || !image.naturalWidth || image.closest(".shot") !== [...panel.querySelectorAll(".shot")].at(-1)) return;
   const { x, y } = panel.dataset;
   const [left, top] = [x / image.naturalWidth, y / image.naturalHeight];
   if (Math.min(left, top) < 0 || Math.max(left, top) > 1) {
@@ -64,9 +64,7 @@ for (const image of document.querySelectorAll(".shot:not([hidden]) img")) {
 }
 // A card that is shown anew may keep its loaded picture, and so get no `load` for a new ring.
 const redraw = new MutationObserver(() => {
-  for (const image of document.querySelectorAll(".shot img")) {
-    if (image.naturalWidth) mark(image);
-  }
+  document.querySelectorAll(".shot img").forEach(mark);
   redraw.takeRecords(); // its own changes
 });
 redraw.observe(document.documentElement, { childList: true, subtree: true });

@@ -5,10 +5,11 @@ const PATIENCE_MS = 30_000;
 
 export const $ = (selector, root = document) => root.querySelector(selector);
 
+/** The element stays inert until it is put on the page, so a copy that is not used loads no image. */
 export function parse(html) {
   const template = document.createElement("template");
   template.innerHTML = html;
-  return document.adoptNode(template.content.firstElementChild);
+  return template.content.firstElementChild;
 }
 
 /** Never throws: status 0 means that no answer came. */

@@ -64,7 +64,8 @@ class Site:
         page = self.stack.page(browser, name, *groups, **options)
         self.pages.append(page)
         page.on("pageerror", lambda error: self.faults.append(error))
-        page.on("dialog", lambda dialog: self.faults.append(dialog.message))
+        # A dialog that is left open would freeze the page, and hang the next key press.
+        page.on("dialog", lambda dialog: (self.faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda m: "Content Security" in m.text and self.faults.append(m.text))
         return page
 

@@ -8,12 +8,13 @@ from playwright.sync_api import expect
 
 from tests.inbox.live.site import CHORD, button, showing
 from tests.inbox.live.test_desk import PHONE, assert_accessible
+from tests.support.programs import wait_for
 
 WORDS = "just not this account a duplicate keep every ask Jake REALLY xa za? zażółć €5 нет 重複"
 BREAKS = ["Space"] * 4 + ["Tab", "Tab", "Shift+Tab", "Enter", "Shift+Enter", "Control+Enter"]
 BREAKS += ["Meta+Enter"]
 # Notes each request that would let a run go on. No decision is sent, so the state holds. Links do
-# nothing, since another page would end the test.
+# not load a page, since that would end the test, nor open a window, as Shift+Enter on one does.
 SPY = """
 window.sent = [];
 const real = fetch;
@@ -23,13 +24,12 @@ window.fetch = (url, options) => {
     if (!url.includes("reject") && body.get("type") !== "reject") sent.push(url);
     return Promise.resolve(new Response("Kept back.", {status: 409}));
 };
-const leaves = "a:not(.queue-row a), .topbar button";
+const leaves = "a, .topbar button";
 addEventListener("click", (event) => event.target.closest(leaves) && event.preventDefault());
 """
 
 
-def type_prose(page, rng):
-    keyboard, browser = page.keyboard, page.context.new_cdp_session(page)
+def type_prose(keyboard, browser, rng):
     for _ in range(rng.randint(0, 2)):
         keyboard.press(rng.choice(BREAKS))
     for word in rng.choices(WORDS.split(), k=rng.randint(1, 4)):
@@ -45,7 +45,6 @@ def type_prose(page, rng):
             key = {"key": letter, "text": letter, "modifiers": alt_gr or 8 * letter.isupper()}
             browser.send("Input.dispatchKeyEvent", {"type": "keyDown", **key})
         keyboard.press(rng.choice(BREAKS))
-    browser.detach()
 
 
 def hold_up_cards(page):
@@ -54,8 +53,7 @@ def hold_up_cards(page):
     page.route("**/*part=card", lambda route: waiting.append(route))
 
     def release():
-        while not waiting:
-            page.wait_for_timeout(10)
+        wait_for(lambda: page.wait_for_timeout(10) or waiting, what="a request for a card")
         for route in waiting:
             route.continue_()
         page.unroute("**/*part=card")
@@ -140,12 +138,13 @@ PLACES = ["[data-decides]", "#drafts :is(input, textarea)", ".eyebrow a", "#head
 def test_no_sentence_lets_a_run_go_on(site, browser, state):
     page, rng = site.desk(browser, script=SPY), random.Random(state.__name__)
     state(site, page)
-    type_prose(page, rng)
+    typist = page.keyboard, page.context.new_cdp_session(page), rng
+    type_prose(*typist)
     for place in PLACES * 2:
         if page.locator("#tray").is_visible():
             page.keyboard.press("Escape")
         page.locator(place).filter(visible=True).evaluate_all(FOCUS, rng.randrange(100))
-        type_prose(page, rng)
+        type_prose(*typist)
     assert page.evaluate("sent") == []
 
 
