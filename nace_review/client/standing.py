@@ -14,6 +14,8 @@ def list_in_force(server: Server, options: Namespace) -> None:
     lines = []
     for each in found:
         lasts = f"until {each['until']}" if each["until"] else f"for its {each['span']}"
+        if each["end_user"] is not None:
+            lasts += f", only for the end user {each['end_user']}"
         lines += [
             f"{each['id']}  {each['agent']}  {each['tool']}: {each['words']}",
             f"    by {each['given_by']}, {lasts}; it has covered {counted(each['uses'], 'call')}",

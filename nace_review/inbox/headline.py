@@ -77,7 +77,7 @@ def ledger_cautions(call: Call, attempt: Call | None) -> Iterator[Caution]:
             "The tool changed while this call waited.",
             "The same arguments may now do something else, so no earlier decision counts.",
         )
-    if call.basis == Basis.LOST:
+    if call.loss:
         yield Caution(
             "It would run in a fresh session.",
             "What earlier calls set up, such as a folder or an open page, is gone. "

@@ -124,9 +124,15 @@ def count_past_calls(agent: Agent, budgets: Sequence[Budget]) -> None:
 
 
 def count_late_calls(agent: Agent, budgets: Sequence[Budget], since: datetime) -> None:
-    """Once they are live: the calls that started under the old policy while it was replaced."""
-    for budget in budgets:
-        for row, charge in _started(agent, budget, since):
+    """Those that started during `count_past_calls`. No more start until the transaction ends."""
+    if not budgets:
+        return
+    db.query(SQL.stop_starting, [agent.id])
+    late = [each for budget in budgets for each in _started(agent, budget, since)]
+    spends = models.Spend.objects.filter(call__in={row.id for row, _ in late})
+    counted = set(spends.values_list("call", "account"))
+    for row, charge in late:
+        if (row.id, charge.account) not in counted:
             db.query(SQL.reserve, {"id": row.id, "charges": reservation([charge], [charge])})
 
 

@@ -34,8 +34,8 @@ def entry_of(row: Call, earlier: Call | None, masker: Masker, *, reads: bool) ->
             _CODES.get(first.status, "deny.blocked"),
             _refusal(row, earlier) + _said(row),
         )
-    if row.basis == Basis.LOST and row.status != Status.PENDING:
-        message = f"{message} [{row.reason}]".strip()
+    if row.loss and row.status != Status.PENDING:
+        message = f"{message} [{row.loss}]".strip()
     return Entry(
         id=str(row.id),
         key=row.key,

@@ -85,15 +85,16 @@ class RunPrecedents(Precedents):
                 return Ruling(Action.ASK, Basis.REPLAY, f"{reason} This may repeat that.", row.id)
         if self._lease.run.restored_at:
             return Ruling(Action.ASK, Basis.RESTORED, RESTORED)
-        return self._loss()
+        return Ruling(Action.ASK, Basis.LOST, loss) if (loss := self.untold_loss()) else None
 
-    def _loss(self) -> Ruling | None:
-        """An ask, until a person has decided a call in the knowledge of what the run lost."""
+    def untold_loss(self) -> str | None:
+        """What the run lost, until a person has decided a call in the knowledge of that."""
         run = self._lease.run
-        told = self._history.where(basis=Basis.LOST) if run.lost_at else []
+        rows = self._history.where() if run.lost_at else []
+        told = (row for row in rows if row.loss and row.status != Status.CANCELLED)
         if not run.lost_at or any(_before(run.lost_at, row.decided_at) for row in told):
             return None
-        return Ruling(Action.ASK, Basis.LOST, loss_of(run.lost))
+        return loss_of(run.lost)
 
     def reason_to_ask_again(self, row: models.Call, call: Call) -> Ruling | None:
         """Why a call that the ledger already has needs a new card."""
@@ -104,7 +105,7 @@ class RunPrecedents(Precedents):
         if waits and (changed := changes(row.tool_version, call.version)):
             reason = f"Its tool's {' and '.join(changed)} changed while the call waited."
             return Ruling(Action.ASK, Basis.TOOL_CHANGED, reason)
-        if waits and row.basis != Basis.LOST and _before(row.created_at, run.lost_at):
+        if waits and not row.loss and _before(row.created_at, run.lost_at):
             return Ruling(Action.ASK, Basis.LOST, loss_of(run.lost))
         if waits and (short := quorums.shortfall(row, row.final_args, self._lease.policy)):
             return Ruling(Action.ASK, Basis.RULE, short)
@@ -113,8 +114,7 @@ class RunPrecedents(Precedents):
         if row.execution == Execution.FAILED and _before(row.finished_at, run.retried_at):
             return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, _RETRIED)
         if row.execution == Execution.UNKNOWN and not reads:
-            also = f" {loss.reason}" if (loss := self._loss()) else ""
-            return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, _CUT_OFF + also)
+            return Ruling(Action.ASK, Basis.UNKNOWN_OUTCOME, _CUT_OFF)
         if run.restored_at and not reads and self._cleared_before(row, run.restored_at):
             return Ruling(Action.ASK, Basis.RESTORED, RESTORED)
         return None

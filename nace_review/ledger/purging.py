@@ -32,7 +32,11 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     Decision.objects.filter(call__in=calls).update(args=None)
     Spend.objects.filter(call__in=calls, rolling=False).delete()  # the others count for a week
     Standing.objects.filter(call__in=calls).update(
-        when="", likeness="", words="what retention has removed", until=Least("until", Now())
+        end_user=None,
+        when="",
+        likeness="",
+        words="what retention has removed",
+        until=Least("until", Now()),
     )
     Grant.objects.filter(call__in=calls).update(likeness="", until=timezone.now())
     calls.update(args={}, edited_args=None, traits=None, likeness="", search="")

@@ -3,21 +3,27 @@
 -- name: current
 -- The run, while its lease is held and the policy that ruled is still the live one.
 {held}, current AS (
-    SELECT held.id FROM held JOIN agents_agent a ON a.id = held.agent_id
-    WHERE a.policy_id IS NOT DISTINCT FROM %(policy)s
+    SELECT id FROM held WHERE ledger_live_policy(agent_id) IS NOT DISTINCT FROM %(policy)s
 )
+
+-- name: stop_starting
+-- Waits for an agent's calls that are starting. `ledger_live_policy` holds back any others.
+SELECT pg_advisory_xact_lock(hashtextextended('policy', %s))
 
 -- name: reserve
 -- Counts the call against its budgets, if every one has room. A migration defines the function.
 SELECT %(charges)s::json IS NULL OR ledger_reserve(%(id)s, %(charges)s::json)
 
--- name: record
+-- name: stands
 -- The lock makes a revocation wait for the calls that are starting under its standing approval.
+SELECT %(standing)s::uuid IS NULL OR EXISTS (
+    SELECT FROM ledger_standing
+    WHERE call_id = %(standing)s AND revoked_at IS NULL AND until > now() FOR SHARE
+) AS stands
+
+-- name: record
 WITH {current}, cleared AS MATERIALIZED (
-    SELECT CASE WHEN %(standing)s::uuid IS NULL OR EXISTS (
-        SELECT FROM ledger_standing
-        WHERE call_id = %(standing)s AND revoked_at IS NULL AND until > now() FOR SHARE
-    ) THEN ({reserve}) END AS ok FROM current
+    SELECT CASE WHEN ({stands}) THEN ({reserve}) END AS ok FROM current
 ), changed AS (
     INSERT INTO ledger_call
     SELECT c.* FROM cleared, json_populate_recordset(NULL::ledger_call, %(call)s) c WHERE ok
@@ -37,7 +43,7 @@ WITH {current}, due AS MATERIALIZED (
     WHERE id = %(id)s AND run_id IN (SELECT id FROM current) AND execution = %(was)s
         AND status IN ('allowed', 'approved', 'edited') FOR NO KEY UPDATE
 ), cleared AS MATERIALIZED (
-    SELECT ({reserve}) AS ok FROM due
+    SELECT CASE WHEN ({stands}) THEN ({reserve}) END AS ok FROM due
 ), changed AS (
     UPDATE ledger_call SET execution = 'started', started_at = now(),
         edited_args = coalesce(%(edited)s, edited_args)

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from gate.core.budgets import overrun
 from gate.core.call import Call, misfit
-from gate.core.ledger import Entry, Execution, Outcome, Status
+from gate.core.ledger import CLEARED, Entry, Execution, Outcome, Status
 from gate.core.modes import Mode
 from gate.core.ruling import Case, rule
 from gate.core.scene import Scene
@@ -29,6 +29,7 @@ from nace_review.ledger.known_tools import tools_of
 from nace_review.ledger.precedents import RunPrecedents
 from nace_review.ledger.rows import rows_for
 from nace_review.ledger.situation import situated
+from nace_review.ledger.standing import covering
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.writer import Writer
 
@@ -82,8 +83,7 @@ class Ledger:
         while not (reason := self._forbids(row, args)):
             over = await self.writer.do(mode, self._start, row, args)
             if over and over.action is Action.ASK:
-                held = await self._write(mode, writes.hold_again, row, over)
-                return self.entry(self.history.note(held))
+                return await self._hold_again(mode, row, over)
             if over:
                 return await self.block(mode, entry, over.reason)
             if row.execution == Execution.STARTED:
@@ -91,6 +91,15 @@ class Ledger:
                     await self._update(mode, [earlier], abandoned=False)  # a person has looked
                 return self.entry(row)
         return await self.block(mode, entry, reason)
+
+    async def hold_if_uncovered(self, mode: Mode, row: models.Call) -> None:
+        """For a card whose approval the graph is about to get, and may act on by itself."""
+        waits = row.standing_id and row.status in CLEARED and row.execution == Execution.NOT_RUN
+        if waits and (ended := await self.writer.do(mode, covering.ended, row)):
+            await self._hold_again(mode, row, ended)
+
+    async def _hold_again(self, mode: Mode, row: models.Call, why: Ruling) -> Entry:
+        return self.entry(self.history.note(await self._write(mode, writes.hold_again, row, why)))
 
     async def finish(
         self, mode: Mode, entry: Entry, outcome: Outcome, packed: bytes | None = None
@@ -139,7 +148,7 @@ class Ledger:
         return blocked or (quorums.shortfall(row, args, policy) if first else "")
 
     def _start(self, row: models.Call, args: dict[str, Any]) -> Ruling | None:
-        """Starts it, unless a budget is in its way or the policy has changed meanwhile."""
+        """Starts it, unless a budget is in its way, or its approval or the policy has changed."""
         call, lease = row.for_rules(args), self.lease
         counted = row.execution != Execution.NOT_RUN  # when it first started
         outer = self.history.precedent_of(row) if row.basis == Basis.COVERED else None
@@ -150,7 +159,7 @@ class Ledger:
         if sound and writes.start(lease, row, args, budgets.reservation(due, waived)):
             return None
         found = budgets.balances(checked) if lease.policy_id == policy_id else []
-        return overrun(budgets.without_secrets(found, call, self.masker))
+        return overrun(budgets.without_secrets(found, call, self.masker)) or covering.ended(row)
 
     async def _add(self, mode: Mode, call: Call, scene: Scene, columns: Any) -> models.Call:
         if len(canonical(call.args)) > MAX_ARGS:
@@ -168,6 +177,8 @@ class Ledger:
             self.masker.include((*self.lease.policy.secret, *self._tools.secrets))
             columns["policy_id"] = self.lease.policy_id
             ruling = await rule(call, self.lease.policy, case, self.precedents, allowances)
+            held_write = ruling.action is Action.ASK and not self.lease.policy.is_read_only(call)
+            columns["loss"] = self.precedents.untold_loss() if held_write else None
             ruled = (call, scene, case, ruling, columns)
             row = await self.writer.do(mode, self._record_within, allowances, *ruled)
         if row.in_place and row.status == Status.PENDING:
@@ -187,8 +198,10 @@ class Ledger:
             again = replace(again, args=args, in_place=in_place)
         case, row = Case(Judgement(last.verdict), last.planted), None
         ruling = Ruling(Action.ASK, why.basis, why.reason, follows=last.id)
+        loss = why.reason if why.basis is Basis.LOST else self.precedents.untold_loss()
+        loss = loss or (last.loss if last.execution == Execution.NOT_RUN else None)
         while row is None:
-            columns = {"policy_id": self.lease.policy_id}
+            columns = {"policy_id": self.lease.policy_id, "loss": loss}
             row = await self.writer.do(mode, self._record, again, scene, case, ruling, columns)
         if last.execution == Execution.NOT_RUN:
             reason = f"{why.reason} A new card asks about it again."
@@ -254,6 +267,8 @@ class Ledger:
     ) -> models.Call | None:
         row, brief = rows_for(self.lease, call, scene, case, ruling, self.masker, self.blobs)
         vars(row).update(columns)
+        if row.loss and row.loss not in row.reason:
+            row.reason = f"{row.reason} {row.loss}"
         outer = ruling.follows if ruling.basis is Basis.COVERED else None
         with writes.covered_by(self.lease, outer) if outer else nullcontext() as rival:
             recorded = not rival and writes.record(self.lease, row, brief, charges)

@@ -85,9 +85,10 @@ def covered_by(lease: Lease, outer: UUID) -> Iterator[Call | None]:
 
 
 def start(lease: Lease, call: Call, args: dict[str, Any], charges: str | None = None) -> bool:
-    """False if a budget has no room, or the policy has changed: `lease` then has the new one."""
+    """False for any of the reasons of `record`."""
     edited, policy_id = None if call.edited_args is None else args, lease.policy_id
     change = {"id": call.id, "was": str(call.execution), "edited": exact_json(edited)}
+    change["standing"] = call.standing_id if call.execution == Execution.NOT_RUN else None
     if not (rows := db.query(SQL.start, lease.params | change | {"charges": charges})):
         lease.refresh()
         if lease.policy_id == policy_id:
@@ -134,12 +135,14 @@ def return_edit(lease: Lease, call: Call, faults: dict[str, str]) -> Call:
 
 def hold_again(lease: Lease, call: Call, why: Ruling) -> Call:
     """Puts a cleared call back on its card. An edit stays, and is what the next approval runs."""
+    kind = "over_budget" if why.basis is Basis.BUDGET else "held_again"
+    reason = f"{why.reason} {call.loss}" if call.loss else why.reason
     cleared = Call.objects.filter(id=call.id, status__in=CLEARED, execution=Execution.NOT_RUN)
-    ruling = {"ruling": why.action, "basis": why.basis, "reason": why.reason, "standing": None}
+    ruling = {"ruling": why.action, "basis": why.basis, "reason": reason, "standing": None}
     deadline = timezone.now() + timedelta(seconds=lease.policy.deadline_seconds)
     waiting = _waiting_again(call) | {"decision": None, "deadline": call.deadline or deadline}
     with holding(lease):
-        _change(cleared, "over_budget", "gate", **ruling, **waiting)
+        _change(cleared, kind, "gate", **ruling, **waiting)
         return reread(lease, call)
 
 

@@ -44,10 +44,9 @@ def set_policy(
     transaction.on_commit(lambda: raise_for_waiting(agent.pk, policy), robust=True)
     began, new = timezone.now(), budgets.new_meters(live.content if live else Policy(), policy)
     budgets.count_past_calls(agent, new)
-    transaction.on_commit(
-        lambda: budgets.count_late_calls(agent, new, began - STARTING), robust=True
-    )
-    return add_version(agent, policy, acting_user, note)
+    version = add_version(agent, policy, acting_user, note)
+    budgets.count_late_calls(agent, new, began - STARTING)
+    return version
 
 
 def propose_policy(

@@ -46,6 +46,9 @@ def first_draft(
         exactly = f"args == {_literal(shown)}"
         fits = len(exactly) <= _MAX_EXACT and holds(exactly, call)
         tried["when"] = when or (exactly if fits else _only_these(call.args, shown) or "false")
+        if call.end_user:
+            whose = f"end_user.identity == {_literal(call.end_user['identity'])}"
+            tried["when"] = f"{whose} && ({tried['when']})"
     draft["rules"].append(tried | {"role": TRIED})
     return draft
 

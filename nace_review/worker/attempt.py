@@ -231,6 +231,7 @@ class Attempt:
             again = await self.writer.do(ASYNC, self._release, False, bool(self._process))
             return None if self._process else again
         await self.pauses.check_edits(lambda edits: self._ask("check_edits", edits=edits))
+        await self.pauses.check_standing_approvals()
         self._tell_of_calls()
         answers = self.pauses.answers()
         asked = {"answers": answers, "refusable": self.pauses.refusable()}

@@ -86,6 +86,11 @@ class Pauses:
             if faults:
                 await self._ledger.return_edit(Mode.ASYNC, self._ledger.entry(card), faults)
 
+    async def check_standing_approvals(self) -> None:
+        for row in self._open.values():
+            for card in self._cards(row):
+                await self._ledger.hold_if_uncovered(Mode.ASYNC, card)
+
     def answers(self) -> dict[str, Any]:
         """All that has been decided and not yet acted on, by the id of its interrupt."""
         rows = self._ledger.history.where(execution=Execution.NOT_RUN, interrupt_id=None)

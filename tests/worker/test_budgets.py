@@ -6,7 +6,7 @@ from threading import Barrier
 from typing import Any
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 from django.db.models import F
 from django.utils import timezone
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -18,17 +18,20 @@ from gate.core.call import Call
 from gate.core.modes import Mode, finish
 from gate.core.scene import Scene
 from gate.testing import tool_calls
-from nace_review.accounts.actor import Actor
+from nace_review import db
+from nace_review.accounts.actor import SYSTEM, Actor
 from nace_review.agents.models import AgentKind
 from nace_review.audit.models import AuditEntry
 from nace_review.errors import Invalid
 from nace_review.ledger import budgets, decisions
 from nace_review.ledger.models import Decision, Spend
 from nace_review.ledger.service import Ledger
+from nace_review.policies.actions import set_policy
 from nace_review.policies.replay import replay
 from nace_review.reports import retention
 from nace_review.runs import outside
 from nace_review.runs.writer import Writer
+from tests.support.programs import wait_for
 from tests.support.world import OMAR, agent_graph, allow
 
 DAILY = {"tool": "pay", "sum": "args.amount", "limit": 200, "per": "day"}
@@ -237,6 +240,30 @@ def test_a_budget_that_comes_back_counts_the_calls_in_between_once(till):
     till.send(50)
     run.set_policy(rules=allow("*"), budgets=[DAILY])
     assert "150 spent" in till.send(51).card().reason
+
+
+def test_calls_that_start_while_a_budget_is_added_are_counted_before_it_rules(till, monkeypatch):
+    agent, count_past_calls = till.open().agent, budgets.count_past_calls
+
+    def send(amount):
+        try:
+            return till.send(amount)
+        finally:
+            connection.close()
+
+    def meanwhile(*args):
+        count_past_calls(*args)
+        pool.submit(send, 150).result()
+
+    def locked_out():
+        return db.query("SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND NOT granted")
+
+    monkeypatch.setattr(budgets, "count_past_calls", meanwhile)
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
+        set_policy(agent, Policy(rules=ALLOW, budgets=[DAILY]), acting_user=SYSTEM)
+        late = pool.submit(send, 60)
+        wait_for(lambda: late.done() or locked_out(), what="the call to reach the ledger")
+    assert ("150 spent" in late.result().card().reason, till.paid) == (True, [150])
 
 
 def test_retention_frees_no_budget(till):

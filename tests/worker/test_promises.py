@@ -255,8 +255,6 @@ class Till(RuleBasedStateMachine):
 
     @rule(spelling=st.sampled_from(["args.amount", "args.amount + 0"]))
     def reword_the_budgets(self, spelling):
-        for run in self.runs:  # a call that starts during the change goes by the old policy
-            run.rests()
         self.set_policy(spelling)
 
     def set_policy(self, spelling):

@@ -1,12 +1,17 @@
 """Standing approvals, on real runs."""
 
+import asyncio
+
 import pytest
 from django.contrib.auth.models import Group, User
+from django.db import transaction
+from django.urls import reverse
 from django.utils import timezone
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import ToolException, tool
 
 from gate import Policy
+from gate.core.call import NO_END_USER
 from gate.testing import tool_calls
 from nace_review.accounts.actor import actor_of
 from nace_review.accounts.roles import Role
@@ -18,6 +23,9 @@ from nace_review.ledger.standing import actions, covering
 from nace_review.policies.replay import replay
 from nace_review.reports import retention
 from nace_review.runs.actions import start_run
+from nace_review.runs.end_users import encrypted
+from nace_review.runs.models import Run
+from nace_review.worker.pauses import Pauses
 from tests.support.world import DEV, Running, agent_graph, allow
 
 SMALL = "args.amount < 50"
@@ -54,7 +62,7 @@ def desk(world):
             self.agent = world.agent(graph, rules=rules, **policy)
             return self
 
-        def send(self, *turns, thread=None, by=DEV):
+        def send(self, *turns, thread=None, by=DEV, end_user=None):
             """A turn is an amount, a call, or a list of those."""
             listed = (each if isinstance(each, list) else [each] for each in turns)
             self.turns = [
@@ -62,7 +70,10 @@ def desk(world):
                 for calls in listed
             ]
             said = "Please pay ann 5, 6, 7 and 60."
-            run = Running(world, start_run(self.agent, said, thread_id=thread, acting_user=by))
+            with transaction.atomic():
+                run = Running(world, start_run(self.agent, said, thread_id=thread, acting_user=by))
+                whose = end_user and encrypted(NO_END_USER | {"identity": end_user})
+                Run.objects.filter(id=run.id).update(end_user=whose)
             run.rests()
             return run
 
@@ -221,3 +232,55 @@ def test_a_call_that_it_covered_and_that_has_yet_to_run_meets_a_new_rule_for_two
     run.set_policy(rules=[*ASK, ASK[0] | {"when": SMALL, "approvers": 2}])
     run.reject()
     assert (run.card().waits_for, desk.paid) == ("2 approvals", [5])
+
+
+@pytest.mark.parametrize("waited", [False, True], ids=["new", "waiting"])
+@pytest.mark.parametrize("late", [False, True], ids=["before the step", "after the step"])
+def test_a_revocation_holds_a_call_that_it_had_cleared_and_that_has_yet_to_start(
+    desk, monkeypatch, waited, late
+):
+    desk.open(middleware=[HumanInTheLoopMiddleware({"pay": True})], standing="day")
+    first = desk.send(5)
+    run = desk.send([5, 60]) if waited else None
+    given = desk.give(first, "day")
+    run = run or desk.send([5, 60])
+    other = run.card()
+    if late:
+        monkeypatch.setattr(Pauses, "check_standing_approvals", lambda pauses: asyncio.sleep(0))
+    actions.revoke(given, acting_user=desk.sam)
+    run.reject(other)
+    card = run.card()
+    assert ("was revoked" in card.reason, card.standing_id, desk.paid) == (True, None, [5])
+    assert bool(card.step) == late
+    run.approve()
+    run.ends()
+    assert desk.paid == [5, 5]
+
+
+@pytest.mark.parametrize("span", ["thread", "day"])
+def test_it_covers_only_the_end_user_of_its_own_call(desk, span):
+    run = desk.open(standing="day").send(5, end_user="ann")
+    waiting = desk.send(5, end_user="bob")
+    given = desk.give(run, span)
+    covered = desk.send(5, thread=run.thread_id, end_user="ann").calls[0]
+    assert (covered.standing_id, waiting.card().status) == (given, "pending")
+    assert "only for the end user ann" in covered.reason
+    for other in ("bob", None):
+        held = desk.send(5, thread=run.thread_id, end_user=other)
+        held.reject()
+        held.ends()
+    assert desk.paid == [5, 5]
+
+
+def test_one_that_was_given_with_no_end_user_covers_no_end_user(desk):
+    desk.give(desk.open(standing="day").send(5), "day")
+    assert desk.send(5, end_user="ann").card()
+
+
+def test_its_card_and_the_list_name_the_end_user(desk, client):
+    client.force_login(User.objects.get(id=desk.sam.id))
+    run = desk.open(standing="day").send(5, end_user="<ann>")
+    card = client.get(reverse("inbox:card", args=[run.card().id])).text
+    assert "for a day, in any run, only for the end user &lt;ann&gt;" in card
+    desk.give(run, "day")
+    assert "Only for the end user &lt;ann&gt;" in client.get(reverse("inbox:standing-list")).text

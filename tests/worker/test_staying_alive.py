@@ -73,6 +73,24 @@ def test_past_the_limit_the_card_says_what_was_lost(world, pay, paid, settings):
 
 
 @one_way
+@pytest.mark.parametrize("action", ["ask", "block"])
+def test_the_model_hears_of_the_loss_though_a_budget_then_stops_the_call(
+    world, pay, settings, action
+):
+    settings.MAX_WAITING_IN_PLACE = 0
+    run = world.start(agent_graph(PAY_TWICE[1:], [pay], middleware=[Sessions()]))
+    card = run.card()
+    budget = {"tool": "pay", "sum": "args.amount", "limit": 1, "per": "run", "action": action}
+    run.set_policy(budgets=[budget])
+    run.approve(card)
+    if action == "ask":
+        again = run.card()
+        assert (again.basis, "lost the value of session" in again.reason) == ("budget", True)
+        run.approve()
+    assert "lost the value of session" in run.tool_messages[0]["content"]
+
+
+@one_way
 def test_after_a_crash_between_calls_the_next_write_is_asked_about_once(world, pay, paid):
     stalled = threading.Event()
 

@@ -163,6 +163,7 @@ class Standing(BaseModel):
     when: str = Field(description="Its condition. If empty, it covers calls with the same `args`.")
     args: Any = Field(description="Of the call that it was given with, with secrets masked.")
     span: Literal["run", "thread", "hour", "day"]
+    end_user: str | None = Field(description="It covers no other end user's calls.")
     until: datetime | None
     in_force: bool
     uses: int = Field(description="How many calls it has covered.")

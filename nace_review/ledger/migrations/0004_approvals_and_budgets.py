@@ -44,6 +44,12 @@ BEGIN
     WHERE c.amount > 0 ON CONFLICT DO NOTHING;
     RETURN true;
 END $$;
+
+CREATE FUNCTION ledger_live_policy(agent bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(hashtextextended('policy', agent));
+    RETURN (SELECT policy_id FROM agents_agent WHERE id = agent);
+END $$;
 """
 
 
@@ -210,6 +216,7 @@ class Migration(migrations.Migration):
                 ),
                 ("place", models.TextField()),
                 ("span", models.TextField()),
+                ("end_user", nace_review.fields.UntrustedText(null=True)),
                 ("until", models.DateTimeField()),
                 ("tool", nace_review.fields.UntrustedText()),
                 ("tool_version", models.TextField(blank=True)),
@@ -282,7 +289,14 @@ class Migration(migrations.Migration):
                 name="standing_in_force",
             ),
         ),
-        migrations.RunSQL([FUNCTIONS], "DROP FUNCTION ledger_reserve, ledger_spent"),
+        migrations.AddField(
+            model_name="call",
+            name="loss",
+            field=nace_review.fields.UntrustedText(null=True),
+        ),
+        migrations.RunSQL(
+            [FUNCTIONS], "DROP FUNCTION ledger_reserve, ledger_spent, ledger_live_policy"
+        ),
         migrations.AddField(
             model_name="call",
             name="handed_at",

@@ -15,12 +15,17 @@ from nace_review.fields import AnyDecimal, UntrustedText
 from nace_review.ledger.models.calls import Call
 from nace_review.runs.models import UNCHECKED
 
-SPAN_WORDS = {
+_SPAN_WORDS = {
     "run": "for this run",
     "thread": "for this thread",
     "hour": "for an hour, in any run",
     "day": "for a day, in any run",
 }
+
+
+def span_words(span: str, end_user: str | None) -> str:
+    whose = "" if end_user is None or span == "run" else f", only for the end user {end_user}"
+    return _SPAN_WORDS[span] + whose
 
 
 class Grant(models.Model):
@@ -44,6 +49,7 @@ class Standing(models.Model):
     agent = models.ForeignKey(Agent, related_name="+", **UNCHECKED)
     place = models.TextField()  # the run, the thread or the agent that it holds in
     span = models.TextField()  # run, thread, hour or day
+    end_user = UntrustedText(null=True)  # the identity of the only one whose calls it covers
     until = models.DateTimeField()
     tool = UntrustedText()
     tool_version = models.TextField(blank=True)
@@ -77,7 +83,7 @@ class Standing(models.Model):
 
     @property
     def lasts(self) -> str:
-        return SPAN_WORDS[self.span]
+        return span_words(self.span, self.end_user)
 
     @property
     def reason(self) -> str:

@@ -88,6 +88,7 @@ class Call(models.Model):
     ruling = models.TextField(choices=_choices(Action), blank=True)  # blank if it ran ungated
     basis = models.TextField()  # a Basis
     reason = UntrustedText(blank=True)  # of the ruling, or of what stopped the call afterwards
+    loss = UntrustedText(null=True)  # what its card says that the run lost; the model is told too
     planted = models.BooleanField(null=True)
     p_requested = models.FloatField(null=True)  # the local estimate, for held and blocked calls
     warn = models.BooleanField(default=False)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 from typing import Any
 from uuid import UUID
 
@@ -78,7 +79,9 @@ def covered_now(standing: Standing, policy: Policy) -> list[Call]:
     if not standing.when:
         waiting = waiting.filter(likeness=standing.likeness)
     rows = waiting.select_related(*_HELD).defer("brief__sent", "brief__conversation")
-    return [row for row in rows.order_by("id")[:MAX_WAITING] if _covers(standing, row, policy)]
+    oldest_first = rows.order_by("id").iterator(MAX_WAITING)
+    own = (r for r in oldest_first if covering.place_of(r.run, standing.span) == standing.place)
+    return [row for row in islice(own, MAX_WAITING) if _covers(standing, row, policy)]
 
 
 def _covers(standing: Standing, row: Call, policy: Policy) -> bool:
@@ -124,6 +127,7 @@ def _checked(row: Call, policy: Policy, span: str, when: str, actor: Actor) -> S
         agent_id=row.agent_id,
         place=covering.place_of(row.run, span),
         span=span,
+        end_user=covering.end_user_of(row.run),
         until=timezone.now() + timedelta(seconds=SECONDS[span]) if span in SECONDS else NO_END,
         tool=storable(row.name),
         tool_version=row.tool_version,

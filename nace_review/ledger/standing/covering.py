@@ -13,7 +13,7 @@ from gate.core.ruling import Case
 from gate.core.scene import Scene
 from gate.core.text import hides_characters
 from gate.core.values import digest
-from gate.core.verdict import Basis, Ruling
+from gate.core.verdict import Action, Basis, Ruling
 from gate.evidence import Evidence, Origin
 from gate.judges.case import examine, warns
 from gate.kinds import authored, kind_of
@@ -21,6 +21,7 @@ from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.accounts.actor import person
 from nace_review.agents.models import fingerprint
+from nace_review.ledger import models
 from nace_review.ledger.models import Standing
 from nace_review.ledger.situation import seen_by
 from nace_review.ledger.writes import SQL
@@ -37,9 +38,23 @@ COVERABLE = (
 
 
 def place_of(run: Run, span: str) -> str:
-    """What a standing approval holds in: one run, one thread, or all the runs of an agent."""
+    """What a standing approval holds in: a run, or one end user's part of a thread or an agent."""
     places = {"run": f"run {run.id}", "thread": f"thread {run.thread_id}"}
-    return places.get(span, f"agent {run.agent_id}")
+    place, whose = places.get(span, f"agent {run.agent_id}"), end_user_of(run)
+    return place if whose is None else f"{digest(whose)} in {place}"
+
+
+def end_user_of(run: Run) -> str | None:
+    return run.end_user["identity"] if run.end_user else None
+
+
+def ended(row: models.Call) -> Ruling | None:
+    """An ask, if the standing approval that cleared a call is over before the call has started."""
+    if not row.standing_id or db.query(SQL.stands, {"standing": row.standing_id})[0]["stands"]:
+        return None
+    basis = Basis.AGENT_ASKS if row.basis == Basis.STANDING else Basis(row.basis)
+    reason = "The standing approval that covered it was revoked, or ran out, before it started."
+    return Ruling(Action.ASK, basis, reason)
 
 
 def covering_new(
