@@ -100,11 +100,11 @@ def outside(bench):
     with subprocess.Popen([*stack.command, *command], env=stack.env | env, **pipes) as program:
 
         def make_calls(length, count):
-            print(json.dumps([conversation(length, "Go on."), count]), file=program.stdin)
+            print(json.dumps([conversation(length - 18, "Go on."), count]), file=program.stdin)
             program.stdin.flush()
             assert program.stdout.readline() == "done\n"
 
-        make_calls(2, 30)
+        make_calls(20, 30)
         for length in (20, 200):
             with bench.timing("an outside call", f"{length} messages", 200):
                 make_calls(length, 200)

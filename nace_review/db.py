@@ -107,7 +107,9 @@ def _checked(work: Callable[..., T], *args: Any) -> T:
 
 
 def call(work: Callable[..., T], *args: Any) -> T:
-    """Waits for a database thread to do the work, so that this thread needs no connection."""
+    """Has a database thread do the work, so that no other needs a connection."""
+    if executor.runs_this_thread:
+        return reconnecting(work, *args)
     return executor.submit(reconnecting, work, *args).result()
 
 

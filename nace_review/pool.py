@@ -18,6 +18,11 @@ class WarmPool(Executor):
         self._idle = [ThreadPoolExecutor(1, name) for _ in range(size)]
         self._jobs: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
         self._lock = threading.Lock()
+        self._local = threading.local()
+
+    @property
+    def runs_this_thread(self) -> bool:
+        return hasattr(self._local, "ours")
 
     def submit(self, work: Callable[..., Any], /, *args: Any, **options: Any) -> Future[Any]:
         future: Future[Any] = Future()
@@ -29,6 +34,7 @@ class WarmPool(Executor):
         return future
 
     def _drain(self, thread: ThreadPoolExecutor) -> None:
+        self._local.ours = True
         while True:
             with self._lock:
                 if not self._jobs:

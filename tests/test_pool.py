@@ -28,3 +28,9 @@ def test_a_job_that_fails_or_is_cancelled_costs_no_thread():
         failed.result(30)
     pool.submit(ran.append, 2).result(30)
     assert ran == [2]
+
+
+def test_a_pool_knows_its_own_threads():
+    pool, other = WarmPool(1, "test"), WarmPool(1, "other")
+    assert pool.submit(lambda: (pool.runs_this_thread, other.runs_this_thread)).result() == (1, 0)
+    assert not pool.runs_this_thread

@@ -2,12 +2,14 @@
 
 import json
 import sys
+from itertools import count
 
 from langchain_core.tools import StructuredTool
 from langgraph.graph import START, MessagesState, StateGraph
 
+pages = count()
 read = StructuredTool.from_function(
-    lambda page: "A line of a report. " * 15,
+    lambda page: f"A line of page {page}. " * 15,
     name="read",
     description="Reads a page.",
     metadata={"readOnlyHint": True},
@@ -15,9 +17,9 @@ read = StructuredTool.from_function(
 
 
 def read_pages(state):
-    for page in range(calls):
-        call = {"type": "tool_call", "id": f"page-{page}", "name": "read", "args": {"page": page}}
-        assert read.invoke(call).status == "success"
+    """The latest 20 results go with each call, so each brings one new message."""
+    for _ in range(calls):
+        read.invoke({"page": next(pages)})
 
 
 graph = StateGraph(MessagesState).add_node(read_pages).add_edge(START, "read_pages").compile()

@@ -6,15 +6,15 @@ import http.client
 import json
 import os
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 from gate.errors import GateError
+from gate.remote import connections
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-CONNECT_SECONDS = 5
 ANSWER_SECONDS = 300  # a call may queue for the judge, which may then be slow
 
 
@@ -61,15 +61,11 @@ class Server:
 
     def _once(self, path: str, body: Any, seconds: float) -> Any:
         parts = urlsplit(self.url)
-        secure = parts.scheme == "https"
-        kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        target = f"{parts.path.rstrip('/')}/api/v1/{path}"
         try:
-            with closing(kind(parts.netloc, timeout=min(seconds, CONNECT_SECONDS))) as connection:
-                connection.connect()
-                connection.sock.settimeout(seconds)
-                target = f"{parts.path.rstrip('/')}/api/v1/{path}"
+            with connections.borrowed(parts.scheme, parts.netloc, seconds) as connection:
                 connection.request(method, target, content, headers)
                 with connection.getresponse() as response:
                     status, content = response.status, response.read()

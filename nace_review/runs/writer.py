@@ -61,6 +61,8 @@ class Writer:
         patience, pause = time.monotonic() + settings.LEASE_SECONDS, 0.0
         while True:
             try:
+                if mode is Mode.BLOCKING:
+                    return db.call(work, *args)
                 return await mode.offload(db.executor, db.reconnecting, work, *args)
             except db.Unreachable as error:
                 if time.monotonic() > patience:

@@ -46,13 +46,9 @@ class ClientLedger:
     async def _submit(self, call: Call, scene: Scene) -> Entry:
         require_json(call.args, "args")
         run = self._run or await self._open()
-
-        def submit() -> Entry:
-            lease = db.call(ledger.renewed, self._actor, run)
-            outside.require_enabled(lease.run.agent)
-            return ledger.submit(lease, call, list(scene))
-
-        return await asyncio.wrap_future(ledger.judging.submit(submit))
+        return await ledger.submitting(
+            lambda: ledger.submit(ledger.lease_for_call(self._actor, run), call, list(scene))
+        )
 
     async def _open(self) -> UUID:
         """Calls may race to here: the key gives them all the same run."""
@@ -115,8 +111,8 @@ class ClientLedger:
 
     async def _apply(self, entry: Entry, change: Change) -> Entry:
         assert self._run
-        work = ledger.judging.submit(ledger.apply, self._actor, self._run, UUID(entry.id), change)
-        return await _or_denied(entry, asyncio.wrap_future(work))
+        work = db.offload(ledger.apply, self._actor, self._run, UUID(entry.id), change)
+        return await _or_denied(entry, work)
 
 
 async def _or_denied(entry: Entry, change: Awaitable[Entry]) -> Entry:

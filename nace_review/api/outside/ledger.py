@@ -5,6 +5,7 @@ Any web process may get the next request, so nothing is kept between them.
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -23,6 +24,7 @@ from gate.core.scene import Scene
 from gate.core.text import storable
 from gate.core.values import clip, digest, same
 from gate.errors import Halted
+from gate.judges.settings import judge_name
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.errors import Conflict, Invalid, NotFound
@@ -33,17 +35,17 @@ from nace_review.ledger.joins import DETAILED, JOINS, call_from_row
 from nace_review.ledger.judge import shared_judge
 from nace_review.ledger.service import Ledger
 from nace_review.runs import events, leases, outside, transcript
-from nace_review.runs.leases import Lease
+from nace_review.runs.leases import Lease, LeaseLost
 from nace_review.runs.models import RunStatus
 from nace_review.runs.writer import Writer
 
 T = TypeVar("T")
 RECENT = 20  # calls whose secrets are masked in the next, and messages kept for the run's page
 NOW = Mode.BLOCKING
-_PARTS = {"detailed": DETAILED, "joins": JOINS}
+_PARTS = {"detailed": DETAILED, "joins": JOINS, **vars(leases.SQL)}
 SQL = db.statements(__file__, recent=str(RECENT), look_back=str(LOOK_BACK), **_PARTS)
 # Calls wait for the judge here, so that a slow judge takes no thread from the pages.
-judging = ThreadPoolExecutor(64, "outside")
+_judging = ThreadPoolExecutor(64, "outside")
 
 
 class ProcessLedger(Ledger):
@@ -80,13 +82,21 @@ class ProcessLedger(Ledger):
         """Puts the conversation, and whether the run waits, on the run's page."""
         run = self.lease.run
         recent = [] if run.through_gateway else Scene(messages).recent(RECENT)  # its calls show all
-        keyed = [(digest(digest(message.to_json()), ""), message, "") for message in recent]
-        if keyed:
-            adding = await self.writer.do(NOW, transcript.adding, run, self.blobs, keyed)
-            await self._write(NOW, leases.write, [adding])
-            events.publish("messages", run.id, run.agent_id, hurry=False)
+        if recent:
+            await self.writer.do(NOW, self._add_to_transcript, recent)
         if entry.status is Status.PENDING:
             await self.show_whether_waiting(NOW)
+
+    def _add_to_transcript(self, recent: list[Message]) -> None:
+        run = self.lease.run
+        new = {digest(digest(message.to_json()), ""): message for message in recent}
+        for row in db.query(SQL.shown, {"thread": run.thread_id, "keys": list(new)}):
+            del new[row["key"]]
+        if new:
+            adding = transcript.adding(run, self.blobs, [(*each, "") for each in new.items()])
+            if not db.query(SQL.show, self.lease.params | adding.params):
+                raise LeaseLost
+            events.publish("messages", run.id, run.agent_id, hurry=False)
 
 
 Change = Callable[[ProcessLedger, Entry], Any]  # gives a coroutine, if there is anything to do
@@ -134,7 +144,6 @@ def check(actor: Actor, run: UUID, call: UUID) -> tuple[Entry, float]:
 
 
 def apply(actor: Actor, run: UUID, call: UUID, change: Change) -> Entry:
-    """Not for a database thread, since it waits for one."""
     ledger, entry = db.call(_about, actor, run, call)
     if work := change(ledger, entry):
         ledger.complete(work)
@@ -144,8 +153,21 @@ def apply(actor: Actor, run: UUID, call: UUID, change: Change) -> Entry:
     return changed
 
 
+async def submitting(work: Callable[..., T], *args: Any) -> T:
+    """Runs work that calls `submit`. With no judge to wait for, it all stays on one thread."""
+    if judge_name():
+        return await asyncio.wrap_future(_judging.submit(work, *args))
+    return await db.offload(work, *args)
+
+
+def lease_for_call(actor: Actor, run: UUID) -> outside.ProcessLease:
+    lease = db.call(renewed, actor, run)
+    outside.require_enabled(lease.run.agent)
+    return lease
+
+
 def submit(lease: Lease, call: Call, messages: list[Message]) -> Entry:
-    """Not for a database thread: it waits for the judge. A repeated key gets the same call."""
+    """Call it within `submitting`. A repeated key gets the same call."""
     call = replace(call, request_unseen=lease.run.through_gateway)
     ledger, earlier = db.call(
         lambda: (ProcessLedger.before(lease, call), outputs.naming(call.args, lease.run))

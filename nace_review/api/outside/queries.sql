@@ -41,3 +41,11 @@ WITH parent AS ({of_run} AND key = %(parent)s AND %(parent)s <> ''), wanted AS (
         {of_run} AND id > parent.id AND follows_id = parent.id
     ) child
 ) {with_those_around}
+
+-- name: shown
+SELECT key FROM runs_runmessage
+WHERE thread_id = %(thread)s AND key = ANY((SELECT %(keys)s::text[])::text[])
+
+-- name: show
+-- It does not wait for the disk: the call's next write does, and the next call brings these again.
+WITH {held}, {add_messages} SELECT set_config('synchronous_commit', 'off', true) FROM held

@@ -1,6 +1,5 @@
 """All that an agent's token can do: submit that agent's calls, and read their answers."""
 
-import asyncio
 from functools import partial
 from typing import Any
 from uuid import UUID
@@ -23,10 +22,11 @@ from nace_review.api.outside.ledger import (
     ProcessLedger,
     apply,
     decided,
-    judging,
+    lease_for_call,
     renewed,
     start_if_due,
     submit,
+    submitting,
 )
 from nace_review.api.outside.shapes import read_call, read_conversation
 from nace_review.api.wire import answers, read_body, reply, show
@@ -90,12 +90,11 @@ def end_run(request: ApiRequest, run: UUID) -> HttpResponse:
 @router.post(_RUN + "/calls/wait", auth=AgentTokenWhileWaiting(), **_answers(takes=shapes.NewCall))
 async def submit_call(request: ApiRequest, run: UUID) -> HttpResponse:
     """Waits for the ruling, but not for a person. An allowed call comes back started."""
-    lease = await db.offload(renewed, request.auth, run)
-    return await asyncio.wrap_future(judging.submit(_submit, request, lease))
+    return await submitting(_submit, request, run)
 
 
-def _submit(request: ApiRequest, lease: outside.ProcessLease) -> HttpResponse:
-    outside.require_enabled(lease.run.agent)
+def _submit(request: ApiRequest, run: UUID) -> HttpResponse:
+    lease = lease_for_call(request.auth, run)
     body = read_body(request, shapes.NewCall)
     call = read_call(body)
     lease.wait_at_most(body.timeout)
@@ -130,7 +129,7 @@ async def finish_call(request: ApiRequest, run: UUID, call: UUID) -> HttpRespons
         output = output_from(body.result) if body.execution in ("succeeded", "failed") else None
         return ledger.finish(NOW, entry, Outcome(Execution(body.execution), output=output))
 
-    return await asyncio.wrap_future(judging.submit(_change, request, run, call, finish))
+    return await db.offload(_change, request, run, call, finish)
 
 
 @router.post(_CALL + "/refuse", **_answers(takes=shapes.Refusal))
