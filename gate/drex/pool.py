@@ -20,7 +20,8 @@ _starting = threading.Lock()
 
 
 @cache
-def _tls() -> ssl.SSLContext:
+def tls() -> ssl.SSLContext:
+    """Made once, since reading the trusted certificates takes longer than a request."""
     return httpx.create_ssl_context()
 
 
@@ -42,7 +43,7 @@ async def client() -> httpx.AsyncClient:
                 _clients.pop(other, None)
         limits = httpx.Limits(max_connections=64, max_keepalive_connections=64, keepalive_expiry=50)
         closer = _closer(loop)
-        _clients[loop] = httpx.AsyncClient(verify=_tls(), limits=limits, timeout=None), closer
+        _clients[loop] = httpx.AsyncClient(verify=tls(), limits=limits, timeout=None), closer
         await anext(closer)
     return _clients[loop][0]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -28,6 +29,7 @@ from gate.process.source import ServerSource
 CONNECT_SECONDS = 20
 MAX_MESSAGE_BYTES = 64 * 2**20
 DISTINCTIVE = 8  # a shorter secret could be part of any result by chance
+_tls = cache(httpx2.create_ssl_context)  # or each client reads the trusted certificates again
 
 
 class Unauthorized(httpx2.RequestError):
@@ -48,6 +50,7 @@ def client_for(server: ServerSource) -> httpx2.AsyncClient:
 
     return httpx2.AsyncClient(
         headers=server.headers,
+        verify=_tls(),
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),  # the client says when to give up
         limits=httpx2.Limits(max_connections=None),
         event_hooks={"response": [check]},

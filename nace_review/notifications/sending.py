@@ -17,6 +17,7 @@ from django.core.validators import validate_email
 from django.utils import timezone
 from standardwebhooks import Webhook
 
+from gate.drex.pool import tls
 from nace_review.notifications.encryption import OTHER_KEY
 from nace_review.notifications.errors import NotSent
 from nace_review.notifications.models import Channel, ChannelKind, Delivery, Event
@@ -69,7 +70,7 @@ async def _post(channel: Channel, delivery: Delivery, items: list[Any]) -> None:
     }
     async with (
         asyncio.timeout(TIMEOUT),
-        httpx.AsyncClient(follow_redirects=False, timeout=None) as client,
+        httpx.AsyncClient(verify=tls(), follow_redirects=False, timeout=None) as client,
         client.stream("POST", channel.url, content=body, headers=headers) as response,
     ):
         if not response.is_success:

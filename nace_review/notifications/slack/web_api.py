@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import re
+import ssl
+from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -23,6 +25,7 @@ _ADVICE = {
     "invalid_auth": _NEW_TOKEN,
     "token_revoked": _NEW_TOKEN,
 }
+_tls = cache(ssl.create_default_context)  # or each request reads the trusted certificates again
 
 # Its errors quote what the other side answered.
 logging.getLogger("slack_sdk").propagate = False
@@ -36,7 +39,7 @@ class SlackRefusal(NotSent):
 
 def request(channel: Channel, method: str, /, **arguments: Any) -> Any:
     """One attempt. The SDK's own retry would post a message twice if its answer were lost."""
-    client = WebClient(channel.url, settings.SLACK_API_URL, TIMEOUT, retry_handlers=[])
+    client = WebClient(channel.url, settings.SLACK_API_URL, TIMEOUT, _tls(), retry_handlers=[])
     try:
         return client.api_call(method, json=arguments)
     except SlackApiError as error:
