@@ -7,6 +7,7 @@ start. On a busy machine, go by the CPU.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -202,6 +203,8 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.parts) - set(parts):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    for package in ("gate", "nace_review"):  # as installing does, whatever the environment says
+        compileall.compile_dir(PROJECT.parents[1] / package, quiet=2)
     with ExitStack() as running:
         folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
         bench = Bench(running.enter_context(Ours(folder, "ours", env={SETTING: DEFAULT})))

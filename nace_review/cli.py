@@ -1,5 +1,6 @@
 """The `nace-review` command."""
 
+import gc
 import os
 import sys
 
@@ -20,6 +21,7 @@ def main() -> None:
 
     # An agent's project may name Django settings of its own in the shared environment.
     os.environ["DJANGO_SETTINGS_MODULE"] = "nace_review.settings"
+    gc.disable()  # until Django is set up: importing makes many objects, and little garbage
     from nace_review.server.commandline import run_command
 
     run_command(sys.argv)

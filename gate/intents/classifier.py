@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from gate.intents import clauses
 from gate.intents.catalogue import Catalogue, Classification, Clause, Intent
 from gate.intents.clauses import Span
-from gate.intents.scoring import Scorer
 from gate.judges.encoder import Encoder, NoEncoder, shared_encoder
 
 if TYPE_CHECKING:
     from langchain_core.decisions import BaseDecisionModel
+
+    from gate.intents.scoring import Scorer
 
 MAX_PIECES = 4  # in one clause
 STANDS_ALONE = 0.4  # two pieces that both score this are not tried as one clause
@@ -46,7 +47,9 @@ class IntentClassifier:
         self._scorer = None
         if self._model is None or self._untaught != self._names:
             if encoder := encoder or shared_encoder().wait():
-                self._scorer = Scorer(catalogue, encoder)
+                from gate.intents import scoring  # NumPy would slow the start of every command
+
+                self._scorer = scoring.Scorer(catalogue, encoder)
             elif self._model is None:
                 raise NoEncoder(f"{shared_encoder().why_not} Intents need it, or a judge's model.")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import socket
 
 from gate.process import wire
@@ -10,8 +11,11 @@ from gate.process.requirements import unmet_requirements
 
 def main(worker: socket.socket) -> None:
     if not (fault := unmet_requirements()):
+        gc.disable()  # the libraries are no garbage, so no collection need walk them, now or later
         from gate.process.main import main as serve
 
+        gc.freeze()
+        gc.enable()
         return serve(worker)
     reader, failure = wire.Reader(), {"reason": fault, "traceback": ""}
     while more := worker.recv(2**18):

@@ -23,6 +23,7 @@ from nace_review.errors import ReviewError
 from nace_review.sandbox import AGENT_VARIABLE
 from nace_review.server import database
 from nace_review.server.postgres import PostgresError
+from nace_review.server.tuning import tune_gc
 
 OVERVIEW = """\
 usage: nace-review COMMAND [options]
@@ -88,6 +89,7 @@ def run_command(argv: list[str]) -> None:
             signal.signal(number, lambda number, frame: sys.exit(128 + number))
     try:
         django.setup()
+        tune_gc()
         with ExitStack() as stack:
             if needs_database(name, argv[2:]):
                 stack.enter_context(database.running())

@@ -6,3 +6,4 @@ import gc
 def tune_gc() -> None:
     gc.freeze()  # Full collections need not walk the libraries again.
     gc.set_threshold(20_000)  # Most of a request's objects are gone before a collection sees them.
+    gc.enable()
