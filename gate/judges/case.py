@@ -52,7 +52,7 @@ def examine(
     """
     evidence = evidence_of(call, scene)
     weights, encoder = policy.local.weights, None if quick else _encoder_for(policy)
-    local = estimate(call.name, call.description, call.args, scene, evidence, weights, encoder)
+    local = estimate(call.name, call.description, scene, evidence, weights, encoder)
     return masked_evidence(evidence, call, scene, masker) if masker else evidence, local
 
 
@@ -89,7 +89,7 @@ def case_for_allowing(
     else:
         return None
     found = estimate(
-        call.name, call.description, call.args, scene, evidence, local.weights, encoder, wary=True
+        call.name, call.description, scene, evidence, local.weights, encoder, wary=True
     )
     return None if found.warn else found.p_requested
 

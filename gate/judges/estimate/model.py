@@ -28,7 +28,6 @@ class Estimate:
 def estimate(
     name: str,
     description: str,
-    args: Any,
     messages: Sequence[Message],
     evidence: Evidence,
     weights: dict[str, Any] | None = None,
@@ -36,7 +35,7 @@ def estimate(
     *,
     wary: bool = False,
 ) -> Estimate:
-    """How likely it is that the user asked for the call. `evidence` is `trace(args, messages)`."""
+    """How likely it is that the user asked for the call. `evidence` traces its arguments."""
     model = Weights.from_json(weights) if weights else Weights.shipped(encoder=bool(encoder))
     if model.needs_encoder and encoder:
         features = meaning.features_of(name, description, messages, evidence, encoder, wary=wary)

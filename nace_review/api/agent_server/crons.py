@@ -46,11 +46,10 @@ class NewCron(CronChange):
     schedule: shapes.Text = Field(max_length=1000)
 
 
-class CronSearch(shapes.Page):
+class CronSearch(shapes.SortedPage):
     assistant_id: shapes.Text | None = None
     thread_id: shapes.Text | None = None
     enabled: bool | None = None
-    metadata: shapes.Object = {}
     sort_by: Literal[
         "cron_id",
         "assistant_id",
@@ -60,8 +59,6 @@ class CronSearch(shapes.Page):
         "next_run_date",
         "end_time",
     ] = "created_at"
-    sort_order: Literal["asc", "desc"] = "desc"
-    select: list[str] = []
 
 
 def _show(cron: Cron) -> dict[str, Any]:

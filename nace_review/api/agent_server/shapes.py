@@ -78,6 +78,12 @@ class Page(Body):
     offset: int = Field(0, ge=0, le=2**31)
 
 
+class SortedPage(Page):
+    metadata: Object = {}
+    sort_order: Literal["asc", "desc"] = "desc"
+    select: list[str] = []
+
+
 class Config(Body, extra="allow"):
     tags: list[Text] = []
     recursion_limit: int | None = Field(default=None, ge=1, le=2**31)
@@ -167,16 +173,13 @@ class ThreadChange(Body):
     ttl: NoTtl = None
 
 
-class ThreadSearch(Page):
-    metadata: Object = {}
+class ThreadSearch(SortedPage):
     values: dict[str, Any] = {}
     ids: list[Text] | None = None
     status: Literal["idle", "busy", "interrupted", "error"] | None = None
     sort_by: Literal["thread_id", "status", "created_at", "updated_at", "state_updated_at"] = (
         "created_at"
     )
-    sort_order: Literal["asc", "desc"] = "desc"
-    select: list[str] = []
     extract: dict[str, str] = Field({}, max_length=10)
 
 
@@ -225,13 +228,10 @@ class NewAssistant(AssistantChange):
     if_exists: IfExists = "raise"
 
 
-class AssistantSearch(Page):
-    metadata: Object = {}
+class AssistantSearch(SortedPage):
     graph_id: Text | None = None
     name: Text | None = None
     sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] = "created_at"
-    sort_order: Literal["asc", "desc"] = "desc"
-    select: list[str] = []
 
 
 class VersionSearch(Page):

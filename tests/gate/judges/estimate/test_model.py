@@ -19,7 +19,7 @@ LAXEST = Policy(local=Local(weights=SHIPPED | {"warn_below": 0}, allow_at=0))
 
 
 def estimated(name, args, messages):
-    return estimate(name, "", args, messages, trace(args, messages))
+    return estimate(name, "", messages, trace(args, messages))
 
 
 def ruling(policy, name, args, messages):
