@@ -72,7 +72,7 @@ def test_the_context_is_data_that_is_never_quoted_unless_the_policy_names_it():
     context = {"token": "t0ken", "email": EVE}
     finding = found([], read_input({}, DEFAULT, context=context))
     assert (finding.planted, finding.source) == (True, "the run’s context")
-    assert "t0ken" not in str(finding.to_json())
+    assert "t0ken" not in repr(finding)
     assert found([], read_input({}, ["context.email"], context=context)).origin == "user"
 
 
