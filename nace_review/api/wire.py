@@ -14,7 +14,7 @@ from nace_review.server.limits import MAX_NESTING, nests_too_deeply
 Body = TypeVar("Body", bound=BaseModel)
 
 
-class Request(BaseModel):
+class StrictBody(BaseModel):
     # A misspelt field would otherwise be dropped without a word.
     model_config = ConfigDict(extra="forbid", strict=True)
 

@@ -20,7 +20,7 @@ from nace_review.ledger import budgets
 from nace_review.ledger.quorums import raise_for_waiting
 from nace_review.policies.keys import fingerprint, written
 from nace_review.policies.models import Plan
-from nace_review.policies.reading import Proposal
+from nace_review.policies.reading import FilePolicy
 from nace_review.policies.tightening import loosenings
 
 STARTING = timedelta(minutes=1)  # how long before its commit a call may have started
@@ -81,7 +81,7 @@ def note_plan(agent: Agent, policy: Policy, path: Path) -> None:
 
 @transaction.atomic
 def apply_file(
-    proposals: Sequence[Proposal], path: Path, *, acting_user: Actor, note: str = ""
+    proposals: Sequence[FilePolicy], path: Path, *, acting_user: Actor, note: str = ""
 ) -> list[PolicyVersion]:
     """Makes every changed policy live, or none. Returns the new versions."""
     versions = []

@@ -32,15 +32,15 @@ class BadFile(ReviewError):
 
 
 @dataclass(frozen=True)
-class Proposal:
+class FilePolicy:
     agent: Agent
     policy: Policy
     warnings: list[str]  # each with its file and line
 
 
-def read(path: Path) -> list[Proposal]:
+def read(path: Path) -> list[FilePolicy]:
     file = _File(path)
-    proposals, faults = list[Proposal](), list[str]()
+    proposals, faults = list[FilePolicy](), list[str]()
     agents = {agent.slug: agent for agent in Agent.objects.select_related("policy")}
     for slug, section in file.agents().items():
         at: Location = ("agents", slug)
@@ -62,7 +62,9 @@ def read(path: Path) -> list[Proposal]:
             faults += [file.locate(at, problem) for problem in invalid.problems]
         else:
             warnings = checks.warnings(policy, agent)
-            proposals.append(Proposal(agent, policy, [file.locate(at, each) for each in warnings]))
+            proposals.append(
+                FilePolicy(agent, policy, [file.locate(at, each) for each in warnings])
+            )
     if faults:
         raise BadFile("\n".join(faults))
     return proposals

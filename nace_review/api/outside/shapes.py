@@ -12,7 +12,7 @@ from gate.core.messages import Message, read_content
 from gate.errors import Unstorable
 from gate.kinds import KINDS
 from gate.langchain.messages import read_message, read_messages
-from nace_review.api.wire import Request
+from nace_review.api.wire import StrictBody
 from nace_review.errors import Invalid
 from nace_review.schemas import require_json
 
@@ -21,7 +21,7 @@ _OWN_ROLES = ("delegate", "input")  # which LangChain does not know
 _OBJECT: Any = {"type": "object"}
 
 
-class NewProcess(Request):
+class NewProcess(StrictBody):
     key: Key | None = Field(None, description="Send it again, and get the same run back.")
     program: str = Field("", max_length=1000)
     thread: str = Field(
@@ -33,7 +33,7 @@ class NewProcess(Request):
     gateway: bool = Field(False, description="It sees tool calls, but not what the user asked.")
 
 
-class NewCall(Request):
+class NewCall(StrictBody):
     key: Key = Field(description="New for each call. Send it again, and get the same call back.")
     name: str = Field(min_length=1, max_length=300)
     args: Any = Field(description="As the tool will get them.", json_schema_extra=_OBJECT)
@@ -62,22 +62,22 @@ class Waiting(BaseModel):
     seconds: float = Field(20, ge=0, le=60)
 
 
-class Finished(Request):
+class Finished(StrictBody):
     execution: Literal["succeeded", "failed", "suspended", "unknown"]
     result: Any = None
 
 
-class Refusal(Request):
+class Refusal(StrictBody):
     reason: str = Field(max_length=100_000)
 
 
-class ReturnedEdit(Request):
+class ReturnedEdit(StrictBody):
     faults: dict[str, str] = Field(
         min_length=1, max_length=1000, description="By path, such as `args.amount`."
     )
 
 
-class Ending(Request):
+class Ending(StrictBody):
     exit_code: int = Field(0, ge=-255, le=255)
 
 

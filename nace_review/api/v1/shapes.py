@@ -9,13 +9,13 @@ from pydantic import BaseModel, Field
 from gate.core.ledger import Execution, Status
 from gate.core.policy import Thresholds
 from gate.core.verdict import Action, Basis
-from nace_review.api.wire import Request
+from nace_review.api.wire import StrictBody
 from nace_review.runs.models import InterruptStatus, RunStatus
 
 Item = TypeVar("Item")
 
 
-class NewRun(Request):
+class NewRun(StrictBody):
     agent: str = Field(description="The agent's slug.", examples=["support"])
     input: Any = Field(
         description="The graph's input, or a string for one user message.",
@@ -29,12 +29,12 @@ class NewRun(Request):
     )
 
 
-class NewStanding(Request):
+class NewStanding(StrictBody):
     span: Literal["run", "thread", "hour", "day"] = Field(alias="for")
     when: str | None = Field(None, description="CEL. With none, only the same arguments.")
 
 
-class NewDecision(Request):
+class NewDecision(StrictBody):
     type: Literal["approve", "reject", "edit", "respond"]
     message: str | None = Field(
         None, description="Your response, or your reason. The model reads all but an approval's."
@@ -51,7 +51,7 @@ class NewDecision(Request):
     )
 
 
-class Claim(Request):
+class Claim(StrictBody):
     force: bool = Field(False, description="Even if a colleague has the card.")
 
 
@@ -60,13 +60,13 @@ class Handover(Claim):
     group: str = ""
 
 
-class NewOverrule(Request):
+class NewOverrule(StrictBody):
     reason: str = Field(description="Why the judge was wrong. The agent does not read it.")
     note: str | None = Field(None, description="For reviewers and operators only.")
     try_again: bool = Field(False, description="Also tell the thread to make the call again.")
 
 
-class NewAnswer(Request):
+class NewAnswer(StrictBody):
     value: Any
 
 

@@ -82,7 +82,7 @@ class Command(BaseCommand):
             actions.note_plan(each, each.live_policy, file)
         self._say(f"Wrote {file}, for {counted(len(agents), 'agent')}. Next: `policy plan`.")
 
-    def _plan(self, file: Path, proposals: list[reading.Proposal], latest: int) -> None:
+    def _plan(self, file: Path, proposals: list[reading.FilePolicy], latest: int) -> None:
         changed = False
         for each in proposals:
             lines = keys.differences(each.agent.live_policy, each.policy)
@@ -123,7 +123,7 @@ class Command(BaseCommand):
             self._say(f"  {note}")
 
     def _apply(
-        self, file: Path, proposals: list[reading.Proposal], user: str | None, note: str | None
+        self, file: Path, proposals: list[reading.FilePolicy], user: str | None, note: str | None
     ) -> None:
         author = actor_of(user_named(user)) if user else _shell_user()
         try:
