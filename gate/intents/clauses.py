@@ -22,6 +22,12 @@ _OPENING = re.compile(
     r"|did|tell|let|show|give|help|find|check|send)\b)",
     re.IGNORECASE,
 )
+_BACK = re.compile(
+    r"\d|\b(?:yes|yeah|yep|no|nope|ok|okay|sure|correct|right|go ahead|please do|never mind"
+    r"|it|that|this|them|those|these|one|same|both|neither)\b",
+    re.IGNORECASE,
+)
+LONGEST_REPLY = 8  # words
 SHORTEST = 12  # characters on each side of a break that nothing marks
 
 
@@ -48,6 +54,11 @@ def pieces(text: str) -> list[Span]:
 
 def changes_subject(between: str) -> bool:
     return bool(_CHANGE.search(between))
+
+
+def refers_back(text: str) -> bool:
+    """Whether it reads as a short reply, such as "yes, that one" or "5512"."""
+    return len(text.split()) <= LONGEST_REPLY and bool(_BACK.search(text))
 
 
 def halves(text: str, span: Span) -> list[tuple[Span, Span]]:

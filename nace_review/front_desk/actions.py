@@ -48,8 +48,12 @@ def set_out_of_scope(desk: Agent, examples: Sequence[str], *, acting_user: Actor
 
 
 def _set_examples(desk: Agent, intent: Intent | None, texts: Sequence[str]) -> None:
-    desk.examples.filter(intent=intent, live=True).delete()
-    rows = (Example(desk=desk, intent=intent, text=text) for text in dict.fromkeys(texts))
+    """One that stays keeps its row, and with it the thread that it was learnt from."""
+    live, new = desk.examples.filter(intent=intent, live=True), dict.fromkeys(texts)
+    had = {key: " ".join(text.split()) for key, text in live.values_list("id", "text")}
+    live.filter(id__in=[key for key, text in had.items() if text not in new]).delete()
+    kept = set(had.values())
+    rows = (Example(desk=desk, intent=intent, text=text) for text in new if text not in kept)
     Example.objects.bulk_create(rows)
 
 
@@ -82,4 +86,5 @@ def train(desk: Agent, *, acting_user: Actor, force: bool = False) -> Training:
             raise Conflict("Someone else has just trained this front desk.")
         number, by = desk.trainings.count() + 1, acting_user.name
         audit.record("intents.trained", actor=by, subject=desk.slug, number=number, forced=force)
-        return Training.objects.create(desk=desk, number=number, artifact=artifact, author=by)
+        figures = {name: value for name, value in artifact.items() if name != "catalogue"}
+        return Training.objects.create(desk=desk, number=number, artifact=figures, author=by)

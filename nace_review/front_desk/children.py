@@ -2,69 +2,102 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
+from django.contrib.postgres.expressions import ArraySubquery
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 
+from gate.core.ledger import Status
 from gate.core.values import as_text
 from gate.intents import Clause
 from gate.langchain.messages import read_message
 from nace_review.agents.inputs import graph_input, require_context, takes_messages
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict, ReviewError
+from nace_review.front_desk import conversation
 from nace_review.front_desk.models import Child, Routing
-from nace_review.ledger.masking import thread_masker
+from nace_review.ledger.masking import masker_of, thread_masker
+from nace_review.ledger.masking.for_clients import review_of
+from nace_review.ledger.models import Call
 from nace_review.runs.leases import stop_run
 from nace_review.runs.models import ACTIVE, Run, RunStatus, Thread, new_id
 from nace_review.runs.wake import wake
 
+_EARLIER = (
+    "For context, this is what was said at the front desk before. It asks nothing of you.\n\n"
+)
 _WHOLE = (
     "For context, this is the whole request that reached the front desk. Its other parts are not "
     "yours, so act only on the next message.\n\n"
 )
 
 
-def start(parent: Run, clauses: Sequence[Clause], whole: str, *, own_words: bool) -> None:
+@dataclass(frozen=True)
+class Turn:
+    parent: Run
+    text: str
+    earlier: str  # the conversation before it
+    own_words: bool  # whether its policy takes the text for the user's
+
+
+def start(turn: Turn, clauses: Sequence[Clause]) -> None:
     """One for each intent. Call it in a transaction that holds the parent's lease."""
+    parent = turn.parent
     routes = {each.name: each.agent for each in parent.agent.intents.select_related("agent")}
-    for name in dict.fromkeys(each.intent for each in clauses if each.intent):
+    names = dict.fromkeys(each.intent for each in clauses if each.intent)
+    for name in names:
         words = "\n".join(each.span for each in clauses if each.intent == name)
         child = Child(routing_id=parent.id, intent=name)
         try:
             if name not in routes:
                 raise Conflict("The front desk no longer has this intent.")
-            only = len(clauses) == 1
-            child.run = _start(parent, routes[name], whole if only else words, whole, own_words)
+            agent, thread = routes[name], None
+            if takes_messages(agent):
+                thread = conversation.thread_for(parent, agent.id, name, names.keys() - {name})
+            child.run = _start(turn, agent, thread, turn.text if len(clauses) == 1 else words)
         except ReviewError as error:
             child.refusal = str(error)
         child.save()
 
 
-def _start(parent: Run, agent: Agent, words: str, whole: str, own_words: bool) -> Run:
+def _start(turn: Turn, agent: Agent, thread: str | None, words: str) -> Run:
     """It keeps the parent's starter, so that rules and access are as for a run started directly."""
     if not agent.enabled or agent.removed:
         raise Conflict(f"The agent {agent.slug} is disabled.")
-    sent: Any = words
-    if takes_messages(agent):
-        # Only its own clause is the user's words, so the other clauses authorise nothing here.
-        notice = {"role": "user", "lc_source": "front_desk"}
-        clause = ({"role": "user"} if own_words else notice) | {"content": words}
-        sent = {"messages": [*([notice | {"content": _WHOLE + whole}] * (words != whole)), clause]}
-    context = parent.context
+    parent, context = turn.parent, turn.parent.context
     if isinstance(context, dict) and (fields := (agent.context_schema or {}).get("properties")):
         context = {name: value for name, value in context.items() if name in fields}
     require_context(agent, context)
+    sent = {"messages": _messages(turn, thread, words)} if takes_messages(agent) else words
     run = Run(agent=agent, input=graph_input(agent, sent), context=context)
-    run.said, run.starter_id = [words] if own_words else [], parent.starter_id
+    run.said, run.starter_id = [words] if turn.own_words else [], parent.starter_id
     run.started_by, run.end_user = parent.started_by, parent.end_user
-    run.thread = Thread.objects.create(id=str(new_id()), agent=agent, owner_id=parent.starter_id)
+    run.thread_id = thread or str(new_id())
+    if not thread:
+        Thread.objects.create(
+            id=run.thread_id, agent=agent, owner_id=parent.starter_id, temporary=True
+        )
     run.save(force_insert=True)
     wake(run.id)
     return run
+
+
+def _messages(turn: Turn, thread: str | None, words: str) -> list[dict[str, str]]:
+    """Only its own clause is the user's words, so the rest authorises nothing here."""
+    notice, notes = {"role": "user", "lc_source": "front_desk"}, []
+    if turn.earlier:
+        spoke_last = [
+            each.run and each.run.thread_id for each in conversation.last_turn(turn.parent)
+        ]
+        notes += [_EARLIER + turn.earlier] * (spoke_last != [thread])
+    notes += [_WHOLE + turn.text] * (words != turn.text)
+    clause = ({"role": "user"} if turn.own_words else notice) | {"content": words}
+    return [*(notice | {"content": note} for note in notes), clause]
 
 
 def gathered(routing: Routing, clauses: Sequence[Clause]) -> str | None:
@@ -72,20 +105,28 @@ def gathered(routing: Routing, clauses: Sequence[Clause]) -> str | None:
     children = list(routing.children.select_related("run__agent"))
     if any(child.run and child.run.active for child in children):
         return None
-    parts = list(map(_answer, children))
+    parts = list(map(answer_of, children))
     parts += [f"No agent here takes this: “{each.span}”" for each in clauses if not each.intent]
     return "\n\n".join(parts) or "No agent here takes this request."
 
 
-def _answer(child: Child) -> str:
+def answer_of(child: Child) -> str:
     if (run := child.run) is None:
         return f"The part about {child.intent} was not started. {child.refusal}"
     if run.status != RunStatus.SUCCEEDED:
         return f"{run.agent.name} did not finish the part about {child.intent}. {run.error}"
     messages = run.output.get("messages") if isinstance(run.output, dict) else None
-    if messages and takes_messages(run.agent):
-        return read_message(messages[-1]).text
-    return as_text(thread_masker(run.thread_id).text(run.output))
+    said = read_message(messages[-1]).text if messages and takes_messages(run.agent) else run.output
+    return as_text(thread_masker(run.thread_id).text(said))  # no other thread knows its secrets
+
+
+def reviews(run_id: UUID, told: Collection[str]) -> list[dict[str, Any]]:
+    """For its client: the children's calls that are held, and those that it was `told` of."""
+    own = Call.objects.detailed().filter(run__as_child__routing=run_id)
+    calls = list(own.filter(Q(status=Status.PENDING) | Q(id__in=told)).order_by("id"))
+    held = [call.id for call in calls if call.status == Status.PENDING]
+    Routing.objects.filter(run=run_id).update(held=held)
+    return [review_of(call, masker_of(call)) for call in calls]
 
 
 def cancel(run_id: UUID, **signal: Any) -> None:
@@ -96,10 +137,15 @@ def cancel(run_id: UUID, **signal: Any) -> None:
 
 
 def wake_parents(**signal: Any) -> None:
-    """Queues the runs whose children have all ended. By polling, so other runs pay nothing."""
+    """Queues the runs whose children have all ended, or that have news for their client.
+
+    By polling, so other runs pay nothing.
+    """
+    held = Call.objects.filter(run__as_child__routing=OuterRef("pk"), status=Status.PENDING)
+    same = Q(routing__held=None) | Q(routing__held=ArraySubquery(held.order_by("id").values("id")))
     busy = Child.objects.filter(routing=OuterRef("pk"), run__status__in=ACTIVE)
     paused = {"status": RunStatus.WAITING, "lease": None}
-    due = Run.objects.filter(~Exists(busy), routing__waiting=True, **paused)
+    due = Run.objects.filter(~Exists(busy) | ~same, routing__waiting=True, **paused)
     for run_id in due.values_list("id", flat=True)[:500]:
         with transaction.atomic():
             run = Run.objects.filter(id=run_id, **paused)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
 from nace_review.agents.models import Agent
 from nace_review.fields import ExactJSON, UntrustedText
-from nace_review.runs.models import Run
+from nace_review.runs.models import Run, Thread
 
 
 class Intent(models.Model):
@@ -28,6 +29,7 @@ class Example(models.Model):
     text = UntrustedText()
     live = models.BooleanField(default=True)  # an answer from the inbox waits for a training
     answered_by = models.TextField(blank=True)
+    thread = models.ForeignKey(Thread, models.CASCADE, null=True, related_name="+")  # of an answer
 
     class Meta:
         ordering = ["id"]
@@ -38,7 +40,7 @@ class Training(models.Model):
 
     desk = models.ForeignKey(Agent, models.CASCADE, related_name="trainings", db_index=False)
     number = models.PositiveIntegerField()
-    artifact = ExactJSON()
+    artifact = ExactJSON()  # its figures, and none of its examples
     author = models.CharField(max_length=150)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -54,6 +56,7 @@ class Routing(models.Model):
     clauses = ExactJSON()  # each a gate.intents.Clause, without its text
     dispatched = models.BooleanField(default=False)
     waiting = models.BooleanField(default=False)  # for its children
+    held = ArrayField(models.UUIDField(), null=True)  # their calls, as its client last heard
 
     class Meta:
         indexes = [models.Index(fields=["run"], condition=Q(waiting=True), name="routing_waiting")]

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 from gate.core.interrupts import ROUTING
+from gate.core.values import clip
 from gate.intents import Catalogue, Classification, Clause
+from gate.intents.clauses import refers_back
+from gate.masking.masker import Masker
 from nace_review.agents.inputs import read_input
 from nace_review.agents.models import AgentKind
 from nace_review.errors import Conflict
-from nace_review.front_desk import children
+from nace_review.front_desk import children, conversation
 from nace_review.front_desk.catalogues import live_catalogue
 from nace_review.front_desk.models import Example, Routing
 from nace_review.ledger.masking import thread_masker
@@ -20,12 +24,15 @@ from nace_review.runs.models import InterruptStatus
 
 MAX_REQUEST = 20_000  # characters
 OFFERED = 5
+FOR_AGENTS, ON_CARD = 1500, 400  # characters of each earlier message
 
 
 class DeskRequest:
     """Each step reads what the last one stored, so a new attempt may repeat any of them."""
 
-    def __init__(self, lease: Lease) -> None:
+    def __init__(self, lease: Lease, earlier: Sequence[tuple[str, str]]) -> None:
+        """`earlier` has the type and the text of the last few messages before the request."""
+        self._earlier = earlier
         self._lease, self._run = lease, lease.run
         if self._run.agent.kind != AgentKind.FRONT_DESK:
             raise Conflict("Only a front desk starts other runs.")
@@ -46,7 +53,10 @@ class DeskRequest:
         return None if known else live_catalogue(self._run.agent)
 
     def save(self, found: Classification) -> None:
-        clauses = [asdict(replace(each, span="")) for each in found.clauses]
+        last = conversation.last_turn(self._run)
+        answers = {child.intent: children.answer_of(child) for child in last}
+        routed = conversation.as_follow_up(self.text, found.clauses, answers)
+        clauses = [asdict(replace(each, span="")) for each in routed]
         with holding(self._lease):
             Routing.objects.create(run_id=self._run.id, clauses=clauses)
 
@@ -71,7 +81,8 @@ class DeskRequest:
             "required": unsure,
             "additionalProperties": False,
         }
-        return {"value": value | {"after": self.text[end:]}, "response_schema": schema}
+        value |= {"after": self.text[end:], "earlier": self._recalled(self._earlier[-2:], ON_CARD)}
+        return {"value": value, "response_schema": schema}
 
     def reply(self) -> str | None:
         """Starts the children, once. None while any of them is under way."""
@@ -80,11 +91,23 @@ class DeskRequest:
             if not routing.dispatched:
                 self._take_answer(routing)
                 own_words = "messages" in self._lease.policy.user_input
-                children.start(self._run, self._clauses(routing), self.text, own_words=own_words)
+                earlier = self._recalled(self._earlier, FOR_AGENTS)
+                turn = children.Turn(self._run, self.text, earlier, own_words)
+                children.start(turn, self._clauses(routing))
             reply = children.gathered(routing, self._clauses(routing))
             routing.dispatched, routing.waiting = True, reply is None
             routing.save()
         return reply
+
+    @cached_property
+    def _masker(self) -> Masker:
+        return thread_masker(self._run.thread_id)
+
+    def _recalled(self, messages: Sequence[tuple[str, str]], length: int) -> str:
+        return "\n\n".join(
+            f"{'User' if kind == 'human' else 'Reply'}: {clip(self._masker.text(text), length)}"
+            for kind, text in messages
+        )
 
     def _clauses(self, routing: Routing) -> list[Clause]:
         stored = (Clause(**fields) for fields in routing.clauses)
@@ -96,12 +119,13 @@ class DeskRequest:
 
     def _take_answer(self, routing: Routing) -> None:
         labels, by = self._answer() or ({}, "")
-        desk, masker = self._run.agent, thread_masker(self._run.thread_id)
+        desk, thread = self._run.agent, self._run.thread_id
         for place, clause in enumerate(self._clauses(routing)):
             if clause.sure:
                 continue
             name = routing.clauses[place]["intent"] = labels[str(place + 1)]
             intent = desk.intents.filter(name=name).first()
-            if intent or name is None:
-                label = {"intent": intent, "live": False, "answered_by": by}
-                Example.objects.create(desk=desk, text=masker.text(clause.span), **label)
+            # What a reply such as "that one" asks for says nothing about the next.
+            if (intent or name is None) and not (self._earlier and refers_back(clause.span)):
+                label = {"intent": intent, "live": False, "answered_by": by, "thread_id": thread}
+                Example.objects.create(desk=desk, text=self._masker.text(clause.span), **label)

@@ -16,6 +16,7 @@ from nace_review.ledger.masking import conceal
 from nace_review.ledger.models import Brief, Call, Decision, Grant, Mark, Result, Spend, Standing
 from nace_review.runs import contents
 from nace_review.runs.models import Blob, Interrupt, Run, RunMessage, Thread
+from nace_review.runs.signals import emptied
 from nace_review.streams import log
 
 
@@ -55,6 +56,7 @@ def purge_threads(threads: list[str]) -> list[UUID]:
         traceback="",
     )
     Thread.objects.filter(id__in=threads).update(purged_at=timezone.now(), metadata={})
+    emptied.send(Thread, threads=threads)
     audit.record("threads.purged", actor=SYSTEM.name, subject="retention", threads=threads)
     return list(calls.values_list("id", flat=True))
 

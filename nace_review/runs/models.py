@@ -53,7 +53,7 @@ class Thread(models.Model):
     # For clients of the Agent Server protocol.
     metadata = models.JSONField(default=dict, db_default={})
     state = UntrustedText(null=True)  # its last values, as `streams.log.last_state` reads them
-    temporary = models.BooleanField(default=False, db_default=False)  # made for a stateless run
+    temporary = models.BooleanField(default=False, db_default=False)  # clients don't list it
     copied_from = ExactJSON(null=True)  # the ids of its source, and of that one's sources
     updated_at = models.DateTimeField(default=timezone.now, db_default=Now())
     deleted_at = models.DateTimeField(null=True)

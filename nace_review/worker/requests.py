@@ -19,7 +19,7 @@ from gate.core.ledger import Entry, Execution, Outcome, Status
 from gate.core.messages import Message
 from gate.core.modes import Mode
 from nace_review import db
-from nace_review.front_desk import catalogues, routing
+from nace_review.front_desk import catalogues, children, routing
 from nace_review.ledger import writes
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.models import Interrupt
@@ -238,17 +238,21 @@ class Requests(Reads):
     # A front desk's. The process chooses neither the agents nor what they are sent.
 
     @request
-    async def classify_request(self) -> Any:
+    async def classify_request(self, earlier: list[tuple[str, str]]) -> Any:
         """The question for a person, if there is one."""
-        asked = routing.DeskRequest(self.ledger.lease)
+        asked = routing.DeskRequest(self.ledger.lease, earlier)
         if catalogue := await self._do(asked.catalogue_if_new):
             found = await asyncio.to_thread(catalogues.classify, catalogue, asked.text)
             await self._do(asked.save, found)
         return await self._do(asked.question)
 
     @request
-    async def gather_children(self) -> Any:
-        return await self._do(routing.DeskRequest(self.ledger.lease).reply)
+    async def gather_children(self, earlier: list[tuple[str, str]]) -> Any:
+        lease, stream = self.ledger.lease, self._stream
+        reply = await self._do(routing.DeskRequest(lease, earlier).reply)
+        if stream:
+            stream.tell_of_reviews(await self._do(children.reviews, lease.run.id, stream.held))
+        return reply
 
     # Messages
 

@@ -71,6 +71,17 @@ class Stream:
                 notice = review_of(call, self.ledger.masker)
                 self._tell(Event("review", [], notice, []), {key: notice["status"]})
 
+    @property
+    def held(self) -> list[str]:
+        """The calls that wait, as far as the client has heard."""
+        return [key for key, told in self._told.items() if told == Status.PENDING]
+
+    def tell_of_reviews(self, notices: Iterable[dict[str, Any]]) -> None:
+        """Of other runs' calls, for which this one waits."""
+        for notice in notices:
+            if self._told.get(notice["id"]) != notice["status"]:
+                self._tell(Event("review", [], notice, []), {notice["id"]: notice["status"]})
+
     def tell_of_interrupts(self, waiting: Iterable[Interrupt]) -> None:
         pending = (each for each in waiting if each.status == InterruptStatus.PENDING)
         if new := [each for each in pending if str(each.id) not in self._told]:

@@ -7,6 +7,8 @@ from nace_review.agents.models import AgentKind
 from nace_review.example.front_desk import INTENTS
 from nace_review.front_desk.catalogues import live_catalogue
 from nace_review.front_desk.models import Example
+from nace_review.ledger.purging import purge_threads
+from nace_review.runs.models import Thread
 from tests.support.ledger import recorded
 
 PAGE = "/front-desks/desk/"
@@ -64,7 +66,7 @@ def test_a_page_left_open_keeps_the_examples_that_came_and_went_meanwhile(client
     desk.examples.create(intent=intent, text="trained")
     fields = {"name": "refund", "agent": intent.agent_id, "shown": "one\r\ntwo\r\nthree"}
     client.post(f"{PAGE}intent/?name=refund", fields | {"examples": "one\ntwo\ntyped"})
-    assert [each.text for each in desk.examples.all()] == ["one", "typed", "trained"]
+    assert [each.text for each in desk.examples.all()] == ["one", "trained", "typed"]
 
 
 def test_a_developer_proposes_a_route_that_needs_an_operator(client, desk, make_user):
@@ -80,3 +82,21 @@ def test_a_developer_proposes_a_route_that_needs_an_operator(client, desk, make_
     assert not desk.intents.exists() and 'value="refund"' in client.get(url).text
     client.post(url, fields)
     assert (desk.intents.get().name, desk.proposed.get().name) == ("refund", "orders")
+
+
+def test_retention_takes_what_was_learnt_from_a_thread(client, desk, encoder):
+    thread = Thread.objects.create(id="old", agent=desk)
+    for number, texts in enumerate(INTENTS.values()):
+        add(client, f"k{number}")
+        intent = desk.intents.get(name=f"k{number}")
+        for text in texts:
+            desk.examples.create(intent=intent, text=f"{text} ", live=False, thread=thread)
+    client.post(f"{PAGE}train/")
+    typed = "\n".join(["typed", *texts])
+    client.post(
+        intent_page := f"{PAGE}intent/?name=k2",
+        {"name": "k2", "agent": intent.agent_id, "examples": typed},
+    )
+    purge_threads([thread.id])
+    assert live_catalogue(desk).examples() == [("typed", "k2")]
+    assert texts[0] not in str(desk.trainings.get().artifact) + client.get(intent_page).text

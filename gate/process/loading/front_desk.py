@@ -13,16 +13,27 @@ from gate.core.interrupts import CHILDREN
 from gate.core.modes import Mode
 from gate.process.loading.factories import GraphRequest
 
+RECALLED = 6  # messages
+
+
+def _earlier(state: MessagesState) -> list[tuple[str, str]]:
+    said = [(each.type, each.text) for each in state["messages"] if each.type in ("human", "ai")]
+    request = max((place for place, (kind, _) in enumerate(said) if kind == "human"), default=0)
+    return said[:request][-RECALLED:]
+
 
 async def build(request: GraphRequest, stack: AsyncExitStack) -> Any:
     store: Any = request.store  # a run's has its worker
 
+    async def ask(name: str, state: MessagesState) -> Any:
+        return await store.worker.ask(Mode.ASYNC, name, earlier=_earlier(state))
+
     async def classify(state: MessagesState) -> None:
-        if question := await store.worker.ask(Mode.ASYNC, "classify_request"):
+        if question := await ask("classify_request", state):
             interrupt(**question)
 
     async def gather(state: MessagesState) -> dict[str, Any]:
-        while (reply := await store.worker.ask(Mode.ASYNC, "gather_children")) is None:
+        while (reply := await ask("gather_children", state)) is None:
             interrupt({"type": CHILDREN})
         return {"messages": [AIMessage(reply)]}
 

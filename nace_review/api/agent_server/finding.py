@@ -10,7 +10,6 @@ from django.db.models import Q
 
 from gate.core.ledger import Status
 from gate.core.text import storable
-from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.agents.actions.registry import SLUG
 from nace_review.agents.models import Agent, AgentKind
@@ -19,6 +18,7 @@ from nace_review.api.models import Assistant
 from nace_review.errors import NotFound
 from nace_review.ledger.masking import thread_masker
 from nace_review.ledger.masking.for_clients import for_client, interrupts_for_client, review_of
+from nace_review.ledger.masking.maskers import call_maskers
 from nace_review.ledger.models import Call
 from nace_review.runs.models import ACTIVE, Interrupt, InterruptStatus, Run, RunStatus, Thread
 from nace_review.streams.models import ClientRun, Ending
@@ -148,11 +148,14 @@ def interrupts_of(thread_id: str) -> list[dict[str, Any]]:
 
 
 def reviews_of(thread_id: str) -> list[dict[str, Any]]:
-    """The calls that wait for a reviewer."""
-    held = Call.objects.filter(run__thread=thread_id, status=Status.PENDING, interrupt=None)
-    calls = list(held.order_by("id"))
-    masker = thread_masker(thread_id) if calls else Masker(())
-    return [review_of(call, masker) for call in calls]
+    """The calls that wait for a reviewer. A front desk's are those of its children."""
+    held = Call.objects.filter(status=Status.PENDING)
+    own = held.filter(run__thread=thread_id, interrupt=None)
+    calls = list(
+        own.union(held.filter(run__as_child__routing__run__thread=thread_id)).order_by("id")
+    )
+    maskers = call_maskers(calls)
+    return [review_of(call, maskers[str(call.run_id)]) for call in calls]
 
 
 def current_run(thread_id: str) -> tuple[int, dict[str, Any] | None]:

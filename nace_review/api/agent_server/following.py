@@ -19,7 +19,7 @@ from nace_review import db
 from nace_review.api.agent_server import finding, starting
 from nace_review.api.agent_server.finding import UNDER_WAY
 from nace_review.api.agent_server.subgraphs import Subgraphs
-from nace_review.ledger.masking import thread_masker
+from nace_review.ledger.masking import masker_of, thread_masker
 from nace_review.ledger.masking.for_clients import for_client, review_of
 from nace_review.ledger.models import Call
 from nace_review.runs import events
@@ -150,12 +150,11 @@ class Follower:
         return page
 
     def _ending(self) -> Page:
-        found, masker = self._progress, None
+        found = self._progress
         data = {"run_id": str(self.run.id), "status": found["status"], "reviews": []}
         calls = Call.objects.detailed().filter(id__in=self._held).exclude(status=Status.PENDING)
         for call in calls.order_by("id") if self._held else ():
-            masker = masker or thread_masker(self.run.thread_id)
-            data["reviews"].append(review_of(call, masker))
+            data["reviews"].append(review_of(call, masker_of(call)))
         if found["status"] == "error":
             data["error"] = _error(found["error"])
         elif not self._number and found["status"] == "success":  # it has no events, or no longer

@@ -24,6 +24,7 @@ from nace_review.ledger.masking import thread_masker
 from nace_review.ledger.masking.for_clients import for_client
 from nace_review.runs import contents
 from nace_review.runs.models import Run, RunStatus, Thread
+from nace_review.runs.signals import emptied
 from nace_review.streams import log
 
 router = Router(tags=["Threads"])
@@ -212,6 +213,7 @@ def delete(permit: Permit, thread_id: str) -> None:
     Thread.objects.filter(id=thread.id).update(deleted_at=timezone.now(), metadata={})
     contents.delete_checkpoints([thread.id])
     log.purge([thread.id])
+    emptied.send(Thread, threads=[thread.id])
     audit.record("thread.deleted", actor=permit.actor.name, subject=thread.id)
 
 

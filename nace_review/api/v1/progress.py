@@ -12,6 +12,7 @@ from ninja.security import HttpBearer
 from gate.core.ledger import Status
 from nace_review import db
 from nace_review.accounts.actor import Actor
+from nace_review.agents.models import AgentKind
 from nace_review.api.auth import person_for
 from nace_review.api.v1 import shapes
 from nace_review.api.v1.calls import CallQuery, decide_as_sent, find_calls, show_row
@@ -20,7 +21,7 @@ from nace_review.api.v1.paging import MAX_LIMIT
 from nace_review.api.v1.runs import TAKES_A_RUN, find_run, show_run_row, start_as_sent
 from nace_review.api.wire import answers, reply
 from nace_review.runs import events
-from nace_review.runs.models import RunStatus
+from nace_review.runs.models import Run, RunStatus
 
 router = Router(tags=["Runs"])
 
@@ -57,10 +58,14 @@ def _read(actor: Actor, run_id: UUID) -> dict[str, Any]:
     found = find_run(actor, run_id)
     run: dict[str, Any] = show_run_row(found, actor) | {"calls": [], "interrupts": []}
     if run["status"] == RunStatus.WAITING:
-        calls = find_calls(actor, CallQuery(run=run_id, status=Status.PENDING, limit=MAX_LIMIT))
+        runs, desk = [run_id], found["kind"] == AgentKind.FRONT_DESK
+        if desk:
+            runs += Run.objects.filter(as_child__routing=run_id).values_list("id", flat=True)
+        asked = (CallQuery(run=each, status=Status.PENDING, limit=MAX_LIMIT) for each in runs)
+        calls = [row for each in asked for row in find_calls(actor, each)]
         run["calls"] = [show_row(row) for row in calls[:MAX_LIMIT]]
-        if found["interrupted"]:  # rare, and costly to ask the ORM about
-            interrupts = find_interrupts(actor, run=run_id, status="pending").order_by("id")
+        if found["interrupted"] or desk:  # rare, and costly to ask the ORM about
+            interrupts = find_interrupts(actor, run__in=runs, status="pending").order_by("id")
             run["interrupts"] = show_interrupts(interrupts[:MAX_LIMIT])
         if not (run["calls"] or run["interrupts"]):  # answered, and its worker has yet to notice
             run["status"] = RunStatus.RUNNING

@@ -1,6 +1,7 @@
 -- name: run
 -- Its reader adds a condition for who may see it.
 SELECT {run_columns}, (SELECT slug FROM agents_agent WHERE id = agent_id),
+    (SELECT kind FROM agents_agent WHERE id = agent_id AND r.status = 'waiting'),
     EXISTS(SELECT FROM runs_interrupt WHERE run_id = r.id AND NOT used) AS interrupted
 FROM runs_run r WHERE id = %(id)s
 

@@ -1,3 +1,4 @@
+import django.contrib.postgres.fields
 import django.db.models.deletion
 import django.utils.timezone
 from django.db import migrations, models
@@ -61,6 +62,15 @@ class Migration(migrations.Migration):
                 ("live", models.BooleanField(default=True)),
                 ("answered_by", models.TextField(blank=True)),
                 (
+                    "thread",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="runs.thread",
+                    ),
+                ),
+                (
                     "desk",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
@@ -95,6 +105,12 @@ class Migration(migrations.Migration):
                 ),
                 ("clauses", nace_review.fields.ExactJSON()),
                 ("dispatched", models.BooleanField(default=False)),
+                (
+                    "held",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.UUIDField(), null=True, size=None
+                    ),
+                ),
                 ("waiting", models.BooleanField(default=False)),
             ],
             options={

@@ -15,7 +15,7 @@ from gate.core.text import escaped
 from gate.errors import GateError
 from gate.intents import Catalogue, IntentClassifier
 from gate.intents.evaluation import evaluate
-from gate.intents.records import naming, read_candidate, read_records
+from gate.intents.records import as_json, naming, read_candidate, read_records
 from gate.intents.training import IntentTrainer, taught
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.models import Agent, AgentKind
@@ -106,7 +106,7 @@ def _train(file: Path | None, known: Catalogue | None, **options: Any) -> dict[s
         done = actions.train(_desk(options["agent"]), acting_user=SYSTEM, force=options["force"])
         artifact, saved = done.artifact, f"Version {done.number} is live."
         if options["output"]:
-            _save(artifact, options["output"])
+            _save(artifact | {"catalogue": as_json(live_catalogue(done.desk))}, options["output"])
     return {key: value for key, value in artifact.items() if key != "catalogue"} | {"saved": saved}
 
 

@@ -1,0 +1,131 @@
+"""A front desk as a chat's user meets it, turn after turn."""
+
+from pathlib import Path
+
+import pytest
+
+from gate.intents import Clause
+from nace_review.example.front_desk import INTENTS
+from nace_review.example.prompts import UNCLEAR
+from nace_review.front_desk.conversation import as_follow_up
+from tests.agent_server.conftest import is_review, say, sdk, until
+from tests.agents.runs import Runs
+from tests.support.programs import wait_for
+from tests.support.stack import Stack
+
+ORDER, REFUND = "Where is order 5512?", "Refund customer C-4100 $35"
+POLICY = "agents: {money: {secret: [pay.pin], rules: [{tool: pay, action: ask}]}}"
+DESK = f"""
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import register
+from nace_review.agents.models import Agent
+from nace_review.front_desk.actions import save_intent
+from nace_review.front_desk.models import Intent
+
+desk = register("desk", kind="front_desk", acting_user=SYSTEM)
+for (name, slug, about), examples in {INTENTS}.items():
+    agent = Agent.objects.get(slug="orders" if slug == "support" else "money")
+    intent = Intent(desk=desk, name=name, description=about, agent=agent)
+    save_intent(intent, examples, acting_user=SYSTEM)
+"""
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder, project = tmp_path_factory.mktemp("chat"), Path(__file__).parent / "project"
+    with Stack(folder, agents_dir=project, env={"NACE_REVIEW_ENCODER": ""}) as stack:
+        (folder / "policy.yaml").write_text(POLICY)
+        stack.run("policy", "apply", folder / "policy.yaml")
+        stack.run("shell", "-c", DESK)
+        yield stack
+
+
+@pytest.fixture
+def stack(encoder, server):
+    return server
+
+
+@pytest.fixture
+def client(stack):
+    with sdk(stack) as client:
+        yield client
+
+
+@pytest.fixture
+def thread(client):
+    return client.threads.create()["thread_id"]
+
+
+@pytest.fixture
+def ask(client, thread):
+    return lambda text: client.runs.wait(thread, "desk", input=say(text))["messages"][-1]["content"]
+
+
+def test_a_follow_up_reaches_the_agent_that_answered_with_its_history(ask):
+    assert ask(ORDER) == ORDER[:-1]
+    assert ask("yes, that one") == f"{ORDER[:-1]} | yes, that one"
+    assert ask("Close my old account") == f"{ORDER[:-1]} | yes, that one | Close my old account"
+    assert ask("Who won the world cup?").startswith("No agent here")
+
+
+def test_another_agent_is_told_what_was_said_before(ask, stack):
+    ask(ORDER)
+    told, own = ask("I want my money back").rsplit(" | ", 1)
+    assert f"User: {ORDER[:-1]}" in told and own == "I want my money back"
+    ((said,),) = stack.sql("SELECT said::json FROM runs_run ORDER BY id DESC LIMIT 1")
+    assert said == [own]
+
+
+def test_two_intents_of_one_agent_each_keep_their_thread(ask, stack, thread):
+    ask(f"{ORDER} Also, close my old account")
+    ask("Delete my account. Also, track order 77120")
+    threads = """SELECT count(*), count(DISTINCT r.thread_id) FROM front_desk_child
+        JOIN runs_run r ON r.id = run_id JOIN runs_run parent ON parent.id = routing_id
+        WHERE parent.thread_id = %s GROUP BY intent"""
+    assert stack.sql(threads, thread) == [(2, 1), (2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("text", "sure", "answers", "wanted"),
+    [
+        ("yes, that one", True, {"a": "Done."}, ("a", True)),
+        ("12 Elm Street, Leeds, by the big red door", True, {"a": ".", "b": "Where?"}, ("b", True)),
+        ("5512", False, {"a": "Done.", "b": "Done."}, ("a", False)),
+        ("Something is wrong with my last invoice", False, {"a": "Anything else?"}, (None, False)),
+        ("yes", True, {}, (None, True)),
+    ],
+)
+def test_a_reply_goes_to_whoever_asked_or_else_to_a_person(text, sure, answers, wanted):
+    (clause,) = as_follow_up(text, [Clause(text, 0, len(text), sure=sure)], answers)
+    assert (clause.intent, clause.sure) == wanted
+
+
+def test_a_client_hears_of_a_childs_held_call_but_not_of_its_secret(client, thread, stack):
+    stream = client.runs.stream(thread, "desk", input=say(REFUND))
+    held = until(stream, is_review)[-1].data
+    assert (held["name"], held["status"]) == ("pay", "pending")
+    assert client.threads.get(thread)["reviews"] == [held]
+    assert client.threads.get_state(thread)["reviews"] == [held]
+    Runs(stack).reviewer.post(f"/api/v1/calls/{held['id']}/decision", json={"type": "approve"})
+    rest = list(stream)
+    assert [part.data["status"] for part in rest if is_review(part)] == ["approved"]
+    assert "paid with" in str(rest) and "tulip" not in str([held, rest])
+
+
+def test_a_wait_of_the_api_ends_at_a_childs_held_call(stack):
+    runs = Runs(stack)
+    run = runs.start("desk", REFUND)
+    found = runs.developer.get(f"/api/v1/runs/{run}/wait").json()
+    assert (found["status"], [call["name"] for call in found["calls"]]) == ("waiting", ["pay"])
+    runs.developer.post(f"/api/v1/runs/{run}/cancel").raise_for_status()
+
+
+def test_a_deleted_thread_takes_its_examples_and_its_childrens_state(client, thread, stack):
+    learnt = "SELECT 1 FROM front_desk_example WHERE answered_by <> ''"
+    kept = "SELECT DISTINCT thread_id FROM checkpoints"
+    before, listed = set(stack.sql(kept)), client.threads.count()
+    client.runs.wait(thread, "desk", input=say(UNCLEAR))
+    client.runs.wait(thread, "desk", command={"resume": {"1": "order_status"}})
+    assert wait_for(lambda: stack.sql(learnt)) and client.threads.count() == listed
+    client.threads.delete(thread)
+    assert not stack.sql(learnt) and set(stack.sql(kept)) == before
