@@ -74,7 +74,8 @@ class DeskRequest:
             offer = {} if each.sure else {"likely": {name: agents[name] for name in likely}}
             parts.append(part | {"intent": each.intent if each.sure else None} | offer)
             end = each.end
-        value = {"type": ROUTING, "question": "Who should take this request?", "clauses": parts}
+        asked = " and ".join(f"“{each.span}”" for each in clauses if not each.sure)
+        value = {"type": ROUTING, "question": f"Who takes {asked}?", "clauses": parts}
         schema = {
             "type": "object",
             "properties": {number: {"enum": [*agents, None]} for number in unsure},

@@ -13,7 +13,7 @@ from gate.judges.estimate.weights import Weights
 from gate.judges.settings import SHADOW, judge_name
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
-from nace_review.agents.models import Agent
+from nace_review.agents.models import Agent, AgentKind
 from nace_review.errors import Conflict
 from nace_review.judging import actions, figures, scorecard, training
 from nace_review.judging.models import Candidate
@@ -32,10 +32,15 @@ def overview(request: ActorRequest) -> HttpResponse:
         "judge": judge,
         "no_encoder": "" if judge or shared_encoder().soon() else shared_encoder().why_not,
         "weeks": scorecard.WEEKS,
-        "agents": [_standing_of(agent) for agent in Agent.objects.select_related("policy")],
+        "agents": [_standing_of(agent) for agent in _judged_agents()],
         "candidates": candidates[:NEWEST],
     }
     return render(request, "judging/overview.html", context)
+
+
+def _judged_agents() -> list[Agent]:
+    """A front desk calls no tool."""
+    return list(Agent.objects.exclude(kind=AgentKind.FRONT_DESK).select_related("policy"))
 
 
 def _standing_of(agent: Agent) -> dict[str, Any]:
@@ -67,7 +72,7 @@ def train(request: ActorRequest) -> HttpResponse:
 @requires(Role.OPERATOR)
 def candidate(request: ActorRequest, number: int) -> HttpResponse:
     found = get_object_or_404(Candidate, pk=number)
-    agents = [agent for agent in Agent.objects.select_related("policy") if found.fits(agent)]
+    agents = [agent for agent in _judged_agents() if found.fits(agent)]
     open_to = [] if found.state == "applied" else agents
     steps = found.result["policy"].get("local", {}).get("steps", ())
     context = {

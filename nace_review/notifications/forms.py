@@ -10,7 +10,9 @@ from typing import Any
 import httpx
 from django import forms
 from django.db.models import Q
+from django.utils.html import escape
 
+from nace_review.accounts.links import address
 from nace_review.agents.models import Agent
 from nace_review.encryption import Unreadable
 from nace_review.notifications.encryption import OTHER_KEY
@@ -59,6 +61,14 @@ class ChannelForm(forms.ModelForm):
         agent.empty_label, agent.label_from_instance = "Every agent", name_of
         # Without its own deleted agent among the choices, a browser would send "Every agent".
         agent.queryset = Agent.with_removed.filter(Q(removed=False) | Q(id=self.instance.agent_id))
+        self.fields[
+            "conversation"
+        ].help_text += (
+            f" Under Interactivity, give the app the Request URL {escape(address())}/slack/actions/"
+        )
+        for name in ("url", "secret"):
+            if self.data.get(name):  # A refused form has it blank, which would keep the old one.
+                self.fields[name].help_text = "Enter it again. It is never sent back to a browser."
         if self.instance.unreadable:
             self.fields["url"].help_text = OTHER_KEY
             again = "Enter it again too. For a webhook, leave this empty to have a new one made."

@@ -98,7 +98,7 @@ def described(policy: Policy) -> Iterator[str]:
         elif isinstance(value, dict):
             yield from (f"{name}: {inner}: {each}" for inner, each in value.items())
         elif isinstance(value, tuple):
-            yield from (f"{key.item if key.model else name}: {_in_words(each)}" for each in value)
+            yield from (f"{key.item if key.model else name}: {in_words(each)}" for each in value)
         else:
             yield f"{name}: {value}"
     if policy.local.allow_at is not None:
@@ -106,14 +106,14 @@ def described(policy: Policy) -> Iterator[str]:
     yield from (f"learnt step: {step}" for step in policy.local.steps)
 
 
-def _in_words(value: Any) -> str:
+def in_words(value: Any) -> str:
     if isinstance(value, Rule):
         rest = value.model_dump(exclude=PLAIN_RULE, exclude_defaults=True)
-        return str(value) + "".join(f" ({_in_words(each)})" for each in (rest, value.note) if each)
+        return str(value) + "".join(f" ({in_words(each)})" for each in (rest, value.note) if each)
     if isinstance(value, Budget):
         return f"{value.action} beyond {value}"
     if isinstance(value, BaseModel | dict):
-        return ", ".join(f"{name} {_in_words(each)}" for name, each in dict(value).items())
+        return ", ".join(f"{name} {in_words(each)}" for name, each in dict(value).items())
     if isinstance(value, tuple):
-        return f"[{', '.join(map(_in_words, value))}]"
+        return f"[{', '.join(map(in_words, value))}]"
     return "none" if value is None else str(value)

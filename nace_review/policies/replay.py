@@ -123,9 +123,10 @@ class Replay:
         if self.more_approvers:
             calls = counted(self.more_approvers, "held call")
             yield f"{calls} would need more approvers, or certain ones."
-        yield f"{counted(self.without_verdict, 'call')} had no stored verdict."
         if self.partial:
             yield "Only the calls that you may see were replayed, with their secrets masked."
+        if self.without_verdict:
+            yield f"{counted(self.without_verdict, 'call')} had no stored verdict."
         if self.unknown:
             yield (
                 f"For {self.unknown:,} of them the new ruling can't be told without one; "

@@ -39,12 +39,13 @@ showTimes();
 new MutationObserver(() => showTimes()).observe(document.body, { childList: true, subtree: true });
 setInterval(() => showTimes("time[data-format=ago], time[data-format=left]"), 1000);
 
-for (const link of document.querySelectorAll(".nav a, a.account")) {
+const current = [...document.querySelectorAll(".nav a, a.account")].find((link) => {
   const prefixes = (link.dataset.also ?? link.pathname).split(" ");
-  if (location.pathname === link.pathname || prefixes.some((p) => location.pathname.startsWith(p))) {
-    link.setAttribute("aria-current", "page");
-    link.parentElement.scrollLeft = link.offsetLeft - link.parentElement.clientWidth / 2;
-  }
+  return location.pathname === link.pathname || prefixes.some((p) => location.pathname.startsWith(p));
+});
+if (current) {
+  current.setAttribute("aria-current", "page");
+  current.parentElement.scrollLeft = current.offsetLeft - current.parentElement.clientWidth / 2;
 }
 
 // The desk's drafts may hold anything, and must not outlast the session that typed them.

@@ -67,15 +67,17 @@ def test_an_import_error_is_shown_and_no_other_path_can_be_named(as_role):
 
 def test_the_page_shows_the_policy_and_cannot_change_it(as_role, agent):
     rules = [
-        {"tool": "pay", "action": "ask", "note": "Kept."},
+        {"tool": "pay", "action": "ask", "note": "Kept.", "approvers": 2},
         {"tool": "pay", "action": "block", "when": "args.amount > 5"},
         {"tool": "p*", "action": "allow"},
     ]
     rest = {"secret": ["pay.card"], "max_refusals": 2, "questions": [{"id": "q", "text": "So?"}]}
+    rest["budgets"] = [{"tool": "p*", "limit": 3, "per": "day"}]
     set_policy(agent, Policy(rules=rules, read_only=["gone"], **rest), acting_user=SYSTEM)
     client = as_role("operator")
     page = save(client, page_of(agent), ask_risk=0.1, other_tool="look", other_rule="allow")
     assert "block pay when args.amount &gt; 5" in page and "allow p*" in page
+    assert "ask pay (approvers 2)" in page and "ask beyond 3 p* calls per day" in page
     assert Agent.objects.get().policy.number == 2
 
 

@@ -115,6 +115,7 @@ def test_a_person_settles_an_unclear_clause_with_a_key_and_it_becomes_an_example
     assert wrong.status_code == 422 and not children(runs, run)
     page = runs.stack.page(browser, "olga", "reviewer", "operator")
     page.goto(f"/interrupts/{asked['id']}/")
+    expect(page.locator(".queue-row [aria-current]")).to_contain_text("Who takes “Customer C-1042")
     expect(page.locator("mark.unsure")).to_have_text(UNCLEAR.rstrip("."))
     expect(page.locator("[data-decides]")).not_to_have_attribute("aria-disabled", "true")
     page.keyboard.press(page.locator(".routes [value=refund]").get_attribute("aria-keyshortcuts"))
@@ -125,7 +126,7 @@ def test_a_person_settles_an_unclear_clause_with_a_key_and_it_becomes_an_example
     expect(page.locator(".run-tree a")).to_have_text(
         ["Front desk", "Support agent", "Payments agent"]
     )
-    expect(page.get_by_text("Who takes clause 2")).to_be_visible()
+    expect(page.get_by_text("refund takes “Customer C-1042")).to_be_visible()
     page.goto("/front-desks/front-desk/")
     expect(page.get_by_text("refund, by olga")).to_be_visible()
     page.goto("/front-desks/front-desk/intent/?name=refund")

@@ -2,7 +2,8 @@ import pytest
 
 from gate.core.policy import Policy
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import ensure_outside_agent
+from nace_review.agents.actions import ensure_outside_agent, register
+from nace_review.agents.models import AgentKind
 from nace_review.audit.models import AuditEntry
 from nace_review.judging.models import Candidate
 from nace_review.policies.actions import set_policy
@@ -70,3 +71,8 @@ def test_only_operators_get_in_and_only_a_post_applies(client, make_user, candid
     assert apply(client, candidate).status_code == 403
     assert client.get(f"/judge/{candidate.pk}/apply/").status_code == 405
     assert agent.versions.count() == 1
+
+
+def test_a_front_desk_has_no_scorecard_since_it_calls_no_tool(operator, agent):
+    register("desk", kind=AgentKind.FRONT_DESK, acting_user=SYSTEM)
+    assert [each["agent"] for each in operator.get("/judge/").context["agents"]] == [agent]

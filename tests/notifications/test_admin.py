@@ -178,3 +178,8 @@ def test_a_plain_mail_address_uses_the_mail_server(operator, tmp_path, settings,
         actions.send_test(Channel.objects.get(), acting_user=SYSTEM)
     (mail,) = box.received
     assert (mail["To"], mail["Subject"]) == ("team@example.com", "Nace Review: a test")
+
+
+def test_a_refused_form_asks_for_its_secrets_again_and_gives_slacks_request_url(operator):
+    refused = operator.post(f"{LIST}add/", SLACK | {"conversation": "#general"}).text
+    assert refused.count("Enter it again.") == 2 and "/slack/actions/" in refused

@@ -167,3 +167,21 @@ def test_a_run_and_its_images_are_for_those_who_may_see_it(dev, make_user):
     dev.force_login(dev.user)
     dev.post(f"{page}retry/")
     assert Run.objects.get().status == "queued"
+
+
+def test_a_run_and_the_history_name_every_approver_and_who_is_still_needed(dev):
+    run, needs = waiting_run("billing", starter=dev.user), [{"approvers": 2}]
+    hold(run=run, needs=needs, approvals=[{"by": "ann"}])
+    both = {"approvals": [{"by": "ann"}, {"by": "bo"}], "decided_at": timezone.now()}
+    hold(run=run, needs=needs, status="approved", decided_by="bo", **both)
+    page = dev.get(f"/runs/{run.id}/").text
+    assert "Waiting for 1 more approval" in page and "Approved by ann and bo" in page
+    assert "ann and bo" in dev.get("/history/").text
+
+
+def test_a_run_says_whether_its_agent_has_been_deployed_since(dev):
+    run = waiting_run("billing", starter=dev.user)
+    Run.objects.update(version="aaa")
+    for version, words in (("aaa", "current code"), ("bbb", "The agent is now at")):
+        Agent.objects.update(version=version)
+        assert words in dev.get(f"/runs/{run.id}/").text

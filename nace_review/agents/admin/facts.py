@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import shlex
+from fnmatch import fnmatchcase
 from typing import Any
 
 from django.http import HttpRequest
 
+from gate.core.policy import Policy
 from gate.errors import GateError
 from nace_review.accounts import links
 from nace_review.accounts.access import actor_for
@@ -16,6 +18,7 @@ from nace_review.agents.admin.picture import draw
 from nace_review.agents.admin.proposals import Proposal
 from nace_review.agents.inputs import takes_messages
 from nace_review.agents.models import Agent, AgentKind, Subject
+from nace_review.policies.keys import in_words
 from nace_review.runs.access import visible_runs
 from nace_review.sandbox.process import weaknesses
 
@@ -29,8 +32,9 @@ def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
     runs = visible_runs(actor).filter(agent=agent).only("status", "started_by", "created_at")
     tools = list(agent.current_tools)
     return {
-        "tools": [(tool, agent.live_policy.rules_for(tool.name)) for tool in tools[:MAX_TOOLS]],
+        "tools": [(tool, _limits(agent.live_policy, tool.name)) for tool in tools[:MAX_TOOLS]],
         "tools_left_out": len(tools[MAX_TOOLS:]),
+        "intents": agent.intents.select_related("agent"),
         "inspection": inspection,
         "weaknesses": [] if agent.kind == AgentKind.OUTSIDE else weaknesses(),
         "picture": draw(inspection.outline) if inspection else None,
@@ -41,6 +45,12 @@ def facts_of(agent: Agent, request: HttpRequest) -> dict[str, Any]:
         ],
         "command": _command(agent, links.address(request)),
     }
+
+
+def _limits(policy: Policy, tool: str) -> list[str]:
+    """Its rules and budgets, as the policy's versions word them."""
+    budgets = [each for each in policy.budgets if fnmatchcase(tool, each.tool)]
+    return [in_words(each) for each in (*policy.rules_for(tool), *budgets)]
 
 
 def try_judge() -> tuple[bool, str]:

@@ -51,6 +51,10 @@ class Picture:
     boxes: list[Box]
     arrows: list[Arrow]
 
+    @property
+    def branches(self) -> bool:
+        return any(arrow.conditional for arrow in self.arrows)
+
 
 def draw(outline: dict[str, Any] | None) -> Picture | None:
     if not outline or not 0 < len(outline["nodes"]) <= MAX_NODES:

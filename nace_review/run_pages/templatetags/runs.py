@@ -44,6 +44,13 @@ def call_badge(call: Call) -> SafeString:
 
 
 @register.filter
+def deciders(call: Call) -> str:
+    """Everyone whose approval it took, or else whoever had the last word."""
+    names = [each.by for each in call.approved_by] if call.status in ("approved", "edited") else []
+    return " and ".join(names) or call.decided_by or ""
+
+
+@register.filter
 def of_agent(calls: dict[int, Counter[str]], agent_id: int) -> Counter[str]:
     return calls.get(agent_id, Counter())
 

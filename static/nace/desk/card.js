@@ -95,7 +95,7 @@ async function resume({ kind, fields, open }) {
     const problem = await load(draft, typed);
     if (problem) return draft.isConnected && complain(problem);
   } else {
-    for (const box of draft.querySelectorAll("textarea")) box.value = typed.get(box.name) ?? "";
+    for (const box of draft.querySelectorAll("textarea, select")) box.value = typed.get(box.name) ?? "";
     for (const radio of draft.querySelectorAll("[type=radio]")) radio.checked ||= typed.get(radio.name) === radio.value;
   }
   if (open) reveal(draft);
