@@ -10,13 +10,13 @@ from uuid import UUID
 
 from django import forms
 from django.contrib.auth.models import User
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
 from gate.core.ledger import Execution, Status
 from gate.core.text import storable
 from nace_review.agents.models import Agent, Tool
 from nace_review.errors import Invalid
-from nace_review.ledger.models import Mark
+from nace_review.ledger.models import Decision, Mark
 from nace_review.reports.ids import id_at
 
 LONGEST_NAME = 300
@@ -68,12 +68,27 @@ class Filters:
 
     def changing(self) -> Q:
         """The conditions on what changes until a call is over."""
-        reviewers = _spellings(self.reviewer, User.objects, "username")
-        return _all_of(status=self.status, execution=self.execution, decided_by__in=reviewers)
+        return self._state() & _all_of(decided_by__in=self._reviewers())
+
+    def among_approvers(self) -> Q:
+        """Calls for several approvers, where the reviewer need not have had the last word."""
+        theirs = Decision.objects.filter(
+            call=OuterRef("pk"), reviewer__in=self._reviewers(), type__in=["approve", "edit"]
+        )
+        return Q(Exists(theirs), needs__isnull=False)
 
     def exact(self) -> Q:
         """Every condition but the words."""
-        return self.fixed() & self.changing() & _all_of(run=self.run, marked=self.mark)
+        wanted = self.fixed() & self._state() & _all_of(run=self.run, marked=self.mark)
+        if self.reviewer:
+            wanted &= Q(decided_by__in=self._reviewers()) | self.among_approvers()
+        return wanted
+
+    def _state(self) -> Q:
+        return _all_of(status=self.status, execution=self.execution)
+
+    def _reviewers(self) -> list[str] | None:
+        return _spellings(self.reviewer, User.objects, "username")
 
 
 def _spellings(typed: str, known: Any, field: str) -> list[str] | None:

@@ -94,8 +94,10 @@ class Search:
             return _newest(calls, count)
         edge = listing.listed_up_to()
         words = RawSQL(_WORDS, [], SearchVectorField())
-        unlisted = calls.filter(id__gt=edge).alias(words=words).filter(self.has_words)
-        found = _newest(unlisted, count)
+        worded = calls.alias(words=words).filter(self.has_words)
+        found = _newest(worded.filter(id__gt=edge), count)
+        if self.filters.reviewer:  # A listing names only whoever decided last.
+            found += _newest(worded.filter(self.filters.among_approvers()), count)
         listed = self.listed.filter(id__lt=before, id__lte=edge)
         if indexed:
             found += _newest(calls.filter(id__in=listed.values("id")), count, sort=True)

@@ -142,3 +142,13 @@ def test_a_bad_filter_is_named(query):
     with pytest.raises(Invalid) as caught:
         Filters.parse(query)
     assert list(caught.value.fields) == [next(iter(query))]
+
+
+def test_the_first_of_two_approvers_is_found_as_a_reviewer(shop):
+    call = recorded(shop, args={"note": "parcel"}, status="approved", needs=[{"approvers": 2}])
+    call.decisions.create(type="approve", reviewer="ann")
+    recorded(shop, status="approved")
+    for _ in range(2):
+        assert found(reviewer="ann") == found(reviewer="ann", q="parcel") == [call.id]
+        assert found(reviewer="ann", q="invoice") == found(reviewer="ann", status="rejected") == []
+        listing.catch_up(25)

@@ -302,4 +302,10 @@ class Migration(migrations.Migration):
             name="handed_at",
             field=models.DateTimeField(null=True),
         ),
+        migrations.AddIndex(
+            model_name="call",
+            index=models.Index(
+                condition=models.Q(("needs__isnull", False)), fields=["id"], name="call_with_quorum"
+            ),
+        ),
     ]

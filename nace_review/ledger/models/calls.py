@@ -150,6 +150,7 @@ class Call(models.Model):
                 condition=Q(status="pending", escalate_at__isnull=False),
                 name="pending_escalation",
             ),
+            models.Index(fields=["id"], condition=Q(needs__isnull=False), name="call_with_quorum"),
             models.Index(fields=["run", "turn"], condition=Q(turn__gt=""), name="call_turn"),
             models.Index(
                 fields=["standing", "id"], condition=Q(standing__isnull=False), name="call_standing"
