@@ -100,15 +100,19 @@ def outside(bench):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([*stack.command, *command], env=stack.env | env, **pipes) as program:
 
-        def make_calls(length, count):
-            print(json.dumps([conversation(length - 18, "Go on."), count]), file=program.stdin)
-            program.stdin.flush()
+        def make_calls(tool, count, length=20):
+            given = conversation(length - 18, "Go on.")
+            print(json.dumps([given, tool, count]), file=program.stdin, flush=True)
             assert program.stdout.readline() == "done\n"
 
-        make_calls(20, 30)
+        make_calls("read", 30)
         for length in (20, 200):
             with bench.timing("an outside call", f"{length} messages", 200):
-                make_calls(length, 200)
+                make_calls("read", 200, length)
+        for earlier, more in ((150, 150), (1500, 1300)):
+            make_calls("fetch", more)
+            with bench.timing("one with a link to trace", f"after {earlier:,} results", 50):
+                make_calls("fetch", 50)
 
 
 def local_judge(bench):

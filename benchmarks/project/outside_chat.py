@@ -1,29 +1,41 @@
-"""For `nace-review run`. Each line that it reads is a graph's input and a number of calls."""
+"""For `nace-review run`. Each line of stdin is a graph's input, a tool, and how many calls."""
 
 import json
+import random
 import sys
 from itertools import count
 
-from langchain_core.tools import StructuredTool
+from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
 
 pages = count()
-read = StructuredTool.from_function(
-    lambda page: f"A line of page {page}. " * 15,
-    name="read",
-    description="Reads a page.",
-    metadata={"readOnlyHint": True},
-)
 
 
-def read_pages(state):
+@tool
+def read(page: str) -> str:
+    """Reads a page."""
+    return f"A line of page {page}. " * 15
+
+
+@tool
+def fetch(page: str) -> str:
+    """Fetches 5 KB."""
+    return random.randbytes(2200).hex(" ", 3)
+
+
+read.metadata = fetch.metadata = {"readOnlyHint": True}
+TOOLS = {"read": (read, "{}"), "fetch": (fetch, "https://example.com/page{}")}
+
+
+def make_calls(state):
     """The latest 20 results go with each call, so each brings one new message."""
+    chosen, page = TOOLS[name]
     for _ in range(calls):
-        read.invoke({"page": next(pages)})
+        chosen.invoke({"page": page.format(next(pages))})
 
 
-graph = StateGraph(MessagesState).add_node(read_pages).add_edge(START, "read_pages").compile()
+graph = StateGraph(MessagesState).add_node(make_calls).add_edge(START, "make_calls").compile()
 for line in sys.stdin:
-    given, calls = json.loads(line)
+    given, name, calls = json.loads(line)
     graph.invoke(given)
     print("done", flush=True)

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
+from django.db import transaction
+
 from gate.core.messages import Message
 from gate.evidence.terms import search_terms
+from nace_review import db
 from nace_review.ledger.models import Call, Result
+from nace_review.ledger.writes import SQL
 from nace_review.runs.models import Run
 
 CANDIDATES = 20  # results that are read for each destination
@@ -26,11 +31,12 @@ def of_earlier_runs(runs: list[Run]) -> list[Message]:
 
 def naming(args: Any, run: Run) -> list[Message]:
     """An outside process's results that may hold one of these destinations, however long ago."""
-    found = [
-        key
-        for terms in search_terms(args, str(run.id))
-        for (key,) in Result.objects.filter(terms__contains=terms).values_list("call")[:CANDIDATES]
-    ]
+    if not (wanted := search_terms(args, str(run.id))):
+        return []
+    with transaction.atomic():
+        db.query(SQL.by_index_only)
+        params = {"wanted": json.dumps(wanted), "most": CANDIDATES}
+        found = [row["call_id"] for row in db.query(SQL.results_with_terms, params)]
     return _read(Result.objects.filter(call__in=found, call__run=run)) if found else []
 
 

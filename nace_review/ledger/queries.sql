@@ -67,6 +67,16 @@ RETURNING created_at
 -- name: of_run
 SELECT {detailed} FROM ledger_call c {joins} WHERE c.run_id = %s ORDER BY c.id
 
+-- name: by_index_only
+-- The planner does not see how long a result's terms are, and would rather read them all.
+SELECT set_config('enable_seqscan', 'off', true), set_config('jit', 'off', true)
+
+-- name: results_with_terms
+SELECT call_id FROM json_array_elements(%(wanted)s::json) wanted (terms), LATERAL (
+    SELECT call_id FROM ledger_result
+    WHERE terms @> ARRAY(SELECT json_array_elements_text(wanted.terms)::int) LIMIT %(most)s
+) holding
+
 -- name: to_decide
 SELECT {detailed}, p.document, r.starter_id, r.thread_id, r.context, r.started_by, r.end_user,
     a.context_schema, a.forbid_self_approval, {groups} AS groups,

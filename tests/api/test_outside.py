@@ -3,12 +3,17 @@
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
+from gate.evidence.terms import terms_of
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import ensure_outside_agent, register, update_agent
+from nace_review.ledger import outputs
+from nace_review.ledger.models import Result
 from nace_review.runs import outside
 from nace_review.runs.models import Run, Thread
+from tests.inbox.rows import hold, waiting_run
 
 
 @pytest.fixture
@@ -44,3 +49,20 @@ def test_a_token_in_a_hosted_agents_name_opens_no_run(agent_api):
     register("billing", graph="billing", acting_user=SYSTEM)
     assert agent_api.post("/outside/runs", {}).status_code == 409
     assert not Run.objects.exists()
+
+
+def test_the_results_that_name_a_destination_are_found_without_reading_the_others(db):
+    def rows_scanned():
+        counter = "SELECT pg_stat_get_xact_tuples_returned('ledger_result'::regclass)"
+        return connection.cursor().execute(counter).fetchone()[0]
+
+    run = waiting_run()
+    texts = ["Write to ann@far.example", "See https://far.example/in", "Ask bo@near.example"]
+    for text in texts:
+        terms = terms_of(text, str(run.id))
+        Result.objects.create(call=hold(run=run), shown={"text": text}, terms=terms)
+    connection.cursor().execute("ANALYZE ledger_result")
+    before = rows_scanned()
+    found = outputs.naming({"to": "ann@far.example", "link": "https://far.example/in"}, run)
+    assert [message.text for message in found] == texts[:2]
+    assert rows_scanned() == before
