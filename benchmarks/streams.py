@@ -23,9 +23,10 @@ async def sdk(product, number=0):
         yield LangGraphClient(http)
 
 
-async def talk(client, thread, tokens):
+async def talk(client, thread, tokens, length=6):
     """Seconds until the answer's first word, seconds until its stream's end, and its words."""
-    sent = {"messages": [{"role": "user", "content": f"{tokens} {random.randbytes(100).hex()}"}]}
+    asked = f"{tokens} {length} {random.randbytes(100).hex()}"
+    sent = {"messages": [{"role": "user", "content": asked}]}
     began, first, words = time.monotonic(), None, 0
     async for part in client.runs.stream(
         thread, "talker", input=sent, stream_mode="messages-tuple"
@@ -55,7 +56,7 @@ async def streamed_tokens_per_s(product):
 
 
 async def long_chat(product):
-    """The median of its last five turns, and all that the database has grown by."""
+    """The median of its last ten turns, and the database's growth. An answer has 2 KB."""
 
     def stored():
         with psycopg.connect(product.database_url) as connection:
@@ -64,8 +65,8 @@ async def long_chat(product):
     before = stored()
     async with sdk(product) as client:
         thread = await new_thread(client)
-        turns = [(await talk(client, thread, 40))[1] for _ in range(TURNS)]
-    return {"long_chat_turn": median(turns[-5:]) * 1000, "long_chat_bytes": stored() - before}
+        turns = [(await talk(client, thread, 40, 50))[1] for _ in range(TURNS)]
+    return {"long_chat_turn": median(turns[-10:]) * 1000, "long_chat_bytes": stored() - before}
 
 
 async def compare(products, *, rounds):

@@ -54,11 +54,13 @@ class Model(BaseChatModel):
 
 
 class Talker(Model):
-    """The user's last message begins with the number of words to answer in."""
+    """The user's last message begins with the number of words to answer in, and their length."""
 
     async def _astream(self, messages, *args, **options):
-        for _ in range(int(messages[-1].text.split()[0])):
-            yield ChatGenerationChunk(message=AIMessageChunk(f"{random.randbytes(3).hex()} "))
+        words, length = map(int, messages[-1].text.split()[:2])
+        for _ in range(words):
+            word = random.randbytes(length // 2).hex()
+            yield ChatGenerationChunk(message=AIMessageChunk(f"{word} "))
             await asyncio.sleep(0)
 
 
