@@ -37,7 +37,9 @@ async def cycle(product, client):
     paused = await pause(product, sdk)
     to_pause = time.monotonic() - began
     decided, stream = await product.approve(sdk, *paused)
-    updates = [part.data async for part in stream if part.event == "updates"]
+    parts = [part async for part in stream]
+    assert all(part.event != "error" for part in parts), parts
+    updates = [part.data for part in parts if part.event == "updates"]
     state = next((each["tools"] for each in updates if "tools" in each), None)
     state = state or (await sdk.threads.get_state(paused[0]))["values"]
     ran = next(each for each in state["messages"] if each["type"] == "tool")["content"]

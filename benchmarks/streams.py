@@ -31,6 +31,7 @@ async def talk(client, thread, tokens, length=6):
     async for part in client.runs.stream(
         thread, "talker", input=sent, stream_mode="messages-tuple"
     ):
+        assert part.event != "error", part.data
         if part.event == "messages" and (text := part.data[0]["content"]):
             first, words = first or time.monotonic(), words + len(text.split())
     return first and first - began, time.monotonic() - began, words

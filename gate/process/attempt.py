@@ -30,6 +30,7 @@ from gate.process.loading.contents import every_tool
 from gate.process.loading.contexts import configurable_of
 from gate.process.loading.versions import version_of
 from gate.process.messages import MessageSender, Transcript
+from gate.process.output import output_of
 from gate.process.saver import Saver
 from gate.process.texts import Texts
 from gate.process.unanswered_calls import input_with_answers
@@ -89,7 +90,7 @@ class Attempt:
             return {"refused": faults_of_answers(error, refusable)}
         await self.gate.close(Mode.ASYNC)
         if not raised:
-            return {"ended": True, "output": self._transcript.output()}
+            return {"ended": True, **await output_of(self._transcript, self._worker)}
         own = [each for each in raised if each.id not in self.gate.held]
         tools = every_tool(graph) if own else []
         return {

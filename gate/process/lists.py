@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from operator import attrgetter, eq, is_
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core import messages
 
 from gate.process.serde import Serde
 
 WHOLE_UP_TO = 8  # items. A list as short as this is read back with no further query.
 _SCALARS = frozenset((str, int, float, bool, type(None)))
+_MESSAGES = frozenset(
+    getattr(messages, f"{role}Message{form}")
+    for role in ("AI", "Human", "System", "Tool", "Chat", "Function")
+    for form in ("", "Chunk")
+)
+_of_message = attrgetter("__dict__", "__pydantic_extra__")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,28 +28,33 @@ class SavedList:
 
     first: str  # the version that was saved whole, on which the later ones build
     version: str
+    kinds: list[type]
     copies: list[Any]  # up to the first item that is not plain data
 
     @classmethod
     def of(cls, items: list[Any], version: str, earlier: SavedList | None) -> tuple[SavedList, int]:
         """Also gives the number of items that it has in common with `earlier`, and builds on."""
         kept = earlier.unchanged(items) if earlier and len(items) > WHOLE_UP_TO else 0
+        kinds = list(map(type, items))
         if earlier is None or 2 * kept < len(earlier.copies) or not kept:
-            return cls(version, version, _copies(items)), 0
-        return cls(earlier.first, version, earlier.copies[:kept] + _copies(items[kept:])), kept
+            return cls(version, version, kinds, _copies(items)), 0
+        copies = earlier.copies[:kept] + _copies(items[kept:])
+        return cls(earlier.first, version, kinds, copies), kept
 
     @classmethod
     def read(cls, items: list[Any], version: str, kind: str) -> SavedList:
-        return cls(kind.split()[1] if is_part(kind) else version, version, _copies(items))
+        first = kind.split()[1] if is_part(kind) else version
+        return cls(first, version, list(map(type, items)), _copies(items))
 
     def unchanged(self, items: list[Any]) -> int:
+        """How many of its first items are as they were saved."""
+        items = items[: len(self.copies)]
         try:
-            for number, (item, (kind, fields)) in enumerate(zip(items, self.copies, strict=False)):
-                if type(item) is not kind or _fields(item) != fields:
-                    return number
+            same = list(map(eq, _fields(items), self.copies))
+            alike = list(map(is_, map(type, items), self.kinds))
+            return min([*same, False].index(False), [*alike, False].index(False))
         except (TypeError, ValueError):  # something that has no plain `==` was put into one
             return 0
-        return min(len(items), len(self.copies))
 
     def holds(self, items: list[Any]) -> bool:
         return len(items) == len(self.copies) == self.unchanged(items)
@@ -75,20 +88,21 @@ def joined(packed: Sequence[Any], stored: Iterable[Sequence[Any]], serde: Serde)
     return items
 
 
-def _fields(item: Any) -> Any:
-    return (item.__dict__, item.__pydantic_extra__) if isinstance(item, BaseMessage) else item
+def _fields(items: list[Any]) -> list[Any]:
+    """What is compared of each. A conversation, the usual case, takes no step in Python."""
+    if _MESSAGES.issuperset(map(type, items)):
+        return list(map(_of_message, items))
+    return [_of_message(item) if type(item) in _MESSAGES else item for item in items]
 
 
 def _copies(items: list[Any]) -> list[Any]:
     copies = []
-    for item in items:
-        try:
-            if isinstance(item, BaseMessage) and type(item).__module__.startswith("langchain_core"):
-                copies.append((type(item), tuple(map(_copy, _fields(item)))))
+    with suppress(TypeError, RecursionError):
+        for item in items:
+            if type(item) in _MESSAGES:
+                copies.append((_copy(item.__dict__), _copy(item.__pydantic_extra__)))
             else:
-                copies.append((type(item), _copy(item)))
-        except (TypeError, RecursionError):
-            break
+                copies.append(_copy(item))
     return copies
 
 
@@ -98,7 +112,13 @@ def _copy(value: Any) -> Any:
     if kind in _SCALARS:
         return value
     if kind is list:
-        return [_copy(item) for item in value]
-    if kind is dict and all(type(key) is str for key in value):
-        return {key: _copy(item) for key, item in value.items()}
-    raise TypeError(kind)
+        return [_copy(item) for item in value] if value else []
+    if kind is not dict:
+        raise TypeError(kind)
+    copy = value.copy()
+    for key, item in value.items():
+        if type(key) is not str:
+            raise TypeError(key)
+        if type(item) not in _SCALARS:
+            copy[key] = _copy(item)
+    return copy

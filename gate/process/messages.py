@@ -10,8 +10,6 @@ from typing import Any
 
 from langchain_core.messages import AIMessageChunk
 
-from gate.core.media import scrub_media
-from gate.core.values import plain
 from gate.errors import Unstorable
 from gate.langchain.messages import read_message
 from gate.process.connection import Worker
@@ -92,17 +90,6 @@ class Transcript:
             if not self._text:
                 asyncio.get_running_loop().call_later(GATHER, self._pass_on)
             self._text.setdefault(str(chunk.id), []).append(str(text))
-
-    def output(self) -> Any:
-        """The last state as JSON. Messages keep a placeholder for media, which is stored apart."""
-        # Arguments at the limit of nesting have run, and sit further down in a message.
-        try:
-            output = plain(self.state, depth=-10)
-        except Unstorable as error:
-            raise self._worker.cannot_store(error) from error
-        if self.messages:
-            output["messages"] = scrub_media(output["messages"])
-        return output
 
     def _pass_on(self) -> None:
         text, self._text = self._text, {}

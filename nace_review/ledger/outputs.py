@@ -25,8 +25,8 @@ def outputs_of(calls: Iterable[Call]) -> list[Message]:
     ]
 
 
-def of_earlier_runs(runs: list[Run]) -> list[Message]:
-    return _read(Result.objects.filter(call__run__in=runs)) if runs else []
+def of_earlier_runs(run: Run) -> list[Message]:
+    return _read(Result.objects.filter(call__run__thread=run.thread_id).exclude(call__run=run))
 
 
 def naming(args: Any, run: Run) -> list[Message]:

@@ -70,16 +70,13 @@ class Write(NamedTuple):
 class Claim:
     lease: Lease
     interrupts: list[Interrupt]  # that the graph has not moved past
-    earlier_runs: list[Run]  # of the thread, oldest first
+    follows: bool  # its thread has other runs
+    follows_unfinished: bool
 
     @property
     def new_thread(self) -> bool:
         """No worker has had this thread before."""
-        return self.lease.run.attempts == 1 and not self.earlier_runs
-
-    @property
-    def follows_unfinished(self) -> bool:
-        return any(run.status != RunStatus.SUCCEEDED for run in self.earlier_runs)
+        return self.lease.run.attempts == 1 and not self.follows
 
 
 def claim(run_id: UUID, kept: UUID | None = None) -> Claim | None:
@@ -89,13 +86,13 @@ def claim(run_id: UUID, kept: UUID | None = None) -> Claim | None:
         run = (lease := Lease.from_row(row)).run
         events.publish("run", run.id, run.agent_id, status="running", hurry=False)
         interrupts = list(run.interrupts.filter(used=False)) if row["interrupted"] else []
-        if not row["follows"]:
-            return Claim(lease, interrupts, [])
-        earlier = Run.objects.filter(thread=run.thread_id).exclude(id=run.id).order_by("id")
-        return Claim(
-            lease, interrupts, list(earlier.only("status", "input", "said", "context", "undoes"))
-        )
+        return Claim(lease, interrupts, row["follows"], row["follows_unfinished"])
     return None
+
+
+def earlier_runs(run: Run) -> list[Run]:
+    """Of its thread, oldest first, with only what was sent to each and what it undoes."""
+    return [db.instance(Run, row) for row in db.query(SQL.earlier, [run.thread_id, run.id])]
 
 
 @contextmanager
@@ -168,15 +165,16 @@ def end_run(
     status: RunStatus,
     *,
     output: Any = None,
+    page: outputs.Page | None = None,
     error: str = "",
     traceback: str = "",
     along: Sequence[Write] = (),
 ) -> bool:
     """For a run with no open call. False if its lease has changed since `run` was read."""
     ending = {"error": storable(error), "traceback": storable(traceback), "status": str(status)}
-    params = _usage(run) | ending | {"output": outputs.stored(run.thread_id, output)}
+    params = _usage(run) | ending | outputs.columns(run.thread_id, output, page)
     for row in _with(along, SQL.end, "SELECT ARRAY(SELECT id FROM interrupts) FROM held", params):
-        run.status, run.output, run.error, run.finished_at = status, output, error, timezone.now()
+        run.status, run.error, run.finished_at = status, error, timezone.now()
         for key in row["array"]:
             events.publish("interrupt", run.id, run.agent_id, id=str(key), status="cancelled")
         events.publish("run", run.id, run.agent_id, status=str(status))

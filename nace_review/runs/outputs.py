@@ -1,35 +1,48 @@
 """Stores a run's output so that the messages which it shares with earlier runs take no more room.
 
-Whole pages of messages go among the thread's blobs, by hash. Reading the column puts them back.
+A long conversation's new messages go among the thread's blobs, as a page that names the page before
+it. Reading the column puts them back. An agent's process makes the keys, from the messages.
 """
 
 from __future__ import annotations
 
-import hashlib
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 from nace_review import db
 from nace_review.fields import ExactJSON, exact_json
 
-PAGE = 8  # messages
+KEY = 24  # characters
 _PAGED = " "  # before the JSON, where no output's own text has one
-_STORED = "SELECT digest FROM runs_blob WHERE thread_id = %s AND digest = ANY(%s)"
-_READ = "SELECT digest, data FROM runs_blob WHERE thread_id = %s AND digest = ANY(%s)"
-_STORE = """
-INSERT INTO runs_blob (thread_id, digest, data)
-SELECT %s, * FROM unnest(%s::text[], %s::bytea[]) ON CONFLICT DO NOTHING
+_PAGE = "output "  # before a page's key, so that it can't pass for a screenshot's hash
+_FIRST_STORED = f"""
+SELECT k.key FROM string_to_table(%s, ' ') k (key), LATERAL (
+    SELECT FROM runs_blob WHERE thread_id = %s AND digest = '{_PAGE}' || k.key LIMIT 1
+) b LIMIT 1
 """
+_PAGES = f"""
+WITH RECURSIVE page AS (
+    SELECT data, 0 AS age FROM runs_blob WHERE thread_id = %(thread)s AND digest = %(digest)s
+    UNION ALL
+    SELECT b.data, age + 1 FROM page JOIN runs_blob b ON b.thread_id = %(thread)s
+        AND b.digest = '{_PAGE}' || encode(substring(page.data FOR {KEY}), 'escape')
+)
+SELECT substring(data FROM {KEY + 1}) AS messages FROM page ORDER BY age DESC
+"""
+
+
+class Page(NamedTuple):
+    key: str
+    follows: str  # the key of a page that is stored, or none
 
 
 class Output(ExactJSON):
     def from_db_value(self, value: str | None, *context: Any) -> Any:
         if value is None or not value.startswith(_PAGED):
             return super().from_db_value(value)
-        thread_id, digests, output = json.loads(value)
-        pages = {row["digest"]: row["data"] for row in db.query(_READ, [thread_id, digests])}
-        earlier = (message for digest in digests for message in json.loads(pages[digest]))
-        return output | {"messages": [*earlier, *output["messages"]]}
+        thread_id, digest, output = json.loads(value)
+        pages = db.query(_PAGES, {"thread": thread_id, "digest": digest})
+        return output | {"messages": [m for page in pages for m in json.loads(page["messages"])]}
 
     def deconstruct(self) -> Any:
         """To a migration it is the same column of JSON."""
@@ -37,15 +50,15 @@ class Output(ExactJSON):
         return name, f"{ExactJSON.__module__}.{ExactJSON.__name__}", args, options
 
 
-def stored(thread_id: str, output: Any) -> str | None:
-    """The text for the column, once any new pages are stored."""
-    messages = output.get("messages") if isinstance(output, dict) else None
-    if not isinstance(messages, list) or len(messages) <= PAGE:
-        return exact_json(output)
-    end = len(messages) // PAGE * PAGE
-    texts = [json.dumps(messages[at : at + PAGE]).encode() for at in range(0, end, PAGE)]
-    digests = [hashlib.sha256(text).hexdigest() for text in texts]
-    known = {row["digest"] for row in db.query(_STORED, [thread_id, digests])}
-    if new := {key: text for key, text in zip(digests, texts, strict=True) if key not in known}:
-        db.query(_STORE, [thread_id, list(new), list(new.values())])
-    return f"{_PAGED}{exact_json([thread_id, digests, output | {'messages': messages[end:]}])}"
+def first_stored(thread_id: str, keys: str) -> str:
+    """Of keys with spaces between them, the first that has a page."""
+    return next((row["key"] for row in db.query(_FIRST_STORED, [keys, thread_id])), "")
+
+
+def columns(thread_id: str, output: Any, page: Page | None) -> dict[str, Any]:
+    """For the statement that ends a run. With a `page`, the output has only that one's messages."""
+    if page is None:
+        return {"output": exact_json(output), "page": None, "page_data": None}
+    digest, data = _PAGE + page.key, page.follows.ljust(KEY) + json.dumps(output["messages"])
+    text = exact_json([thread_id, digest, output | {"messages": None}])
+    return {"output": f"{_PAGED}{text}", "page": digest, "page_data": data.encode()}

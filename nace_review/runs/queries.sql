@@ -36,9 +36,15 @@ WITH r AS (
 )
 SELECT {lease_columns},
     EXISTS(SELECT FROM runs_run WHERE thread_id = r.thread_id AND id <> r.id) AS follows,
+    EXISTS(
+        SELECT FROM runs_run WHERE thread_id = r.thread_id AND id <> r.id AND status <> 'succeeded'
+    ) AS follows_unfinished,
     EXISTS(SELECT FROM runs_interrupt WHERE run_id = r.id AND NOT used) AS interrupted,
     set_config('synchronous_commit', 'off', true)
 FROM r {with_policy}
+
+-- name: earlier
+SELECT id, input, said, context, undoes FROM runs_run WHERE thread_id = %s AND id <> %s ORDER BY id
 
 -- name: of_process
 SELECT {lease_columns} FROM runs_run r {with_policy}
@@ -79,7 +85,11 @@ held AS (
         traceback = %(traceback)s, finished_at = now(), lease_until = NULL, {usage}
     WHERE id = %(run)s AND lease IS NOT DISTINCT FROM %(lease)s
         AND status IN ('queued', 'running', 'waiting')
-    RETURNING id
+    RETURNING id, thread_id AS thread
+), page AS (
+    INSERT INTO runs_blob (thread_id, digest, data)
+    SELECT thread, %(page)s, %(page_data)b FROM held WHERE %(page)s::text IS NOT NULL
+    ON CONFLICT DO NOTHING
 ), interrupts AS (
     UPDATE runs_interrupt SET used = true,
         status = CASE WHEN status = 'pending' THEN 'cancelled' ELSE status END

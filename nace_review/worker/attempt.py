@@ -21,6 +21,7 @@ from nace_review.runs import leases
 from nace_review.runs.end_users import decrypted
 from nace_review.runs.leases import Claim, Write
 from nace_review.runs.models import Run, RunStatus
+from nace_review.runs.outputs import Page
 from nace_review.runs.writer import Writer
 from nace_review.worker import requests
 from nace_review.worker.ledger import HostedLedger
@@ -238,7 +239,7 @@ class Attempt:
         stop = Stop.model_validate(await self._ask("advance", **asked))
         if stop.ended:
             await self._stream_stored()
-            await self.writer.do(ASYNC, self._succeed, stop.output)
+            await self.writer.do(ASYNC, self._succeed, stop.output, stop.output_key)
             return False
         again = await self._pause(stop)
         if self._stream:
@@ -264,8 +265,7 @@ class Attempt:
         if stop.interrupts or self._claim.interrupts:
             # A question is saved before it is shown, and an answer before it counts as used.
             await self.writer.do(ASYNC, self._save)
-        scene = self.ledger.scene([self.requests.messages[number] for number in stop.history])
-        return await self.pauses.settle(stop, scene)
+        return await self.pauses.settle(stop, await self.requests.scene(stop.history))
 
     async def _stay_for_an_answer(self) -> None:
         lease, limit = self.writer.lease, self.requests.recursion_limit
@@ -296,7 +296,7 @@ class Attempt:
         with self._saving() as rest:
             return leases.release(self.writer.lease, again=again, kept=kept, along=rest)
 
-    def _succeed(self, output: Any) -> None:
+    def _succeed(self, output: Any, key: str | None) -> None:
         run, history = self.run, self.ledger.history
         if run.steps == self._steps_before and not run.crashes and history.unmet_approvals():
             raise self.writer.halt(
@@ -304,7 +304,7 @@ class Attempt:
             )
         if isinstance(output, dict) and isinstance(output.get("messages"), list):
             output["messages"] = self.ledger.masker.text(output["messages"])
-        run.alive = ""
+        run.alive, page = "", Page(key, self.requests.output_follows) if key else None
         with self._saving() as rest:
             end = leases.stop_run if history.has_open_calls() else leases.end_run
-            end(run, RunStatus.SUCCEEDED, output=output, along=rest)
+            end(run, RunStatus.SUCCEEDED, output=output, page=page, along=rest)

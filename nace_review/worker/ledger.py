@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,7 +24,8 @@ from nace_review.ledger.joins import call_from_row
 from nace_review.ledger.masking import thread_masker
 from nace_review.ledger.service import Ledger
 from nace_review.ledger.undone import Undone
-from nace_review.runs.leases import Claim, holding
+from nace_review.runs.leases import Claim, earlier_runs, holding
+from nace_review.runs.models import Run
 from nace_review.runs.writer import Writer
 
 
@@ -32,12 +34,20 @@ class HostedLedger(Ledger):
         super().__init__(writer, _calls_so_far(writer), judge)
         run, calls = self.lease.run, self.history.where()
         self.precedents.answered_at = [each.answered_at for each in claim.interrupts]
-        self.precedents.undone = Undone([*claim.earlier_runs, run])
         if self.masker.patterns or _may_inherit_secrets(claim, bool(calls)):
             self.masker = thread_masker(run.thread_id)
         self.masker.marked(INPUT, [run.input, run.context])
-        self._said = _sent_to_thread(claim)
-        self._outputs = [*outputs.of_earlier_runs(claim.earlier_runs), *outputs.outputs_of(calls)]
+        self._outputs = outputs.outputs_of(calls)
+        # A long thread's earlier runs are read only if this one makes a call.
+        self._before = None if claim.follows else self._read_thread([])
+        self._reading = asyncio.Lock()
+
+    def _read_thread(self, earlier: list[Run]) -> tuple[list[Message], list[Message]]:
+        """What was sent to the thread, and what the tools of its earlier runs gave."""
+        fields, runs = self.lease.policy.user_input, [*earlier, self.lease.run]
+        self.precedents.undone = Undone(runs)
+        sent = [each for r in runs for each in read_input(r.input, fields, r.said, r.context)]
+        return sent, outputs.of_earlier_runs(self.lease.run) if earlier else []
 
     def past(self) -> list[PastCall]:
         return [
@@ -45,9 +55,13 @@ class HostedLedger(Ledger):
             for row in self.history.where()
         ]
 
-    def scene(self, history: Sequence[Message]) -> Scene:
+    async def scene(self, history: Sequence[Message]) -> Scene:
         """What a person said comes from the record, and never from the agent's process."""
-        return Scene(history, self._said, tuple(self._outputs))
+        async with self._reading:
+            said, earlier = self._before = self._before or await self.writer.do(
+                Mode.ASYNC, lambda: self._read_thread(earlier_runs(self.lease.run))
+            )
+        return Scene(history, said, (*earlier, *self._outputs))
 
     async def submit(self, mode: Mode, call: Call, scene: Scene, **columns: Any) -> Entry:
         self.writer.require_going()
@@ -89,8 +103,3 @@ def _may_inherit_secrets(claim: Claim, has_calls: bool) -> bool:
     follows = not (claim.new_thread or has_calls)
     marked = schema_secrets("", claim.lease.run.agent.input_schema or {})
     return follows or bool(claim.interrupts or marked)
-
-
-def _sent_to_thread(claim: Claim) -> list[Message]:
-    fields, runs = claim.lease.policy.user_input, (*claim.earlier_runs, claim.lease.run)
-    return [each for run in runs for each in read_input(run.input, fields, run.said, run.context)]

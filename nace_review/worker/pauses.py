@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 from gate.core.call import Call
 from gate.core.interrupts import (
@@ -26,6 +26,7 @@ from gate.schemas.faults import as_lines
 from nace_review.ledger import models
 from nace_review.ledger.call_history import Row
 from nace_review.runs import interrupts as stored
+from nace_review.runs import outputs
 from nace_review.runs.leases import holding
 from nace_review.runs.models import Interrupt, InterruptStatus, Run
 from nace_review.worker.ledger import HostedLedger
@@ -49,6 +50,7 @@ class Stop(BaseModel):
 
     ended: bool = False
     output: Any = None
+    output_key: str | None = Field(None, pattern=f"^[0-9a-f]{{{outputs.KEY}}}$")  # of its page
     held: set[str] = set()  # the keys of the calls that paused it
     interrupts: list[Raised] = []
     history: list[int] = []

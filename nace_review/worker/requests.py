@@ -18,9 +18,11 @@ from gate.core.call import Call
 from gate.core.ledger import Entry, Execution, Outcome, Status
 from gate.core.messages import Message
 from gate.core.modes import Mode
+from gate.core.scene import Scene
 from nace_review import db
 from nace_review.front_desk import catalogues, children, routing
 from nace_review.ledger import writes
+from nace_review.runs import outputs
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.models import Interrupt
 from nace_review.streams.log import Event
@@ -95,6 +97,7 @@ class Requests(Reads):
         self.messages: list[Message] = []
         self.recursion_limit: int | None = None
         self.lost = False  # a call had to pause, for want of room, with something alive
+        self.output_follows = ""  # the key of the page that the run's output goes on from
         self._inner_steps: Counter[str] = Counter()
         self._checkpointing = 0
         self._given_up: set[UUID] = set()
@@ -112,6 +115,9 @@ class Requests(Reads):
     def _do(self, work: Callable[..., Any], *args: Any) -> Awaitable[Any]:
         return self._writer.do(ASYNC, work, *args)
 
+    async def scene(self, history: list[int]) -> Scene:
+        return await self.ledger.scene([self.messages[number] for number in history])
+
     def _entry(self, id: UUID) -> Entry:
         return self.ledger.entry(self.ledger.history.rows[id])
 
@@ -125,8 +131,7 @@ class Requests(Reads):
     async def submit(self, call: Call, history: list[int]) -> Entry:
         # The call's key names its checkpoint, which must therefore outlast a crash too.
         await ASYNC.until(lambda: not self._checkpointing)
-        scene = self.ledger.scene([self.messages[number] for number in history])
-        return await self.ledger.submit(ASYNC, call, scene)
+        return await self.ledger.submit(ASYNC, call, await self.scene(history))
 
     @request
     async def wait(
@@ -269,6 +274,11 @@ class Requests(Reads):
     def show_text(self, texts: dict[str, str]) -> None:
         for message_id, text in texts.items():
             self.transcript.show(message_id, text)
+
+    @request
+    async def find_output(self, keys: str) -> str:
+        self.output_follows = await self._do(outputs.first_stored, self._run.thread_id, keys)
+        return self.output_follows
 
     @request
     def note_events(

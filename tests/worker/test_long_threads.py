@@ -1,12 +1,13 @@
 """A list that grows is stored as its new items, and still reads back as LangGraph would give it."""
 
+import json
 import random
 from typing import Annotated, Any, TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph
 
 from gate.testing import tool_call
 from nace_review import db
@@ -85,5 +86,24 @@ def test_each_turn_of_a_long_chat_keeps_its_whole_output_in_little_room(world):
     last = runs[-1].output["messages"]
     assert [int(each["content"].split()[0]) for each in last[1::2]] == list(range(1, 40, 2))
     assert [run.output["messages"] for run in runs] == [last[:n] for n in range(2, 42, 2)]
-    sql = "SELECT max(length(output)) AS size FROM runs_run WHERE thread_id = %s"
-    assert db.query(sql, [runs[0].thread_id])[0]["size"] < 8000
+    sql = "SELECT sum(length(data)) AS size FROM runs_blob WHERE thread_id = %s"
+    assert db.query(sql, [runs[0].thread_id])[0]["size"] < 1.1 * len(json.dumps(last))
+
+
+def test_an_output_shows_each_change_to_the_messages_before_it(world):
+    chance, left = random.Random(1), []
+
+    def talk(state):
+        old, word = chance.choice(state["messages"]), str(chance.random())
+        edit, drop = AIMessage(word, id=old.id), RemoveMessage(id=old.id)
+        change = chance.choice([[], [], [edit], [drop]])
+        return {"messages": [*change, *(AIMessage(f"{word} {n}") for n in range(3))]}
+
+    def look(state):
+        left.append([each.content for each in state["messages"]])
+
+    builder = StateGraph(MessagesState).add_sequence([talk, look]).add_edge(START, "talk")
+    agent = world.agent(builder.compile())
+    runs = [world.send(agent, "Go on.").ends()]
+    runs += [world.send(agent, "Go on.", runs[0].thread_id).ends() for _ in range(14)]
+    assert [[each["content"] for each in run.output["messages"]] for run in runs] == left
