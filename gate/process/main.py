@@ -24,6 +24,7 @@ from gate.process.loading import Loaded, load
 from gate.process.loop import Loop
 from gate.process.run import Run, told
 from gate.process.wire import Frame
+from gate.tuning import tune_gc
 
 CLEAN_UP = 0.5  # seconds that a stopped run gets to end its own programs, such as a browser
 GRACE = 20.0  # seconds that a stopped run's tools get to end, before the process is replaced
@@ -44,7 +45,9 @@ def _load_under_the_gate(source: dict[str, Any], self_test: bool) -> Loaded:
     if self_test:
         hook.self_test()
     hook.set_default(Gate.refusing())
-    return load(source)
+    loaded = load(source)
+    tune_gc()
+    return loaded
 
 
 class Host:

@@ -26,6 +26,7 @@ from gate.process.alive import LiveState
 from gate.process.connection import Worker
 from gate.process.facts import RUN_MARK, RunFacts
 from gate.process.lists import SavedList, builds_on, is_part, joined
+from gate.process.recent_lists import recent_lists
 from gate.process.serde import Serde, is_plain_text
 from gate.process.texts import Texts
 from gate.process.unanswered_calls import answer_in_subgraph
@@ -74,12 +75,19 @@ class Saver(BaseCheckpointSaver[str]):
         stored = await self._worker.ask(mode, "get_checkpoint", **_place(config))
         if stored is None:
             return None
-        saved = await self._unpack(mode, stored)
-        values, packed = saved.checkpoint["channel_values"], stored[1]["channel_values"]
-        versions = saved.checkpoint["channel_versions"]
+        packed, versions = stored[1]["channel_values"], stored[1]["channel_versions"]
+        recent = {
+            name: found
+            for name, version in versions.items()
+            if (found := recent_lists.find((self._run.thread_id, ns, name), str(version)))
+        }
+        saved = await self._unpack(mode, stored, {k: list(v.items) for k, v in recent.items()})
+        values = saved.checkpoint["channel_values"]
         for name in _lists_in(values):
-            self._lists[ns, name] = SavedList.read(
-                values[name], str(versions[name]), packed[name][0]
+            self._lists[ns, name] = (
+                recent[name].saved
+                if name in recent
+                else SavedList.read(values[name], str(versions[name]), packed[name][0])
             )
         self._note_saved(ns, values, packed)
         if ns and saved.metadata.get("parents") != where.get("checkpoint_map"):
@@ -128,6 +136,7 @@ class Saver(BaseCheckpointSaver[str]):
         for name in _lists_in(values):
             earlier = self._lists.get((ns, name))
             lists[ns, name], kept = SavedList.of(values[name], str(versions[name]), earlier)
+            recent_lists.keep((self._run.thread_id, ns, name), lists[ns, name], values[name], kept)
             if earlier and kept:
                 new[name], parts[name] = values[name][kept:], partial(earlier.part_kind, kept)
         packed = await self._texts.using(
@@ -136,9 +145,10 @@ class Saver(BaseCheckpointSaver[str]):
         self._lists |= lists
         return packed | {name: (of(packed[name][0]), packed[name][1]) for name, of in parts.items()}
 
-    async def _unpack(self, mode: Mode, stored: Any) -> CheckpointTuple:
+    async def _unpack(self, mode: Mode, stored: Any, known: dict[str, Any]) -> CheckpointTuple:
         config, checkpoint, metadata, parent, writes = stored
-        values = await self._values(mode, _place(config)["namespace"], checkpoint["channel_values"])
+        rest = {name: v for name, v in checkpoint["channel_values"].items() if name not in known}
+        values = await self._values(mode, _place(config)["namespace"], rest) | known
         whole: Any = {**checkpoint, "channel_values": values}
         pending = await self._texts.using(mode, partial(_writes, writes))
         return CheckpointTuple(config, whole, metadata, parent, pending)
@@ -219,7 +229,7 @@ class Saver(BaseCheckpointSaver[str]):
             before=which.get("before") and get_checkpoint_id(which["before"]),
             limit=which.get("limit"),
         )
-        return [await self._unpack(mode, stored) for stored in found]
+        return [await self._unpack(mode, stored, {}) for stored in found]
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return finish(self._get(Mode.BLOCKING, config))

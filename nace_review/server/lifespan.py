@@ -9,12 +9,12 @@ import time
 from django.conf import settings
 from django.urls import get_resolver
 
+from gate.tuning import tune_gc
 from nace_review import db
 from nace_review.runs import events
 from nace_review.runs.outside import end_lapsed
 from nace_review.server.handlers import Receive, Scope, Send
 from nace_review.server.postgres import Postgres, PostgresError
-from nace_review.server.tuning import tune_gc
 
 logger = logging.getLogger(__name__)
 

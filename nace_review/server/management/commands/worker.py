@@ -9,9 +9,9 @@ from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import connections
 
+from gate.tuning import tune_gc
 from nace_review.sandbox.process import announce_weaknesses
 from nace_review.server.health import live_workers
-from nace_review.server.tuning import tune_gc
 
 logger = logging.getLogger("nace_review.worker")
 
