@@ -44,10 +44,15 @@ def cursor(*, binary: bool = False) -> Iterator[psycopg.Cursor[DictRow]]:
 
 
 def _connected() -> Any:
+    wrapper = _unless_broken()
+    wrapper.ensure_connection()
+    return wrapper
+
+
+def _unless_broken() -> Any:
     wrapper = connections["default"]
     if wrapper.connection and not wrapper.in_atomic_block and _hung_up(wrapper.connection):
         wrapper.close()
-    wrapper.ensure_connection()
     return wrapper
 
 
@@ -102,7 +107,7 @@ def reconnecting(work: Callable[..., T], *args: Any) -> T:
 
 
 def _checked(work: Callable[..., T], *args: Any) -> T:
-    connections["default"].close_if_unusable_or_obsolete()
+    _unless_broken()
     return reconnecting(work, *args)
 
 

@@ -19,11 +19,11 @@ from django.core.management import (
 from django.db import OperationalError
 
 from gate.errors import LoadError
+from gate.tuning import tune_gc
 from nace_review.errors import ReviewError
 from nace_review.sandbox import AGENT_VARIABLE
 from nace_review.server import database
 from nace_review.server.postgres import PostgresError
-from nace_review.server.tuning import tune_gc
 
 OVERVIEW = """\
 usage: nace-review COMMAND [options]

@@ -21,6 +21,7 @@ from nace_review.streams.log import Event
 from nace_review.worker import tokens
 
 MAX_NOTICE = 2**16  # characters of a batch that go with the news of it
+LINGER = 0.02  # seconds that news of a decision waits for an event to go with
 
 
 class Stream:
@@ -60,7 +61,8 @@ class Stream:
             self._release(message, ended=tokens.is_last(event))
         for message in list(self._withheld) if last else ():
             self._release(message, ended=True)
-        self._store_soon()
+        if not last:  # else it goes with whatever the run's end or pause adds
+            self._store_soon()
 
     def tell_of_calls(self) -> None:
         """Each that is held, and then what became of it. A graph's own step asks by interrupt."""
@@ -70,6 +72,7 @@ class Stream:
             if (held and was is None) or (was == Status.PENDING and not held):
                 notice = review_of(call, self.ledger.masker)
                 self._tell(Event("review", [], notice, []), {key: notice["status"]})
+                asyncio.get_running_loop().call_later(0 if held else LINGER, self._store_soon)
 
     @property
     def held(self) -> list[str]:
@@ -91,13 +94,13 @@ class Stream:
 
     async def stored(self) -> None:
         """A run's status changes only after this, so a client that sees the change has it all."""
+        self._store_soon()
         await self._stored.wait()
 
     def _tell(self, event: Event, told: dict[str, str]) -> None:
         self._told |= told
         self._telling |= told
         self._events.append(event)
-        self._store_soon()
 
     def _release(self, message: Any, *, ended: bool) -> None:
         self._keep(self._withheld[message].release(self.ledger.masker, ended=ended))

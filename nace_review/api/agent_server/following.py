@@ -29,6 +29,7 @@ from nace_review.streams.log import Event
 from nace_review.streams.models import ClientRun
 
 HEARTBEAT = 5.0  # seconds
+FIRST_READ = 0.1  # seconds that a new run has to send news, before it is looked up
 RECHECK = 15.0  # seconds for which a check of the client's access stands
 Page = list[tuple[int, Event]]  # each with its position in the stream. An empty one is a heartbeat.
 Check = Callable[[], Awaitable[Any]]
@@ -37,13 +38,15 @@ Check = Callable[[], Awaitable[Any]]
 class Follower:
     """The first event is a `start`, and the last an `end`, at the position of the one before it."""
 
-    def __init__(self, run: ClientRun, check: Check) -> None:
+    def __init__(self, run: ClientRun, check: Check, *, new: bool = False) -> None:
+        """Of a `new` run there is nothing to read yet, unless it was quicker than this."""
         self.run, self.parts = run, log.KnownParts(run.thread_id)
         self._check, self._checked = check, time.monotonic()
         self._number = self._position = 0
         self._news: deque[events.Event] = deque(maxlen=64)
         self._changed = asyncio.Event()
-        self._stale = True
+        self._stale, self._paused = not new, False
+        self._patience = FIRST_READ if new else HEARTBEAT
         self._progress: dict[str, Any] = {}
         self._held: set[str] = set()
         self._subgraphs = Subgraphs() if "lifecycle" in run.options.get("stream_mode", ()) else None
@@ -60,6 +63,8 @@ class Follower:
                 self._changed.clear()
                 for batch in self._from_news():
                     yield await self._page(batch)
+                # A run that waits for a reviewer is still under way, so that needs no read.
+                self._stale, self._paused = self._stale or (self._paused and not self._held), False
                 if self._stale:
                     self._stale = False
                     for batch in await self._read():
@@ -70,7 +75,7 @@ class Follower:
                     if found["status"] not in UNDER_WAY:
                         if ended_at < self._position:
                             ended_at = self._position
-                            yield await db.offload(self._ending)
+                            yield await self._ending()
                         if not linger or found["ending"] or found["run_status"] not in ACTIVE:
                             return
                 while not await self._wait():
@@ -90,6 +95,8 @@ class Follower:
     def _hear(self, event: events.Event) -> None:
         if "events" in event:
             self._news.append(event)
+        elif event["type"] == "run" and event["status"] == RunStatus.WAITING:
+            self._paused = True
         elif event["type"] in ("news", "resync") or (
             event["type"] == "run" and event["status"] not in ("queued", "running")
         ):
@@ -100,9 +107,10 @@ class Follower:
 
     async def _wait(self) -> bool:
         """False if there is nothing to do but to show that the stream is alive."""
-        waits = self._progress.get("run_status") in (RunStatus.WAITING, None)
+        waits = self._progress.get("run_status", "") in (RunStatus.WAITING, None)
+        patience, self._patience = self._patience, HEARTBEAT
         with suppress(TimeoutError):
-            async with asyncio.timeout(HEARTBEAT):
+            async with asyncio.timeout(patience):
                 await self._changed.wait()
         if time.monotonic() - self._checked > RECHECK:
             with suppress(*db.Unreachable):
@@ -113,7 +121,7 @@ class Follower:
         if self._stale or not waits:
             self._stale = True
             self._changed.set()
-        return False
+        return patience < HEARTBEAT
 
     def _from_news(self) -> Iterator[str]:
         while self._news:
@@ -149,17 +157,19 @@ class Follower:
                 (self._held.add if pending else self._held.discard)(event.data["id"])
         return page
 
-    def _ending(self) -> Page:
+    async def _ending(self) -> Page:
         found = self._progress
-        data = {"run_id": str(self.run.id), "status": found["status"], "reviews": []}
-        calls = Call.objects.detailed().filter(id__in=self._held).exclude(status=Status.PENDING)
-        for call in calls.order_by("id") if self._held else ():
-            data["reviews"].append(review_of(call, masker_of(call)))
+        reviews = await db.offload(self._decided) if self._held else []
+        data = {"run_id": str(self.run.id), "status": found["status"], "reviews": reviews}
         if found["status"] == "error":
             data["error"] = _error(found["error"])
         elif not self._number and found["status"] == "success":  # it has no events, or no longer
-            data["values"] = self._values()
+            data["values"] = await db.offload(self._values)
         return [(self._position, Event("end", [], data, []))]
+
+    def _decided(self) -> list[dict[str, Any]]:
+        calls = Call.objects.detailed().filter(id__in=self._held).exclude(status=Status.PENDING)
+        return [review_of(call, masker_of(call)) for call in calls.order_by("id")]
 
     def _values(self) -> Any:
         run_id, thread_id = self._progress["run_id"], self.run.thread_id

@@ -11,12 +11,13 @@ WHERE (a.slug = %(name)s OR a.graph = %(name)s) AND NOT a.removed AND a.kind <> 
     ))
 
 -- name: progress
+-- Subqueries hide the arrays' lengths, or Postgres would plan it anew each time.
 SELECT c.ending, r.id AS run_id, r.status AS run_status, r.attempts, r.error, r.finished_at,
     coalesce(r.finished_at, r.queued_at, c.created_at) AS updated_at, {interrupted} AS interrupted,
     EXISTS(
         SELECT FROM streams_clientrun WHERE thread_id = r.thread_id AND unstarted IS NOT NULL
     ) AS followed
-FROM unnest(%s::uuid[], %s::uuid[]) WITH ORDINALITY w (id, run_id, place)
+FROM unnest((SELECT %s::uuid[]), (SELECT %s::uuid[])) WITH ORDINALITY w (id, run_id, place)
 LEFT JOIN streams_clientrun c ON c.id = w.id
 LEFT JOIN runs_run r ON r.id = coalesce(c.run_id, w.run_id)
 ORDER BY w.place

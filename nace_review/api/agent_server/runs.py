@@ -68,11 +68,12 @@ async def _start(
     vars(sent).update(changes)
     permit = await access.permit_to_start(request, thread_id, sent)
     run = await db.offload(starting.start, permit, thread_id, sent)
-    return _follower(request, run), permit.actor if sent.on_disconnect == "cancel" else None
+    canceller = permit.actor if sent.on_disconnect == "cancel" else None
+    return _follower(request, run, new=True), canceller
 
 
-def _follower(request: HttpRequest, run: ClientRun) -> Follower:
-    return Follower(run, lambda: _find(request, run.thread_id, str(run.id), still=True))
+def _follower(request: HttpRequest, run: ClientRun, new: bool = False) -> Follower:
+    return Follower(run, lambda: _find(request, run.thread_id, str(run.id), still=True), new=new)
 
 
 async def _find(

@@ -213,9 +213,10 @@ def _thread_for(permit: Permit, thread_id: str | None, sent: shapes.NewRun) -> T
         assert made
         return made
     if sent.if_not_exists == "create":
-        new_thread(
-            permit, checked({"thread_id": thread_id}, shapes.NewThread).thread_id, sent.metadata
-        )
+        key = checked({"thread_id": thread_id}, shapes.NewThread).thread_id
+        made = new_thread(permit, key, sent.metadata)
+        if made and not permit.grant:  # an end user's filter may leave out even their new thread
+            return made
     return finding.thread(permit, thread_id)
 
 
