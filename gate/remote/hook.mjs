@@ -11,6 +11,7 @@ const { isDeepStrictEqual: same } = require("node:util");
 const randomUUID = () => require("node:crypto").randomUUID();
 
 const TOOLS = /@langchain\/core\/dist\/tools\/index\.c?js$/;
+const MAKES_ANY_TOOL = /\/(@langchain\/core|langchain\/(dist|src)\/tools)\//;
 const PATCH = Symbol.for("nace-review");
 const RETRY_SECONDS = 10; // seconds for which a call that is not held waits out a server's restart
 const MAX_OUTPUTS = 20; // for the judge to read; the server traces against them all
@@ -18,12 +19,25 @@ const MAX_CHARACTERS = 4_000_000; // of all the outputs together
 const KEPT_THREADS = 1000;
 const CANNOT_GATE =
   /\/node_modules\/(@openai\/agents(-core)?|@mastra\/core|@google\/adk|@anthropic-ai\/claude-agent-sdk|@strands-agents\/sdk|@voltagent\/core)\//;
+const KEPT_NODES = 1000;
+// By the package that made a tool, and the name of its class or else its own. A name is not enough.
+const KINDS = {
+  deepagents: {
+    ...{ ls: "file_read", read_file: "file_read", glob: "file_read", grep: "file_read" },
+    ...{ write_file: "file_write", edit_file: "file_edit", execute: "shell", task: "planning" },
+  },
+  langchain: { write_todos: "planning" },
+  "@langchain/classic": { QuerySqlTool: "sql", InfoSqlTool: "lookup", ListTablesSqlTool: "lookup", QueryCheckerTool: "planning" },
+};
 const env = { ...process.env };
 const timeout = Number(env.NACE_REVIEW_TIMEOUT);
 const enclosing = new AsyncLocalStorage(); // the conversation and the key of the call that is running
 const approved = new AsyncLocalStorage(); // the call that a tool's own methods are passing on
 const attempts = new AsyncLocalStorage(); // for each runnable around this code, the writes made in it
 const abandoned = new Set(); // writes of work that has failed, of which the server is yet to hear
+const currentNode = new AsyncLocalStorage(); // the graph's task, and how often it has made each call
+const unfinished = new Map(); // by task: the results of its calls, until the task itself succeeds
+const recognised = new WeakMap(); // by tool: its kind, and the function that it was made with
 const ownRun = { outputs: [], busy: 0 }; // outputs of direct calls, which no conversation shows
 const threads = new Map(); // the latest run of each
 const awake = new Set(); // the runs whose leases are being kept
@@ -204,6 +218,23 @@ function schemaOf({ schema }) {
   }
 }
 
+// Call it while the tool is being made: its maker is the nearest caller of LangChain's own `tool`.
+function recognise(tool, name, func) {
+  if (!Object.values(KINDS).some((kinds) => Object.hasOwn(kinds, name))) return;
+  const lines = String(new Error().stack).split("\n").slice(1);
+  const maker = lines.find((line) => !line.includes(import.meta.url) && !MAKES_ANY_TOOL.test(line));
+  const [, from] = /.*\/node_modules\/((?:@[^/]+\/)?[^/]+)\//.exec(maker) ?? [];
+  if (KINDS[from]?.[name]) recognised.set(tool, { kind: KINDS[from][name], func });
+}
+
+function traitsOf(tool, args) {
+  const { kind, func } = recognised.get(tool) ?? {};
+  if (!kind || tool.func !== func || ["_call", "call", "invoke"].some((key) => Object.hasOwn(tool, key))) return {};
+  if (kind !== "file_read") return { kind };
+  // Its files may be in the graph's state or on this disk, which can't be told from here.
+  return { kind, folder: existsSync(args.file_path ?? args.path ?? "/") ? process.cwd() : "/" };
+}
+
 const asArgs = (value) => plain(isObject(value) ? value : { input: value });
 const isCall = (input) => input?.type === "tool_call";
 const argsIn = (input) => (isCall(input) ? input.args : input);
@@ -248,6 +279,7 @@ async function submit(tool, id, args, scene, { fault = "", key = randomUUID() })
     read_only: (tool.metadata?.readOnlyHint ?? tool.metadata?.annotations?.readOnlyHint) === true,
     messages: withoutOldImages([...scene.messages, ...run.outputs.map((each) => each.message)]),
     from_server: tool.metadata?.annotations !== undefined,
+    ...traitsOf(tool, args),
     checked: true,
     fault,
     timeout,
@@ -256,13 +288,36 @@ async function submit(tool, id, args, scene, { fault = "", key = randomUUID() })
 
 async function guard(tool, id, input, config, body) {
   const scene = conversation(config);
+  const slot = slotOf(tool, input);
+  if (slot.write) {
+    abandoned.delete(slot.write);
+    noteWrite(slot.write);
+    return { result: copy(slot.result), note: slot.note };
+  }
   scene.run.busy++;
-  return carryOut(tool, id, input, config, body, scene).finally(() => scene.run.busy--);
+  return carryOut(tool, id, input, config, body, scene, slot).finally(() => scene.run.busy--);
+}
+
+// Where a call's result is kept. A node that starts over finds each of its calls in the same place.
+function slotOf({ name }, { given }) {
+  const node = currentNode.getStore();
+  if (!node) return {};
+  const likeness = JSON.stringify([name, given], visible);
+  node.counts.set(likeness, (node.counts.get(likeness) ?? 0) + 1);
+  const key = `${node.counts.get(likeness)} ${likeness}`;
+  if (!unfinished.has(node.task)) unfinished.set(node.task, new Map());
+  if (unfinished.size > KEPT_NODES) unfinished.delete(unfinished.keys().next().value);
+  const slots = unfinished.get(node.task);
+  return slots.get(key) ?? slots.set(key, {}).get(key);
+}
+
+function noteWrite(write) {
+  for (const writes of attempts.getStore() ?? []) writes.push(write);
 }
 
 // The lifecycle of gate/core/lifecycle.py, in which the server names each next step.
 // `input` has the arguments as `given` and as `parsed`, and the function to `parse` an edit.
-async function carryOut(tool, id, input, config, body, scene) {
+async function carryOut(tool, id, input, config, body, scene, slot) {
   let shown = asArgs(input.parsed);
   const key = randomUUID();
   let call = await submit(tool, id, shown, scene, { key });
@@ -294,7 +349,7 @@ async function carryOut(tool, id, input, config, body, scene) {
   if (call.next !== "run") throw new ToolDenied(call);
 
   const write = { path, run: scene.run };
-  for (const writes of attempts.getStore() ?? []) writes.push(write);
+  noteWrite(write);
   const finish = async (execution, result) => {
     if (execution !== "suspended") write.finishedIn = scene.task;
     try {
@@ -306,26 +361,32 @@ async function carryOut(tool, id, input, config, body, scene) {
     }
   };
   try {
-    const result = await enclosing.run({ ...scene, key }, body, input, call.message);
+    // The calls that the tool makes are not its node's: they are stored with its own result.
+    const result = await currentNode.run(undefined, () => enclosing.run({ ...scene, key }, body, input));
+    Object.assign(slot, { write, result: copy(result), note: call.message });
     const isPair = tool.responseFormat === "content_and_artifact" && Array.isArray(result);
     await finish("succeeded", isPair ? result[0] : result);
-    return result;
+    return { result, note: call.message };
   } catch (error) {
     await finish(error?.is_bubble_up ? "suspended" : "failed", String(error));
     throw error;
   }
 }
 
-// Work that fails may be retried, and a node that interrupts starts over. The server then asks a
-// person before a write that it had made is made again.
+// Work that fails may be retried, and a node that interrupts starts over. A node then gets the
+// stored results of the calls that it makes again. For any other repeat the server asks a person.
 function watchForFailure({ prototype }) {
   const { invoke } = prototype;
   prototype.invoke = async function (input, config, ...more) {
     const writes = [];
+    const task = config?.configurable?.checkpoint_ns;
+    const isNode = task && task !== currentNode.getStore()?.task && task !== enclosing.getStore()?.task;
+    const work = () => attempts.run([...(attempts.getStore() ?? []), writes], () => invoke.call(this, input, config, ...more));
     try {
-      return await attempts.run([...(attempts.getStore() ?? []), writes], () => invoke.call(this, input, config, ...more));
+      const result = await (isNode ? currentNode.run({ task, counts: new Map() }, work) : work());
+      if (isNode) unfinished.delete(task);
+      return result;
     } catch (error) {
-      const task = config?.configurable?.checkpoint_ns;
       const startsOver = (write) => error.interrupts && task && write.finishedIn === task;
       for (const write of error?.is_bubble_up ? writes.filter(startsOver) : writes) abandoned.add(write);
       throw error;
@@ -343,15 +404,18 @@ function patch(tools, { ToolMessage }, { RunnableBinding, RunnableSequence, Runn
   async function answer(tool, input, config, work) {
     const id = (isCall(input) && input.id) || config?.toolCall?.id;
     const given = copy(argsIn(input));
-    let note;
-    const gated = (parsed, config, body, parse = (edit) => parseWith(tool.schema, edit)) =>
-      guard(tool, id, { given, parsed, parse }, config, (decided, message) => ((note = message), body(decided)));
+    let note, began;
+    const gated = async (parsed, config, body, parse = (edit) => parseWith(tool.schema, edit)) => {
+      const ended = await guard(tool, id, { given, parsed, parse }, config, (decided) => ((began = true), body(decided)));
+      note = ended.note;
+      return ended.result;
+    };
     try {
       const output = await work(gated, given);
       if (note && id && typeof output?.content === "string") output.content += `\n\n${note}`;
       return output;
     } catch (error) {
-      if (note !== undefined) throw error; // the tool's own
+      if (began) throw error; // the tool's own
       if (error instanceof ToolInputParsingException) {
         await submit(tool, id, asArgs(given), conversation(config), { fault: error.message }).catch(() => {});
       }
@@ -422,7 +486,10 @@ function patch(tools, { ToolMessage }, { RunnableBinding, RunnableSequence, Runn
   class Watched extends Object.getPrototypeOf(StructuredTool) {
     constructor(...args) {
       super(...args);
-      return new Proxy(this, { get });
+      const tool = new Proxy(this, { get });
+      if (kinds.includes(new.target)) recognise(tool, args[0]?.name, args[0]?.func);
+      else if (kinds.includes(Object.getPrototypeOf(new.target))) recognise(tool, new.target.name);
+      return tool;
     }
   }
   Object.setPrototypeOf(StructuredTool, Watched);

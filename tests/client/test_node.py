@@ -49,7 +49,22 @@ def test_a_tool_with_its_own_invoke_is_gated_once(program, rita, stack):
     assert statuses == ["blocked", "allowed"] * 4 + ["edited"]
 
 
-@pytest.mark.parametrize("way", ["retryPolicy", "withRetry", "interrupt"])
+@pytest.mark.parametrize(("way", "writes"), [("retryPolicy", 1), ("interrupt", 1), ("twice", 4)])
+def test_a_node_that_starts_over_gets_the_stored_results_of_its_calls(program, stack, way, writes):
+    assert got(program(way)) == [{"to": "allowed"}] * writes
+    assert len(rows_of_latest_run(stack)) == writes
+
+
+def test_a_tool_is_known_by_the_package_that_made_it_and_not_by_its_name(program, rita, stack):
+    process = program("kinds")
+    for _ in range(2):
+        decide(rita, rita.held()[0], type="approve")
+    assert got(process) == []
+    traits = stack.sql("SELECT traits FROM ledger_call WHERE name = 'write_todos' ORDER BY id")
+    assert [json.loads(each or "{}").get("kind") for (each,) in traits] == ["planning", None]
+
+
+@pytest.mark.parametrize("way", ["freshValue", "withRetry"])
 def test_work_that_starts_over_repeats_a_write_only_with_approval(program, rita, way):
     process = program(way)
     (call,) = rita.held()

@@ -3,6 +3,7 @@ import { existsSync, writeFileSync } from "node:fs";
 import { RunnableLambda } from "@langchain/core/runnables";
 import { StructuredTool, tool } from "@langchain/core/tools";
 import { Command, interrupt, MemorySaver, MessagesAnnotation, StateGraph } from "@langchain/langgraph";
+import { todoListMiddleware, tool as anyTool } from "langchain";
 import { z } from "zod";
 
 const got = [];
@@ -44,7 +45,8 @@ const failOnce = () => {
 };
 const graphOf = (node, options) =>
   new StateGraph(MessagesAnnotation).addNode("node", node, options).addEdge("__start__", "node");
-const payAnd = (then) => async () => (await pay.invoke({ to: "allowed" }), then());
+const payAnd = (then) => async () => ((await pay.invoke({ to: "allowed" })) === "Paid." || got.push("?"), then());
+const RETRY = { retryPolicy: { initialInterval: 1, jitter: false, logWarning: false, maxAttempts: 2 } };
 
 async function changedWhileHeld(more) {
   const call = pay.invoke({ to: "Ann", more });
@@ -65,10 +67,21 @@ const ways = {
     }
     await new PassesOn().invoke({ to: "Ann" });
   },
-  retryPolicy: () =>
-    graphOf(payAnd(failOnce), { retryPolicy: { initialInterval: 1, jitter: false, logWarning: false, maxAttempts: 2 } })
+  retryPolicy: () => graphOf(payAnd(failOnce), RETRY).compile().invoke({ messages: [] }),
+  freshValue: () =>
+    graphOf(async () => (await pay.invoke({ to: "allowed", ...(tries && { more: 1 }) }), failOnce()), RETRY)
       .compile()
       .invoke({ messages: [] }),
+  async twice() {
+    const graph = graphOf(async () => (await payAnd(String)(), payAnd(failOnce)()), RETRY).compile();
+    await graph.invoke({ messages: [] });
+    await graph.invoke({ messages: [] });
+  },
+  async kinds() {
+    const [known] = todoListMiddleware().tools;
+    const namesake = anyTool(() => "", { name: known.name, schema: known.schema });
+    for (const each of [known, namesake]) await each.invoke({ todos: [] }).catch(denied);
+  },
   withRetry: () =>
     graphOf(payAnd(() => ({})))
       .addNode("model", failOnce)
