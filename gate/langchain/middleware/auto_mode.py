@@ -33,6 +33,7 @@ from gate.langchain import hook, replies
 from gate.langchain.messages import read_message
 from gate.langchain.middleware.ledger import MARK, CheckpointLedger, Memory, Record
 from gate.langchain.middleware.request import RequestedCall, call_of
+from gate.langchain.middleware.said import Said, UsersWords
 
 Screenshots = Callable[[ToolCallRequest], Sequence[ImageInput]]
 _NO_CHECKPOINTER = "It needs a person, but the agent has no checkpointer, so it can't pause."
@@ -41,8 +42,10 @@ _NO_CHECKPOINTER = "It needs a person, but the agent has no checkpointer, so it 
 class _RequestScene(Scene):
     """Its screenshots may come from a callback, which is asked once."""
 
-    def __init__(self, request: ToolCallRequest, source: int | Screenshots) -> None:
-        super().__init__(request.state.get("messages", []), read=read_message)
+    def __init__(
+        self, request: ToolCallRequest, source: int | Screenshots, said: Said | None
+    ) -> None:
+        super().__init__(request.state.get("messages", []), said, read=read_message)
         self._take = partial(source, request) if callable(source) else None
 
     @cached_property
@@ -120,6 +123,7 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         self._raises = on_error == "raise"
         self._screenshots, self._recent = screenshots, recent_messages
         self._ask_human, self._check_destinations = ask_human, check_destinations
+        self._words = UsersWords()
 
     @cached_property
     def _judge(self) -> Judge:
@@ -160,7 +164,10 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         covered = not self._names or request.tool_call["name"] in self._names
         # A call that this gate has already held is still checked, whatever has changed since.
         begun = any(record[MARK] == self.name for record in memory.records())
-        if not begun and (hook.active() or not covered):
+        if not begun and hook.active():
+            return await mode.either(handler, handler, request)
+        said = await self._words.of(mode, request.state.get("messages", []), request.runtime.config)
+        if not (begun or covered):
             return await mode.either(handler, handler, request)
         request = request.override(tool_call=snapshot(request.tool_call))  # as it is when judged
         key = digest(self.name, plain(request.tool_call))
@@ -169,7 +176,7 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         ledger = ledgers.setdefault(
             key, CheckpointLedger(memory, self._policy, self._record, self._context)
         )
-        call, scene = call_of(request, key), _RequestScene(request, self._screenshots)
+        call, scene = call_of(request, key), _RequestScene(request, self._screenshots, said)
         tool = RequestedCall(mode, request, handler)
         entry, outcome = await carry_out(mode, ledger, call, scene, tool)
         if outcome is None:
@@ -222,4 +229,5 @@ class NaceAutoModeMiddleware(AgentMiddleware[Any, Any, Any]):
         messages = [message.to_json() for message in scene.recent(max(self._recent, 1))]
         settings = plain([self._policy, self._questions, self._check_destinations])
         decide = getattr(self._decide, "__qualname__", None)
-        return digest(call.description, list(scene.said), messages, images, settings, decide)
+        said = Scene(scene.history, read=read_message).said  # as any process finds them
+        return digest(call.description, said, messages, images, settings, decide)
