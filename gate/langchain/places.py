@@ -138,11 +138,6 @@ class Place:
         return by_task and tools_of_node(self.tasks[-1]) is not None
 
     @property
-    def may_stay(self) -> bool:
-        """Not in a node with a timeout, which a wait would count against."""
-        return self.gate.may_stay and not any(getattr(t, "timeout", None) for t in self.tasks)
-
-    @property
     def replays_nothing(self) -> bool:
         """Whether starting its step over would run none of the agent's own code a second time."""
         if self.parent or not self.in_tool_node or len(self.call_ids) != 1:

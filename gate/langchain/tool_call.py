@@ -75,7 +75,7 @@ class ToolCall:
     def hold(self, entry: Entry) -> None:
         """If it comes here twice in a row, the ledger has ended the wait for it to pause."""
         place, again, self.held = self.place, self.held is not None, entry
-        stays = place.may_stay and not again
+        stays = place.gate.may_stay and not again
         if (place.pausable and self.mode.stalls_a_loop) or (self.can_pause and not stays):
             raise Pause(self.interrupt())
         place.gate.activity.wait(entry.id, self)
@@ -83,7 +83,7 @@ class ToolCall:
     @property
     def can_pause(self) -> bool:
         place = self.place
-        repeats_a_write = place.in_write and place.may_stay
+        repeats_a_write = place.in_write and place.gate.may_stay
         return bool(place.pausable and self.held and not (self.held.in_place or repeats_a_write))
 
     def give_up(self) -> bool:
@@ -104,7 +104,7 @@ class ToolCall:
 
     def _stop_waiting(self) -> None:
         if self.held:
-            self.place.gate.activity.waiting.pop(self.held.id, None)
+            self.place.gate.activity.go_on(self.held.id)
 
     async def prepare(self, entry: Entry) -> dict[str, Any]:
         self._stop_waiting()

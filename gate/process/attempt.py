@@ -78,7 +78,6 @@ class Attempt:
         if self._client:
             graph = inputs.with_options(graph, self._request)
         self._saver.serve(graph)
-        self.gate.may_stay = not graph.step_timeout  # which a wait would count against
         if self._request.supersteps:
             return await self._update(graph, self._request.supersteps)
         try:

@@ -53,7 +53,10 @@ class Waiting:
         try:
             await self._until_idle(mode)
             changed = self._changed_by_saving(self._namespaces())
-            if work.can_pause and (work.given_up.done() or not self._must_stay(changed)):
+            # Other work may yet wait in place, and a call that had paused would then wait for it.
+            beside_others = bool(self._staying) or not self.gate.activity.idle
+            stays = not self.gate.held and (beside_others or self._must_stay(changed))
+            if work.can_pause and (work.given_up.done() or not stays):
                 return None
             inexact = (
                 f"the exact value of {n}" for n in sorted(changed) if n not in _NOT_OWN_STATE
@@ -74,7 +77,7 @@ class Waiting:
         """All of a run's calls wait in the same way, or a decision could go unheard."""
         calls = list(self.gate.activity.waiting.values())
         repeats_code = not all(each.can_pause and each.place.replays_nothing for each in calls)
-        return not self.gate.held and bool(changed or repeats_code or self._staying)
+        return bool(changed or repeats_code)
 
     async def _stay(self, mode: Mode, entry_id: str, work: ToolCall, alive: list[str]) -> Any:
         how: Any = {"id": entry_id, "alive": alive, "can_pause": work.can_pause}
@@ -117,3 +120,8 @@ class Waiting:
             await self._worker.ask(Mode.ASYNC, "show_waiting", ids=list(self._staying))
         except Halted:
             return  # the calls themselves hear of it
+        activity = self.gate.activity
+        await Mode.ASYNC.until(lambda: activity.idle)
+        if not self._must_stay(self._changed_by_saving(self._namespaces())):
+            for work in list(activity.waiting.values()):  # they stayed only for that other work
+                work.give_up()

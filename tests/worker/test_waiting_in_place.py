@@ -2,9 +2,12 @@
 
 import asyncio
 import threading
+import time
+from itertools import product
 
 import pytest
 from langchain_core.tools import tool
+from langgraph.types import TimeoutPolicy
 
 from gate.langchain.places import here
 from gate.testing import tool_call, tool_calls
@@ -181,7 +184,9 @@ def test_a_run_fails_if_the_tool_beside_it_keeps_killing_the_process(world, pay)
     assert "each time that this run was tried" in run.row.error
 
 
-def test_its_run_shows_as_waiting_again_once_a_call_that_had_paused_is_decided(world, pay, paid):
+def test_its_run_shows_as_waiting_again_once_a_call_that_had_paused_is_decided(
+    world, pay, paid, replaying
+):
     @tool
     async def settle() -> str:
         """Pays, once the call beside it has paused."""
@@ -197,3 +202,77 @@ def test_its_run_shows_as_waiting_again_once_a_call_that_had_paused_is_decided(w
     run.approve()
     run.ends()
     assert sorted(paid) == [1, 2]
+
+
+def test_a_held_call_does_not_wait_for_a_neighbour_that_comes_to_wait_later(world, pay, paid):
+    go = threading.Event()
+
+    @tool
+    async def settle() -> str:
+        """Pays, after a while."""
+        await asyncio.to_thread(go.wait, 30)
+        return await pay.ainvoke({"amount": 2})
+
+    script = [tool_calls(("pay", {"amount": 1}), ("settle", {}))]
+    run = world.start(agent_graph(script, [pay, settle]), rules=allow("settle"))
+    first = run.card()
+    go.set()
+    run.until(lambda: len(run.calls) == 3)
+    run.approve(first)
+    run.until(lambda: paid == [1])
+    run.approve()
+    run.ends()
+    assert paid == [1, 2]
+
+
+def test_a_call_that_stayed_for_a_slow_neighbour_pauses_once_that_has_ended(world, pay, paid):
+    go = threading.Event()
+
+    @tool
+    async def look() -> str:
+        """Takes its time."""
+        await asyncio.to_thread(go.wait, 30)
+        return "seen"
+
+    script = [tool_calls(("pay", {"amount": 1}), ("look", {}))]
+    run = world.start(agent_graph(script, [pay, look]), rules=allow("look"))
+    run.card()
+    go.set()
+    run.until(lambda: run.row.lease is None)
+    run.approve()
+    run.ends()
+    assert paid == [1]
+
+
+LIMIT = 2  # seconds
+
+
+def limited(work, by):
+    if by in ("run_timeout", "idle_timeout"):
+        return node_graph(work, timeout=TimeoutPolicy(**{by: LIMIT}))
+    graph = node_graph(work)
+    graph.step_timeout = LIMIT
+    return node_graph(graph) if by == "subgraph" else graph
+
+
+def test_a_time_limit_stands_still_while_it_waits_and_then_goes_on(world, pay, paid):
+    began = []
+
+    def start(by, hangs):
+        async def work(state):
+            began.append((by, hangs))
+            await pay.ainvoke({"amount": 5})
+            await asyncio.sleep(60 * hangs)
+
+        run = world.start(limited(work, by))
+        run.card()
+        return run
+
+    ways = list(product(["run_timeout", "idle_timeout", "step_timeout", "subgraph"], [False, True]))
+    runs = [start(*way) for way in ways]
+    time.sleep(LIMIT)
+    for run, (_, hangs) in zip(runs, ways, strict=True):
+        run.approve()
+        assert hangs or run.ends()
+    assert all("TimeoutError" in run.ends("failed").error for run in runs[1::2])
+    assert (began, len(paid)) == (ways, len(ways))

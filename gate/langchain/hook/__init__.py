@@ -20,10 +20,11 @@ def install() -> None:
     finding.install()
     retries.install()
     if HAS_LANGGRAPH:
-        from gate.langchain.hook import saves, tasks
+        from gate.langchain.hook import saves, tasks, timeouts
 
         tasks.install()
         saves.install()
+        timeouts.install()
 
 
 def active() -> bool:
