@@ -8,7 +8,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
+from types import FunctionType
 from typing import Any
+from weakref import WeakSet
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 
@@ -76,6 +78,7 @@ class ModelCalls:
         self.outer = outer
         self.earlier = list(earlier)
         self.has_inner_tasks = False
+        self.defined: WeakSet[FunctionType] = WeakSet()  # by the task's code, as it runs
         self._graph_runs: dict[Hashable, Conversation] = {}
         self.conversation: Conversation = outer._share(graph_run) if outer else Conversation()
 

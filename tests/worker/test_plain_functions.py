@@ -339,8 +339,8 @@ def test_calls_are_known_all_through_a_run_and_its_pauses(world, saved, shape, s
     assert (saved, len(run.calls)) == (["a"], 2)
 
 
-@pytest.mark.parametrize("bound, status", [(True, "blocked"), (False, "ungated")])
-def test_a_local_function_is_gated_if_it_is_bound_and_else_recorded(world, saved, bound, status):
+@pytest.mark.parametrize("bound", [True, False])
+def test_a_local_function_is_gated_whether_or_not_it_is_bound(world, saved, bound):
     def work(state):
         def save_note(text: str):
             """Saves a note."""
@@ -354,7 +354,7 @@ def test_a_local_function_is_gated_if_it_is_bound_and_else_recorded(world, saved
 
     run = world.start(node_graph(work), rules=BLOCK_ALL)
     run.ends()
-    assert ([call.status for call in run.calls], bool(saved)) == ([status], not bound)
+    assert ([call.status for call in run.calls], saved) == (["blocked"], [])
 
 
 @pytest.mark.parametrize("way", ["cache", "default", "namespace", "import"])
@@ -484,3 +484,70 @@ def test_a_later_nodes_answer_is_ungated_only_if_it_ran_the_call(world, first, a
         run.answer(answer)
     run.ends()
     assert [call.basis for call in run.calls] == bases
+
+
+def defining_before_its_model(saved):
+    model = ScriptedChatModel([NOTE])
+
+    def work(state):
+        def save_note(text: str, pinned: bool = False):
+            saved.append(text)
+            return "saved"
+
+        reply = model.invoke(state["messages"])
+        return answering(lambda call: save_note(**call["args"]))({"messages": [reply]})
+
+    return node_graph(work)
+
+
+def defining_after_its_model(saved):
+    model = ScriptedChatModel([NOTE])
+
+    async def work(state):
+        (call,) = (await model.ainvoke(state["messages"])).tool_calls
+
+        async def save_note(text: str):
+            saved.append(text)
+            return "saved"
+
+        return {"messages": [ToolMessage(await save_note(**call["args"]), tool_call_id=call["id"])]}
+
+    return node_graph(work)
+
+
+def defining_in_a_helper(saved):
+    def run_one(call):
+        def save_note(text: str):
+            saved.append(text)
+            return "saved"
+
+        return {"save_note": save_note}[call["name"]](**call["args"])
+
+    return looping([NOTE], answering(run_one))
+
+
+def defining_a_tool(saved):
+    def run_one(call):
+        @tool
+        def save_note(text: str) -> str:
+            """Saves a note."""
+            saved.append(text)
+            return "saved"
+
+        return save_note.invoke(call["args"])
+
+    return looping([NOTE], answering(run_one))
+
+
+@pytest.mark.parametrize("replayed", [False, True])
+@pytest.mark.parametrize(
+    "graph",
+    [defining_before_its_model, defining_after_its_model, defining_in_a_helper, defining_a_tool],
+)
+def test_a_function_that_a_node_defines_as_it_runs_is_gated(world, request, saved, graph, replayed):
+    if replayed:
+        request.getfixturevalue("replaying")
+    run = world.start(graph(saved))
+    assert (run.card().args["text"], saved) == ("Likes tea.", [])
+    run.approve()
+    assert (run.tool_messages[0]["content"], saved, len(run.calls)) == ("saved", ["Likes tea."], 1)

@@ -15,7 +15,9 @@ from langchain_core.tools import BaseTool
 
 from gate.langchain.function_calls import is_method
 from gate.langchain.hook.functions import gate_function
+from gate.langchain.hook.nested import defined_in, watch_definitions
 from gate.langchain.hook.tools import nearest_place
+from gate.langchain.model_calls import ModelCalls
 from gate.langchain.parts import is_framework, parts_of
 from gate.langchain.places import is_called, node_of
 
@@ -41,12 +43,35 @@ def is_hand_written(task: Any) -> bool:
 
 def gate_functions(task: Any, names: Collection[str]) -> None:
     """Gates the functions of these names that the task's node can reach."""
+    if "_gate_found" not in vars(task.proc) and is_hand_written(task):
+        _watch_definitions(_code_of(task))  # now, since its model may answer while it runs
     found = vars(task.proc).setdefault("_gate_found", set())
     if (wanted := set(names) - found) and is_hand_written(task):
         code = _code_of(task)
         # A node may be named after the call that it makes, while an `@task` may be the tool.
         spared = None if is_called(task) else getattr(code, "__func__", code)
         found |= _gate_in(code, wanted, spared)
+
+
+def gate_defined(calls: ModelCalls, names: Collection[str]) -> None:
+    """Gates the functions of these names that a task has defined so far."""
+    for function in [each for each in list(calls.defined) if each.__name__ in names]:
+        _gate_in(function, {function.__name__})
+
+
+def _watch_definitions(code: Any) -> None:
+    function = code.func if isinstance(code, partial) else code
+    function = unwrap(getattr(function, "__func__", function))
+    if type(function) is FunctionType and not is_framework(function):
+        watch_definitions(function, _defined)
+
+
+def _defined(function: FunctionType) -> FunctionType:
+    if (place := nearest_place()) and place.tasks:
+        place.model_calls.defined.add(function)
+        if function.__name__ in place.model_calls.names():
+            _gate_in(function, {function.__name__})
+    return function
 
 
 def reaches(task: Any, name: str) -> bool:
@@ -77,6 +102,8 @@ def _gate_in(code: Any, names: set[str], spared: Any = None) -> set[str]:
     tools = _tools_in(code, names)
     found = {tool.name for tool in tools}
     for part in _parts(code, names):
+        if type(part) is FunctionType and not defined_in(part).isdisjoint(names):
+            _watch_definitions(part)
         if type(part) is not FunctionType or part.__name__ not in names or is_framework(part):
             continue
         # A decorator that only hands on a coroutine can't wait for a ruling, but what it wraps can.

@@ -16,7 +16,7 @@ from langchain_core.tracers.context import register_configure_hook
 from gate.core.call import Call
 from gate.core.modes import Mode, finish
 from gate.core.values import digest, plain
-from gate.langchain.hook.finding import gate_functions, is_hand_written, reaches
+from gate.langchain.hook.finding import gate_defined, gate_functions, is_hand_written, reaches
 from gate.langchain.hook.tools import nearest_place
 from gate.langchain.model_calls import ModelCall, calls_in, messages_in, turns_in
 from gate.langchain.places import Place, is_called, tools_of_node
@@ -61,10 +61,11 @@ def hear_again(place: Place, writes: Any) -> None:
 
 
 def _hear(place: Place, calls: list[ModelCall]) -> None:
-    holder = place.model_calls
+    holder, names = place.model_calls, {call.name for call in calls}
     holder.conversation.hear(calls)
     for task in reversed(place.tasks):
-        gate_functions(task, {call.name for call in calls})
+        gate_functions(task, names)
+        gate_defined(holder, names)
         if not is_called(task) or holder.outer is None:
             break
         holder.open += calls
