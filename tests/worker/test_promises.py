@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from uuid import uuid4
 
 import pytest
 from django.contrib.auth.models import User
@@ -29,12 +30,15 @@ from gate.core.call import Call as CoreCall
 from gate.testing import tool_calls
 from nace_review.accounts.actor import SYSTEM, actor_of, person
 from nace_review.errors import Conflict, Forbidden, Invalid
-from nace_review.ledger import assignments, budgets, decisions
+from nace_review.ledger import assignments, budgets, decisions, overrules
 from nace_review.ledger.models import Call, Decision
 from nace_review.ledger.standing import actions as standing
+from nace_review.notifications.models import Channel, SlackMessage
+from nace_review.notifications.slack import interactions
 from nace_review.policies.actions import set_policy
 from nace_review.worker import attempt
-from tests.support.world import RITA, agent_graph, node_graph, tool_node_graph
+from tests.notifications.workspace import add_channel
+from tests.support.world import RITA, Running, agent_graph, node_graph, tool_node_graph
 
 SCRIPT = [
     tool_calls(*[("pay", {"item": item, "amount": 1}) for item in turn]) for turn in ("abc", "de")
@@ -45,7 +49,9 @@ ANN = person(910, "ann", False, {1: "reviewer", 2: "finance"})
 BOB = person(911, "bob", False, {1: "reviewer", 2: "finance"})
 LEA = person(912, "lea", False, {1: "reviewer", 3: "leads"})
 REVIEWERS = st.sampled_from([RITA, ANN, ANN, BOB, BOB, LEA])
-KINDS = st.sampled_from(["approve", "approve", "approve", "edit", "reject"])
+KINDS = st.sampled_from(
+    ["approve", "approve", "approve", "edit", "reject", "slack approve", "slack reject"]
+)
 ASK = {"tool": "pay", "action": "ask"}
 # Calls start with an amount of 1, so it takes an edit to reach the second rule.
 TWO = ASK | {"approvers": 2, "reviewers": ["finance"]}
@@ -78,6 +84,7 @@ class Desk(RuleBasedStateMachine):
     def __init__(self, world):
         super().__init__()
         self.world = world
+        self.channel = Channel.objects.filter(kind="slack").first() or add_channel()
         self.ran = []  # written by the tool alone
         self.granted = Counter()  # acknowledged approvals, by the arguments that they were for
         self.winners = {}
@@ -106,17 +113,27 @@ class Desk(RuleBasedStateMachine):
     def send(self, call, kind, reviewer):
         """Decides the call as it was read. Gives the call, or why that was refused."""
         args = call.final_args | {"amount": call.final_args["amount"] + (kind == "edit")}
+        way, _, kind = kind.rpartition(" ")
         decision = Decision(type=kind, args=args)
         try:
-            decided = decisions.decide(
-                call.id, decision, acting_user=reviewer, revision=call.revision
-            )
+            if way == "slack":
+                decided = self.press(call, decision, reviewer)
+            else:
+                decided = decisions.decide(
+                    call.id, decision, acting_user=reviewer, revision=call.revision
+                )
         except (Conflict, Forbidden, Invalid) as refusal:
             return refusal
         assert kind == "reject" or decided.final_args == args, "approved unseen"
         if kind != "reject":
             self.backers[call.id, decided.revision].append(reviewer)
         return decided
+
+    def press(self, call, decision, reviewer):
+        """On a message that was posted as the call was held, and never brought up to date."""
+        place = {"channel": self.channel, "conversation": self.channel.conversation}
+        message = SlackMessage.objects.create(id=uuid4(), call=call, has_buttons=True, **place)
+        return interactions._decide(interactions._decidable(message, reviewer), decision, reviewer)
 
     def note(self, call, answers):
         for decided in (each for each in answers if isinstance(each, Call)):
@@ -326,12 +343,79 @@ class Till(RuleBasedStateMachine):
                 run.cancel()
 
 
-@pytest.mark.parametrize(("machine", "examples"), [(Desk, 30), (Till, 8)])
+class Appeals(RuleBasedStateMachine):
+    """The judge blocks every call of a thread, while reviewers race to overrule it."""
+
+    def __init__(self, world):
+        super().__init__()
+        self.world, self.ran, self.granted, self.overruled = world, [], Counter(), set()
+
+        @tool
+        def pay(amount: int) -> str:
+            """Pays."""
+            self.ran.append(amount)
+            return "paid"
+
+        turn = tool_calls(*[("pay", {"amount": amount}) for amount in (1, 1, 2)])
+        self.run = world.start(agent_graph([turn], [pay]))
+        self.run.ends()
+
+    def pick(self, place):
+        calls = list(Call.objects.filter(agent=self.run.agent).order_by("id"))
+        return calls[place % len(calls)]
+
+    @rule(place=st.integers(0, 20), again=st.booleans())
+    def race_to_overrule(self, place, again):
+        call = self.pick(place)
+
+        def overrule(reviewer):
+            with suppress(Conflict):
+                return overrules.overrule(call.id, Decision(message="Fine."), acting_user=reviewer)
+
+        works = [partial(overrule, ANN), partial(overrule, BOB)]
+        won = list(filter(None, at_once(*works, *[partial(self.try_again, place)] * again)))
+        assert len(won) == (overrules.blocked_by_judge(call) and call.id not in self.overruled)
+        self.overruled.add(call.id)
+        self.granted[call.args["amount"]] += len(won)
+
+    @rule(place=st.integers(0, 20))
+    def try_again(self, place):
+        with suppress(Conflict):
+            run = overrules.try_again(self.pick(place).id, acting_user=RITA)
+            self.run = Running(self.world, run)
+
+    @rule()
+    def ask_again(self):
+        with suppress(Conflict):
+            self.run = self.world.send(self.run.agent, "Please pay.", self.run.thread_id)
+
+    @rule()
+    def crash_the_worker(self):
+        self.run.lose_lease()
+
+    @rule()
+    def let_it_rest(self):
+        self.run.rests()
+
+    @invariant()
+    def each_execution_has_an_overrule_of_its_own(self):
+        assert not Counter(self.ran) - self.granted
+
+    def teardown(self):
+        self.run.rests()
+        self.each_execution_has_an_overrule_of_its_own()
+        with suppress(Conflict):
+            self.run.cancel()
+
+
+@pytest.mark.parametrize(("machine", "examples"), [(Desk, 30), (Till, 8), (Appeals, 5)])
 def test_the_promises_hold_in_any_order_of_events(
-    world, monkeypatch, pytestconfig, machine, examples
+    world, monkeypatch, pytestconfig, request, machine, examples
 ):
     """`--hypothesis-seed=N` tries other orders."""
     monkeypatch.setattr(attempt, "MAX_CRASHES", 100)  # or crashes in quick succession fail the run
+    if machine is Appeals:
+        request.getfixturevalue("drex").judge(0.9, 0.1, 0.9)
     quick = settings(
         max_examples=examples,
         stateful_step_count=25,

@@ -116,9 +116,11 @@ def _decidable(message: SlackMessage | None, actor: Actor) -> Summary:
     return summary
 
 
-def _decide(summary: Summary, decision: Decision, actor: Actor) -> None:
+def _decide(summary: Summary, decision: Decision, actor: Actor) -> Call:
     call = summary.call
-    decisions.decide(call.id, decision, acting_user=actor, revision=call.revision, via="slack")
+    return decisions.decide(
+        call.id, decision, acting_user=actor, revision=call.revision, via="slack"
+    )
 
 
 def _reject_dialog(summary: Summary) -> Block:
