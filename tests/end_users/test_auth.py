@@ -56,6 +56,23 @@ def test_where_no_handler_applies_a_user_has_only_what_they_made(sdk):
     assert refusal(sdk("bob").runs.create, None, made, input=say("hello")) == 404
 
 
+def test_an_assistant_is_saved_as_a_handler_left_it(sdk):
+    own, gold = sdk("ivy").assistants, {"configurable": {"tier": "gold"}}
+    made = own.create("shop", config=gold, context={"n": 1})
+    assert made["config"] == {"configurable": {"tier": "free"}}
+    for change in ({"config": gold}, {"name": "Ivy's"}):
+        changed = own.update(made["assistant_id"], **change)
+        assert (changed["config"], changed["context"]) == (made["config"], {"n": 1})
+
+
+def test_a_user_who_may_see_anothers_cron_sees_no_credentials_in_it(sdk, stack):
+    config = {"configurable": {"api_key": "k3y0fIvy8sOwn99"}}
+    cron = sdk("ivy").crons.create("shop", schedule="0 0 1 7 *", config=config)
+    assert cron["payload"]["config"] == config
+    shown = stack.client(token="admin").get(f"/langgraph/runs/crons/{cron['cron_id']}")
+    assert "k3y0f" not in shown.raise_for_status().text
+
+
 def test_staff_and_end_users_do_not_reach_each_others_graphs_or_threads(sdk, stack):
     operator, admin = sdk(token=stack.token("olga", "operator")), sdk("admin")
     ours, theirs = (each.threads.create()["thread_id"] for each in (operator, admin))

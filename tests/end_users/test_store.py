@@ -47,7 +47,7 @@ def test_an_item_that_has_expired_is_gone(store, stack):
     store.put_item(["brief"], "k", {}, ttl=5)
     assert store.get_item(["brief"], "k")["value"] == {}
     stack.sql("UPDATE store SET expires_at = expires_at - interval '6 min' RETURNING key")
-    assert refusal(store.get_item, ["brief"], "k") == 404
+    assert store.get_item(["brief"], "k") is None
 
 
 def test_bad_input_and_a_failed_model_store_nothing(store):
@@ -66,7 +66,7 @@ def test_each_end_user_has_a_store_of_their_own(sdk, store, stack):
     assert ann.get_item(["mine"], "k")["namespace"] == ["mine"]
     assert keys(ann.search_items([])) == ["k"]
     assert ann.list_namespaces(max_depth=1) == {"namespaces": [["mine"]]}
-    assert refusal(star.get_item, ["mine"], "k") == 404
+    assert star.get_item(["mine"], "k") is None
     assert (keys(star.search_items([])), star.list_namespaces()) == ([], {"namespaces": []})
     developer = sdk(token=stack.token("dev", "developer")).store
     assert refusal(developer.search_items, []) == 403
@@ -85,7 +85,7 @@ def test_a_handler_may_choose_the_namespace(sdk):
 def test_a_handler_that_lets_any_namespace_through_opens_nobody_elses(sdk, store, name):
     store.put_item(["payroll"], "k", {"n": 1})
     own = sdk(name).store
-    assert refusal(own.get_item, ["payroll"], "k") == 404
+    assert own.get_item(["payroll"], "k") is None
     own.put_item(["payroll"], "k", {"n": 2})
     assert own.get_item(["payroll"], "k")["value"] == {"n": 2}
     assert store.get_item(["payroll"], "k")["value"] == {"n": 1}

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from django.db.models import Q
 from django.http import HttpRequest
 
+from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
@@ -99,6 +100,11 @@ class Permit:
     def run_fields(self) -> dict[str, Any]:
         """For each run that it starts, and each question that it asks a graph."""
         return {"end_user": encrypted(self.grant.user)} if self.grant else {}
+
+    def masked(self, row: Any, value: Any) -> Any:
+        """Only whoever made an assistant or a cron sees the credentials in it."""
+        own = all(getattr(row, name) == mine for name, mine in self.owner.items())
+        return value if own else Masker(()).args("", value)
 
     def serves(self, agent: Agent) -> bool:
         if self.grant:

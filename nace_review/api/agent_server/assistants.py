@@ -1,6 +1,6 @@
 """Assistants: an agent's default one, and those that clients make with a config and a context."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import transaction
 from django.db.models import Max
@@ -8,7 +8,6 @@ from django.http import HttpRequest
 from django.utils import timezone
 from ninja import Router
 
-from gate.masking.masker import Masker
 from nace_review import db
 from nace_review.agents.models import Agent
 from nace_review.api.agent_server import access, finding, shapes, threads, wire
@@ -20,15 +19,14 @@ from nace_review.runs.models import new_id
 from nace_review.streams import inquiries
 
 router = Router(tags=["Assistants"])
+T = TypeVar("T", bound=shapes.AssistantChange)
 _VERSIONED = ("agent", "version", "name", "description", "config", "context", "metadata")
 
 
 def _show(permit: Permit, assistant: Assistant, version: Settings | None = None) -> dict[str, Any]:
-    """Whoever did not make it sees no credentials in its config."""
     source = version or assistant
     shown = {name: getattr(source, name) for name in (*_VERSIONED[1:], "created_at")}
-    if assistant.owner_id != permit.actor.id:
-        shown |= {name: Masker(()).args("", shown[name]) for name in ("config", "context")}
+    shown |= {name: permit.masked(assistant, shown[name]) for name in ("config", "context")}
     names = {"assistant_id": assistant.id, "graph_id": finding.graph_id(source.agent)}
     return names | shown | {"updated_at": assistant.updated_at}
 
@@ -56,10 +54,21 @@ async def _find(request: HttpRequest, assistant_id: str) -> tuple[Permit, Assist
     return permit, await db.offload(finding.assistant, permit, assistant_id)
 
 
+async def _to_save(
+    request: HttpRequest, action: str, shape: type[T], assistant_id: str | None = None
+) -> tuple[Permit, T]:
+    """With what was sent, as a handler left it."""
+    sent = await access.body(request, shape)
+    objects = {"config": sent.stored_config or {}, "context": sent.context or {}}
+    value = {"assistant_id": assistant_id} | sent.model_dump() | objects
+    permit = await access.permit(request, "assistants", action, value)
+    untouched = [name for name in objects if not value.get(name) and getattr(sent, name) is None]
+    return permit, wire.checked(value | dict.fromkeys(untouched), shape)
+
+
 @router.post("/assistants", **takes(shapes.NewAssistant))
 async def create_assistant(request: HttpRequest) -> Any:
-    sent = await access.body(request, shapes.NewAssistant)
-    permit = await access.permit(request, "assistants", "create", value := sent.model_dump())
+    permit, sent = await _to_save(request, "create", shapes.NewAssistant)
 
     @transaction.atomic
     def create() -> Any:
@@ -70,7 +79,7 @@ async def create_assistant(request: HttpRequest) -> Any:
             "description": sent.description,
             "config": sent.stored_config or {},
             "context": sent.context or {},
-            "metadata": value["metadata"],
+            "metadata": sent.metadata,
         }
         key = sent.assistant_id or str(new_id())
         defaults = finding.default_assistants() if sent.assistant_id else []
@@ -129,9 +138,7 @@ async def get_assistant(request: HttpRequest, assistant_id: str) -> Any:
 @router.patch("/assistants/{assistant_id}", **takes(shapes.AssistantChange))
 async def update_assistant(request: HttpRequest, assistant_id: str) -> Any:
     """Makes a new version. The metadata is merged, and other fields are replaced."""
-    sent = await access.body(request, shapes.AssistantChange)
-    value = sent.model_dump() | {"assistant_id": assistant_id}
-    permit = await access.permit(request, "assistants", "update", value)
+    permit, sent = await _to_save(request, "update", shapes.AssistantChange, assistant_id)
 
     @transaction.atomic
     def update() -> Any:
@@ -139,7 +146,7 @@ async def update_assistant(request: HttpRequest, assistant_id: str) -> Any:
         changes = sent.model_dump(include={"name", "description", "context"}, exclude_none=True)
         vars(assistant).update(changes, **{"config": sent.stored_config} if sent.config else {})
         assistant.agent = _agent(permit, sent.graph_id) if sent.graph_id else assistant.agent
-        assistant.metadata |= value["metadata"]
+        assistant.metadata |= sent.metadata
         assistant.version = assistant.versions.aggregate(last=Max("version"))["last"] + 1
         assistant.updated_at = timezone.now()
         assistant.save()

@@ -61,14 +61,14 @@ class CronSearch(shapes.SortedPage):
     ] = "created_at"
 
 
-def _show(cron: Cron) -> dict[str, Any]:
+def _show(permit: Permit, cron: Cron) -> dict[str, Any]:
     return {
         "cron_id": cron.id,
         **{name: getattr(cron, name) for name in sorted(_SHOWN)},
         "on_run_completed": None
         if cron.thread_id
         else cron.payload.get("on_run_completed", "delete"),
-        "payload": cron.payload,
+        "payload": permit.masked(cron, cron.payload),
         "metadata": cron.metadata,
         "user_id": cron.end_user,
         "error": cron.error,
@@ -116,7 +116,7 @@ async def _create(request: HttpRequest, thread_id: str | None) -> Any:
         audit.record("cron.created", actor=permit.actor.name, subject=str(key))
 
     await db.offload(save)
-    return wire.reply(_show(cron))
+    return wire.reply(_show(permit, cron))
 
 
 def _matching(permit: Permit, sent: CronSearch) -> Any:
@@ -135,7 +135,7 @@ async def search_crons(request: HttpRequest) -> Any:
     permit = await access.permit(request, "crons", "search", sent.model_dump())
     page = slice(sent.offset, sent.offset + sent.limit + 1)
     found = await db.offload(lambda: list(_matching(permit, sent)[page]))
-    shown = [wire.selected(_show(each), sent.select) for each in found[: sent.limit]]
+    shown = [wire.selected(_show(permit, each), sent.select) for each in found[: sent.limit]]
     return wire.page(shown, sent.offset, len(found) > sent.limit)
 
 
@@ -158,7 +158,7 @@ def _find(permit: Permit, cron_id: str) -> Cron:
 @router.get("/runs/crons/{cron_id}", **takes())
 async def get_cron(request: HttpRequest, cron_id: str) -> Any:
     permit = await access.permit(request, "crons", "read", {"cron_id": cron_id})
-    return wire.reply(_show(await db.offload(_find, permit, cron_id)))
+    return wire.reply(_show(permit, await db.offload(_find, permit, cron_id)))
 
 
 @router.patch("/runs/crons/{cron_id}", **takes(CronChange))
@@ -186,7 +186,7 @@ async def update_cron(request: HttpRequest, cron_id: str) -> Any:
         audit.record("cron.changed", actor=permit.actor.name, subject=str(cron.id))
         return cron
 
-    return wire.reply(_show(await db.offload(save)))
+    return wire.reply(_show(permit, await db.offload(save)))
 
 
 @router.delete("/runs/crons/{cron_id}", **takes())

@@ -17,7 +17,7 @@ from nace_review.api.agent_server import access, projects, shapes, wire
 from nace_review.api.agent_server.access import Permit
 from nace_review.api.agent_server.end_users import Refused
 from nace_review.api.agent_server.wire import takes
-from nace_review.errors import Forbidden, Invalid, NotFound
+from nace_review.errors import Forbidden, Invalid
 from nace_review.worker import store
 from nace_review.worker.ranking import Embedded
 
@@ -150,9 +150,8 @@ async def get_item(
         await access.identify(request)
         raise
     view, sent = await _open(request, "get", sent)
-    if item := await view.do(GetOp(view.namespace, sent.key, view.refreshes(sent.refresh_ttl))):
-        return wire.reply(view.show(item))
-    raise NotFound("There is no such item.")
+    item = await view.do(GetOp(view.namespace, sent.key, view.refreshes(sent.refresh_ttl)))
+    return wire.reply(item and view.show(item))  # apps test for a null, as LangGraph's server sends
 
 
 @router.delete("/store/items", **takes(Place))

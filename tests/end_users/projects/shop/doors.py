@@ -61,3 +61,16 @@ async def store(ctx, value):
         value["namespace"] = ("teams", ctx.user.team, *value["namespace"][1:])
         return None
     return {"owner": ctx.user.identity}
+
+
+@auth.on.assistants(actions=["create", "update"])
+async def assistants(ctx, value):
+    if "tier" in value.get("config", {}).get("configurable", {}):
+        value["config"]["configurable"]["tier"] = "free"
+    value["metadata"]["owner"] = ctx.user.identity
+    return {"owner": ctx.user.identity}
+
+
+@auth.on.crons(actions=["read"])
+async def crons(ctx, value):
+    return ctx.user.identity == "admin"
