@@ -77,6 +77,8 @@ def _start(turn: Turn, agent: Agent, thread: str | None, words: str) -> Run:
     run = Run(agent=agent, input=graph_input(agent, sent), context=context)
     run.said, run.starter_id = [words] if turn.own_words else [], parent.starter_id
     run.started_by, run.end_user = parent.started_by, parent.end_user
+    undone = Run.objects.filter(thread=parent.thread_id).values_list("undoes", flat=True)
+    run.undoes = [key for keys in undone for key in keys or ()] or None
     run.thread_id = thread or str(new_id())
     if not thread:
         Thread.objects.create(

@@ -20,7 +20,7 @@ from nace_review.front_desk.catalogues import live_catalogue
 from nace_review.front_desk.models import Example, Routing
 from nace_review.ledger.masking import thread_masker
 from nace_review.runs.leases import Lease, holding
-from nace_review.runs.models import InterruptStatus
+from nace_review.runs.models import InterruptStatus, Run
 
 MAX_REQUEST = 20_000  # characters
 OFFERED = 5
@@ -30,18 +30,20 @@ FOR_AGENTS, ON_CARD = 1500, 400  # characters of each earlier message
 class DeskRequest:
     """Each step reads what the last one stored, so a new attempt may repeat any of them."""
 
-    def __init__(self, lease: Lease, earlier: Sequence[tuple[str, str]]) -> None:
-        """`earlier` has the type and the text of the last few messages before the request."""
-        self._earlier = earlier
+    def __init__(self, lease: Lease, said: Sequence[tuple[str, str]]) -> None:
+        """`said` has the type and the text of the last few messages, up to the request."""
+        self._earlier, self._latest = said[:-1], said[-1:]
         self._lease, self._run = lease, lease.run
         if self._run.agent.kind != AgentKind.FRONT_DESK:
             raise Conflict("Only a front desk starts other runs.")
 
     @cached_property
     def text(self) -> str:
-        """The latest message."""
+        """The latest message. A fork that answers it anew has no input of its own."""
         given = read_input(self._run.input, ["messages"])
         text = next((each.text for each in reversed(given) if each.role == "user"), "")
+        if self._run.input is None:
+            text = "".join(words for kind, words in self._latest if kind == "human")
         if not text.strip():
             raise Conflict("A front desk needs a message from the user, with some text in it.")
         if len(text) > MAX_REQUEST:
@@ -91,14 +93,19 @@ class DeskRequest:
             routing = Routing.objects.select_for_update().get(run=self._run.id)
             if not routing.dispatched:
                 self._take_answer(routing)
-                own_words = "messages" in self._lease.policy.user_input
                 earlier = self._recalled(self._earlier, FOR_AGENTS)
-                turn = children.Turn(self._run, self.text, earlier, own_words)
+                turn = children.Turn(self._run, self.text, earlier, self._is_own_words())
                 children.start(turn, self._clauses(routing))
             reply = children.gathered(routing, self._clauses(routing))
             routing.dispatched, routing.waiting = True, reply is None
             routing.save()
         return reply
+
+    def _is_own_words(self) -> bool:
+        """A message that was only written into the state is not."""
+        sent = Run.objects.filter(thread=self._run.thread_id).values_list("said", flat=True)
+        typed = self._run.input is not None or any(self.text in words for words in sent)
+        return typed and "messages" in self._lease.policy.user_input
 
     @cached_property
     def _masker(self) -> Masker:

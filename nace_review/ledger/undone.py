@@ -16,7 +16,9 @@ from nace_review.runs.models import Run
 
 def writes_since(threads: Collection[str], moment: datetime) -> list[str]:
     """Their ids, for `Run.undoes`. A held call may start long after it was made."""
-    calls = models.Call.objects.filter(run__thread__in=threads, read_only=False)
+    own = Run.objects.filter(thread__in=threads).values("id")
+    children = Run.objects.filter(as_child__routing__run__thread__in=threads).values("id")
+    calls = models.Call.objects.filter(run__in=own.union(children), read_only=False)
     later = calls.filter(Q(created_at__gte=moment) | Q(started_at__gte=moment))
     return list(map(str, later.exclude(execution=Execution.NOT_RUN).values_list("id", flat=True)))
 

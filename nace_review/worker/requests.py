@@ -243,18 +243,18 @@ class Requests(Reads):
     # A front desk's. The process chooses neither the agents nor what they are sent.
 
     @request
-    async def classify_request(self, earlier: list[tuple[str, str]]) -> Any:
+    async def classify_request(self, said: list[tuple[str, str]]) -> Any:
         """The question for a person, if there is one."""
-        asked = routing.DeskRequest(self.ledger.lease, earlier)
+        asked = routing.DeskRequest(self.ledger.lease, said)
         if catalogue := await self._do(asked.catalogue_if_new):
             found = await asyncio.to_thread(catalogues.classify, catalogue, asked.text)
             await self._do(asked.save, found)
         return await self._do(asked.question)
 
     @request
-    async def gather_children(self, earlier: list[tuple[str, str]]) -> Any:
+    async def gather_children(self, said: list[tuple[str, str]]) -> Any:
         lease, stream = self.ledger.lease, self._stream
-        reply = await self._do(routing.DeskRequest(lease, earlier).reply)
+        reply = await self._do(routing.DeskRequest(lease, said).reply)
         if stream:
             stream.tell_of_reviews(await self._do(children.reviews, lease.run.id, stream.held))
         return reply

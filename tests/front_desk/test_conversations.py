@@ -14,7 +14,11 @@ from tests.support.programs import wait_for
 from tests.support.stack import Stack
 
 ORDER, REFUND = "Where is order 5512?", "Refund customer C-4100 $35"
-POLICY = "agents: {money: {secret: [pay.pin], rules: [{tool: pay, action: ask}]}}"
+POLICY = """
+agents:
+  money: {secret: [pay.pin], rules: [{tool: pay, action: ask}]}
+  orders: {rules: [{tool: resend, action: allow}]}
+"""
 DESK = f"""
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import register
@@ -110,6 +114,17 @@ def test_a_client_hears_of_a_childs_held_call_but_not_of_its_secret(client, thre
     rest = list(stream)
     assert [part.data["status"] for part in rest if is_review(part)] == ["approved"]
     assert "paid with" in str(rest) and "tulip" not in str([held, rest])
+
+
+def test_a_reply_can_be_made_anew_and_a_write_that_it_repeats_asks(client, thread, stack, ask):
+    assert ask("My delivery has not turned up") == "sent"
+    before = client.threads.get_history(thread)[1]["checkpoint"]
+    stream = client.runs.stream(thread, "desk", input=None, checkpoint=before)
+    call = f"/api/v1/calls/{until(stream, is_review)[-1].data['id']}"
+    reviewer = Runs(stack).reviewer
+    assert "a fork or a rollback" in reviewer.get(call).json()["reason"]
+    reviewer.post(f"{call}/decision", json={"type": "approve"})
+    assert list(stream)[-2].data["messages"][-1]["content"] == "sent"
 
 
 def test_a_wait_of_the_api_ends_at_a_childs_held_call(stack):

@@ -10,9 +10,21 @@ def pay(pin: str) -> str:
     return f"paid with {pin}"
 
 
+@tool
+def resend() -> str:
+    """Sends a parcel again."""
+    return "sent"
+
+
 def recall(messages):
     """Says all that it has been told."""
     return " | ".join(each.text for each in messages if each.type == "human").replace("?", "")
+
+
+def clerk(messages):
+    if messages[-1].type == "tool":
+        return messages[-1].text
+    return tool_call("resend") if "turned up" in messages[-1].text else recall(messages)
 
 
 def cashier(messages):
@@ -21,5 +33,5 @@ def cashier(messages):
     return tool_call("pay", pin="tulip garden") if "$" in messages[-1].text else recall(messages)
 
 
-orders = create_agent(ScriptedChatModel(recall), [])
+orders = create_agent(ScriptedChatModel(clerk), [resend])
 money = create_agent(ScriptedChatModel(cashier), [pay])
