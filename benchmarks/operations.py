@@ -109,7 +109,7 @@ def outside(bench):
         for length in (20, 200):
             with bench.timing("an outside call", f"{length} messages", 200):
                 make_calls("read", 200, length)
-        for earlier, more in ((150, 150), (1500, 1300)):
+        for earlier, more in ((100, 100), (1000, 850)):
             make_calls("fetch", more)
             with bench.timing("one with a link to trace", f"after {earlier:,} results", 50):
                 make_calls("fetch", 50)
