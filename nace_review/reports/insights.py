@@ -2,29 +2,31 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from django.db.models import Count, Min, Q, QuerySet, Sum
-from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
 from gate.core.ledger import Status
+from nace_review import db
 from nace_review.agents.models import Agent
 from nace_review.ledger.models import Call, Mark
 from nace_review.reports.charts import Chart, Series
 from nace_review.reports.filters import Filters
 from nace_review.reports.ids import id_at
-from nace_review.reports.listing import JUDGE_MILLISECONDS, UNRULED, WAIT_SECONDS
+from nace_review.reports.listing import JUDGE_MILLISECONDS, SQL, UNRULED, WAIT_SECONDS
 from nace_review.reports.models import Tally
 
 PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days"}
 ENOUGH_APPROVALS = 20
 TOOLS_SHOWN = 15
+_NEVER = datetime(9999, 1, 1, tzinfo=UTC)
 _DECISIONS = (("approved", "ok"), ("edited", "info"), ("rejected", "bad"))
 _NAMED = ("approved", "edited", "rejected", "responded", "expired")
 
@@ -77,6 +79,7 @@ class Insights:
     def __init__(self, days: int, agent: Agent | None = None) -> None:
         self.now, self._hourly = timezone.now(), days == 1
         self._ours = Q(agent=agent) if agent else Q()
+        self._agent_id = agent and agent.id
         self.starts = _hours_before(self.now) if self._hourly else _days_before(self.now, days)
         self._finest = Q(span="minute" if self._hourly else "quarter", start__gte=self.starts[0])
 
@@ -90,18 +93,22 @@ class Insights:
         return sums.annotate(Sum("count"), Sum("total"))
 
     @cached_property
-    def _timed(self) -> defaultdict[tuple[str, str], dict[datetime, tuple[int, float]]]:
-        found: defaultdict[tuple[str, str], dict[datetime, tuple[int, float]]] = defaultdict(dict)
-        measures = ("ruling", "unruled", "answered", "failure", "tokens")
-        tallies = Tally.objects.filter(self._ours, self._finest, measure__in=measures)
-        bar = RawSQL("width_bucket(start, %s::timestamptz[])", [self.starts])
-        sums = tallies.annotate(bar=bar).values_list("measure", "label", "bar")
-        for measure, label, place, count, total in sums.annotate(Sum("count"), Sum("total")):
-            found[measure, label][self.starts[place - 1]] = (count, total)
+    def _timed(self) -> Counter[tuple[str, str, int | None, bool]]:
+        """By measure, label, bar, and whether it is the total and not the count."""
+        ranges = list(_hours(self.starts) if self._hourly else _days(self.starts))
+        spans, starts, ends, *_ = map(list, zip(*ranges, strict=True))
+        measures = ["ruling", "unruled", "answered", "failure", "tokens"]
+        params = {"spans": spans, "starts": starts, "ends": ends, "measures": measures}
+        found: Counter[tuple[str, str, int | None, bool]] = Counter()
+        for row in db.query(SQL.tallied, params | {"agent": self._agent_id}):
+            each, name = ranges[row["place"] - 1], (row["measure"], row["label"])
+            for is_total, amount in enumerate((row["count"], row["total"])):
+                found[*name, each.bar, bool(is_total)] += amount
+                found[*name, each.taken_from, bool(is_total)] -= amount
         return found
 
     def _over_time(self, measure: str, label: str = "", *, total: bool = False) -> list[int]:
-        return [int(self._timed[measure, label].get(at, (0, 0))[total]) for at in self.starts]
+        return [self._timed[measure, label, bar, total] for bar in range(len(self.starts))]
 
     @cached_property
     def _buckets(self) -> Counter[tuple[str, int, str]]:
@@ -227,6 +234,32 @@ class Insights:
         return dict.fromkeys(Mark.values, 0) | dict(
             marked.values_list("marked").annotate(count=Count("*"))
         )
+
+
+class _Range(NamedTuple):
+    """The tallies of one span in a range of time, and the bar in which they count."""
+
+    span: str
+    start: datetime
+    end: datetime
+    bar: int
+    taken_from: int | None = None  # the bar in which their day has counted them
+
+
+def _hours(starts: list[datetime]) -> Iterator[_Range]:
+    for bar, (start, end) in enumerate(pairwise([*starts, _NEVER])):
+        yield _Range("minute", start, end, bar)
+
+
+def _days(midnights: list[datetime]) -> Iterator[_Range]:
+    """Each is the nearest day of UTC, put right at its edges, so that few quarters are read."""
+    nearest = [(each + timedelta(hours=12)).replace(hour=0, minute=0) for each in midnights]
+    for bar, (start, end) in enumerate(pairwise([*nearest, _NEVER])):
+        yield _Range("day", start, end, bar)
+        if (midnight := midnights[bar]) < start:
+            yield _Range("quarter", midnight, start, bar, taken_from=bar - 1)
+        else:
+            yield _Range("quarter", start, midnight, bar - 1, taken_from=bar)
 
 
 def _hours_before(now: datetime) -> list[datetime]:

@@ -65,6 +65,18 @@ GROUP BY 1, 2, 3, 4, 5, 6
 ON CONFLICT (span, start, agent_id, measure, label, outcome) DO UPDATE
 SET count = history_tally.count + excluded.count, total = history_tally.total + excluded.total
 
+-- name: tallied
+-- The sums for each of several ranges of time.
+SELECT r.place, sums.*
+FROM unnest(%(spans)s::text[], %(starts)s::timestamptz[], %(ends)s::timestamptz[])
+    WITH ORDINALITY r (span, since, until, place), LATERAL (
+    SELECT measure, label, sum(count)::bigint AS count, sum(total)::bigint AS total
+    FROM history_tally
+    WHERE span = r.span AND start >= r.since AND start < r.until AND measure = ANY(%(measures)s)
+        AND agent_id = coalesce(%(agent)s::bigint, agent_id)
+    GROUP BY measure, label
+) sums
+
 -- name: outdated
 (SELECT id FROM history_listing WHERE stage = 0
     EXCEPT SELECT id FROM ledger_call WHERE status = 'pending')

@@ -1,5 +1,6 @@
 import html
 import re
+from bisect import bisect_right
 from collections import Counter
 
 from django.utils import timezone
@@ -35,6 +36,19 @@ def test_the_tallies_agree_with_the_ledger_however_often_it_is_listed(db):
         assert found.failures.total == calls.filter(basis="judge_failed").count()
         assert found.ages.total == found.queue["depth"] == calls.filter(status="pending").count()
         listing.Progress.objects.all().delete()
+
+
+def test_each_call_counts_in_the_day_or_hour_that_its_reader_had(db):
+    seed(1500)
+    times = list(Call.objects.filter(ruling="allow").values_list("created_at", flat=True))
+    zones = ["UTC", "Europe/Berlin", "America/St_Johns", "Asia/Kathmandu", "Pacific/Auckland"]
+    for zone in (*zones, "Etc/GMT+12", "Pacific/Kiritimati"):
+        for days in (1, 7, 90):
+            with timezone.override(zone):
+                found = Insights(days)
+                bars = Counter(bisect_right(found.starts, each) - 1 for each in times)
+                expected = [bars[place] for place in range(len(found.starts))]
+                assert found.rulings.series[0].values == expected, (zone, days)
 
 
 def test_a_held_call_counts_once_when_asked_and_once_when_decided(shop):
