@@ -107,3 +107,20 @@ def test_a_block_is_overruled_from_its_record(site, browser, monkeypatch):
     expect(ann.locator("main")).to_contain_text("A reviewer has overruled the block")
     ann.goto(f"/history/{call}/")
     expect(ann.locator("#overrule")).to_contain_text("ann overruled this block")
+
+
+def test_a_developer_proposes_a_rule_and_an_operator_finds_and_accepts_it(site, browser):
+    site.decide(site.hold())
+    dev = site.page(browser, "dev", "developer")
+    dev.goto("/policy/puppet/?tool=ping&action=allow")
+    dev.get_by_label("Why this change").fill("It only reads.")
+    button(dev, "Propose it").dblclick()
+    expect(dev.get_by_text("It waits for an operator.")).to_be_visible()
+    olga = site.desk(browser, "olga", "operator")
+    olga.get_by_role("link", name="a change to the policy").click()
+    expect(olga.locator(".diff-add")).to_have_text("rule: allow ping")
+    expect(olga.get_by_label("Why this change")).to_have_value("It only reads.")
+    assert_accessible(olga)
+    button(olga, "Accept and apply").dblclick()
+    expect(olga.locator(".messages")).to_contain_text("is live.")
+    expect(olga.locator(".proposals")).to_have_count(0)
