@@ -73,7 +73,7 @@ class Filters:
     def among_approvers(self) -> Q:
         """Calls for several approvers, where the reviewer need not have had the last word."""
         theirs = Decision.objects.filter(
-            call=OuterRef("pk"), reviewer__in=self._reviewers(), type__in=["approve", "edit"]
+            call=OuterRef("pk"), reviewer__in=self._reviewers() or [], type__in=["approve", "edit"]
         )
         return Q(Exists(theirs), needs__isnull=False)
 
