@@ -78,6 +78,8 @@ PARTS = {
         alone.large_inputs_ms,
         alone.screenshots_mb,
         alone.long_runs_mb,
+        alone.step_cpu_ms,
+        alone.calls_in_one_node_cpu_s,
     ),
     "intents": intents.beside_oograph,
     "start": measured(alone.start_up_s, scaled=False),

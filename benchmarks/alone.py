@@ -113,6 +113,31 @@ async def long_runs_mb(ours):
     return figures
 
 
+async def step_cpu_ms(ours):
+    """Of all servers, for a model's turn and an allowed call, after that many messages."""
+
+    async def cpu(length, calls):
+        before = ours.cpu()
+        await ours.run(client, "free", conversation(length, f"read 1 {calls} 0"))
+        return ours.cpu() - before
+
+    async with ours.client() as client:
+        extra = {n: await cpu(n, 105) - await cpu(n, 5) for n in (20, 20, 2000)}
+    return {length: round(seconds * 10, 1) for length, seconds in extra.items()}
+
+
+async def calls_in_one_node_cpu_s(ours):
+    figures = {}
+    async with ours.client() as client:
+        for count in (2, 10, 100):  # the first is to warm up
+            before, run = ours.cpu(), await ours.run(client, "looper", str(count))
+            while run["status"] == "waiting":
+                path = f"/calls/{run['calls'][0]['id']}/decision"
+                run = await ours.rest(client, path, {"type": "approve"})
+            figures[count] = round(ours.cpu() - before, 2)
+    return figures
+
+
 async def large_inputs_ms(ours):
     """Start to pause, the card's page, and decision to tool."""
     cases = {

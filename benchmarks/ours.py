@@ -10,7 +10,8 @@ from tests.support.stack import Stack
 
 PROJECT = Path(__file__).parent / "project"
 ASK, ALLOW = ({"rules": [{"tool": "*", "action": action}]} for action in ("ask", "allow"))
-POLICIES = {"payer": ASK, "crowded": ASK, "free": ALLOW, "timer": {"read_only": ["pay"]}}
+POLICIES = dict.fromkeys(("payer", "crowded", "looper"), ASK)
+POLICIES |= {"free": ALLOW, "timer": {"read_only": ["pay"]}}
 _SET_POLICIES = f"""
 from gate import Policy
 from nace_review.accounts.actor import SYSTEM

@@ -119,3 +119,11 @@ async def time_the_gate(state):
 
 
 timer = StateGraph(MessagesState).add_node(time_the_gate).add_edge(START, "time_the_gate").compile()
+
+
+async def pay_each(state):
+    for number in range(int(state["messages"][-1].text)):
+        await pay.ainvoke({"to": "Acme Ltd", "amount": number})
+
+
+looper = StateGraph(MessagesState).add_node(pay_each).add_edge(START, "pay_each").compile()

@@ -32,7 +32,7 @@ class WorkerLedger:
         self._call_ids: dict[str, str] = {}
 
     async def submit(self, mode: Mode, call: Call, scene: Scene) -> Entry:
-        history = self._messages.numbers(scene.history)
+        history = self._messages.history(scene.history)
         entry = await self._entry(mode, "submit", call=call, history=history)
         self._call_ids[entry.id] = call.tool_call_id or ""
         return entry

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import attrgetter, eq, is_
@@ -50,9 +50,8 @@ class SavedList:
         """How many of its first items are as they were saved."""
         items = items[: len(self.copies)]
         try:
-            same = list(map(eq, _fields(items), self.copies))
-            alike = list(map(is_, map(type, items), self.kinds))
-            return min([*same, False].index(False), [*alike, False].index(False))
+            same = shared_start(_fields(items), self.copies, eq)
+            return min(same, shared_start(map(type, items), self.kinds))
         except (TypeError, ValueError):  # something that has no plain `==` was put into one
             return 0
 
@@ -62,6 +61,11 @@ class SavedList:
     def part_kind(self, kept: int, kind: str) -> str:
         """The stored type of a value that is `kept` items of this list, and then its own."""
         return f"part {self.first} {self.version} {kept} {kind}"
+
+
+def shared_start(one: Iterable[Any], other: Iterable[Any], alike: Callable[..., Any] = is_) -> int:
+    """How many items two lists begin with in common. No step of it is taken in Python."""
+    return [*map(alike, one, other), False].index(False)
 
 
 def is_part(kind: str) -> bool:
@@ -88,10 +92,10 @@ def joined(packed: Sequence[Any], stored: Iterable[Sequence[Any]], serde: Serde)
     return items
 
 
-def _fields(items: list[Any]) -> list[Any]:
-    """What is compared of each. A conversation, the usual case, takes no step in Python."""
+def _fields(items: list[Any]) -> Iterable[Any]:
+    """What is compared of each."""
     if _MESSAGES.issuperset(map(type, items)):
-        return list(map(_of_message, items))
+        return map(_of_message, items)
     return [_of_message(item) if type(item) in _MESSAGES else item for item in items]
 
 

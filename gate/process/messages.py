@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 from langchain_core.messages import AIMessageChunk
@@ -14,6 +15,7 @@ from gate.errors import Unstorable
 from gate.langchain.messages import read_message
 from gate.process.connection import Worker
 from gate.process.facts import RunFacts
+from gate.process.lists import shared_start
 
 GATHER = 0.1  # seconds for which a model's text is collected
 
@@ -24,7 +26,18 @@ class MessageSender:
         # By a message's identity: the message, so that the identity lasts, its content, its number.
         self._sent: dict[int, tuple[Any, Any, int | None]] = {}
         self._count = 0
+        self._last: tuple[list[Any], list[Any], list[int]] = ([], [], [])
         self._in_order = threading.Lock()
+
+    def history(self, items: Sequence[Any]) -> list[int]:
+        """`numbers`, for a conversation that begins much as the last one did."""
+        items, (before, had, numbers) = list(items), self._last
+        contents = list(map(getattr, items, repeat("content"), repeat(None)))
+        kept = min(shared_start(items, before), shared_start(contents, had))
+        numbers = numbers[:kept] + self.numbers(items[kept:])
+        if len(numbers) == len(items) and None not in contents[kept:]:  # all are messages
+            self._last = items, contents, numbers
+        return numbers
 
     def numbers(self, items: Iterable[Any]) -> list[int]:
         """By which the worker knows them. `messages` may also hold things that are none."""
@@ -60,6 +73,7 @@ class Transcript:
         self._worker, self._sender = worker, sender
         self._new_at_first = _new_messages(run)
         self._seen: set[Any] = set()
+        self._before: list[Any] = []
         self._text: dict[str, list[str]] = {}
 
     @property
@@ -71,13 +85,15 @@ class Transcript:
         if isinstance(state, dict) and "__interrupt__" in state:
             return
         self.state = state
-        marks = [getattr(each, "id", None) or place for place, each in enumerate(self.messages)]
+        kept, self._before = shared_start(self.messages, self._before), list(self.messages)
+        items = self._before[kept:]
+        marks = [getattr(each, "id", None) or place for place, each in enumerate(items, kept)]
         if self._new_at_first is not None:
             self._seen.update(marks[: max(len(marks) - self._new_at_first, 0)])
             self._new_at_first = None
         fresh = [
             (mark, number, getattr(item, "response_metadata", {}).get("model_name") or "")
-            for mark, item in zip(marks, self.messages, strict=True)
+            for mark, item in zip(marks, items, strict=True)
             if mark not in self._seen
             for number in self._sender.numbers([item])
         ]
