@@ -55,6 +55,7 @@ def test_bad_input_and_a_failed_model_store_nothing(store):
     assert refusal(store.put_item, ["bad"], "k", {"text": "\0"}) == 422
     assert refusal(store.put_item, ["bad"], "k" * 5000, {}) == 422
     assert refusal(store.put_item, [], "k", {}) == 422
+    assert refusal(store.put_item, ["bad"], "k", {}, ttl=1e-9) == 422
     assert refusal(store.search_items, ["bad"], filter={"n": {"$near": 1}}) == 422
     assert keys(store.search_items(["bad"])) == []
 

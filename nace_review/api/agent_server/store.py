@@ -40,7 +40,7 @@ class Reading(Place):
 class NewItem(Place):
     value: shapes.Object
     index: Literal[False] | list[shapes.Text] | None = None
-    ttl: float | None = Field(None, gt=0, le=10**8)
+    ttl: float | None = Field(None, ge=0.001, le=10**8)  # less would reach Postgres as "6e-05"
 
 
 class Search(shapes.Page):
