@@ -65,6 +65,7 @@ class Loop:
             for task in tasks:
                 task.cancel()
             self._loop.run_until_complete(asyncio.wait(tasks, timeout=1))
+        self._loop.close()
 
     def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
         task = asyncio.Task(work, loop=loop, **{k: v for k, v in options.items() if v is not None})

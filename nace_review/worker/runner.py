@@ -104,6 +104,7 @@ class Runner:
             self._on_loop(events.flush()).result()
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._looping.join()  # uvloop can crash a process that exits while it runs
+        self._loop.close()
         with suppress(*db.Unreachable):
             db.call(actions.sign_off, self.id)
 
