@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+import anyio
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared import inbound
@@ -27,6 +28,8 @@ from gate.mcp.messages import Json, Reply, Unasked
 from gate.process.source import ServerSource
 
 CONNECT_SECONDS = 20
+IDLE_SECONDS = 4  # less than servers keep a connection, so that none closes under a request
+END_SECONDS = 0.1  # for a stream to end after its last message
 MAX_MESSAGE_BYTES = 64 * 2**20
 DISTINCTIVE = 8  # a shorter secret could be part of any result by chance
 _tls = cache(httpx2.create_ssl_context)  # or each client reads the trusted certificates again
@@ -52,9 +55,33 @@ def client_for(server: ServerSource) -> httpx2.AsyncClient:
         headers=server.headers,
         verify=_tls(),
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),  # the client says when to give up
-        limits=httpx2.Limits(max_connections=None),
-        event_hooks={"response": [check]},
+        limits=httpx2.Limits(max_connections=None, keepalive_expiry=IDLE_SECONDS),
+        event_hooks={"response": [check, _keep_connection]},
     )
+
+
+async def _keep_connection(response: httpx2.Response) -> None:
+    if isinstance(response.stream, httpx2.AsyncByteStream):
+        response.stream = _ReadToItsEnd(response.stream)
+
+
+class _ReadToItsEnd(httpx2.AsyncByteStream):
+    """The SDK closes a stream as soon as it has the reply, which would close its connection too."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream, self._parts = stream, aiter(stream)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for part in self._parts:
+            yield part
+
+    async def aclose(self) -> None:
+        try:
+            with anyio.move_on_after(END_SECONDS), suppress(httpx2.TransportError):
+                async for _ in self._parts:
+                    pass
+        finally:
+            await self._stream.aclose()
 
 
 @asynccontextmanager

@@ -84,6 +84,7 @@ def look(text: str = "", amount: int = 0):
 def whoami(ctx: Context, amount: int = 0) -> str:
     headers = ctx.headers or {}
     found = {"bank": NAME, "session": headers.get("mcp-session-id"), "pid": os.getpid()}
+    found["port"] = (request := ctx.request_context.request) and request.client.port
     return json.dumps(found | {"key": headers.get("authorization"), "env": dict(os.environ)})
 
 

@@ -96,6 +96,12 @@ def test_each_client_has_its_own_session_and_its_end_withdraws_its_card(stack, p
         assert payee.decide(card=card).status_code == 409 and not payee.paid()
 
 
+def test_calls_that_are_answered_with_a_stream_still_share_their_connections(stack):
+    with connect(stack, "fronted", mode="legacy") as client:
+        ports = [json.loads(text_of(client.call_tool("whoami")))["port"] for _ in range(10)]
+    assert len(set(ports)) < len(ports)
+
+
 def test_a_call_whose_client_hung_up_does_not_run_when_it_is_approved(stack, payee):
     http = stack.client(token=stack.tokens["fronted"])
     opened = http.post("/mcp/fronted", json=rpc("initialize", HELLO, id=0), headers=ACCEPT)
