@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -17,7 +16,7 @@ class Scene(Sequence[Message]):
     `read` makes a `Message` of an item of `history`. `said` is what was sent, oldest first: a
     person's words, as strings or "user" messages, and data, as "input" messages. Without it, every
     human message in `history` is taken for a person's. `outputs` are results of tools, which
-    `history` may have lost or never held.
+    `history` may have lost or never held. `look_up` gives more of them, each with an id.
     """
 
     def __init__(
@@ -26,10 +25,12 @@ class Scene(Sequence[Message]):
         said: Sequence[str | Message] | None = None,
         outputs: Sequence[Message] = (),
         read: Callable[[Any], Message] = lambda message: message,
+        look_up: Callable[[], Sequence[Message]] = tuple,
     ) -> None:
         self._read = read
         self.history = history
-        self._outputs = outputs
+        self._outputs, self._look_up = outputs, look_up
+        self._gathered: list[Message] | None = None
         self.words_lost = False  # a summary took the place of the only record of them
         if said is None:
             messages = [self._read(item) for item in history]
@@ -93,14 +94,21 @@ class Scene(Sequence[Message]):
         messages = with_tool_names(map(self._read, items))
         return [attribute(part) for message in messages for part in message.split()]
 
-    @cached_property
+    @property
     def _whole(self) -> list[Message]:
+        # Python 3.11's cached_property would hold one lock for all scenes while `look_up` waits.
+        if self._gathered is None:
+            self._gathered = self._gather()
+        return self._gathered
+
+    def _gather(self) -> list[Message]:
         shown = self._attributed(self.history)
         # By text, since an id may be used again, and a message may be cleared and keep its id.
         present = {(message.role, message.text) for message in shown}
         earlier = [
             *(Message("user", text) for text in self.said),
             *self._data,
+            *self._look_up(),
             *(output for output in self._outputs if output.tool_call_id),
         ]
         return [

@@ -10,6 +10,7 @@ from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, Self, TypeVar
 from uuid import UUID
 
@@ -169,11 +170,9 @@ def lease_for_call(actor: Actor, run: UUID) -> outside.ProcessLease:
 def submit(lease: Lease, call: Call, messages: list[Message]) -> Entry:
     """Call it within `submitting`. A repeated key gets the same call."""
     call = replace(call, request_unseen=lease.run.through_gateway)
-    ledger, earlier = db.call(
-        lambda: (ProcessLedger.before(lease, call), outputs.naming(call.args, lease.run))
-    )
+    ledger = db.call(ProcessLedger.before, lease, call)
     if (row := ledger.history.find(call.key)) is None:
-        scene = Scene(messages, outputs=earlier)
+        scene = Scene(messages, look_up=partial(db.call, outputs.naming, call.args, lease.run))
         try:
             entry = ledger.complete(ledger.submit(NOW, call, scene))
         except Conflict:  # unless the same request, sent twice, got in first
