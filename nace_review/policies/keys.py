@@ -99,8 +99,8 @@ def described(policy: Policy) -> Iterator[str]:
             yield from (f"{name}: {inner}: {each}" for inner, each in value.items())
         elif isinstance(value, tuple):
             yield from (f"{key.item if key.model else name}: {in_words(each)}" for each in value)
-        else:
-            yield f"{name}: {value}"
+        else:  # a default of 0 is stored as 0.0
+            yield f"{name}: {int(value) if isinstance(value, float) and value % 1 == 0 else value}"
     if policy.local.allow_at is not None:
         yield f"local estimate: allow at {policy.local.allow_at}"
     yield from (f"learnt step: {step}" for step in policy.local.steps)
