@@ -15,7 +15,7 @@ from gate.masking.masker import Masker
 from nace_review.agents.models import INPUT
 from nace_review.ledger.budgets import balances_of
 from nace_review.ledger.masking import masker_of
-from nace_review.ledger.models import Call, Standing, span_words
+from nace_review.ledger.models import SPAN_WORDS, Call, Standing
 from nace_review.ledger.standing.choices import choices
 from nace_review.ledger.standing.covering import end_user_of
 
@@ -86,7 +86,11 @@ class RunFacts:
     def spans(self) -> list[tuple[str, str]]:
         """An outside process's thread is its run."""
         spans = (s for s in self._policy.spans if s != "thread" or not self._call.run.outside)
-        return [(span, span_words(span, end_user_of(self._call.run))) for span in spans]
+        return [(span, SPAN_WORDS[span]) for span in spans]
+
+    @property
+    def end_user(self) -> str | None:
+        return end_user_of(self._call.run)
 
     @cached_property
     def standing(self) -> list[Standing]:

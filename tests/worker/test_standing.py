@@ -281,6 +281,6 @@ def test_its_card_and_the_list_name_the_end_user(desk, client):
     client.force_login(User.objects.get(id=desk.sam.id))
     run = desk.open(standing="day").send(5, end_user="<ann>")
     card = client.get(reverse("inbox:card", args=[run.card().id])).text
-    assert "for a day, in any run, only for the end user &lt;ann&gt;" in card
+    assert "It covers only the end user &lt;ann&gt;" in card
     desk.give(run, "day")
     assert "Only for the end user &lt;ann&gt;" in client.get(reverse("inbox:standing-list")).text

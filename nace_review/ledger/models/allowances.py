@@ -15,17 +15,12 @@ from nace_review.fields import AnyDecimal, UntrustedText
 from nace_review.ledger.models.calls import Call
 from nace_review.runs.models import UNCHECKED
 
-_SPAN_WORDS = {
+SPAN_WORDS = {
     "run": "for this run",
     "thread": "for this thread",
     "hour": "for an hour, in any run",
     "day": "for a day, in any run",
 }
-
-
-def span_words(span: str, end_user: str | None) -> str:
-    whose = "" if end_user is None or span == "run" else f", only for the end user {end_user}"
-    return _SPAN_WORDS[span] + whose
 
 
 class Grant(models.Model):
@@ -83,7 +78,8 @@ class Standing(models.Model):
 
     @property
     def lasts(self) -> str:
-        return span_words(self.span, self.end_user)
+        whose = "" if self.end_user is None else f", only for the end user {self.end_user}"
+        return SPAN_WORDS[self.span] + whose
 
     @property
     def reason(self) -> str:
