@@ -7,22 +7,16 @@ a call that it comes back to was made by a pass that failed.
 from __future__ import annotations
 
 import ast
-import linecache
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
-from types import CodeType
 from typing import Any
 
-from gate.core.syntax import parsed
+from gate.core.syntax import FOR, FUNCTIONS, LOOPS, nodes_around
 from gate.langchain.callers import Callers, callers, is_library
 
 KEPT = 1000  # marks; outside a graph nothing ends, and each holds a frame
-_FOR = (ast.For, ast.AsyncFor)
-_LOOPS = (*_FOR, ast.While)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _TRY = (ast.Try, ast.TryStar)
 _WITH = (ast.With, ast.AsyncWith)
 
@@ -57,7 +51,7 @@ class RetryLoops:
         for depth, (frame, instruction) in enumerate(stack):
             if not frame.f_code.co_exceptiontable or is_library(frame):
                 continue
-            for retry in _retries_at(frame.f_code.co_filename, _line(frame.f_code, instruction)):
+            for retry in _retries_in(nodes_around(frame.f_code, instruction)):
                 job = [frame.f_locals.get(name) for name in retry.variables]
                 mark: Hashable = (frame, retry.line, tuple(map(id, job)), what)
                 if retry.loops:
@@ -77,25 +71,20 @@ class RetryLoops:
 
 
 def _in_a_loop(stack: Callers) -> bool:
-    lines = ((each.f_code.co_filename, _line(each.f_code, at)) for each, at in stack)
-    return any(_loops_in(_around(*line)) for line in lines)
-
-
-def _line(code: CodeType, instruction: int) -> int:
-    return next(islice(code.co_positions(), instruction // 2, None))[0] or 0
+    return any(_loops_in(nodes_around(frame.f_code, at)) for frame, at in stack)
 
 
 @lru_cache(4096)
-def _retries_at(file: str, line: int) -> list[_Retry]:
-    found, around = [], _around(file, line)
+def _retries_in(around: tuple[Any, ...]) -> list[_Retry]:
+    found = []
     for depth, node in enumerate(around):
         outer, inner = _loops_in(around[:depth]), around[depth + 1 :]
-        targets = [each.target for each in outer if isinstance(each, _FOR)]
+        targets = [each.target for each in outer if isinstance(each, FOR)]
         variables = tuple(_names(targets))
         if isinstance(node, _TRY) and node.handlers:
             handling = bool(inner) and inner[0] in node.handlers
             found.append(_Retry(node.lineno, variables, handling=handling))
-        elif isinstance(node, _LOOPS) and not any(isinstance(n, ast.ExceptHandler) for n in inner):
+        elif isinstance(node, LOOPS) and not any(isinstance(n, ast.ExceptHandler) for n in inner):
             goes_on = any(isinstance(each, ast.Continue) for each in _on_success(node.body))
             certain = _leaves(node.body) and not goes_on
             once = certain and len(targets) == len(outer) and not _loops_in(inner)
@@ -104,39 +93,8 @@ def _retries_at(file: str, line: int) -> list[_Retry]:
     return found
 
 
-@lru_cache(4096)
-def _around(file: str, line: int) -> list[Any]:
-    """The nodes of its function that enclose a line, outermost first."""
-    found: list[Any] = []
-    node: Any = _module(file)
-    while node := next((each for each in _children(node) if _has(each, line)), None):
-        if isinstance(node, _FUNCTIONS):
-            found.clear()
-        elif not (isinstance(node, _LOOPS) and any(_has(each, line) for each in node.orelse)):
-            in_head = isinstance(node, _FOR) and _has(node.iter, line)
-            found += [] if in_head else [node]
-    return found
-
-
-def _children(node: ast.AST) -> Iterator[ast.AST]:
-    for child in ast.iter_child_nodes(node):
-        yield from [child] if hasattr(child, "lineno") else _children(child)
-
-
-def _has(node: Any, line: int) -> bool:
-    return bool(node.lineno <= line <= node.end_lineno)
-
-
-@lru_cache(16)
-def _module(file: str) -> ast.Module:
-    try:
-        return parsed("".join(linecache.getlines(file)))
-    except (SyntaxError, ValueError):  # it has been edited since it was loaded
-        return parsed("")
-
-
-def _loops_in(nodes: list[Any]) -> list[Any]:
-    return [each for each in nodes if isinstance(each, _LOOPS + _COMPREHENSIONS)]
+def _loops_in(nodes: Iterable[Any]) -> list[Any]:
+    return [each for each in nodes if isinstance(each, LOOPS + _COMPREHENSIONS)]
 
 
 def _names(nodes: Iterable[ast.AST]) -> Iterator[str]:
@@ -177,6 +135,6 @@ def _catches(node: Any) -> bool:
 def _on_success(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """All that is in them, but for handlers, inner loops and inner functions."""
     for node in nodes:
-        if not isinstance(node, (ast.ExceptHandler, *_LOOPS, *_FUNCTIONS)):
+        if not isinstance(node, (ast.ExceptHandler, *LOOPS, *FUNCTIONS)):
             yield node
             yield from _on_success(ast.iter_child_nodes(node))

@@ -30,6 +30,7 @@ from gate.langchain.graphs import (
 from gate.langchain.model_calls import ModelCalls
 from gate.langchain.places import Pause, Place, at, paused_by
 from gate.langchain.scopes import Scope
+from gate.langchain.suspending import can_suspend
 
 SHOWN_OF_TOO_LARGE = 20_000  # characters
 Body = Callable[[Bound], Awaitable[Any]]
@@ -76,7 +77,8 @@ class ToolCall:
         """If it comes here twice in a row, the ledger has ended the wait for it to pause."""
         place, again, self.held = self.place, self.held is not None, entry
         stays = place.gate.may_stay and not again
-        if (place.pausable and self.mode.stalls_a_loop) or (self.can_pause and not stays):
+        stalls = self.mode.stalls_a_loop and not can_suspend()
+        if (place.pausable and stalls) or (self.can_pause and not stays):
             raise Pause(self.interrupt())
         place.gate.activity.wait(entry.id, self)
 

@@ -13,6 +13,9 @@ from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from gate.langchain.callers import hand_to_task
+from gate.langchain.hook.finding import is_hand_written
+from gate.langchain.places import here
+from gate.langchain.suspending import OwnStack, may_run_agent_code
 from gate.process.children import owner
 
 MAX_THREADS = 4096  # they start only as needed, and a sync tool that waits in place keeps one
@@ -68,8 +71,15 @@ class Loop:
         self._loop.close()
 
     def _make_task(self, loop: Any, work: Any, **options: Any) -> asyncio.Task[Any]:
+        if may_run_agent_code(work) and _in_agent_code(options.get("context")):
+            work = OwnStack(work)
         task = asyncio.Task(work, loop=loop, **{k: v for k, v in options.items() if v is not None})
         hand_to_task(task)
         if whose := owner.get():
             self._owners[task] = ref(whose)
         return task
+
+
+def _in_agent_code(context: contextvars.Context | None) -> bool:
+    place = here.get() if context is None else context.get(here)
+    return bool(place and place.tasks and (place.parent or is_hand_written(place.tasks[-1])))

@@ -14,6 +14,7 @@ from typing import Any
 from gate.core.modes import Mode
 from gate.errors import Halted
 from gate.langchain.gate import Gate
+from gate.langchain.suspending import can_suspend, wait_for
 from gate.langchain.tool_call import ToolCall
 from gate.process.connection import Worker
 
@@ -48,6 +49,8 @@ class Waiting:
     async def wait(self, mode: Mode, entry_id: str) -> Any:
         """The entry's fields once it is decided. None if the call is to pause its graph."""
         work = self.gate.activity.waiting[entry_id]
+        if mode.stalls_a_loop and can_suspend():
+            return wait_for(self.wait(Mode.ASYNC, entry_id))
         if mode.stalls_a_loop:
             return await self._worker.ask(mode, "block", id=entry_id, reason=_WOULD_STALL)
         try:

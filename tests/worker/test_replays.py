@@ -156,7 +156,8 @@ def test_a_wait_that_would_block_every_run_is_refused_with_the_remedy(world, pay
     @tool
     async def book() -> str:
         """Books."""
-        return pay.invoke({"amount": 5})
+        with threading.Lock():
+            return pay.invoke({"amount": 5})
 
     run = world.start(agent_graph([tool_call("book")], [book]), rules=allow("book"))
     run.until(lambda: not run.row.active)

@@ -276,3 +276,64 @@ def test_a_time_limit_stands_still_while_it_waits_and_then_goes_on(world, pay, p
         assert hangs or run.ends()
     assert all("TimeoutError" in run.ends("failed").error for run in runs[1::2])
     assert (began, len(paid)) == (ways, len(ways))
+
+
+@pytest.fixture
+def wire(paid):
+    @tool
+    def wire(amount: int) -> str:
+        """Wires money."""
+        paid.append(amount)
+        return "wired"
+
+    return wire
+
+
+@pytest.mark.parametrize("inside", ["a node", "a task", "a tool"])
+def test_a_sync_call_in_async_code_waits_in_place_and_stalls_no_other_run(
+    world, pay, paid, wire, inside
+):
+    began = []
+
+    async def work(state=None):
+        began.append(1)
+        wire.invoke({"amount": 1})
+        await asyncio.sleep(0)
+        wire.invoke({"amount": 2})
+
+    async def in_a_task(state):
+        await asyncio.gather(work())
+
+    @tool
+    async def settle() -> None:
+        """Pays twice."""
+        await work()
+
+    graph = agent_graph([tool_call("settle")], [settle])
+    graph = {"a node": node_graph(work), "a task": node_graph(in_a_task)}.get(inside, graph)
+    first = world.start(graph, rules=allow("settle"))
+    first.card()
+    second, third = world.send(first.agent, "Please pay."), world.send(first.agent, "Please pay.")
+    assert second.card() and third.card()
+    third.cancel()
+    for run in (first, second):  # the first to wait is the first to go on
+        run.approve()
+        run.until(lambda run=run: sum(call.name == "wire" for call in run.calls) == 2)
+        run.approve()
+        run.ends()
+    assert (len(began), paid) == (3, [1, 2, 1, 2])
+
+
+def test_a_sync_call_under_a_lock_pauses_so_that_other_runs_can_take_it(world, pay, paid, wire):
+    lock = threading.Lock()
+
+    async def work(state):
+        with lock:
+            wire.invoke({"amount": 5})
+
+    first = world.start(node_graph(work))
+    first.card()
+    for run in (world.send(first.agent, "Please pay."), first):
+        run.approve()
+        run.ends()
+    assert paid == [5, 5]

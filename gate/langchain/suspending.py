@@ -1,0 +1,83 @@
+"""Lets a sync call in async code wait for a person without stalling the event loop.
+
+A task that runs an agent's code gets a stack of its own, a greenlet, which can be suspended from
+inside a plain function. Where a project's environment has no greenlet, such a call pauses instead.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Coroutine, Generator
+from importlib import import_module
+from importlib.util import find_spec
+from traceback import walk_stack
+from typing import Any, TypeVar
+
+from gate.core.syntax import nodes_around
+from gate.langchain.callers import is_library
+
+T = TypeVar("T")
+greenlet: Any = find_spec("greenlet") and import_module("greenlet")
+# How LangGraph and LangChain begin a task for a node or a tool.
+_ENTRIES = ("ainvoke", "_consume_aiter", "_arun")
+
+
+class OwnStack(Coroutine[Any, Any, Any]):
+    """What a task gets in place of its coroutine."""
+
+    def __init__(self, work: Any) -> None:
+        self._work = work
+        self._stack: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._work, name)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        raise TypeError("Only its task drives it.")
+
+    def send(self, value: Any) -> Any:
+        if self._stack is not None:
+            return self._yielded(self._stack.switch(value))
+        self._stack = stack = greenlet.greenlet(wait_for)
+        stack.gr_context, stack.of_a_task = greenlet.getcurrent().gr_context, True
+        return self._yielded(stack.switch(self._work))
+
+    def throw(self, *error: Any) -> Any:
+        if self._stack is None:
+            return self._work.throw(*error)
+        return self._yielded(self._stack.throw(*error))
+
+    def _yielded(self, value: Any) -> Any:
+        if self._stack:  # which is false once it has ended
+            return value
+        raise StopIteration(value)
+
+
+def may_run_agent_code(work: Any) -> bool:
+    frame = greenlet and getattr(work, "cr_frame", None)
+    return bool(frame) and (frame.f_code.co_name in _ENTRIES or not is_library(frame))
+
+
+def can_suspend() -> bool:
+    """Not inside a `with` of the agent's: it may hold a lock for which the loop would then wait."""
+    if not (greenlet and hasattr(greenlet.getcurrent(), "of_a_task")):
+        return False
+    own = (frame for frame, _ in walk_stack(sys._getframe()) if not is_library(frame))
+    around = (node for frame in own for node in nodes_around(frame.f_code, frame.f_lasti))
+    return not any(isinstance(node, ast.With) for node in around)
+
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    """Awaits it, as part of the task whose stack this is."""
+    step: Any = work.send
+    value = None
+    while True:
+        try:
+            awaited = step(value)
+        except StopIteration as done:
+            return done.value
+        try:
+            step, value = work.send, greenlet.getcurrent().parent.switch(awaited)
+        except BaseException as error:
+            step, value = work.throw, error
