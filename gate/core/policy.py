@@ -224,7 +224,7 @@ class Policy(_Section):
         default=5, title="Repeats of refused calls", description="After this many, the run fails."
     )
     sample_allowed: Probability = Field(
-        default=0, title="Sample", description="The share of allowed calls to review afterwards."
+        default=0.0, title="Sample", description="The share of allowed calls to review afterwards."
     )
     standing: Annotated[Literal["none", "run", "thread", "hour", "day"], AnyCase] = Field(
         default="thread",
