@@ -1,4 +1,4 @@
-"""Stores this release's database, with two runs that wait: `python -m tests.releases.freeze`."""
+"""Stores this release's database: `python -m tests.releases.freeze`. Two of its runs wait."""
 
 import os
 import tempfile
@@ -8,6 +8,7 @@ from pathlib import Path
 import django
 
 HERE = Path(__file__).parent
+CHAT = "00000000-0000-4000-8000-000000000001"
 
 
 def release_stack(folder):
@@ -25,6 +26,17 @@ def approve(api, call):
     return api.post(path, json={"type": "approve"}).raise_for_status().json()
 
 
+def chat(api):
+    """One more turn, as a client of the Agent Server. Gives all the answers so far."""
+    said = {"messages": [{"role": "user", "content": "Go on."}]}
+    run = {"assistant_id": "counter", "input": said, "if_not_exists": "create"}
+    return answers(api.post(f"/langgraph/threads/{CHAT}/runs/wait", json=run).json())
+
+
+def answers(values):
+    return [each["content"] for each in values["messages"][1::2]]
+
+
 def freeze(folder):
     with release_stack(folder) as stack:
         api = stack.client("author", "developer", "reviewer")
@@ -33,6 +45,7 @@ def freeze(folder):
             calls = rest(api, run)["calls"]
             first = next(call for call in calls if call["args"].get("payee") != "second")
             assert approve(api, first)["status"] == "waiting"
+        assert [len(chat(api)) for _ in range(8)][-1] == 8  # long enough to be stored in parts
         stack.web.stop()
         with stack.postgres.in_use():
             stack.sql("DELETE FROM accounts_token")
