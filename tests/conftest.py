@@ -3,6 +3,7 @@ import shutil
 import pytest
 from django.conf import settings
 from django.db import connection
+from hypothesis.internal.conjecture import providers
 
 from gate.judges.encoder import shared_encoder
 from nace_review.server.postgres import Postgres
@@ -10,6 +11,10 @@ from tests.support.programs import Redis, need
 
 PASSWORD = "correct-horse-battery"
 CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+
+# Whatever its seed, Hypothesis also draws the constants of every module that is imported by then,
+# so a test's examples would depend on the tests before it.
+providers._get_local_constants = providers.Constants
 
 
 @pytest.fixture(scope="session")

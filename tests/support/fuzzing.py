@@ -1,13 +1,10 @@
 """Generated requests to every route of the Agent Server protocol, the same ones each time."""
 
-from unittest.mock import patch
-
 import httpx
 import requests
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
-from hypothesis.internal.conjecture import providers
 
 QUICK = {"deadline": None, "suppress_health_check": list(HealthCheck), "database": None}
 
@@ -35,12 +32,7 @@ def server_errors(url, headers, real, graph, *, under="/langgraph/", examples=8,
                     (response.status_code, case.method, sent["url"], case.query, case.body)
                 )
 
-    # Whatever the seed, Hypothesis also draws the constants of any module that a test has imported.
-    with (
-        patch.object(providers, "_get_local_constants", providers.Constants),
-        patch.object(providers, "CONSTANTS_CACHE", {}),
-    ):
-        for found in schemathesis.openapi.from_dict(document).get_all_operations():
-            if found.ok().path.startswith(under):
-                fuzz(found.ok())
+    for found in schemathesis.openapi.from_dict(document).get_all_operations():
+        if found.ok().path.startswith(under):
+            fuzz(found.ok())
     return faults
