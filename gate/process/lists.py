@@ -34,7 +34,9 @@ class SavedList:
     @classmethod
     def of(cls, items: list[Any], version: str, earlier: SavedList | None) -> tuple[SavedList, int]:
         """Also gives the number of items that it has in common with `earlier`, and builds on."""
-        kept = earlier.unchanged(items) if earlier and len(items) > WHOLE_UP_TO else 0
+        # A node may have read another branch's later version, where no reader would look.
+        may_build = earlier and earlier.version < version and len(items) > WHOLE_UP_TO
+        kept = earlier.unchanged(items) if earlier and may_build else 0
         kinds = list(map(type, items))
         if earlier is None or 2 * kept < len(earlier.copies) or not kept:
             return cls(version, version, kinds, _copies(items)), 0
@@ -66,6 +68,13 @@ class SavedList:
 def shared_start(one: Iterable[Any], other: Iterable[Any], alike: Callable[..., Any] = is_) -> int:
     """How many items two lists begin with in common. No step of it is taken in Python."""
     return [*map(alike, one, other), False].index(False)
+
+
+def twin(item: Any) -> Any:
+    """An equal item that shares no object with it, as if a checkpoint had brought it back."""
+    if type(item) not in _MESSAGES:
+        return _copy(item)
+    return item.model_copy(update=_copy(item.__dict__ | (item.__pydantic_extra__ or {})))
 
 
 def is_part(kind: str) -> bool:

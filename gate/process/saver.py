@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
+from random import SystemRandom
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -17,7 +18,6 @@ from langgraph.checkpoint.base import (
     get_checkpoint_id,
     get_serializable_checkpoint_metadata,
 )
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.constants import START, TASKS
 
 from gate.core.modes import Mode, finish
@@ -37,8 +37,6 @@ Writes = Sequence[tuple[str, Any]]
 class Saver(BaseCheckpointSaver[str]):
     """A step waits for its checkpoint, while a task's writes go in the background."""
 
-    get_next_version = InMemorySaver.get_next_version
-
     def __init__(self, worker: Worker, texts: Texts, run: RunFacts, live: LiveState) -> None:
         super().__init__()
         self._worker, self._texts, self._run, self._live = worker, texts, run, live
@@ -46,6 +44,11 @@ class Saver(BaseCheckpointSaver[str]):
         self._opened: set[str] = set()
         self._lists: dict[tuple[str, str], SavedList] = {}  # by namespace and channel
         self._plain_start = False
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        """As LangGraph's, but two forks differ even if the agent has seeded `random`."""
+        step = int(str(current or 0).partition(".")[0]) + 1
+        return f"{step:032}.{SystemRandom().random():016}"
 
     def resumable(self, thread_id: str, namespace: str) -> bool:
         """A graph that keeps its checkpoints here reads them before it runs any task."""
@@ -76,10 +79,12 @@ class Saver(BaseCheckpointSaver[str]):
         if stored is None:
             return None
         packed, versions = stored[1]["channel_values"], stored[1]["channel_versions"]
+        # Whoever only reads a state may run reducers on it, so gets none of a run's own objects.
         recent = {
             name: found
             for name, version in versions.items()
-            if (found := recent_lists.find((self._run.thread_id, ns, name), str(version)))
+            if self._run.id
+            and (found := recent_lists.find((self._run.thread_id, ns, name), str(version)))
         }
         saved = await self._unpack(mode, stored, {k: list(v.items) for k, v in recent.items()})
         values = saved.checkpoint["channel_values"]
@@ -136,7 +141,8 @@ class Saver(BaseCheckpointSaver[str]):
         for name in _lists_in(values):
             earlier = self._lists.get((ns, name))
             lists[ns, name], kept = SavedList.of(values[name], str(versions[name]), earlier)
-            recent_lists.keep((self._run.thread_id, ns, name), lists[ns, name], values[name], kept)
+            key = self._run.thread_id, ns, name
+            recent_lists.keep(key, lists[ns, name], values[name], earlier, kept)
             if earlier and kept:
                 new[name], parts[name] = values[name][kept:], partial(earlier.part_kind, kept)
         packed = await self._texts.using(

@@ -107,3 +107,20 @@ def test_an_output_shows_each_change_to_the_messages_before_it(world):
     runs = [world.send(agent, "Go on.").ends()]
     runs += [world.send(agent, "Go on.", runs[0].thread_id).ends() for _ in range(14)]
     assert [[each["content"] for each in run.output["messages"]] for run in runs] == left
+
+
+def test_a_later_turn_that_edits_an_item_leaves_the_program_s_own_object_alone(world):
+    opening = [HumanMessage("Hello.", id="first"), *[{"done": []}] * 10]
+
+    def work(state):
+        if not state.get("items"):
+            return {"items": list(opening)}
+        state["items"][0].content += " I am Ann."
+        state["items"][1]["done"].append("Ann's")
+        return {"items": state["items"]}
+
+    agent = world.agent(StateGraph(State).add_node(work).add_edge(START, "work").compile())
+    thread = world.send(agent, {"seed": 0}).ends().thread_id
+    first, *rest = world.send(agent, {"seed": 0}, thread).ends().output["items"]
+    assert (first["content"], rest[:2]) == ("Hello. I am Ann.", [{"done": ["Ann's"]}, {"done": []}])
+    assert (opening[0].content, opening[1]) == ("Hello.", {"done": []})

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import operator
+import random
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
@@ -93,5 +94,37 @@ form = (
     .add_node("greet", greet)
     .add_edge(START, "ask")
     .add_edge("ask", "greet")
+    .compile()
+)
+
+
+def count_in_place(rows, change):
+    if isinstance(change, list):
+        return rows + change
+    rows[0]["count"] += change
+    return rows
+
+
+class Tally(MessagesState):
+    rows: Annotated[list[dict], count_in_place]
+
+
+def begin(state):
+    random.seed(0)
+    return {"rows": [] if state["rows"] else [{"count": 0} for _ in range(10)]}
+
+
+async def pay_in_place(state):
+    await asyncio.wait_for(pay.ainvoke({"amount": 5}), 60)
+
+
+tally = (
+    StateGraph(Tally)
+    .add_node(begin)
+    .add_node("count", lambda state: {"rows": 1, "messages": [("ai", state["messages"][-1].text)]})
+    .add_node(pay_in_place)
+    .add_edge(START, "begin")
+    .add_edge("begin", "count")
+    .add_conditional_edges("begin", lambda s: ["pay_in_place"] * (s["messages"][-1].text == "pay"))
     .compile()
 )

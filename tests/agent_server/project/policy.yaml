@@ -8,3 +8,4 @@ agents:
       - {tool: shred, action: block, note: Legal told us to}
   careful: *policy
   nested: *policy
+  tally: *policy
