@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Coroutine, Generator
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from traceback import walk_stack
@@ -48,6 +49,10 @@ class OwnStack(Coroutine[Any, Any, Any]):
             return self._work.throw(*error)
         return self._yielded(self._stack.throw(*error))
 
+    def close(self) -> None:
+        with suppress(GeneratorExit, StopIteration):
+            self.throw(GeneratorExit())
+
     def _yielded(self, value: Any) -> Any:
         if self._stack:  # which is false once it has ended
             return value
@@ -55,7 +60,7 @@ class OwnStack(Coroutine[Any, Any, Any]):
 
 
 def may_run_agent_code(work: Any) -> bool:
-    frame = greenlet and getattr(work, "cr_frame", None)
+    frame: Any = greenlet and getattr(work, "cr_frame", None)
     return bool(frame) and (frame.f_code.co_name in _ENTRIES or not is_library(frame))
 
 
