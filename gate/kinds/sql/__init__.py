@@ -79,6 +79,8 @@ class Sql(Kind):
             texts = value and isinstance(value, str | list | dict)
             if texts and name != self.argument and name not in _BESIDE:
                 raise Unsure(f"its argument {name[:40]} may change what the statement does")
+            if name in ("database", "db", "db_name") and re.search(r"[/\\:~=]", str(value)):
+                raise Unsure(f"its argument {name} may name any file or server")
         check_reads(self.text)
 
     def cautions(self, seen: dict[str, Any]) -> Iterator[Caution]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from typing import Any
 
 from gate.kinds.kind import Unsure
 from gate.kinds.sql import vocabulary
@@ -19,9 +20,10 @@ _TOKEN = re.compile(
     | /\*(?![!+]|[Mm]!) (?:[^*/\0]|\*(?!/)|/(?!\*))*+ \*/
     | (?P<token>
         (?<![qQ&]) (?!''') '(?:[^'\\\0]|\\[^'\0]|'')*+'
-      | "[^"'\\\0]++"(?!") | `[\w .-]++` | [^\W\d]\w*+ | \d++(?:\.\d*+)?+(?:[eE][-+]?\d++)?+(?!\w)
+      | "[^"'\\\0]*+"(?!") | `(?:[\w .*]|-(?!-))++`
+      | [^\W\d]\w*+ | \d++(?:\.\d*+)?+(?:[eE][-+]?\d++)?+(?!\w)
       | \$\d++(?![\w$]) | @> | <@ | @@(?=\s) | \#>(?=[^\n]*+\s*+\Z)
-      | \[(?=(?:[\w ,:.-]|'[\w %.-]*+')*+\])
+      | \[(?=(?:[\w ,:.]|-(?!-)|'[\w %.-]*+')*+\])
       | -(?!-) | /(?![/*]) | :(?!=) | [](),.;*+%<>=!|&^~?]
     )""",
     re.VERBOSE,
@@ -33,6 +35,7 @@ _DESCRIBES = re.compile(
         (\ (from|in))?(\ {_NAME}(\ \.\ {_NAME})?)?(\ like\ '[\w%]+')?)""",
     re.VERBOSE,
 )
+_QUOTES = "'\"`"
 _PRAGMA = re.compile(rf"pragma (?:\w+ \. )?(\w+)( \( {_NAME} \))?")
 
 
@@ -46,12 +49,15 @@ def check_reads(text: str) -> None:
     if ";" in tokens:
         raise Unsure("it has several statements")
     plain = " ".join(tokens)
+    _check_names(tokens)
     if pragma := _PRAGMA.fullmatch(plain):
         alone = pragma[1] in vocabulary.PRAGMAS_ALONE and not pragma[2]
         if not (alone or pragma[1] in vocabulary.PRAGMAS_OF_A_NAME):
             raise Unsure(f"the pragma {pragma[1][:40]} is not known only to read")
         return
     if _DESCRIBES.fullmatch(plain):
+        if "." in tokens and tokens[-1].strip(_QUOTES) in vocabulary.FILE_ENDINGS:
+            raise Unsure("a table may be a file")
         return
     statements = parse(text)
     if len(statements) != 1:
@@ -62,7 +68,7 @@ def check_reads(text: str) -> None:
     if never := vocabulary.NEVER.intersection(tokens):
         raise Unsure(f"it has the word {min(never).upper()}")
     _check_functions(tokens, statement)
-    _check_sources(statement)
+    _check_sources(tokens, statement)
 
 
 def tokens_of(text: str) -> list[str]:
@@ -77,13 +83,28 @@ def tokens_of(text: str) -> list[str]:
     return tokens
 
 
+def _check_names(tokens: list[str]) -> None:
+    """Some names act with no brackets after them, and in any quotes."""
+    for at, token in enumerate(tokens):
+        name = token.strip(_QUOTES)
+        if token[0] == "'" and tokens[at - 1] not in ("from", "join", "in", ",", ".", "("):
+            continue  # Only SQLite takes a string for a name, and only where no value fits.
+        pragma = name.startswith("pragma_") and name not in vocabulary.FUNCTIONS
+        if pragma or name in vocabulary.ACTING_NAMES:
+            raise Unsure(f"{name[:40]} is not known to be harmless")
+        if tokens[at : at + 3] == ["next", "value", "for"]:
+            raise Unsure("it advances a sequence")
+
+
 def _check_functions(tokens: list[str], statement: Statement) -> None:
     """By the text, since the parser renames the functions that it knows."""
     aliases = [node for node in statement.nodes if node.key == "tablealias"]
-    with_columns = Counter(alias.name.lower() for alias in aliases if alias.columns)
+    # The parser makes up columns for FLATTEN. Only those in the text have a place in it.
+    written = (each for each in aliases if any(name.meta for name in each.columns))
+    with_columns = Counter(alias.name.lower() for alias in written)
     padded = ["", "", *tokens]
     for schema, dot, name, after in zip(padded, padded[1:], tokens, tokens[1:], strict=False):
-        if after == "(" and (name[0].isalpha() or name[0] in '_"`]'):
+        if after == "(" and (name[0].isalpha() or name[0] in f"_]{_QUOTES}"):
             known = name in vocabulary.FUNCTIONS or name in vocabulary.SYNTAX
             if not known or (dot == "." and schema != "pg_catalog"):
                 with_columns[name] -= 1
@@ -93,10 +114,19 @@ def _check_functions(tokens: list[str], statement: Statement) -> None:
             raise Unsure("a field of a value may be a function")
 
 
-def _check_sources(statement: Statement) -> None:
+def _may_be_file(table: Any, tokens: list[str]) -> bool:
+    """DuckDB joins the parts of a name to a path. It has no backticks, which BigQuery needs."""
+    parts = [part.name.lower() for part in table.parts]
+    if f"`{'.'.join(parts)}`" in tokens:
+        return False
+    ending = len(parts) > 1 and parts[-1] in vocabulary.FILE_ENDINGS
+    return ending or any(re.search(r"[./\\:*~]", part) for part in parts)
+
+
+def _check_sources(tokens: list[str], statement: Statement) -> None:
     """DuckDB takes a file for a table. To Postgres, `x.f` is `f(x)` if a function gave x."""
     tables = [node for node in statement.nodes if node.key == "table" and node.name]
-    if any(re.search(r"[./\\:]", table.name) for table in tables):
+    if any(_may_be_file(table, tokens) for table in tables):
         raise Unsure("a table may be a file")
     names, fields = set[str](), {*vocabulary.ROW_FIELDS, "*"}
     for source in (n for n in statement.nodes if n.key in ("table", "unnest", "lateral")):

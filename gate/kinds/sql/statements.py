@@ -12,7 +12,7 @@ from typing import Any
 from gate.core.threads import setting
 
 MAX_LENGTH = 20_000
-_DIALECTS = ("postgres", "sqlite", "mysql", "tsql")
+_DIALECTS = ("postgres", "sqlite", "mysql", "tsql", "snowflake", "bigquery")
 _EXPLAIN = re.compile(
     r"\s*explain\s+(query\s+plan\s|(analy[sz]e\s+|verbose\s+|format\s*=\s*\w+\s+)+"
     r"|\((\s*(analy[sz]e|verbose|costs|buffers|timing|summary|format)\b[\w ]*,?)+\))?",

@@ -18,7 +18,7 @@ FUNCTIONS = words(
     length len char_length character_length octet_length lower upper initcap trim ltrim rtrim btrim
     substr substring substring_index left right lpad rpad replace translate reverse repeat concat
     concat_ws instr position strpos locate charindex split_part starts_with format printf quote
-    quote_ident quote_literal ascii chr char unicode hex md5 encode decode overlay glob
+    quote_ident quote_literal ascii chr char unicode hex md5 encode decode overlay
     regexp_replace regexp_match regexp_matches regexp_like regexp_substr regexp_extract
     regexp_split_to_array regexp_split_to_table to_tsvector to_tsquery plainto_tsquery ts_rank
     now date time datetime timestamp timestamptz julianday unixepoch strftime extract date_part
@@ -37,6 +37,12 @@ FUNCTIONS = words(
     pg_relation_size pg_total_relation_size pg_database_size pg_indexes_size pg_get_indexdef
     pg_get_constraintdef pg_get_viewdef pg_get_expr format_type obj_description col_description
     to_regclass pragma_table_info pragma_index_list pragma_foreign_key_list
+    pragma_table_list pragma_table_xinfo pragma_index_info
+    safe_cast try_convert iff ends_with endswith startswith split to_hex parse_json array_size
+    format_date format_timestamp parse_date parse_timestamp timestamp_diff timestamp_trunc
+    timestamp_micros timestamp_seconds unix_seconds to_timestamp_ntz to_timestamp_ltz datefromparts
+    eomonth st_point st_geogpoint st_area st_distance st_within st_contains st_intersects
+    flatten try_parse_json regexp_contains unix_micros st_x st_y
     """
 )
 # Words of the language that a bracket may follow.
@@ -45,7 +51,7 @@ SYNTAX = words(
     select from where and or not in exists as on using join lateral by having over filter group
     values union intersect except all any some distinct case when then else between like ilike is
     limit offset top row array rollup cube sets materialized interval numeric decimal varchar
-    nvarchar float zone
+    nvarchar float zone qualify
     """
 )
 # SQL Server starts a new statement at such a word, with no semicolon, where others read an alias.
@@ -53,10 +59,13 @@ NEVER = words(
     """
     insert update delete merge drop alter create truncate grant revoke deny into exec execute call
     commit rollback begin declare set use shutdown kill checkpoint reconfigure dbcc backup restore
-    waitfor revert setuser writetext updatetext lock updlock xlock holdlock tablock tablockx nextval
+    waitfor revert setuser writetext updatetext lock updlock xlock holdlock tablock tablockx
     procedure operator
     """
 )
+# Oracle's way to advance a sequence, and the tables through which SQLite's shell reads any file.
+ACTING_NAMES = words("nextval fsdir zipfile")
+FILE_ENDINGS = words("csv tsv json jsonl ndjson parquet xlsx avro gz zst db ddb duckdb")
 PRAGMAS_OF_A_NAME = words(
     "table_info table_xinfo table_list index_list index_info index_xinfo foreign_key_list "
     "foreign_key_check integrity_check quick_check"

@@ -43,6 +43,10 @@ SHOW TABLES
 SHOW COLUMNS FROM t
 DESCRIBE t
 VALUES (1), (2)
+SELECT f.value:b FROM t, LATERAL FLATTEN(input => a:c) f
+SELECT SAFE_CAST(a AS INT64) FROM `my-project.shop.orders_*` WHERE b != ""
+SELECT IFF(a > 1, 1, 0) FROM shop.public.t QUALIFY ROW_NUMBER() OVER (ORDER BY a) = 1
+SELECT name FROM pragma_table_info('t') WHERE name = 'zipfile'
 """.strip().split("\n")
 OTHERS = r"""
 DELETE FROM t
@@ -92,7 +96,21 @@ BEGIN
 SET ROLE x
 CALL p()
 SELEC 1
+SELECT wipe(), a:b FROM t, LATERAL FLATTEN(input => a:c) wipe
+SELECT NEXT VALUE FOR s
+SELECT s."NEXTVAL" FROM dual
+SELECT * FROM glob('/etc/*')
+SELECT * FROM secrets.csv
+SELECT * FROM "../secrets".txt
+SELECT * FROM csv.`secrets.txt`
+DESCRIBE secrets.parquet
+SELECT * FROM 'wipe'('/')
+SELECT * FROM fsdir WHERE path = '/'
+SELECT * FROM t, 'pragma_optimize'
+SELECT 1 WHERE 1 IN pragma_optimize
+WITH 'wipe'(a) AS (SELECT 1) SELECT wipe()
 """.strip().split("\n")
+OTHERS += ["SELECT 1 [1-- ]; DELETE FROM t; --\n]", "SELECT 1 `a--`, '\n; DELETE FROM t; --'"]
 OTHERS += ["SELECT 1 -- a\r; DELETE FROM t", "SELECT " + "(" * 5000, ""]
 
 
@@ -112,6 +130,14 @@ def test_an_everyday_query_only_reads(sql):
 @pytest.mark.parametrize("sql", OTHERS, ids=lambda sql: sql[:60])
 def test_a_statement_that_may_change_something_is_no_read(sql):
     assert not reads(sql)
+
+
+def test_a_database_may_be_chosen_by_name_but_not_by_path_or_address():
+    def read(database):
+        return only_reads(Call("run_query", {"sql": "SELECT 1", "database": database}), POLICY)[0]
+
+    assert read("shop") and read(None)
+    assert not any(map(read, ["../new.db", "postgresql://db.test/shop", "host=db.test"]))
 
 
 def test_a_delete_inside_a_query_is_named_and_warned_of():
