@@ -21,13 +21,16 @@ _HISTORY = """-NUM -nL= -iEFPgmc --max-count= --skip= --since= --after= --until=
     --no-merges --first-parent --reverse --oneline --graph --decorate? --no-decorate --pretty?
     --format? --date= --abbrev-commit --follow --left-right --cherry-pick --topo-order --date-order
     --parents --count --source --full-history --ancestry-path --simplify-by-decoration --not
-    --no-walk? --relative-date --regexp-ignore-case"""
+    --no-walk? --relative-date --regexp-ignore-case --walk-reflogs"""
 _REFS = """--contains? --no-contains? --merged? --no-merged? --points-at= --sort= --format= --color?
     --no-color --column? --list -l"""
 _LOG = Options(f"{_DIFF} {_HISTORY}")
 _READS = {
     **dict.fromkeys(("log", "show", "rev-list", "whatchanged", "stash list", "reflog show"), _LOG),
-    **dict.fromkeys(("diff", "stash show"), Options(f"{_DIFF} --cached --staged --merge-base")),
+    **dict.fromkeys(
+        ("diff", "diff-index", "diff-files", "stash show"),
+        Options(f"{_DIFF} --cached --staged --merge-base --oneline"),
+    ),
     "diff-tree": Options(f"{_DIFF} -r --no-commit-id --root"),
     "status": Options(
         "-sbvz -u? --short --branch --long --verbose --porcelain? --untracked-files? --ignored? "
@@ -73,6 +76,8 @@ _READS = {
     "symbolic-ref": Options("-q --short"),
 }
 _LISTS = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merged")
+_SIGNATURE = re.compile(r"%[-+ ]?G|%\(\*?signature")
+_ABOVE = re.compile(r"^:[!^]?/|^:\([^)]*top|:(\./)*\.\.(/|$)")
 _BEFORE = words("--no-pager -P --no-optional-locks --literal-pathspecs")
 
 
@@ -93,6 +98,10 @@ def git_reads(arguments: Sequence[Word]) -> list[Word]:
         raise Unsure(f"git {action[:40]} is not known only to read")
     given = _READS[action].split(f"git {action}", rest[length:])
     operands = given.operands
+    if any(map(_SIGNATURE.search, texts)):
+        raise Unsure("git runs gpg to check a signature")
+    if any(map(_ABOVE.search, [*(word.text for word in operands), *given.flags.get("-L", ())])):
+        raise Unsure("git may look above the working folder")
     if action in ("branch", "tag"):
         changes = operands and not given.has(*_LISTS)
     elif action in ("config", "symbolic-ref"):

@@ -6,13 +6,14 @@ import glob
 import os
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from itertools import islice
 
 from gate.kinds.kind import Unsure
 from gate.kinds.shell.reading import Opened, opened_by
 from gate.kinds.shell.syntax import parse
 
-MAX_FILES = 5000
+MAX_FILES = 100_000
 
 
 def doubt_about(text: str, folder: str, current: str = "") -> str:
@@ -38,8 +39,16 @@ def _paths(opened: Opened, start: str) -> Iterator[str]:
     if opened.pattern:  # Wider than the shell's own reading, where Python's would differ.
         wide = re.sub(r"\{[^{}/]*\}|\[[^/]*\]", "*", opened.path)
         names = glob.iglob(wide, root_dir=start)
+        if "**/" in wide:  # In zsh, that is any number of folders.
+            top = re.split(r"[^/]*[*?]", wide, maxsplit=1)[0]
+            yield from _links_below(os.path.join(start, top), (os.path.basename(wide) or "*",))
     for name in names:
         yield (path := os.path.join(start, name))
-        for parent, folders, files in os.walk(path) if opened.deep else ():
-            below = (os.path.join(parent, each) for each in (*folders, *files))
-            yield from (each if os.path.islink(each) else "" for each in below)
+        yield from _links_below(path, opened.links)
+
+
+def _links_below(top: str, patterns: tuple[str, ...]) -> Iterator[str]:
+    for parent, folders, files in os.walk(top) if patterns else ():
+        for name in (*folders, *files):
+            counts = any(fnmatchcase(name.lower(), each.lower()) for each in patterns)
+            yield path if counts and os.path.islink(path := os.path.join(parent, name)) else ""

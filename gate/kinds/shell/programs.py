@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Sequence
 
 from gate.kinds.kind import Unsure, words
@@ -37,7 +38,7 @@ _READ_FILES = {
     "head": _ENDS,
     "tail": _ENDS,
     "ls": _harmless(
-        """-1aAbBcCdFfgGhiklmnNopqQrRsStuUvxX -Iw= --all --almost-all --color? --human-readable
+        """-1aAbBcCdFfgGhiklmnNopqQrRsStuUvxX -Iw< --all --almost-all --color? --human-readable
         --recursive --reverse --directory --classify --group-directories-first --full-time --sort=
         --time= --time-style= --ignore= --hide="""
     ),
@@ -59,7 +60,7 @@ _READ_FILES = {
     "fold": _harmless("-bs -w="),
     "fmt": _harmless("-su -w="),
     "expand": _harmless("-t="),
-    "od": _harmless("-abcdxov -AjNtw="),
+    "od": _harmless("-abcdxov -AjNt= -w?"),
     "hexdump": _harmless("-Cbcdxv -ns="),
     "strings": _harmless("-a -nt="),
     "base64": Options("-d -w= --decode"),
@@ -107,7 +108,7 @@ _SCRIPTS = {
 }
 # No operand is a file that they open.
 _READ_NO_FILE = {
-    **{name: _harmless() for name in words("true false : whoami nproc basename dirname")},
+    **{name: _harmless() for name in words("true false : whoami nproc basename dirname sleep")},
     "pwd": _harmless("-LP"),
     "which": _harmless("-a"),
     "type": _harmless("-atp"),
@@ -135,6 +136,9 @@ _FIND_VALUE = words(
     "-size -mtime -mmin -atime -amin -ctime -cmin -newermt -perm -user -group -links -printf -newer"
 )
 _XARGS = Options("-0r -nLId= --null --no-run-if-empty")
+_TAKE_NAMES = {"basename", "dirname"} | {
+    name for name, options in _READ_FILES.items() if options.harmless and name != "jq"
+}
 _FOUND = Word("{}")
 
 
@@ -184,16 +188,47 @@ def lists_names(command: Sequence[Word], fed_names: bool) -> bool:
         return False
     given = _READ_FILES[program].split(program, command[1:])
     if given.has("-l", "--files", "--files-with-matches"):
-        return not given.has("-r", "--replace") or program == "grep"
+        return program == "grep" or not given.has("-r", "--replace", "--json", "--passthru")
     keeps_lines = given.flags.keys() <= words("-v -i -E -F -e -u -z" + " -n" * (program != "grep"))
     return fed_names and keeps_lines and not _files(program, given)
 
 
-def follows_links(command: Sequence[Word]) -> bool:
-    """Whether it may follow the links that it finds in a folder."""
+def links_followed(command: Sequence[Word]) -> tuple[str, ...]:
+    """Patterns for the names of the links that it may follow, when it finds them in a folder."""
     program, *texts = (word.text for word in command)
-    recursive = any(re.match(r"-[a-zA-Z]*R", text) for text in texts)
-    return program == "diff" or (program.endswith("grep") and recursive)
+    if any(re.match(r"-\w*R", text) for text in texts) and _runs(command, "grep", "egrep", "fgrep"):
+        return ("*",)
+    if _runs(command, "diff"):
+        return ("*",)
+    return links_listed(command) if program == "find" and "-exec" in texts else ()
+
+
+def links_listed(command: Sequence[Word]) -> tuple[str, ...]:
+    """The same, for the links that it may hand to another program."""
+    program, *texts = (word.text for word in command)
+    if program != "find":
+        return ("*",) * (program == "git")
+    names: list[str] = []
+    narrowest, depth, last, rest = ["*"], 0, "", deque(texts)
+    while rest and (test := rest.popleft()) not in ("-exec", "-print", "-print0"):
+        value = rest.popleft() if test in _FIND_VALUE and rest else ""
+        depth += (test == "(") - (test == ")")
+        if not depth and test in ("-o", "-or"):
+            names, narrowest = [*names, *narrowest], ["*"]
+        elif not depth and narrowest and last not in ("!", "-not"):
+            if test == "-type" and "l" not in value:
+                narrowest = []
+            elif test in ("-name", "-iname") and not re.search(r"[\[\\]", value):
+                narrowest = [value]
+        last = test
+    unclear = len(names) > 8 or {"-o", "-or"}.intersection(rest)
+    return ("*",) if unclear else (*names, *narrowest)
+
+
+def _runs(command: Sequence[Word], *programs: str) -> bool:
+    """Itself, or through find or xargs."""
+    hands_on = command[0].text in ("find", "xargs")
+    return any(word.text in programs for word in (command if hands_on else command[:1]))
 
 
 def _files(program: str, given: Given) -> list[Word]:
@@ -245,7 +280,7 @@ def _find(arguments: Sequence[Word]) -> list[Word]:
 
 
 def _xargs(arguments: Sequence[Word]) -> list[Word]:
-    start = next((n for n, word in enumerate(arguments) if word.text in _READ_FILES), 0)
+    start = next((n for n, word in enumerate(arguments) if word.text in _TAKE_NAMES), 0)
     given = _XARGS.split("xargs", arguments[:start])
     complete = all(all(values) for values in given.flags.values())
     known = given.flags.get("-I", ["{}"]) == ["{}"] and given.flags.get("-d", ["\\n"]) == ["\\n"]
@@ -256,8 +291,7 @@ def _xargs(arguments: Sequence[Word]) -> list[Word]:
 
 def _given_names(command: Sequence[Word]) -> list[Word]:
     """For a command that gets names of files, any of which could look like a flag."""
-    options = _READ_FILES.get(command[0].text) if command else None
-    if not (options and options.harmless) or command[0].text == "jq":
+    if not (command and command[0].text in _TAKE_NAMES):
         raise Unsure("it hands files to a program that is not known only to read")
     if any("{}" in word.text and word != _FOUND for word in command):
         raise Unsure("it builds paths from the names that it finds")

@@ -5,15 +5,16 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from gate.kinds.kind import Unsure, words
 from gate.kinds.paths import stays_in
-from gate.kinds.shell.programs import follows_links, lists_names, paths_read
+from gate.kinds.shell.programs import links_followed, links_listed, lists_names, paths_read
 from gate.kinds.shell.syntax import Command, Line, Word
 
 MAX_FOLDERS = 16
-_MAY_BE_PARENT = re.compile(r"(^|/)\.(\*+\.?\**|\**[.?]\*+|\**\?|\[[^/]*)(/|$)")
+_SOCKET = re.compile(r"/+(dev/(tcp|udp)|inet[46]?)/")  # to bash, and to gawk
 _REDEFINE = words("alias eval exec trap hash enable shopt pushd popd builtin")
 _STEERING = re.compile(r"\b(CDPATH|LD_\w+|GIT_\w+|RIPGREP_\w+|POSIXLY_CORRECT|PAGER|PROMPT_\w+)=")
 
@@ -21,7 +22,7 @@ _STEERING = re.compile(r"\b(CDPATH|LD_\w+|GIT_\w+|RIPGREP_\w+|POSIXLY_CORRECT|PA
 class Opened(NamedTuple):
     path: str  # absolute, or from where the line starts
     pattern: bool
-    deep: bool  # links below it are followed too
+    links: tuple[str, ...]  # patterns for the names of links below it that are followed too
 
 
 def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[Opened]:
@@ -32,24 +33,31 @@ def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[Op
     if line.obstacle or not line.commands:
         raise Unsure(line.obstacle or "it has no command")
     opened: list[Opened] = []
+    listed: list[Opened] = []  # where the names in the pipe were found
     here, visited, names = {""}, {""}, False
     for at, command in enumerate(line.commands):
         if not set(command.before) <= {"&&", "|"}:
             here = set(visited)  # An earlier `cd` may have failed, or been skipped.
         fed = names and command.before == ["|"] and not command.inputs
-        names, deep = False, follows_links(command.words)
+        names, links, first = False, links_followed(command.words), len(opened)
         if command.texts[0] == "cd":
             paths = [_target(command)]
         elif starts_with(command, besides):
             paths = []
         else:
-            paths = paths_read(command.words, fed) or [Word(".")] * deep
+            paths = paths_read(command.words, fed)
             names = lists_names(command.words, fed)
+            paths = paths or [Word(".")] * bool(links or names)
         for text, pattern in (*paths, *command.inputs):
             for path in (posixpath.join(start, text) for start in here if text != "/dev/null"):
-                if not stays_in(path, folder) or (pattern and _MAY_BE_PARENT.search(path)):
+                if not stays_in(path, folder) or _SOCKET.match(path) or (pattern and _climbs(path)):
                     raise Unsure(f"{text[:80]} is not known to be in the working folder")
-                opened.append(Opened(path, pattern, deep))
+                opened.append(Opened(path, pattern, links))
+        if command.texts[0] == "xargs" and fed:
+            opened += listed
+        elif names:
+            links, listed = links_listed(command.words), listed if fed else []
+            listed += [each._replace(links=links) for each in opened[first:] if links]
         if command.texts[0] == "cd":
             moved = {posixpath.join(start, paths[0].text) for start in here}
             here = moved if _must_succeed(command, line.commands[at + 1 : at + 2]) else here | moved
@@ -81,6 +89,13 @@ def unsettles(line: Line, folder: str) -> bool:
             if not stays_in(target, folder):
                 return True
     return False
+
+
+def _climbs(pattern: str) -> bool:
+    """Older shells let `.*` match `..`, and in zsh `**/` may stand for no folder at all."""
+    parts = re.sub(r"\[[^/]*", "*", pattern).split("/")
+    wild = (part for part in parts if part.startswith(".") and part != "..")
+    return any(fnmatchcase("..", part) for part in wild) or ("**" in pattern and ".." in parts)
 
 
 def _target(command: Command) -> Word:

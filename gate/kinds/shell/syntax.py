@@ -24,6 +24,14 @@ _PART = re.compile(
     | (?P<bare>(?:[^\s'"\\$`;&|<>()] | \$(?=\?|\Z))++)""",
     re.VERBOSE,
 )
+# The usual way to give a commit its message. Old bash looks for the closing bracket without regard
+# to the here-document, so a text with a bracket must hold nothing that is special in quotes.
+_QUOTED_TEXT = re.compile(
+    r'''"\$\(cat\ <<\ ?'(?P<end>\w++)'\n
+    (?= [^)]*+\)"\Z | [^"$`\\]*+"\Z )
+    (?P<text>(?:(?!(?P=end))[^\n]*+(?<!\\)\n)*+) (?P=end)\n[ \t]*+\)"''',
+    re.VERBOSE,
+)
 _BRACES = re.compile(r"\{\w[\w.-]*+(?:,\w[\w.-]*+)++\}")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _BETWEEN_WORDS = re.compile(rb"[ \t]++(?:\\\n[ \t]*+)*+")
@@ -192,6 +200,8 @@ class _Reader:
         self._ends()
 
     def _word(self, raw: str) -> Word:
+        if quoted := _QUOTED_TEXT.fullmatch(raw):
+            return Word(quoted["text"].rstrip("\n"))
         text, bare, at = "", "", 0
         while part := _PART.match(raw, at):
             at, value = part.end(), part[part.lastgroup or ""]
@@ -211,6 +221,8 @@ class _Reader:
             return Word(raw, pattern=True)
         if bare.startswith("~"):
             self._object("it names a home folder")
+        if re.match(r"=[a-zA-Z]", bare):
+            self._object("zsh takes a word that starts with = for a program's path")
         if re.search(r",|\.\.", _BRACES.sub("", bare).partition("{")[2]):
             self._object("it has braces that the shell expands")
         if _BRACES.search(bare):

@@ -8,6 +8,7 @@ import pytest
 from gate.core.call import Call
 from gate.core.policy import Policy
 from gate.kinds import kind_of, only_reads
+from gate.kinds.functions import FUNCTIONS
 from gate.kinds.shell.links import doubt_about
 
 READS = r"""
@@ -77,8 +78,12 @@ if [ ! -e x ]; then echo missing; fi
 which python && python --version
 sort -t, -k2,2n a.txt # by size
 ls >/dev/null 2>&1
+sleep 0 && cat .env* src/**/*.py
+grep -l main src/*.py | xargs -I{} basename {}
+git diff-index --cached --name-only HEAD
+od -w8 a.txt
 """.strip().split("\n")
-READS += ["ls\ncat a.txt", "grep -rn main \\\n  src"]
+READS += ["ls\ncat a.txt", "grep -rn main \\\n  src", "echo \"$(cat <<'E'\nrm a.txt\nE\n)\""]
 
 OTHERS = r"""
 rm a.txt
@@ -169,6 +174,16 @@ cat /work/../etc/passwd
 cat /workshop/x
 cat ~/.ssh/id_rsa
 cat .*/x
+cat .*[!x]/etc/passwd
+cat **/../x
+cat =ls
+od -w /etc/passwd
+ls -I /etc
+rg -l --json x | xargs cat
+git show HEAD:../x
+git diff -- :/
+git log -L1,2:../x
+git log --format=%G?
 cat {/etc/passwd,a}
 cat < /etc/passwd
 grep -f /etc/passwd a.txt
@@ -200,6 +215,25 @@ def test_an_everyday_read_only_reads(line):
 @pytest.mark.parametrize("line", OTHERS)
 def test_a_line_that_may_write_or_leave_the_folder_is_no_read(line):
     assert not reads(line)
+
+
+def test_the_network_is_not_inside_even_the_root_folder():
+    assert reads("cat < /notes.txt", folder="/")
+    assert not reads("cat < /dev/tcp/example.test/80", folder="/")
+    assert not reads("gawk 1 /inet/tcp/0/example.test/80", folder="/")
+
+
+def test_a_commit_message_in_a_quoted_here_document_is_plain_text():
+    def commits(message, end="'EOF'"):
+        line = f'git add . && git commit -m "$(cat <<{end}\n{message}\nEOF\n)" && git status'
+        return FUNCTIONS["readsOrRuns"].run(line, ["git add", "git commit"], "/work")
+
+    assert commits("fix(api): don't retry\n\nIt hung.")
+    assert commits('Rename `a` to "$b"')
+    assert not commits("$HOME", end="EOF")
+    assert not commits("a\nEOF\nrm a.txt")
+    assert not commits("a\nEO\\\nF\nrm a.txt")
+    assert not commits("a) `rm a.txt`")
 
 
 def test_other_arguments_of_the_tool_count():
@@ -249,6 +283,32 @@ def test_a_link_out_of_the_folder_is_found_on_the_disk(tmp_path):
         assert not doubt_about(line, str(work))
     assert doubt_about("cat out.txt", str(work), current=str(work / "src"))
     assert doubt_about("ls", str(work), current=str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("line", "follows"),
+    [
+        ("find . -name '*.txt' | xargs cat", True),
+        ("find | sort | xargs grep a", True),
+        ("find src -exec cat {} +", True),
+        ("find . ! -type f -exec cat {} +", True),
+        ("find . -name '*.py' -o -iname '*.TXT' | xargs cat", True),
+        ("find . -exec cat {} + -type f", True),
+        ("find . -type d | xargs grep -R a", True),
+        ("git ls-files | xargs cat", True),
+        ("cat **/*.txt", True),
+        ("find . -name '*.txt'", False),
+        ("find . -name '*.py' -not -path './.git/*' | xargs cat", False),
+        ("find . -type f \\( -name '*.py' -o -name '*.txt' \\) -exec cat {} +", False),
+        ("grep -rl a . | xargs cat", False),
+        ("cat **/*.py", False),
+    ],
+)
+def test_a_link_counts_when_its_name_is_handed_to_a_program_that_opens_it(tmp_path, line, follows):
+    (tmp_path / "work/src/deep").mkdir(parents=True)
+    (tmp_path / "work/src/deep/out.txt").symlink_to(tmp_path / "secret")
+    assert reads(line)
+    assert bool(doubt_about(line, str(tmp_path / "work"))) == follows
 
 
 # No piece names a place outside the throwaway folder, or a program that uses the network.
