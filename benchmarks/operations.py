@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -129,20 +129,25 @@ def secrets(bench):
     (policy := bench.folder / "vault.yaml").write_text(json.dumps(_ALLOW_STORE))
     bench.stack.run("policy", "apply", policy)
     browser = bench.stack.session("bench")
-    for count in (30, 300, 3000):  # the first is to warm up
-        bench.rows.clear() if count == 300 else None
+    run = bench.run("vault", "pay 1")  # to warm up
+    for path in _pages_of(run).values():
+        browser.get(path)
+    for count in (300, 3000):
         size, calls = f"{count:,} secrets", count // SECRETS_A_CALL
         with bench.timing(f"a call that brings {SECRETS_A_CALL} secrets", size, calls):
             thread = bench.run("vault", f"store {calls}")["thread_id"]
-        with bench.timing("a later turn of that thread, of 200 words", size, 3) as each:
+        with bench.timing("a later turn of that thread, of 200 words", size, 5) as each:
             for _ in each:
                 bench.run("vault", "say 200", thread_id=thread)
         run = bench.run("vault", "pay 1", thread_id=thread)
-        pages = {"card": f"/calls/{run['calls'][0]['id']}/", "page": f"/runs/{run['id']}/"}
-        for name, path in pages.items():
-            with bench.timing(f"that thread's {name}", size, 3) as each:
+        for name, path in _pages_of(run).items():
+            with bench.timing(f"that thread's {name}", size, 5) as each:
                 for _ in each:
                     browser.get(path).raise_for_status()
+
+
+def _pages_of(run):
+    return {"card": f"/calls/{run['calls'][0]['id']}/", "page": f"/runs/{run['id']}/"}
 
 
 def judge(bench):
@@ -197,11 +202,23 @@ def audit(bench):
             bench.stack.run("audit", "verify")
 
 
-PARTS = (first_run, outside, local_judge, secrets, judge, notifications, backup, audit)
+# Each group has a deployment of its own, so that a backup holds only what was seeded.
+GROUPS = ((first_run, local_judge, secrets, outside, judge), (notifications, backup, audit))
+
+
+def measure(parts):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Ours(Path(folder), "ours", env={SETTING: DEFAULT}) as ours,
+    ):
+        bench = Bench(ours)
+        for part in parts:
+            part(bench)
+            bench.print_rows()
 
 
 def main():
-    parts = {part.__name__: part for part in PARTS}
+    parts = [part.__name__ for group in GROUPS for part in group]
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default: all")
     options = parser.parse_args()
@@ -209,14 +226,11 @@ def main():
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
     for package in ("gate", "nace_review"):  # as installing does, whatever the environment says
         compileall.compile_dir(PROJECT.parents[1] / package, quiet=2)
-    with ExitStack() as running:
-        folder = Path(running.enter_context(tempfile.TemporaryDirectory()))
-        bench = Bench(running.enter_context(Ours(folder, "ours", env={SETTING: DEFAULT})))
-        print("| operation | usual size | time | CPU | large size | time | CPU |")
-        print("| --- " * 7 + "|")
-        for name in options.parts or parts:
-            parts[name](bench)
-            bench.print_rows()
+    print("| operation | usual size | time | CPU | large size | time | CPU |")
+    print("| --- " * 7 + "|")
+    for group in GROUPS:
+        if chosen := [part for part in group if part.__name__ in (options.parts or parts)]:
+            measure(chosen)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import secrets
 
 from langchain.agents import create_agent
 from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models.chat_models import agenerate_from_stream
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
@@ -22,7 +23,7 @@ class Model(BaseChatModel):
         raise NotImplementedError
 
     async def _agenerate(self, messages, *args, **options):
-        return await self._agenerate_with_cache(messages, stream=True)
+        return await agenerate_from_stream(self._astream(messages))
 
     async def _astream(self, messages, *args, **options):
         name, count = messages[-1].text.split() if messages[-1].type == "human" else ("say", 1)
