@@ -12,7 +12,7 @@ from gate.core.text import storable
 from gate.core.values import as_text
 from nace_review.accounts.actor import SYSTEM
 from nace_review.audit import actions as audit
-from nace_review.ledger.masking import conceal
+from nace_review.ledger.masking import masked_args
 from nace_review.ledger.models import Brief, Call, Decision, Grant, Mark, Result, Spend, Standing
 from nace_review.runs import contents
 from nace_review.runs.models import Blob, Interrupt, Run, RunMessage, Thread
@@ -63,10 +63,9 @@ def purge_threads(threads: list[str]) -> list[UUID]:
 
 def remask_search_text(calls: Sequence[Call], length: int) -> list[UUID]:
     """Masks their searchable text by today's marks. Gives the ids of those that had a secret."""
-    real = {call.id: call.args for call in calls}
-    conceal(calls)
-    changed = [call for call in calls if call.args != real[call.id]]
+    masked = masked_args(calls)
+    changed = [call for call in calls if call.args != masked[call.id]]
     for call in changed:
-        call.search = storable(as_text(call.args)[:length])
+        call.search = storable(as_text(masked[call.id])[:length])
     Call.objects.bulk_update(changed, ["search"])
     return [call.id for call in changed]

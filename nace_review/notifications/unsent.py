@@ -10,7 +10,7 @@ from django.db.models import Exists, F, OuterRef, QuerySet
 from django.utils import timezone
 
 from nace_review.accounts.links import address
-from nace_review.ledger.masking import conceal
+from nace_review.ledger.masking import masked_args
 from nace_review.ledger.models import Call
 from nace_review.notifications.models import Channel, Event, Notice
 from nace_review.runs.models import Interrupt, Run
@@ -82,6 +82,5 @@ def with_arguments(items: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Read when they are sent, so that no copy outlives retention or a new mark of secrecy."""
     calls = Call.objects.filter(id__in=[item["id"] for item in items if "tool" in item])
     found = list(calls.only("run", "agent", "name", "args", "edited_args", "secret"))
-    conceal(found)
-    shown = {str(call.id): {"args": call.args} for call in found}
+    shown = {str(key): {"args": args} for key, args in masked_args(found).items()}
     return [item | shown.get(item["id"], {}) for item in items]

@@ -79,6 +79,12 @@ def test_arguments_are_sent_only_on_request_and_masked(receiver):
     assert receiver.received[0].json["data"]["items"][0]["args"] == {"to": MASK, "note": "\0\ud800"}
 
 
+def test_arguments_take_no_query_for_each_call(django_assert_max_num_queries):
+    items = [{"id": str(hold().id), "tool": "pay"} for _ in range(5)]
+    with django_assert_max_num_queries(1):
+        assert all("args" in item for item in unsent.with_arguments(items))
+
+
 def test_a_channel_of_one_agent_hears_of_its_questions_and_ends_only(receiver):
     ours, other = waiting_run(), waiting_run("other")
     channel = webhook(receiver, agent=ours.agent, on_end=True)

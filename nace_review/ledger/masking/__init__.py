@@ -11,6 +11,7 @@ from nace_review.ledger.masking.concealing import (
     conceal,
     conceal_call,
     conceal_interrupt,
+    masked_args,
     masked_message,
 )
 from nace_review.ledger.masking.maskers import (

@@ -29,6 +29,16 @@ def conceal(calls: Sequence[Call]) -> set[Any]:
     return {call.id for call in calls if maskers[str(call.run_id)].met}
 
 
+def masked_args(calls: Sequence[Call]) -> dict[Any, Any]:
+    """By id. It reads only a call's run, agent, name, secret and arguments, edited or not."""
+    maskers, masked = call_maskers(calls), {}
+    for call in calls:
+        masker = maskers[str(call.run_id)]
+        masker.marked(call.name, call.edited_args)
+        masked[call.id] = masker.args(call.name, call.args)
+    return masked
+
+
 def conceal_call(call: Call, masker: Masker) -> None:
     for args in (call.args, call.edited_args):
         masker.marked(call.name, args)
