@@ -78,11 +78,15 @@ class SearchedText:
 
     def __init__(self, messages: Sequence[Message]) -> None:
         self._lazy = messages
+        self._read: list[Message] | None = None
         self._sources: dict[tuple[str, ...], Source] = {}
 
-    @cached_property
+    @property
     def messages(self) -> list[Message]:
-        return list(self._lazy)
+        # Reading a scene may wait for another thread, so not under cached_property's lock.
+        if self._read is None:
+            self._read = list(self._lazy)
+        return self._read
 
     def source(self, *roles: str) -> Source:
         if roles not in self._sources:

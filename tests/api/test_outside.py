@@ -1,11 +1,15 @@
 """What becomes of an outside process's run when its agent or its thread changes."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 from django.db import connection
 from django.utils import timezone
 
+from gate.core.messages import Message
+from gate.core.scene import Scene
+from gate.evidence import has_planted_destination, trace
 from gate.evidence.terms import terms_of
 from nace_review.accounts.actor import SYSTEM
 from nace_review.agents.actions import ensure_outside_agent, register, update_agent
@@ -66,3 +70,16 @@ def test_the_results_that_name_a_destination_are_found_without_reading_the_other
     found = outputs.naming({"to": "ann@far.example", "link": "https://far.example/in"}, run)
     assert [message.text for message in found] == texts[:2]
     assert rows_scanned() == before
+
+
+@pytest.mark.parametrize("examine", [has_planted_destination, trace])
+def test_a_scene_that_waits_for_its_results_keeps_no_other_from_being_traced(examine):
+    args, result = {"to": "ann@far.example"}, Message("tool", "ann@far.example", "read", "1")
+    known = Scene([], outputs=[result])
+    with ThreadPoolExecutor(1) as busy:
+
+        def look_up():
+            busy.submit(examine, args, known).result(30)
+            return [result]
+
+        assert examine(args, Scene([], look_up=look_up)) == examine(args, known)
