@@ -40,6 +40,27 @@ def test_the_shell_patches_custom_tools_and_subagents_of_openais_sdk_are_gated(r
     assert {(card["request"], card["run"]) for card in cards} == {("Tidy up.", cards[0]["run"])}
 
 
+def test_a_handoff_that_runs_the_programs_code_is_gated(run, rita):
+    program = run("python", PROGRAMS / "openai_desk.py")
+    cards = [decide(rita, "reject"), decide(rita, "edit", args={"to": "cy"})]
+    done = program.result()
+    assert done.stdout.strip() == '[["cy"], "deny.rejected", "clerk"]', done.stderr
+    assert [(card["name"], card["request"]) for card in cards] == [
+        ("transfer_to_till", "Pay Cy.")
+    ] * 2
+
+
+def test_pydantic_ais_output_functions_and_external_tools_are_gated(run, rita):
+    program, cards = run("python", PROGRAMS / "pydantic_desk.py"), []
+    for _ in range(2):
+        cards += [decide(rita, "reject")]
+        cards += [decide(rita, "edit", args={"to": name}) for name in ("cy", "di")]
+    done = program.result()
+    assert done.stdout.strip() == '["cy", "di", "cy", "di"]', done.stderr
+    assert [card["name"] for card in cards] == ["pay"] * 3 + ["wire"] * 3
+    assert [card["request"] for card in cards] == ["Pay Cy.", "Pay Cy.", "Pay Di."] * 2
+
+
 def test_a_threads_run_rests_between_calls_and_keeps_its_rejection(run, rita, stack, tmp_path):
     (tmp_path / "slow.py").write_text(
         "import os, runpy, sys, time\n"

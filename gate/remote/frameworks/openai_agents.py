@@ -1,4 +1,4 @@
-"""The OpenAI Agents SDK: its function and MCP tools, and its shell, patch and computer tools."""
+"""The OpenAI Agents SDK: function, MCP, shell, patch and computer tools, and handoffs."""
 
 from __future__ import annotations
 
@@ -39,6 +39,7 @@ def install(runs: Runs) -> None:
     _wrap(turn_resolution.resolve_interrupted_turn, _as_turn)
     _wrap(tool.maybe_invoke_function_tool_failure_error_function, _noting_errors)
     _wrap(tool._invoke_function_tool_with_metadata, partial(_gated_function, runs))
+    _wrap(turn_resolution.execute_handoffs, partial(_gating_handoffs, runs))
     for action, field, member, gated in (
         (tool_actions.ShellAction, "shell_tool", "executor", _gated_shell),
         (tool_actions.LocalShellAction, "local_shell_tool", "executor", _gated_local_shell),
@@ -167,6 +168,47 @@ def _parser_of(function_tool: Any) -> Any:
         return Parsed(plain(model), PreparedFunctionArguments(owner, json.dumps(args), *values))
 
     return parse
+
+
+def _gating_handoffs(runs: Runs, execute: Any) -> Any:
+    async def gating(*, run_handoffs: list[Any], **options: Any) -> Any:
+        first, *ignored = run_handoffs
+        if _runs_code(first.handoff):
+            first = replace(first, handoff=_gated_handoff(runs, first.handoff, first.tool_call))
+        return await execute(run_handoffs=[first, *ignored], **options)
+
+    return gating
+
+
+def _runs_code(handoff: Any) -> bool:
+    """Not one that `handoff()` made with no `on_handoff`, which only names the next agent."""
+    inner = next(iter(getattr(handoff.on_invoke_handoff, "args", ())), None)
+    captured = inspect.getclosurevars(inner).nonlocals if inspect.isfunction(inner) else {}
+    return captured.get("on_handoff", True) is not None
+
+
+def _gated_handoff(runs: Runs, handoff: Any, made: Any) -> Any:
+    """If it is refused, the agent that tried it is told so, and goes on."""
+
+    async def invoke(context: Any, arguments: str) -> Any:
+        about = (handoff.tool_description, handoff.input_json_schema)
+        call = Call(handoff.tool_name, _given(arguments) or {}, *about, tool_call_id=made.call_id)
+        work = _tool_call(
+            runs, call, lambda args: handoff.on_invoke_handoff(context, json.dumps(args))
+        )
+        work.content = lambda agent: f"Handed over to {agent.name}."
+        return (await work.result())[0]
+
+    def explain(context: Any, error: Exception) -> Any:
+        if isinstance(error, ToolDenied):
+            return str(error)
+        if handoff.failure_error_function is None:
+            raise error
+        return handoff.failure_error_function(context, error)
+
+    twin = copy(handoff)
+    twin.on_invoke_handoff, twin.failure_error_function = invoke, explain
+    return twin
 
 
 def _gate_action(action: Any, field: str, member: str, gated: Any) -> None:

@@ -1,4 +1,4 @@
-"""Pydantic AI. Every toolset's calls pass through its `ToolManager`."""
+"""Pydantic AI. Every toolset's calls pass through its `ToolManager`, but no output function's."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ from functools import wraps
 from typing import Any
 
 from pydantic_ai import messages as parts
-from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed
+from pydantic_ai._output import ObjectOutputProcessor
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
+from pydantic_ai.result import AgentStream
 from pydantic_ai.tool_manager import ToolManager
+from pydantic_ai.tools import DeferredToolRequests
 
 from gate.core.call import Call, misfit
 from gate.core.messages import Message, read_content
@@ -20,6 +23,10 @@ from gate.errors import ToolDenied
 from gate.remote.frameworks.tool_call import Args, Parsed, ToolCall, with_note
 from gate.remote.runs import CallSite, Runs
 from gate.schemas.faults import faults_of
+
+_PARTIAL = (
+    "Only a whole call can be ruled on."  # a stream skips this output, and waits for the next
+)
 
 
 def install(runs: Runs) -> None:
@@ -40,7 +47,7 @@ def install(runs: Runs) -> None:
 
         return ToolCall(
             runs,
-            CallSite(context.conversation_id or context.run_id or "", context.run_id or ""),
+            _site(context),
             list(_conversation(context.messages)),
             call,
             body=lambda args: execute(manager, replace(validated, validated_args=args), **options),
@@ -50,29 +57,112 @@ def install(runs: Runs) -> None:
             pauses=(ApprovalRequired, CallDeferred),
         )
 
+    async def hand_over(manager: Any, validated: Any) -> Any:
+        """The program itself runs an external call, so it is ruled on before the program has it."""
+        deferral, work = validated.deferral or CallDeferred(), tool_call(manager, validated)
+        proposed = work.parsed
+
+        async def defer(args: Args) -> None:
+            raise deferral
+
+        work.body = defer
+        with suppress(CallDeferred):
+            await work.result()
+        assert work.parsed
+        if work.parsed is proposed:
+            return validated
+        call = replace(validated.call, args=work.parsed.shown)
+        return replace(validated, call=call, validated_args=work.parsed.value, deferral=deferral)
+
     @wraps(execute)
     async def gated(manager: Any, validated: Any, **options: Any) -> Any:
         try:
-            result, note = await tool_call(manager, validated, **options).result()
+            return with_note(*await tool_call(manager, validated, **options).result())
         except ToolDenied as denied:
-            failure = ToolFailed(str(denied))  # which, unlike a retry, never ends the run
-            if not options.get("wrap_validation_errors", True):
-                raise failure from None
-            raise manager._wrap_error_as_failed(
-                validated.call.tool_name, validated.call, failure
-            ) from None
-        return with_note(result, note)
+            raise _failure(validated, denied, options) from None
 
     @wraps(validate)
-    async def recording_misfits(manager: Any, *args: Any, **options: Any) -> Any:
+    async def validate_gated(manager: Any, *args: Any, **options: Any) -> Any:
         validated = await validate(manager, *args, **options)
         if validated.tool and (error := validated.validation_error):
             fault = misfit(faults_of(error.__cause__ or error, _given(validated.call), "args"))
             with suppress(ToolDenied):  # the framework tells the model in its own way
                 await tool_call(manager, validated, fault).result()
+        elif validated.args_valid and _is_external(validated):
+            try:
+                return await hand_over(manager, validated)
+            except ToolDenied as denied:
+                if isinstance(failure := _failure(validated, denied, options), ToolFailed):
+                    raise failure from None
+                return replace(validated, args_valid=False, deferral=None, validation_error=failure)
         return validated
 
-    kind._raw_execute, kind.validate_tool_call = gated, recording_misfits
+    @wraps(streamed := AgentStream._validate_output)
+    async def streamed_gated(stream: Any, *args: Any, allow_partial: bool) -> Any:
+        """A stream hands out external calls unvalidated. It can't retry, so a refusal is raised."""
+        output = await streamed(stream, *args, allow_partial=allow_partial)
+        if isinstance(output, DeferredToolRequests) and output.calls:
+            if allow_partial:
+                raise ModelRetry(_PARTIAL)
+            manager = stream._tool_manager
+            for place, call in enumerate(output.calls):
+                validated = await validate(manager, call, wrap_validation_errors=False)
+                output.calls[place] = (await hand_over(manager, validated)).call
+        return output
+
+    kind._raw_execute, kind.validate_tool_call = gated, validate_gated
+    AgentStream._validate_output = streamed_gated  # type: ignore[method-assign, assignment]
+    _gate_output_functions(runs)
+
+
+def _gate_output_functions(runs: Runs) -> None:
+    """To the model, a function in `output_type` is one more tool. So is a choice of actions."""
+    kind: Any = ObjectOutputProcessor
+    process = kind.call
+
+    @wraps(process)
+    async def gated(processor: Any, output: Any, *, run_context: Any, **options: Any) -> Any:
+        def body(value: Any) -> Any:
+            return process(processor, value, run_context=run_context, **options)
+
+        about, function = processor.object_def, processor._function_schema
+        choices = {} if run_context.partial_output else processor._choice_values
+        if not (function or (choices and callable(choices[output["response"]]))):
+            return await body(output)
+        if run_context.partial_output:
+            raise ModelRetry(_PARTIAL)
+        name = function.function.__name__ if function else about.name
+        call = Call(name, {}, about.description or "", about.json_schema)
+
+        async def parse(args: Args) -> Parsed:
+            return _parsed(processor.validator.validate_json(json.dumps(args)), call)
+
+        messages, parsed = list(_conversation(run_context.messages)), _parsed(output, call)
+        call = replace(call, tool_call_id=run_context.tool_call_id)
+        work = ToolCall(runs, _site(run_context), messages, call, body, parse, parsed, _content)
+        try:
+            return (await work.result())[0]
+        except ToolDenied as denied:
+            raise ModelRetry(str(denied)) from None
+
+    kind.call = gated
+
+
+def _site(context: Any) -> CallSite:
+    return CallSite(context.conversation_id or context.run_id or "", context.run_id or "")
+
+
+def _is_external(validated: Any) -> bool:
+    if validated.deferral is None:
+        return bool(validated.tool.tool_def.kind == "external")
+    return isinstance(validated.deferral, CallDeferred) and validated.deferral.kind == "external"
+
+
+def _failure(validated: Any, denied: ToolDenied, options: dict[str, Any]) -> Exception:
+    failure = ToolFailed(str(denied))  # which, unlike a retry, never ends the run
+    if not options.get("wrap_validation_errors", True):
+        return failure
+    return ToolManager._wrap_error_as_failed(validated.call.tool_name, validated.call, failure)
 
 
 def _call(validated: Any) -> Call:
