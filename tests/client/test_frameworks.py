@@ -55,8 +55,9 @@ def test_pydantic_ais_output_functions_and_external_tools_are_gated(run, rita):
     for _ in range(2):
         cards += [decide(rita, "reject")]
         cards += [decide(rita, "edit", args={"to": name}) for name in ("cy", "di")]
+    assert decide(rita, "approve")["name"] == "choose"
     done = program.result()
-    assert done.stdout.strip() == '["cy", "di", "cy", "di"]', done.stderr
+    assert done.stdout.strip() == '["cy", "di", "cy", "di", "al"]', done.stderr
     assert [card["name"] for card in cards] == ["pay"] * 3 + ["wire"] * 3
     assert [card["request"] for card in cards] == ["Pay Cy.", "Pay Cy.", "Pay Di."] * 2
 

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 
+from gate.process.lists import SavedList
 from gate.testing import tool_call
 from nace_review import db
 from tests.support.world import agent_graph, allow
@@ -124,3 +125,9 @@ def test_a_later_turn_that_edits_an_item_leaves_the_program_s_own_object_alone(w
     first, *rest = world.send(agent, {"seed": 0}, thread).ends().output["items"]
     assert (first["content"], rest[:2]) == ("Hello. I am Ann.", [{"done": ["Ann's"]}, {"done": []}])
     assert (opening[0].content, opening[1]) == ("Hello.", {"done": []})
+
+
+@pytest.mark.parametrize(("version", "kept"), [("04.1", 0), ("06.1", 10)])
+def test_a_list_builds_only_on_an_earlier_version(version, kept):
+    earlier = SavedList.read(list(range(10)), "05.1", "msgpack")
+    assert SavedList.of(list(range(11)), version, earlier)[1] == kept

@@ -1,4 +1,7 @@
-"""Pays by an output function, and by an external tool. Each is tried twice, and then streamed."""
+"""Pays by an output function, and by an external tool. Each is tried twice, and then streamed.
+
+Last, it pays by a choice of actions.
+"""
 
 import asyncio
 import json
@@ -12,6 +15,7 @@ from pydantic_ai import (
     ToolDefinition,
 )
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+from pydantic_ai.output import Choice, Choices
 
 done = []
 SCHEMA = {"type": "object", "properties": {"to": {"type": "string"}}}
@@ -48,6 +52,9 @@ async def main():
         async with agent.run_stream("Pay Di.") as result:
             async for output in result.stream_output(debounce_by=None):
                 carry_out(output)
+    choices = Choices({"pay": Choice("Pays Al.", value=lambda: pay("al"))}, name="choose")
+    pick = ModelResponse([ToolCallPart("final_result", {"response": "pay"})])
+    await Agent(FunctionModel(lambda *_: pick), output_type=choices).run("Pay Al.")
     print(json.dumps(done))
 
 
