@@ -111,17 +111,22 @@ class FileEdit(_FileChange):
 
 class FileWrite(_FileChange):
     name = "file_write"
-    title = "The new file"
+    title = "The file"
     noun = "writes to"
 
     @property
-    def changes(self) -> list[tuple[str, str]]:
+    def content(self) -> str | None:
         content = self.args.get(self.first(_CONTENTS))
-        return [("", content)] if isinstance(content, str) else []
+        return content if isinstance(content, str) else None
+
+    @property
+    def appends(self) -> bool:
+        return self.args.get("append") is True or self.args.get("mode") in ("a", "append")
 
     @property
     def shown(self) -> set[str]:
-        return {self.argument, self.first(_CONTENTS)} if self.text and self.changes else set()
+        whole = self.text and self.content is not None
+        return {self.argument, self.first(_CONTENTS)} if whole else set()
 
     def fits(self) -> bool:
         return bool(self.shown) and any(

@@ -55,7 +55,8 @@ class Mail(Kind):
 
     @property
     def shown(self) -> set[str]:
-        return {*self.fields, "subject", self.body_name} if self.fields else set()
+        attached = ["attachments"] * bool(self.args.get("attachments"))
+        return {*self.fields, "subject", self.body_name, *attached} if self.fields else set()
 
     def fits(self) -> bool:
         return bool(self.fields and self.body_name) and (

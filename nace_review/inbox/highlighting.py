@@ -9,9 +9,18 @@ from django.utils.safestring import SafeString
 from pygments import lexers, token
 from pygments.lexer import Lexer
 
+from gate.kinds.kind import words
 from nace_review.inbox.text import visible
 
 MAX_LENGTH = 20_000  # Some lexers take quadratic time.
+_ENDINGS = {
+    **{name: name for name in words("py js ts go rs rb java c cpp sh sql css html json toml")},
+    "jsx": "js",
+    "tsx": "ts",
+    "h": "c",
+    "yml": "yaml",
+    "yaml": "yaml",
+}
 _STYLES = (
     (token.Comment, "comment"),
     (token.String, "string"),
@@ -37,8 +46,15 @@ def highlighted(text: str, language: str) -> SafeString:
     html = []
     for style, run in groupby(tokens, key=lambda each: each[0]):
         shown = visible("".join(part for _, part in run))
-        html.append(f'<span class="tok-{style}">{shown}</span>' if style else shown)
+        lines = (line and f'<span class="tok-{style}">{line}</span>' for line in shown.split("\n"))
+        html.append("\n".join(lines) if style else shown)
     return SafeString("".join(html))
+
+
+def file_lines(text: str, path: str) -> list[SafeString]:
+    """Highlighted by the file's ending."""
+    html = highlighted(text, _ENDINGS.get(path.rpartition(".")[2].lower(), ""))
+    return [SafeString(line) for line in html.removesuffix("\n").split("\n")]
 
 
 @lru_cache(maxsize=64)

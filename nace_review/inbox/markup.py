@@ -65,7 +65,7 @@ class _Reader(HTMLParser):
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = dict(reversed(attrs))  # A browser takes the first of a name.
         if tag in _BREAKS:
-            self.parts.append("\n")
+            self.parts.append("\n• " if tag == "li" else "\n")
         elif tag == "a":
             self._link = given.get("href") or ""
         elif tag == "img":
@@ -74,7 +74,9 @@ class _Reader(HTMLParser):
     def handle_endtag(self, tag: str) -> None:
         if tag == "a" and self._link:
             self.parts.append(f" ({self._link})")
-        elif tag == "p":
+        elif tag in ("td", "th"):
+            self.parts.append(" ")
+        elif tag in ("p", "ul", "ol", "table", "h1", "h2", "h3", "h4"):
             self.parts.append("\n")
 
     def handle_data(self, data: str) -> None:

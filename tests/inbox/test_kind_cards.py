@@ -3,6 +3,7 @@ import json
 import pytest
 
 from gate.core.messages import Message
+from nace_review.inbox.markup import reading_of
 from nace_review.inbox.word_diff import word_diff
 from tests.inbox.rows import ask, hold
 from tests.inbox.test_card_states import card, highlighted
@@ -38,6 +39,30 @@ def test_a_delete_dressed_as_a_query_has_a_warning_and_no_highlighted_approve(ri
     assert not highlighted(response)
 
 
+def test_a_statement_tells_the_table_that_it_changes_from_those_that_it_uses(rita):
+    sql = "DELETE FROM customers WHERE id IN (SELECT customer FROM orders)"
+    assert "Changes customers Also uses orders" in words(card(rita, hold("run", {"sql": sql})))
+
+
+def test_a_written_file_is_highlighted_line_by_line_and_says_if_it_is_appended(rita):
+    args = {"file_path": "a.py", "text": '"""<a>\nb"""\n'}
+    page = card(rita, hold("write_file", args)).text
+    assert page.count('<ins class="diff-add"><span class="tok-string">') == page.count("<ins") == 2
+    added = words(card(rita, hold("write_file", args | {"append": True})))
+    assert "added to the end" in added and "whole new file" not in added
+    assert "file is empty" in words(card(rita, hold("write_file", args | {"text": ""})))
+
+
+def test_a_mails_attachments_come_before_its_body(rita):
+    mail = {"to": "a@a.com", "subject": "Pay", "body": "Dear Ann", "attachments": ["pay.pdf"]}
+    assert "pay.pdf" in words(card(rita, hold("send", mail))).partition("Dear Ann")[0]
+
+
+def test_an_html_mail_keeps_its_cells_and_items_apart():
+    body = "<ul><li>Tea</li></ul><table><tr><td>12</td><td>500</td></tr></table>Bye"
+    assert reading_of(body).split() == ["•", "Tea", "12", "500", "Bye"]
+
+
 def test_a_click_leads_with_the_pages_own_label_and_rings_it(rita):
     element = {"ref": "e10", "said": "Save", "role": "button", "label": "Delete account"}
     seen = {"page": "https://shop.test/me", "elements": [element | {"box": [10, 20, 100, 40]}]}
@@ -54,7 +79,7 @@ def test_a_click_leads_with_the_pages_own_label_and_rings_it(rita):
         ("run", {"command": f"ls; rm '{MARKUP}'", "cwd": MARKUP}, "Deletes"),
         ("query", {"sql": f'DROP TABLE "{MARKUP}"'}, "DROP"),
         ("edit", {"path": MARKUP, "edits": [{"oldText": MARKUP, "newText": "a"}]}, "The edit"),
-        ("write_file", {"path": "a", "content": MARKUP}, "The new file"),
+        ("write_file", {"path": "a", "content": MARKUP}, "whole new file"),
         ("send", {"to": ["a@a.com"], "subject": MARKUP, "body": MARKUP}, "[picture from x]"),
         ("fetch", {"url": "https://a.com/", "method": "POST", "body": MARKUP}, "a.com"),
     ],

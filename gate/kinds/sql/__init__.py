@@ -20,7 +20,8 @@ _STARTS = re.compile(
     re.IGNORECASE,
 )
 _CLAUSES = re.compile(
-    r"""('[^']*'|"[^"]*"|`[^`]*`|[()])|(?<=;)\s*(?=\S)|\s+(?=(?:(?<!delete\s)from|where|set|values
+    r"""('[^']*'|"[^"]*"|`[^`]*`|[()]|\bbetween\s+(?:[\w.:?]+|'[^']*')\s+and\b)|(\s+(?=(?:and|or)\s))
+    |(?<=;)\s*(?=\S)|\s+(?=(?:(?<!delete\s)from|where|set|values
     |group\s+by|order\s+by|having|limit|returning|union|select|(?:left|right|inner|full|cross)\s
     |(?<!left\s)(?<!right\s)(?<!inner\s)(?<!full\s)(?<!cross\s)(?<!outer\s)join)\b)""",
     re.IGNORECASE | re.VERBOSE,
@@ -54,6 +55,15 @@ class Sql(Kind):
         return list(dict.fromkeys(table for each in self.statements for table in each.tables))
 
     @property
+    def table_groups(self) -> list[tuple[str, list[str]]]:
+        """With a label each. A table that is changed comes first."""
+        targets = {table for each in self.statements for table in each.targets}
+        changed = [table for table in self.tables if table in targets]
+        others = [table for table in self.tables if table not in targets]
+        groups = [("Changes", changed), ("Also uses" if changed else "Uses", others)]
+        return [(label, tables) for label, tables in groups if tables]
+
+    @property
     def shown(self) -> set[str]:
         return {self.argument} if self.text else set()
 
@@ -67,7 +77,7 @@ class Sql(Kind):
         def broken(found: re.Match[str]) -> str:
             nonlocal depth
             depth += (found[1] == "(") - (found[1] == ")")
-            return found[1] or "\n" + "  " * min(depth, 8)
+            return found[1] or "\n" + "  " * min(depth + bool(found[2]), 8)
 
         return _CLAUSES.sub(broken, self.text)
 

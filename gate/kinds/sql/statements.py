@@ -68,6 +68,16 @@ class Statement:
         return list(dict.fromkeys(name.lower() for name in names))
 
     @property
+    def targets(self) -> list[str]:
+        """The tables that it is sure to change, as opposed to those that it may only read."""
+        writes = (n for n in self.nodes if n.key in ("insert", "update", "delete", "merge"))
+        # With a join, or a list of tables after DELETE, any of them may be the one.
+        places = (n.this for n in writes if n.this and not n.args.get("tables"))
+        tables = (each.this if each.key == "schema" else each for each in places)
+        plain = (each for each in tables if each.key == "table" and not each.args.get("joins"))
+        return [".".join(part.name for part in each.parts).lower() for each in plain]
+
+    @property
     def unbounded(self) -> list[str]:
         """Its DELETEs and UPDATEs that have no WHERE, or one that names no column."""
         return [

@@ -13,6 +13,7 @@ from nace_review.inbox.schema_fields import unique_keys
 
 register = template.Library()
 register.filter("highlighted", highlighting.highlighted)
+register.filter("file_lines", highlighting.file_lines)
 register.filter("markdown", markup.render_markdown)
 register.filter("reading_of", markup.reading_of)
 register.simple_tag(word_diff.word_diff, name="word_diff")

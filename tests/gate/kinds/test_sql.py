@@ -164,6 +164,9 @@ def test_formatting_changes_only_the_space_between_words():
     assert understood(sql).formatted == (
         "select 'a from b'\nfrom t\nleft join u on 1=1\nwhere a in (select 1)\nlimit 1"
     )
+    assert understood("delete from t where a between 1 and 2 or b = 'x or y'").formatted == (
+        "delete from t\nwhere a between 1 and 2\n  or b = 'x or y'"
+    )
 
 
 PIECES = [
