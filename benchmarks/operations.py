@@ -109,10 +109,10 @@ def outside(bench):
         for length in (20, 200):
             with bench.timing("an outside call", f"{length} messages", 200):
                 make_calls("read", 200, length)
-        for earlier, more in ((100, 100), (1000, 850)):
+        for earlier, more in ((100, 100), (1000, 800)):
             make_calls("fetch", more)
-            with bench.timing("one with a link to trace", f"after {earlier:,} results", 50):
-                make_calls("fetch", 50)
+            with bench.timing("one with a link to trace", f"after {earlier:,} results", 100):
+                make_calls("fetch", 100)
 
 
 def local_judge(bench):
