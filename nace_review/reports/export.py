@@ -37,6 +37,7 @@ COLUMNS = (
     *("id", "created_at", "agent", "run", "tool_call_id", "name", "args", "edited_args"),
     *("ruling", "basis", "reason", "policy_version", "risk", "p_destructive", "p_matches_request"),
     *("status", "decided_by", "decided_at", "message", "execution", "finished_at", "marked"),
+    "approvers",
 )
 BATCH = 500
 # An export keeps a request thread to its end, and decisions must still find one.
@@ -51,8 +52,10 @@ _UNSAFE = re.compile(
 _FORMULA = re.compile(r"""(^|[;\t\n])(?=(?:"|[^\S\t\n])*[=+\-@＝＋－＠]|^\t)""")
 _AGENT, _RUN, _NAME, _VERSION = map(COLUMNS.index, ("agent", "run", "name", "policy_version"))
 _ARGS, _EDITED, _REASON, _MESSAGE = map(COLUMNS.index, ("args", "edited_args", "reason", "message"))
+_STATUS, _DECIDER, _APPROVERS = map(COLUMNS.index, ("status", "decided_by", "approvers"))
 _FREE_TEXT = [
-    *map(COLUMNS.index, ("agent", "tool_call_id", "name", "reason", "decided_by", "message"))
+    *map(COLUMNS.index, ("agent", "tool_call_id", "name", "reason", "decided_by", "message")),
+    _APPROVERS,
 ]
 
 Row = list[Any]  # in the order of COLUMNS, with the arguments as JSON text
@@ -104,6 +107,7 @@ def batches(actor: Actor, filters: Filters) -> Iterator[list[Row]]:
                 if not search.shows_words(row[_NAME], args, row[_REASON], row[_MESSAGE]):
                     continue
             row[_AGENT], row[_VERSION] = slug(row[_AGENT]), version(row[_VERSION])
+            row[_APPROVERS] = _approvers(row)
             shown.append(row)
         yield shown
 
@@ -115,6 +119,15 @@ def _read(search: Search, ids: list[UUID]) -> list[Row]:
     with db.cursor() as cursor:
         rows = cursor.connection.cursor(row_factory=lambda _: list)
         return rows.execute(SQL.export.replace("{calls}", calls), params).fetchall()
+
+
+def _approvers(row: Row) -> list[str]:
+    """Everyone whose approval let the call run. Older calls name only who decided."""
+    if row[_STATUS] not in ("approved", "edited"):
+        return []
+    if row[_APPROVERS]:
+        return [each["by"] for each in json.loads(row[_APPROVERS])]
+    return [row[_DECIDER]] if row[_DECIDER] else []
 
 
 def _mask(row: Row, masker: Masker) -> bool:
@@ -142,6 +155,7 @@ def as_csv(batches: Iterable[list[Row]]) -> Iterator[str]:
             for place in (_ARGS, _EDITED):
                 # In JSON a semicolon is always inside a string, where an escape means the same.
                 row[place] = row[place] and _readable(row[place]).replace(";", "\\u003b")
+            row[_APPROVERS] = ", ".join(row[_APPROVERS])
             for place in _FREE_TEXT:
                 if (value := row[place]) and not (value[0].isalnum() and _is_plain(value)):
                     row[place] = _FORMULA.sub(r"\1'", _escaped(value))

@@ -96,5 +96,6 @@ SELECT c.id::text, to_char(c.created_at AT TIME ZONE 'UTC', {iso_time}), agent_i
     p_matches_request, status, CASE WHEN faults IS NULL THEN coalesce(reviewer, '') ELSE '' END,
     to_char(decided_at AT TIME ZONE 'UTC', {iso_time}),
     CASE WHEN faults IS NULL THEN coalesce(message, '') ELSE '' END, execution,
-    to_char(stored_result.created_at AT TIME ZONE 'UTC', {iso_time}), marked, secret <> '[]'
+    to_char(stored_result.created_at AT TIME ZONE 'UTC', {iso_time}), marked, approvals,
+    secret <> '[]'
 FROM ({{calls}}) c {joins} ORDER BY c.id DESC

@@ -1,12 +1,14 @@
 import csv
 import io
 import json
+from dataclasses import asdict
 from datetime import datetime
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from gate.core.quorum import Approval
 from nace_review.reports import export
 from tests.support.ledger import recorded
 
@@ -23,6 +25,7 @@ def body(response):
 def test_no_cell_is_a_formula_whatever_the_spreadsheet_splits_at(text):
     free = dict.fromkeys(["name", "tool_call_id", "reason", "decided_by", "message"], text)
     row = dict.fromkeys(export.COLUMNS) | free | {"args": json.dumps({text: text})}
+    row["approvers"] = [text, text]
     written = "".join(export.as_csv([[list(row.values())]])).encode()
     for delimiter in ",;\t":
         rows = list(csv.reader(io.StringIO(written.decode(), newline=""), delimiter=delimiter))
@@ -49,6 +52,18 @@ def test_the_export_has_the_filtered_calls_with_their_arguments_unchanged(shop, 
     assert datetime.fromisoformat(row["created_at"]) == call.created_at
     for name in ("risk", "p_destructive", "p_matches_request"):
         assert float(row[name]) == getattr(call.verdict, name)
+
+
+def test_the_export_names_everyone_whose_approval_let_a_call_run(shop, olga):
+    both = [asdict(Approval(name)) for name in ("ann", "rita")]
+    recorded(shop, status="approved", approvals=both, ago=10)
+    recorded(shop, status="edited", ago=20)
+    recorded(shop, status="rejected", approvals=both[:1], ago=30)
+    recorded(shop, ago=40)
+    lines = body(olga.get("/history/calls.jsonl")).splitlines()
+    assert [json.loads(line)["approvers"] for line in lines] == [["ann", "rita"], ["rita"], [], []]
+    rows = csv.DictReader(io.StringIO(body(olga.get("/history/calls.csv"))))
+    assert [row["approvers"] for row in rows] == ["ann, rita", "rita", "", ""]
 
 
 def test_only_a_few_exports_run_at_once_and_each_gives_its_turn_back(shop, olga):
