@@ -195,6 +195,8 @@ def test_the_card_has_earlier_results_as_evidence_and_says_what_it_lacks(client,
     assert card["basis"] == "destination"
     page = stack.session("rita").get(f"/calls/{card['id']}/").text
     assert "does not see what the user asked" in page and f"/images/{card['id']}/" in page
+    assert "Asked for by the user" not in page and "Made up by the model" not in page
+    assert "Not from an earlier result" in page
     payee.decide("reject")
     call.result(30)
 
