@@ -89,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
             "--revision", type=int, metavar="N", help="decide nothing if it was edited since then"
         )
     approving, spans = verbs.choices["approve"], ("run", "thread", "hour", "day")
-    approving.add_argument("--for", dest="span", choices=spans, help="also approve like calls")
+    approving.add_argument("--for", dest="span", choices=spans, help="also approve similar calls")
     approving.add_argument("--when", metavar="CEL", help="which; by default, the same arguments")
     in_force = verbs.add_parser("standing", parents=[as_json], help="the standing approvals")
     in_force.add_argument("--agent", metavar="SLUG")

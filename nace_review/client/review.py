@@ -77,7 +77,7 @@ def decide(server: Server, options: Namespace) -> None:
     if options.kind == "approve" and call["edited_args"] is not None:
         lines = [f"Approved {call['name']} ({call['id']}), as edited: {_text(call['edited_args'])}"]
     if span:
-        lines.append(f"It also covers like calls. To end that: approvals revoke {call['id']}")
+        lines.append(f"It also covers similar calls. To end that: approvals revoke {call['id']}")
     show(options, call, lines)
 
 

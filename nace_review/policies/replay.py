@@ -126,7 +126,7 @@ class Replay:
         if self.partial:
             yield "Only the calls that you may see were replayed, with their secrets masked."
         if self.without_verdict:
-            yield f"{counted(self.without_verdict, 'call')} had no stored verdict."
+            yield f"{counted(self.without_verdict, 'call')} had no score from a judge."
         if self.unknown:
             yield (
                 f"For {self.unknown:,} of them the new ruling can't be told without one; "

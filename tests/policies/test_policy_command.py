@@ -66,7 +66,9 @@ def test_plan_names_the_rejected_call_and_apply_makes_a_version(make_user):
     said = policy("plan")
     assert "+ rule: allow pay" in said and "ask -> allow: 2 (pay 2)" in said
     assert "1 call that a person rejected or edited would now be allowed" in said
-    assert str(call.id) in said and "1 call had no stored verdict" in said and "\x1b" not in said
+    assert (
+        str(call.id) in said and "1 call had no score from a judge" in said and "\x1b" not in said
+    )
     assert live().number == 2
 
     assert "version 3 is live" in policy("apply", "--user", make_user("olga", "operator").username)

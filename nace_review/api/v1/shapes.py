@@ -40,7 +40,7 @@ class NewDecision(StrictBody):
         None, description="Your response, or your reason. The model reads all but an approval's."
     )
     note: str | None = Field(None, description="For reviewers and operators only.")
-    standing: NewStanding | None = Field(None, description="An approval also covers like calls.")
+    standing: NewStanding | None = Field(None, description="An approval also covers similar calls.")
     revision: int | None = Field(
         None, description="The call's, as you saw it. If it was edited since, you get a 409."
     )
