@@ -98,8 +98,12 @@ def _of_backend(middleware: Any, kind: str, args: Mapping[str, Any]) -> Traits:
     default = getattr(backend, "default", backend)
     root = getattr(default, "cwd", None)
     if kind != "shell":
-        real = isinstance(root, Path) and not getattr(default, "virtual_mode", False)
-        return {"folder": str(root) if real else "/"}
+        if not isinstance(root, Path) or getattr(default, "virtual_mode", False):
+            return {"folder": "/"}
+        # Only in virtual mode does the backend itself stop at a link that leads out.
+        path = str(args.get("file_path") or args.get("path") or "").replace("\0", "")
+        left = kind == "file_read" and not Path(os.path.realpath(root / path)).is_relative_to(root)
+        return {"folder": str(root), "doubt": "its path leads out of the working folder" * left}
     local = type(default).__module__ == "deepagents.backends.local_shell"
     if not (local and isinstance(root, Path)):
         return {}

@@ -59,6 +59,17 @@ def test_a_coders_reads_run_and_its_edit_asks(world, project):
     assert (change.before, change.count) == (Action.ALLOW, 5)
 
 
+def test_a_file_read_through_a_link_out_of_the_folder_asks(world, project):
+    (project / "up").symlink_to(project.parent)
+    backend = LocalShellBackend(root_dir=project, virtual_mode=False)
+    script = [
+        tool_call("read_file", file_path=f"{project}/{n}") for n in ("limits.py", "up/secret")
+    ]
+    run = world.start(create_deep_agent(ScriptedChatModel(script), backend=backend))
+    assert "leads out of the working folder" in run.card().reason
+    assert run.calls[0].basis == "read_only"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux tells a process's folder.")
 def test_a_shell_that_remembers_is_checked_from_where_it_is(world, project):
     (project / "src").mkdir()
