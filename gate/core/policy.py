@@ -57,10 +57,7 @@ class Rule(_Section):
     tool: Name = Field(examples=["a name, or a glob_*"])
     action: Annotated[Literal["allow", "ask", "block", "judge"], AnyCase]
     when: str = Field(  # CEL, over `args`, `tool`, `context` and `started_by`
-        default="",
-        max_length=2000,
-        title="Condition",
-        examples=["always, or e.g. args.amount > 500"],
+        default="", max_length=2000, title="Condition", examples=["args.amount > 500"]
     )
     note: str = Field(default="", max_length=500, examples=["For reviewers and the model"])
     approvers: Annotated[int, Field(ge=1, le=20)] = 1  # different people
@@ -109,14 +106,10 @@ class Rule(_Section):
 
 class Budget(_Section):
     tool: Name = Field(examples=["a name, or a glob_*"])
-    sum: str = Field(
-        default="", max_length=2000, title="Sum of", examples=["calls, or e.g. args.amount"]
-    )
+    sum: str = Field(default="", max_length=2000, title="Sum of", examples=["args.amount"])
     limit: Annotated[float, Field(ge=0, le=1e18, allow_inf_nan=False)]
     per: Annotated[Literal["run", "thread", "hour", "day", "week"], AnyCase]
-    by: str = Field(
-        default="", max_length=2000, title="For each", examples=["one total, or e.g. args.customer"]
-    )
+    by: str = Field(default="", max_length=2000, title="For each", examples=["args.customer"])
     action: Annotated[Literal["block", "ask"], AnyCase] = Field(default="ask", title="Beyond it")
 
     @field_validator("limit", mode="before")
