@@ -43,6 +43,8 @@ STATUS = {"approve": "approved", "edit": "edited", "reject": "rejected"}
 TWO = {"tool": "refund", "action": "ask", "approvers": 2, "reviewers": ["finance"]}
 TWO |= {"escalate": {"after_seconds": 1, "to": ["leads"]}}
 MAX_RECOVERY = 30  # seconds
+# With its end, since a lease that the other worker renews has nothing to recover from.
+_LEASES = "SELECT lease, lease_until FROM runs_run WHERE lease_until IS NOT NULL"
 _ERRORS = """
 SELECT status || ' ' || left(error, 200), count(*) FROM runs_run
 WHERE status <> 'succeeded' GROUP BY 1
@@ -166,9 +168,7 @@ class Storm:
             if fault == "kill worker":
                 victim.kill()
                 killed = time.monotonic()
-                for (lease,) in stack.sql(
-                    "SELECT lease FROM runs_run WHERE lease_until IS NOT NULL"
-                ):
+                for lease in stack.sql(_LEASES):
                     self.orphans.setdefault(lease, killed)
                 victim.start()
             elif fault == "kill agent":
@@ -204,8 +204,7 @@ class Storm:
         while not self.calm.wait(0.2):
             with suppress(psycopg.OperationalError):
                 orphans = dict(self.orphans)
-                sql = "SELECT lease FROM runs_run WHERE lease_until IS NOT NULL"
-                held = {lease for (lease,) in self.stack.sql(sql)}
+                held = set(self.stack.sql(_LEASES))
                 for lease, killed in orphans.items():
                     self.recoveries.append(time.monotonic() - killed)
                     if lease not in held:
