@@ -22,6 +22,9 @@ _OTHERS = [key for key in keys_of(Policy).values() if not key.model]
 _THRESHOLDS = keys_of(Policy)["thresholds"]
 _ONE_LINE = ("tool", "id")
 
+# Alone in an empty box, an example of an expression would be taken for the box's value.
+_IF_EMPTY = {"when": "always", "sum": "calls", "by": "one total"}
+
 
 def draft_of(form: QueryDict, live: Policy) -> dict[str, Any]:
     """A key that was not posted keeps its live value."""
@@ -94,7 +97,8 @@ def _inputs(key: Key, values: dict[str, Any], prefix: str = "") -> Iterator[dict
 def _input(key: Key, name: str, value: Any) -> dict[str, Any]:
     attrs: dict[str, Any] = {"aria-label": key.label}
     if key.field.examples:
-        attrs["placeholder"] = key.field.examples[0]
+        lead = f"{_IF_EMPTY[key.name]}, or e.g. " if key.name in _IF_EMPTY else ""
+        attrs["placeholder"] = lead + key.field.examples[0]
     widget: forms.Widget = forms.Textarea({"rows": 1, "spellcheck": "false"})
     if key.choices or key.shape is bool:
         choices = ([""] if key.optional else []) + list(key.choices or ("False", "True"))

@@ -77,6 +77,16 @@ def test_trying_a_block_for_some_calls_keeps_the_ask_for_the_rest(olga):
     assert (action(amount=900), action(amount=5)) == ("block", "ask")
 
 
+def test_an_empty_box_for_an_expression_says_what_empty_means(olga):
+    agent_with(
+        rules=[{"tool": "pay", "action": "ask"}],
+        budgets=[{"tool": "pay", "limit": 5, "per": "day"}],
+    )
+    page = olga.get("/policy/shop/").text
+    for meaning in ("always", "calls", "one total"):
+        assert f'placeholder="{meaning}, or e.g. args.' in page
+
+
 def test_a_suggested_condition_holds_no_secret(olga):
     agent = agent_with(rules=[{"tool": "pay", "action": "block"}], secret=["pay.pin"])
     call = recorded(agent, args={"pin": "hunter2", "in": [1]}, status="blocked", basis="rule")
