@@ -29,7 +29,7 @@ from gate.process.ledger import WorkerLedger
 from gate.process.loading.contents import every_tool
 from gate.process.loading.contexts import configurable_of
 from gate.process.loading.versions import version_of
-from gate.process.messages import MessageSender, Transcript
+from gate.process.messages import MessageSender, StateWatcher
 from gate.process.output import output_of
 from gate.process.saver import Saver
 from gate.process.texts import Texts
@@ -39,14 +39,14 @@ from gate.process.waiting import Waiting
 MAX_RESULT = 32 * 2**20  # characters
 
 
-class Attempt:
+class GraphAttempt:
     def __init__(
         self, worker: Worker, run: RunFacts, live: LiveState, alive: Callable[[], list[str]]
     ) -> None:
         self._worker, self._run = worker, run
         texts, self._messages = Texts(worker), MessageSender(worker)
         self._saver = Saver(worker, texts, run, live)
-        self._transcript = Transcript(worker, self._messages, run)
+        self._watcher = StateWatcher(worker, self._messages, run)
         waiting = Waiting(worker, alive, lambda names: live.changed_by_saving(names, texts.serde()))
         self.gate = waiting.gate = Gate(
             WorkerLedger(worker, texts, self._messages, waiting),
@@ -73,7 +73,7 @@ class Attempt:
     async def advance(
         self, graph: Any, context: Any, answers: dict[str, Any], refusable: list[dict[str, Any]]
     ) -> dict[str, Any]:
-        """Runs the graph as far as it goes. Gives the fields of the worker's `Stop`."""
+        """Runs the graph as far as it goes. Gives the fields of the worker's `GraphStop`."""
         graph = graph.copy({"checkpointer": self._saver, "auto_validate": False})
         if self._client:
             graph = inputs.with_options(graph, self._request)
@@ -89,13 +89,13 @@ class Attempt:
             return {"refused": faults_of_answers(error, refusable)}
         await self.gate.close(Mode.ASYNC)
         if not raised:
-            return {"ended": True, **await output_of(self._transcript, self._worker)}
+            return {"ended": True, **await output_of(self._watcher, self._worker)}
         own = [each for each in raised if each.id not in self.gate.held]
         tools = every_tool(graph) if own else []
         return {
             "held": list(self.gate.held),
             "interrupts": [self._describe(each, tools) for each in own],
-            "history": self._messages.numbers(self._transcript.messages if own else ()),
+            "history": self._messages.numbers(self._watcher.messages if own else ()),
         }
 
     async def _update(self, graph: Any, supersteps: list[Any]) -> dict[str, Any]:
@@ -133,9 +133,9 @@ class Attempt:
         async with aclosing(stream):
             async for kind, item in stream:
                 if kind == "values":
-                    self._transcript.saw_state(item)
+                    self._watcher.saw_state(item)
                 elif kind == "messages":
-                    self._transcript.saw_chunk(item[0])
+                    self._watcher.saw_chunk(item[0])
                 elif "__interrupt__" in item:
                     paused = True
                     raised += item["__interrupt__"]

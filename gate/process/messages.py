@@ -65,7 +65,7 @@ class MessageSender:
             raise self._worker.cannot_store(error) from error
 
 
-class Transcript:
+class StateWatcher:
     """Follows the outermost graph's state, and what its models write."""
 
     def __init__(self, worker: Worker, sender: MessageSender, run: RunFacts) -> None:

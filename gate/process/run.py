@@ -14,7 +14,7 @@ from gate.errors import GateError, Halted, ToolDenied
 from gate.process import children, wire
 from gate.process.alive import LiveState, identical
 from gate.process.answers import faults_of_edit
-from gate.process.attempt import Attempt
+from gate.process.attempt import GraphAttempt
 from gate.process.connection import Worker
 from gate.process.facts import RunFacts
 from gate.process.loading import GraphRequest, Loaded
@@ -33,7 +33,7 @@ class Run:
     def __init__(self, worker: Worker, loaded: Loaded, shared: list[object]) -> None:
         """`shared` has the owners of programs that belong to no run under way."""
         self.worker, self._loaded, self._shared = worker, loaded, shared
-        self.attempt: Attempt | None = None
+        self.attempt: GraphAttempt | None = None
         self._live = LiveState()
         self._commands: deque[Frame] = deque()
         self._arrived = asyncio.Event()
@@ -61,7 +61,7 @@ class Run:
     async def _obey(self, stack: AsyncExitStack) -> Any:
         """Gives the last reply, which is sent once all is closed."""
         run = RunFacts(**(await self._next()).value["run"])
-        attempt = self.attempt = Attempt(self.worker, run, self._live, self._alive)
+        attempt = self.attempt = GraphAttempt(self.worker, run, self._live, self._alive)
         store = Store(self.worker, self._loaded.project)
         self._request = GraphRequest(attempt.config, store, run.context)
         self._context = self._first_context = None
@@ -75,7 +75,7 @@ class Run:
             args = command.value
             if command.name == "resume":
                 run = RunFacts(**args["run"])
-                attempt = self.attempt = Attempt(self.worker, run, self._live, self._alive)
+                attempt = self.attempt = GraphAttempt(self.worker, run, self._live, self._alive)
                 self._reply(None)
             elif command.name == "check_edits":
                 self._reply(_faults_of_edits(graph, args["edits"]))

@@ -28,7 +28,7 @@ def is_plain_text(text: str) -> bool:
     return text.isascii() or text.encode(errors="ignore").decode() == text
 
 
-class Blobs(Protocol):
+class TextStore(Protocol):
     def store_text(self, text: str) -> str: ...
 
     def fetch(self, references: Collection[str]) -> Mapping[str, str]: ...
@@ -37,7 +37,7 @@ class Blobs(Protocol):
 class Serde:
     """With `tuples`, they come back as tuples, where LangGraph would give lists."""
 
-    def __init__(self, blobs: Blobs, *, tuples: bool = False) -> None:
+    def __init__(self, blobs: TextStore, *, tuples: bool = False) -> None:
         self._blobs = blobs
         self._tuples = tuples
 

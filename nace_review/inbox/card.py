@@ -22,9 +22,9 @@ from gate.kinds import kind_of
 from gate.kinds.kind import Caution, Kind
 from nace_review.agents.models import AgentKind
 from nace_review.inbox import headline
+from nace_review.inbox.circumstances import Circumstances
 from nace_review.inbox.pointer import Point, click_point
 from nace_review.inbox.rendering import has_fold, render_value
-from nace_review.inbox.run_facts import RunFacts
 from nace_review.inbox.scores import Scores, scores_of
 from nace_review.ledger.masking import conceal_call, masker_of
 from nace_review.ledger.models import Brief, Call
@@ -65,7 +65,7 @@ class Card:
         self.brief: Brief = getattr(call, "brief", None) or Brief()  # retention removes it
         self._real_args = call.final_args if self.pending else call.args
         self._masker = masker_of(call)
-        self.facts = RunFacts(call, self._masker)
+        self.facts = Circumstances(call, self._masker)
         conceal_call(call, self._masker)
         self.args, self.edited_args = call.args, call.edited_args
         self._changed: set[str] = set()

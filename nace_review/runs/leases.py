@@ -165,7 +165,7 @@ def end_run(
     status: RunStatus,
     *,
     output: Any = None,
-    page: outputs.Page | None = None,
+    page: outputs.OutputPage | None = None,
     error: str = "",
     traceback: str = "",
     along: Sequence[Write] = (),

@@ -31,7 +31,7 @@ SELECT substring(data FROM {KEY + 1}) AS messages FROM page ORDER BY age DESC
 """
 
 
-class Page(NamedTuple):
+class OutputPage(NamedTuple):
     key: str
     follows: str  # the key of a page that is stored, or none
 
@@ -55,7 +55,7 @@ def first_stored(thread_id: str, keys: str) -> str:
     return next((row["key"] for row in db.query(_FIRST_STORED, [keys, thread_id])), "")
 
 
-def columns(thread_id: str, output: Any, page: Page | None) -> dict[str, Any]:
+def columns(thread_id: str, output: Any, page: OutputPage | None) -> dict[str, Any]:
     """For the statement that ends a run. With a `page`, the output has only that one's messages."""
     if page is None:
         return {"output": exact_json(output), "page": None, "page_data": None}

@@ -21,12 +21,12 @@ from nace_review.runs import leases
 from nace_review.runs.end_users import decrypted
 from nace_review.runs.leases import Claim, Write
 from nace_review.runs.models import Run, RunStatus
-from nace_review.runs.outputs import Page
+from nace_review.runs.outputs import OutputPage
 from nace_review.runs.writer import Writer
 from nace_review.worker import requests
 from nace_review.worker.ledger import HostedLedger
 from nace_review.worker.loading import explain, load_with_retries
-from nace_review.worker.pauses import Pauses, Stop
+from nace_review.worker.pauses import GraphStop, Pauses
 from nace_review.worker.process import AgentFailed, AgentProcess, ProcessEnded
 from nace_review.worker.stream import Stream
 from nace_review.worker.supervisor import Supervisor
@@ -236,7 +236,7 @@ class Attempt:
         self._tell_of_calls()
         answers = self.pauses.answers()
         asked = {"answers": answers, "refusable": self.pauses.refusable()}
-        stop = Stop.model_validate(await self._ask("advance", **asked))
+        stop = GraphStop.model_validate(await self._ask("advance", **asked))
         if stop.ended:
             await self._stream_stored()
             await self.writer.do(ASYNC, self._succeed, stop.output, stop.output_key)
@@ -257,7 +257,7 @@ class Attempt:
         # A run that has lost something goes on at once, to put that on its cards.
         return await self.writer.do(ASYNC, self._release, again or bool(self.run.alive))
 
-    async def _pause(self, stop: Stop) -> bool:
+    async def _pause(self, stop: GraphStop) -> bool:
         """True if the run needs nobody."""
         if stop.refused is not None:
             await self.pauses.ask_again(stop.refused)
@@ -304,7 +304,7 @@ class Attempt:
             )
         if isinstance(output, dict) and isinstance(output.get("messages"), list):
             output["messages"] = self.ledger.masker.text(output["messages"])
-        run.alive, page = "", Page(key, self.requests.output_follows) if key else None
+        run.alive, page = "", OutputPage(key, self.requests.output_follows) if key else None
         with self._saving() as rest:
             end = leases.stop_run if history.has_open_calls() else leases.end_run
             end(run, RunStatus.SUCCEEDED, output=output, page=page, along=rest)

@@ -45,7 +45,7 @@ class Raised(BaseModel):
     via: str
 
 
-class Stop(BaseModel):
+class GraphStop(BaseModel):
     """Where an agent's process says that its graph has stopped."""
 
     ended: bool = False
@@ -116,7 +116,7 @@ class Pauses:
             self._sent.add(key)
         return answers
 
-    async def settle(self, stop: Stop, scene: Scene) -> bool:
+    async def settle(self, stop: GraphStop, scene: Scene) -> bool:
         """Leaves people with exactly what the graph now waits for. True if it needs nobody."""
         asking = (each for each in stop.interrupts if each.value != {"type": CHILDREN})
         own = {each.key: each for each in asking}

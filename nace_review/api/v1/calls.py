@@ -19,7 +19,7 @@ from nace_review.api.v1.paging import Paging, Slug
 from nace_review.api.v1.runs import SQL
 from nace_review.api.wire import answers, read_body, reply, show
 from nace_review.errors import Invalid, NotFound
-from nace_review.inbox.run_facts import RunFacts
+from nace_review.inbox.circumstances import Circumstances
 from nace_review.ledger import decisions, notes, viewings
 from nace_review.ledger.joins import JOINS, call_from_row
 from nace_review.ledger.masking import conceal, thread_masker
@@ -154,7 +154,7 @@ def explain_call(request: ApiRequest, id: UUID) -> HttpResponse:
     shown["overruled_by"] = call.grant.reviewer if hasattr(call, "grant") else None
     colleague = notes.may_read(request.auth, access.reviewer_groups()[call.agent_id])
     shown["viewers"] = viewings.others_viewing(id, request.auth) if colleague else []
-    facts = RunFacts(call, masker := thread_masker(call.run.thread_id))
+    facts = Circumstances(call, masker := thread_masker(call.run.thread_id))
     shown |= {"started_by": call.run.started_by, "context": facts.context}
     shown["budgets"] = [_balance(each.balance) for each in facts.budgets]
     shown["standing_choices"] = [each._asdict() for each in facts.choices]

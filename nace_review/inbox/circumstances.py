@@ -41,7 +41,7 @@ class BudgetBar:
         return {name: float(number / whole) for name, number in numbers.items()}
 
 
-class RunFacts:
+class Circumstances:
     """Make it before the call is masked. What it gives is masked."""
 
     def __init__(self, call: Call, masker: Masker) -> None:
