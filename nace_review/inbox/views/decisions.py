@@ -19,9 +19,9 @@ from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
 from nace_review.inbox import questions
+from nace_review.inbox.circumstances import BudgetBar
 from nace_review.inbox.diff import ABSENT, identical
 from nace_review.inbox.queue import MAX_ROWS
-from nace_review.inbox.run_facts import BudgetBar
 from nace_review.inbox.schema_fields import parse_json
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.inbox.views.desk import call_for, question_for
