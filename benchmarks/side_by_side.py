@@ -16,6 +16,7 @@ from langgraph_sdk.client import LangGraphClient
 from benchmarks.measure import spread
 
 CLIENTS = 16
+REST = 0.02  # seconds before a timed decision, so that it finds the run put away
 ORDER = {"messages": [{"role": "user", "content": "pay 1 1 0"}]}
 
 
@@ -31,11 +32,12 @@ async def pause(product, sdk):
     return thread, stream, None  # Under load the peer's stream can lack it. Its end then stands in.
 
 
-async def cycle(product, client):
+async def cycle(product, client, rest=0):
     """Seconds from the start to the pause, and from the decision to the tool's first line."""
     sdk, began = LangGraphClient(client), time.monotonic()
     paused = await pause(product, sdk)
     to_pause = time.monotonic() - began
+    await asyncio.sleep(rest)
     decided, stream = await product.approve(sdk, *paused)
     parts = [part async for part in stream]
     assert all(part.event != "error" for part in parts), parts
@@ -71,7 +73,7 @@ async def compare(products, *, rounds, alone, together, pending):
             taken = samples[product.name]
             async with product.client() as client:
                 for _ in range(alone):
-                    to_pause, to_tool = await cycle(product, client)
+                    to_pause, to_tool = await cycle(product, client, REST)
                     taken["start_to_pause"].append(to_pause)
                     taken["resume_to_tool"].append(to_tool)
             cpu = product.cpu()

@@ -23,3 +23,4 @@ class RunFacts:
     parts: dict[str, list[str]] = field(default_factory=dict)  # the digests of those it has stored
     streamed: bool = False  # an earlier attempt has served this request
     end_user: dict[str, Any] | None = None  # whom its project's `auth` let in
+    latest: Any = None  # the thread's last checkpoint, as `get_checkpoint` would give it

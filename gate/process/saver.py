@@ -40,7 +40,7 @@ class Saver(BaseCheckpointSaver[str]):
     def __init__(self, worker: Worker, texts: Texts, run: RunFacts, live: LiveState) -> None:
         super().__init__()
         self._worker, self._texts, self._run, self._live = worker, texts, run, live
-        self._empty = run.new_thread
+        self._empty, self._latest = run.new_thread, run.latest
         self._opened: set[str] = set()
         self._lists: dict[tuple[str, str], SavedList] = {}  # by namespace and channel
         self._plain_start = False
@@ -75,7 +75,8 @@ class Saver(BaseCheckpointSaver[str]):
         self._opened.add(ns := where.get("checkpoint_ns", ""))
         if self._empty:
             return None
-        stored = await self._worker.ask(mode, "get_checkpoint", **_place(config))
+        stored, self._latest = None if ns or get_checkpoint_id(config) else self._latest, None
+        stored = stored or await self._worker.ask(mode, "get_checkpoint", **_place(config))
         if stored is None:
             return None
         packed, versions = stored[1]["channel_values"], stored[1]["channel_versions"]
@@ -114,7 +115,7 @@ class Saver(BaseCheckpointSaver[str]):
         if not self._is_ours(config):
             return config
         ns, values = config["configurable"]["checkpoint_ns"], checkpoint["channel_values"]
-        self._empty = False
+        self._empty, self._latest = False, None
         inline = {name: value for name, value in values.items() if _fits_jsonb(value)}
         apart = [name for name in new_versions if name in values and name not in inline]
         inline |= {name: True for name, v in values.items() if isinstance(v, DeltaSnapshot)}
@@ -194,7 +195,7 @@ class Saver(BaseCheckpointSaver[str]):
         packed = await self._texts.using(
             mode, lambda serde: [serde.dumps_typed(value) for _, value in writes]
         )
-        place = _place(config)
+        place, self._latest = _place(config), None
         self._live.wrote(place["namespace"], writes, packed)
         rows = [
             (WRITES_IDX_MAP.get(channel, number), channel, *packed[number])

@@ -157,9 +157,9 @@ def publish(kind: str, run_id: Any, agent_id: int, *, hurry: bool = True, **fact
     after_commit(lambda: _the_hub().send(event, hurry))
 
 
-def notify(topic: str, **facts: Any) -> None:
+def notify(topic: str, *, hurry: bool = True, **facts: Any) -> None:
     """For those who listen with the topic in a run's place."""
-    after_commit(lambda: _the_hub().send({"type": "news", "topic": topic, **facts}, True))
+    after_commit(lambda: _the_hub().send({"type": "news", "topic": topic, **facts}, hurry))
 
 
 @asynccontextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -64,6 +64,7 @@ class Write(NamedTuple):
 
     sql: str
     params: dict[str, Any]
+    done: Callable[[], None] = lambda: None  # called if the lease was still held
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,10 @@ def write(lease: Lease, writes: Sequence[Write]) -> None:
 def _with(writes: Sequence[Write], held: str, select: str, params: dict[str, Any]) -> list[Any]:
     for each in writes:
         held, params = f"{held}, {each.sql}", params | each.params
-    return db.query(f"WITH {held} {select}", params)
+    rows = db.query(f"WITH {held} {select}", params)
+    for each in writes if rows else ():
+        each.done()
+    return rows
 
 
 def renew(leases: Collection[Lease]) -> dict[UUID, datetime]:

@@ -12,12 +12,15 @@ import orjson
 from django.utils import timezone
 
 from nace_review import db
+from nace_review.runs import events
+from nace_review.runs.leases import Write
 from nace_review.runs.models import Thread
 from nace_review.streams.models import Batch, ClientRun, Ending, Part
 
 SQL = db.statements(__file__)
 KEPT = timedelta(hours=24)  # after its run's end
 PAGE = 200  # batches
+MAX_NOTICE = 2**16  # characters of a batch that go with the news of it
 MAX_EVENT = 256 * 2**20  # characters, with its gaps filled
 
 # Where in the data it is, whether a "list", a "dict" or "one" value, a group, ranges of its parts.
@@ -46,7 +49,22 @@ def topic(stream: Any) -> str:
 
 def append(batches: list[dict[str, Any]]) -> dict[UUID, bool]:
     """For each run whose lease is held: whether its batch went in, or must be given again."""
-    return {row["run"]: row["written"] for row in db.query(SQL.append, [dumps(batches)])}
+    rows = db.query(SQL.append, {"batches": dumps(batches)})
+    return {row["run"]: row["written"] for row in rows}
+
+
+def appending(thread_id: str, batch: dict[str, Any]) -> Write:
+    """For the statement that frees or ends its run."""
+    params = {"thread": thread_id, "batches": dumps([batch])}
+    return Write(SQL.along, params, lambda: announce(batch, hurry=False))
+
+
+def announce(batch: dict[str, Any], *, hurry: bool = True) -> None:
+    """Once it is stored."""
+    if batch["events"]:
+        size = len(batch["events"]) + sum(len(part[3]) for part in batch["parts"])
+        along = {name: batch[name] for name in ("events", "parts")} if size < MAX_NOTICE else {}
+        events.notify(topic(batch["stream"]), hurry=hurry, number=batch["number"], **along)
 
 
 def digests(thread_id: str) -> dict[str, list[str]]:

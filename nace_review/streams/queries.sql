@@ -1,25 +1,34 @@
--- name: append
--- For many runs at once. To wait for one of their locks could deadlock, so that run is left for later.
-WITH sent AS (
-    SELECT s.*, r.thread_id FROM json_to_recordset(%s::json) s
-        (run uuid, lease uuid, stream uuid, number int, events text, told text, state text, parts json)
-    JOIN runs_run r ON r.id = s.run AND r.lease = s.lease AND r.status IN ('running', 'waiting')
-), held AS (
-    SELECT s.* FROM sent s JOIN runs_run r ON r.id = s.run
-    WHERE r.lease = s.lease AND r.status IN ('running', 'waiting') FOR SHARE OF r SKIP LOCKED
-), batches AS (
+-- name: given
+json_to_recordset(%(batches)s::json) s
+    (run uuid, lease uuid, stream uuid, number int, events text, told text, state text, parts json)
+
+-- name: store
+batches AS (
     INSERT INTO streams_batch (stream, number, events, told, created_at)
-    SELECT stream, number, events, told, now() FROM held WHERE events IS NOT NULL
+    SELECT stream, number, events, told, now() FROM allowed WHERE events IS NOT NULL
     ON CONFLICT DO NOTHING
 ), parts AS (
     INSERT INTO streams_part (thread_id, "group", number, digest, json)
-    SELECT thread_id, p->>0, (p->>1)::int, p->>2, p->>3 FROM held, json_array_elements(parts) p
+    SELECT thread_id, p->>0, (p->>1)::int, p->>2, p->>3 FROM allowed, json_array_elements(parts) p
     ON CONFLICT DO NOTHING
 ), states AS (
-    UPDATE runs_thread t SET state = held.state, updated_at = now() FROM held
-    WHERE t.id = held.thread_id AND held.state IS NOT NULL
+    UPDATE runs_thread t SET state = allowed.state, updated_at = now() FROM allowed
+    WHERE t.id = allowed.thread_id AND allowed.state IS NOT NULL
 )
-SELECT run, run IN (SELECT run FROM held) AS written FROM sent
+
+-- name: append
+-- For many runs at once. To wait for one of their locks could deadlock, so that run is left for later.
+WITH sent AS (
+    SELECT s.*, r.thread_id FROM {given}
+    JOIN runs_run r ON r.id = s.run AND r.lease = s.lease AND r.status IN ('running', 'waiting')
+), allowed AS (
+    SELECT s.* FROM sent s JOIN runs_run r ON r.id = s.run
+    WHERE r.lease = s.lease AND r.status IN ('running', 'waiting') FOR SHARE OF r SKIP LOCKED
+), {store}
+SELECT run, run IN (SELECT run FROM allowed) AS written FROM sent
+
+-- name: along
+allowed AS (SELECT s.*, %(thread)s::text AS thread_id FROM held, {given}), {store}
 
 -- name: digests
 SELECT "group", array_agg(digest ORDER BY number) AS digests FROM streams_part

@@ -6,11 +6,12 @@ import asyncio
 import logging
 import time
 import traceback
-from collections.abc import Awaitable, Iterator
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
+from gate.core.ledger import Status
 from gate.core.modes import Mode
 from gate.core.values import clip
 from gate.errors import GateError, Halted
@@ -32,6 +33,7 @@ from nace_review.worker.stream import Stream
 from nace_review.worker.supervisor import Supervisor
 from nace_review.worker.waiting import Stay
 
+T = TypeVar("T")
 ASYNC = Mode.ASYNC
 MAX_CRASHES = 10
 SUSPECT, MAX_DEATHS = 2, 4  # deaths of its process after which a run goes apart, and then fails
@@ -59,7 +61,8 @@ class Attempt:
         self._stream = Stream(self.ledger, claim.new_thread) if self.run.request else None
         self.requests = requests.Requests(self.ledger, self.stay, self._stream)
         self.pauses = Pauses(self.ledger, claim.interrupts)
-        self._steps_before = self.run.steps
+        self._steps_before, tables = self.run.steps, self.requests.tables
+        self._latest = None if claim.new_thread else tables.get_tuple(tables.at("", None))
 
     @property
     def run(self) -> Run:
@@ -102,7 +105,8 @@ class Attempt:
             self._tell_of_calls()
         with self._halting():
             done = await work
-            if name in ("wait", "withdraw", "give_up", "block"):
+            held = name == "submit" and done.status is Status.PENDING
+            if held or name in ("wait", "withdraw", "give_up", "block"):
                 self._tell_of_calls()
             return done
 
@@ -110,9 +114,10 @@ class Attempt:
         if self._stream:
             self._stream.tell_of_calls()
 
-    async def _stream_stored(self) -> None:
-        if self._stream:
-            await self._stream.stored()
+    async def _with_events(self, change: Callable[..., T], *args: Any) -> T:
+        """Changes the run's status. A client that sees the change then has all events before it."""
+        async with self._stream.storing() if self._stream else nullcontext([]) as unstored:
+            return await self.writer.do(ASYNC, change, unstored, *args)
 
     @contextmanager
     def _halting(self) -> Iterator[None]:
@@ -142,7 +147,8 @@ class Attempt:
             self._task, cause = None, self._cause or error
             self._halt(cause)
             self.stay.end()
-            await self._stream_stored()
+            if self._stream:
+                await self._stream.stored()
             with suppress(Halted):
                 await self.writer.do_anyway(ASYNC, self._save)
             with suppress(Halted):
@@ -203,7 +209,8 @@ class Attempt:
         stream = self._stream
         client = (run.request, stream.digests, stream.continues) if stream else ()
         facts = RunFacts(*sent, *state, self.ledger.past(), *client)
-        return replace(facts, end_user=decrypted(run.end_user))
+        latest, self._latest = self._latest, None
+        return replace(facts, latest=latest, end_user=decrypted(run.end_user))
 
     async def _open(self, supervisor: Supervisor) -> None:
         run = self.run
@@ -229,7 +236,7 @@ class Attempt:
     async def _go_on(self) -> bool | None:
         """True if the run is queued again. None if it has paused, and stays in its process."""
         if self.pauses.at_breakpoint:
-            again = await self.writer.do(ASYNC, self._release, False, bool(self._process))
+            again = await self._with_events(self._release, False, bool(self._process))
             return None if self._process else again
         await self.pauses.check_edits(lambda edits: self._ask("check_edits", edits=edits))
         await self.pauses.check_standing_approvals()
@@ -238,24 +245,22 @@ class Attempt:
         asked = {"answers": answers, "refusable": self.pauses.refusable()}
         stop = GraphStop.model_validate(await self._ask("advance", **asked))
         if stop.ended:
-            await self._stream_stored()
-            await self.writer.do(ASYNC, self._succeed, stop.output, stop.output_key)
+            await self._with_events(self._succeed, stop.output, stop.output_key)
             return False
         again = await self._pause(stop)
         if self._stream:
             self._stream.tell_of_calls()
             self._stream.tell_of_interrupts(() if again else self.pauses.open)
-            await self._stream.stored()
         kept = stop.open and self.stay.has_room(stop.alive) and not self.requests.lost
         if not self.requests.lost:
             self.stay.note(stop.alive)
         if kept:
-            await self.writer.do(ASYNC, self._release, again, True)
+            await self._with_events(self._release, again, True)
             return None
         if stop.open:
             await self._ask("close")
         # A run that has lost something goes on at once, to put that on its cards.
-        return await self.writer.do(ASYNC, self._release, again or bool(self.run.alive))
+        return await self._with_events(self._release, again or bool(self.run.alive))
 
     async def _pause(self, stop: GraphStop) -> bool:
         """True if the run needs nobody."""
@@ -290,13 +295,13 @@ class Attempt:
         with self._saving() as rest:
             leases.write(self.writer.lease, rest)
 
-    def _release(self, again: bool = False, kept: bool = False) -> bool:
+    def _release(self, events: list[Write], again: bool = False, kept: bool = False) -> bool:
         if self.stay.waits:
             self.pauses.forget_used_answers()
         with self._saving() as rest:
-            return leases.release(self.writer.lease, again=again, kept=kept, along=rest)
+            return leases.release(self.writer.lease, again=again, kept=kept, along=[*rest, *events])
 
-    def _succeed(self, output: Any, key: str | None) -> None:
+    def _succeed(self, events: list[Write], output: Any, key: str | None) -> None:
         run, history = self.run, self.ledger.history
         if run.steps == self._steps_before and not run.crashes and history.unmet_approvals():
             raise self.writer.halt(
@@ -307,4 +312,4 @@ class Attempt:
         run.alive, page = "", OutputPage(key, self.requests.output_follows) if key else None
         with self._saving() as rest:
             end = leases.stop_run if history.has_open_calls() else leases.end_run
-            end(run, RunStatus.SUCCEEDED, output=output, page=page, along=rest)
+            end(run, RunStatus.SUCCEEDED, output=output, page=page, along=[*rest, *events])

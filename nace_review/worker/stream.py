@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,14 +15,13 @@ from nace_review import db
 from nace_review.fields import exact_json
 from nace_review.ledger.masking.for_clients import for_client, interrupts_for_client, review_of
 from nace_review.ledger.service import Ledger
-from nace_review.runs import events
+from nace_review.runs.leases import Write
 from nace_review.runs.models import Interrupt, InterruptStatus
 from nace_review.streams import log
 from nace_review.streams.log import Event
 from nace_review.worker import tokens
 
-MAX_NOTICE = 2**16  # characters of a batch that go with the news of it
-LINGER = 0.02  # seconds that news of a decision waits for an event to go with
+LINGER = 0.01  # seconds that an event waits for others to go with, unless someone waits for it
 
 
 class Stream:
@@ -39,6 +39,7 @@ class Stream:
         self._telling: dict[str, str] = {}
         self._withheld: defaultdict[Any, tokens.Withheld] = defaultdict(tokens.Withheld)
         self.batch: dict[str, Any] | None = None  # that is being written
+        self._taken = False  # by `storing`
         self._stored = asyncio.Event()
         self._stored.set()
         if self.number and run.crashes:  # clients then drop the message that was cut off
@@ -61,8 +62,8 @@ class Stream:
             self._release(message, ended=tokens.is_last(event))
         for message in list(self._withheld) if last else ():
             self._release(message, ended=True)
-        if not last:  # else it goes with whatever the run's end or pause adds
-            self._store_soon()
+        if not last:  # else it goes with the run's end or pause
+            self._store_within(0 if any(map(tokens.message_of, sent)) else LINGER)
 
     def tell_of_calls(self) -> None:
         """Each that is held, and then what became of it. A graph's own step asks by interrupt."""
@@ -72,7 +73,7 @@ class Stream:
             if (held and was is None) or (was == Status.PENDING and not held):
                 notice = review_of(call, self.ledger.masker)
                 self._tell(Event("review", [], notice, []), {key: notice["status"]})
-                asyncio.get_running_loop().call_later(0 if held else LINGER, self._store_soon)
+                self._store_within(0 if held else LINGER)
 
     @property
     def held(self) -> list[str]:
@@ -97,6 +98,35 @@ class Stream:
         self._store_soon()
         await self._stored.wait()
 
+    @asynccontextmanager
+    async def storing(self) -> AsyncIterator[list[Write]]:
+        """All that is not stored, which the block must write or else raise."""
+        while self.writing:
+            await self._stored.wait()
+        writes = (
+            [log.appending(self.ledger.lease.run.thread_id, self.next_batch())] if self._any else []
+        )
+        self._taken = True
+        try:
+            yield writes
+            self.batch = None
+        finally:
+            self._taken = False
+
+    @property
+    def writing(self) -> bool:
+        return not self._stored.is_set()
+
+    @property
+    def _any(self) -> bool:
+        return bool(self.batch or self._events or self._parts or self._state)
+
+    def _store_within(self, seconds: float) -> None:
+        if seconds:
+            asyncio.get_running_loop().call_later(seconds, self._store_soon)
+        else:
+            self._store_soon()
+
     def _tell(self, event: Event, told: dict[str, str]) -> None:
         self._told |= told
         self._telling |= told
@@ -115,7 +145,7 @@ class Stream:
 
     def _store_soon(self) -> bool:
         """False if there is nothing to store."""
-        if not (self._events or self._parts or self._state):
+        if self._taken or not self._any:
             return False
         self._stored.clear()
         loop = asyncio.get_running_loop()
@@ -141,11 +171,8 @@ class Stream:
         return self.batch
 
     def was_stored(self) -> None:
-        batch, self.batch = self.next_batch(), None
-        if batch["events"]:
-            size = len(batch["events"]) + sum(len(part[3]) for part in batch["parts"])
-            along = {name: batch[name] for name in ("events", "parts")} if size < MAX_NOTICE else {}
-            events.notify(log.topic(self.id), number=batch["number"], **along)
+        log.announce(self.next_batch())
+        self.batch = None
         if not self._store_soon():
             self._stored.set()
 
@@ -168,8 +195,8 @@ class _Writer:
 
     async def _write_all(self) -> None:
         while self._ready:
-            streams, self._ready = list(self._ready), set()
-            if not await self._write(streams):
+            streams, self._ready = [each for each in self._ready if each.writing], set()
+            if streams and not await self._write(streams):
                 await asyncio.sleep(0.01)
 
     async def _write(self, streams: list[Stream]) -> bool:
