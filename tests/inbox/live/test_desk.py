@@ -193,6 +193,7 @@ def test_a_phone_shows_the_list_then_the_card(site, browser):
     page.get_by_alt_text("Screenshot 1 of 2").tap()
     expect(page.get_by_role("dialog").get_by_alt_text("Screenshot 1 of 2")).to_be_visible()
     button(page, "Close").tap()
+    expect(page.locator("dialog.zoomed")).to_have_count(0)
     page.get_by_alt_text("Screenshot 1 of 2").tap()
     page.go_back()
     expect(page.get_by_role("dialog")).to_have_count(0)
