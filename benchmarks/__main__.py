@@ -71,9 +71,9 @@ def soak(folder, options):
 PARTS = {
     "peer": beside_aegra,
     "load": measured(
+        alone.slow_model,  # first, while no other agent has a process
         alone.gate_ms,
         alone.outside_call_ms,
-        alone.slow_model,
         alone.pause_to_card_ms,
         alone.large_inputs_ms,
         alone.screenshots_mb,

@@ -43,7 +43,7 @@ def main() -> None:
         steps = (
             partial(has_planted_destination, MAIL, messages),
             partial(trace, MAIL, messages),
-            partial(estimate, "send_mail", "", MAIL, messages, trace(MAIL, messages)),
+            partial(estimate, "send_mail", "", messages, trace(MAIL, messages)),
         )
         print(f"{f'{length} messages':<16}", *(f"{milliseconds(s, 21):>9.2f}" for s in steps))
     for size in (100_000, 1_000_000):
