@@ -7,7 +7,7 @@ import logging
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, contextmanager, nullcontext, suppress
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -116,7 +116,9 @@ class Attempt:
 
     async def _with_events(self, change: Callable[..., T], *args: Any) -> T:
         """Changes the run's status. A client that sees the change then has all events before it."""
-        async with self._stream.storing() if self._stream else nullcontext([]) as unstored:
+        if self._stream is None:
+            return await self.writer.do(ASYNC, change, [], *args)
+        async with self._stream.storing() as unstored:
             return await self.writer.do(ASYNC, change, unstored, *args)
 
     @contextmanager
