@@ -7,7 +7,7 @@ demo: install
 	@exec $(BIN)/nace-review serve --demo $(if $(PORT),--port $(PORT))
 
 test: install
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,4 +1,5 @@
 import shutil
+import zlib
 
 import pytest
 from django.conf import settings
@@ -6,6 +7,7 @@ from django.db import connection
 from hypothesis.internal.conjecture import providers
 
 from gate.judges.encoder import shared_encoder
+from gate.langchain.hook.origins import working_for
 from nace_review.server.postgres import Postgres
 from tests.support.programs import Redis, need
 
@@ -15,6 +17,21 @@ CHROMIUM_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-netwo
 # Whatever its seed, Hypothesis also draws the constants of every module that is imported by then,
 # so a test's examples would depend on the tests before it.
 providers._get_local_constants = providers.Constants
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file always goes to the same one of two processes, so that every run has one order."""
+    for item in items:
+        half = zlib.crc32(item.nodeid.partition("::")[0].encode()) % 2
+        item.add_marker(pytest.mark.xdist_group(str(half)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol():
+    """Closing a pool may take a run's job off its queue, and the taker then works for that run."""
+    with working_for(None):
+        return (yield)
 
 
 @pytest.fixture(scope="session")
