@@ -39,7 +39,7 @@ def charges_of(
     """`outer` is the call whose approval covers this one, and which has been counted already."""
     if not budgets:
         return []
-    places = {"run": run.id, "thread": run.thread_id, "agent": run.agent_id}
+    places = {"run": run.id, "thread": run.conversation, "agent": run.agent_id}
     own = charges(budgets, call, places)
     return beyond(own, charges(budgets, outer.for_rules(), places)) if outer else own
 
@@ -157,7 +157,7 @@ def _started(
         calls = calls.filter(name=budget.tool)
     of_run = ("run__agent", "run__thread", "run__context", "run__started_by", "run__end_user")
     read = ("name", "args", "edited_args", "traits", "basis", "follows", "started_at", *of_run)
-    for row in calls.only(*read).iterator(BATCH):
+    for row in calls.only(*read, "run__outside").iterator(BATCH):
         if fnmatchcase(row.name, budget.tool):
             row.run.agent = agent
             outer = row.follows if row.basis == Basis.COVERED else None

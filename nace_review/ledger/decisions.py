@@ -76,7 +76,7 @@ def _pending(call_id: UUID, actor: Actor, *, approving: bool) -> tuple[Call, Pol
         raise NotFound("There is no such call.")
     (row,) = rows
     call = call_from_row(row)
-    names = ("thread_id", "context", "started_by", "end_user", "agent_id")
+    names = ("thread_id", "outside", "context", "started_by", "end_user", "agent_id")
     of_run = {name: row[name] for name in names}
     run = db.instance(Run, of_run | {"id": call.run_id})
     run.agent = db.instance(Agent, {"id": call.agent_id, "context_schema": row["context_schema"]})

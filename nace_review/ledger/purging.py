@@ -31,7 +31,8 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     Brief.objects.filter(call__in=calls).delete()
     Result.objects.filter(call__in=calls).update(shown=None, outcome=None, terms=None)
     Decision.objects.filter(call__in=calls).update(args=None)
-    Spend.objects.filter(call__in=calls, rolling=False).delete()  # the others count for a week
+    spent = Spend.objects.filter(call__run__thread__in=_ended_with(threads))
+    spent.filter(rolling=False).delete()  # the others count for a week
     Standing.objects.filter(call__in=calls).update(
         end_user=None,
         when="",
@@ -59,6 +60,19 @@ def purge_threads(threads: list[str]) -> list[UUID]:
     emptied.send(Thread, threads=threads)
     audit.record("threads.purged", actor=SYSTEM.name, subject="retention", threads=threads)
     return list(calls.values_list("id", flat=True))
+
+
+def _ended_with(threads: list[str]) -> set[str]:
+    """An outside program's thread keeps what it has spent until the last of its runs is purged."""
+    ended = set(threads)
+    named = Run.objects.filter(thread__in=threads, outside=True, thread__id__contains=".")
+    for start in {each.rpartition(".")[0] for each in named.values_list("thread", flat=True)}:
+        parts = Thread.objects.filter(id__startswith=f"{start}.", runs__outside=True)
+        if parts.filter(purged_at=None).exclude(id__in=threads).exists():
+            ended -= {each for each in threads if each.startswith(f"{start}.")}
+        else:
+            ended |= set(parts.values_list("id", flat=True))
+    return ended
 
 
 def remask_search_text(calls: Sequence[Call], length: int) -> list[UUID]:

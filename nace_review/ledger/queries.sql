@@ -79,7 +79,7 @@ SELECT call_id FROM json_array_elements(%(wanted)s::json) wanted (terms), LATERA
 
 -- name: to_decide
 SELECT {detailed}, p.document, r.starter_id, r.thread_id, r.context, r.started_by, r.end_user,
-    a.context_schema, a.forbid_self_approval, {groups} AS groups,
+    r.outside, a.context_schema, a.forbid_self_approval, {groups} AS groups,
     r.status IN ('queued', 'running', 'waiting') AS active
 FROM ledger_call c {joins} JOIN runs_run r ON r.id = c.run_id {with_policy}
 WHERE c.id = %s

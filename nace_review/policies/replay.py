@@ -47,6 +47,7 @@ _FIELDS = ("id", "name", "read_only", "traits", "ruling", "basis", "status", "po
 _OF_RUN = (
     "run_id",
     "run__thread_id",
+    "run__outside",
     "run__started_by",
     "created_at",
     "started_at",

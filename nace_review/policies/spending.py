@@ -12,6 +12,7 @@ from gate.core.call import Call
 from gate.core.policy import Policy
 from gate.core.ruling import Allowances, Case
 from gate.core.verdict import Action, Basis, Ruling
+from nace_review.runs.models import conversation_of
 
 _COVERED = Ruling(Action.ALLOW, Basis.STANDING, "")
 
@@ -38,8 +39,8 @@ class ReplayedAllowances(Allowances):
             self._totals[account].append(self._totals[account][-1] + amount)
 
     def _charges(self, call: Call, policy: Policy) -> list[Charge]:
-        places = {"run": self.row.run_id, "thread": self.row.run__thread_id}
-        return charges(policy.budgets, call, places)
+        thread = conversation_of(self.row.run__thread_id, outside=self.row.run__outside)
+        return charges(policy.budgets, call, {"run": self.row.run_id, "thread": thread})
 
     def _spent(self, charge: Charge) -> Decimal:
         times, totals = self._times[charge.account], self._totals[charge.account]

@@ -77,6 +77,16 @@ class Thread(models.Model):
         ]
 
 
+def conversation_of(thread_id: str, *, outside: bool) -> str:
+    """What a budget or a standing approval "per thread" goes by.
+
+    The runs of a program's own thread may overlap, so each has a `Thread` to itself. Their ids
+    start alike, up to a dot. The tab is a character that no other thread's id can have.
+    """
+    shared = thread_id.rpartition(".")[0] if outside else ""
+    return f"\t{shared}" if shared else thread_id
+
+
 class Run(models.Model):
     id = models.UUIDField(primary_key=True, default=new_id)
     agent = models.ForeignKey(Agent, related_name="runs", **UNCHECKED)
@@ -153,6 +163,10 @@ class Run(models.Model):
         given = self.context if isinstance(self.context, dict) else {}
         user = {name: self.end_user[name] for name in NO_END_USER} if self.end_user else {}
         return {"context": usual | given, "started_by": self.started_by, "end_user": user}
+
+    @property
+    def conversation(self) -> str:
+        return conversation_of(self.thread_id, outside=self.outside)
 
     @property
     def through_gateway(self) -> bool:

@@ -12,6 +12,7 @@ from django.db import IntegrityError, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from gate.core.values import digest
 from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, AgentKind
@@ -74,12 +75,14 @@ def open_run(
         raise Invalid({"context": "Send an object."})
     agent, run_id = agent or own_agent(acting_user=acting_user), new_id()
     about = {name: value for name, value in (("gateway", gateway), ("thread", thread)) if value}
+    # See `conversation_of`.
+    thread_id = f"{digest(agent.id, thread)[:20]}.{run_id}" if thread else str(run_id)
     try:
         with transaction.atomic():
             run = Run.objects.create(
                 id=run_id,
                 agent=agent,
-                thread=Thread.objects.create(id=str(run_id), agent=agent),
+                thread=Thread.objects.create(id=thread_id, agent=agent),
                 status=RunStatus.RUNNING,
                 outside=True,
                 input={"program": program} | about,

@@ -69,7 +69,8 @@ def approve(
 def covered_now(standing: Standing, policy: Policy) -> list[Call]:
     """The waiting cards that it would have covered, had it come first."""
     run = standing.call.run
-    places: dict[str, Any] = {"run": {"run": run.id}, "thread": {"run__thread": run.thread_id}}
+    thread = {} if run.outside else {"run__thread": run.thread_id}
+    places: dict[str, Any] = {"run": {"run": run.id}, "thread": thread}
     waiting = Call.objects.filter(
         agent=run.agent_id,
         name=standing.tool,

@@ -1,0 +1,80 @@
+"""A budget or a standing approval "per thread" goes by the outside program's own thread."""
+
+from uuid import uuid4
+
+import pytest
+
+from gate import Policy
+from nace_review.accounts.actor import SYSTEM
+from nace_review.agents.actions import ensure_outside_agent
+from nace_review.agents.models import Agent
+from nace_review.ledger.models import Call, Spend
+from nace_review.ledger.purging import purge_threads
+from nace_review.policies.actions import set_policy
+from nace_review.policies.replay import replay
+from nace_review.runs.models import Run
+from tests.api.conftest import Api
+
+pytestmark = pytest.mark.django_db(transaction=True)
+ALLOW = [{"tool": "*", "action": "allow"}]
+BUDGET = {"tool": "pay", "sum": "args.amount", "limit": 100, "per": "thread", "action": "block"}
+
+
+def under(slug="billing", **policy):
+    ensure_outside_agent(slug, acting_user=SYSTEM)
+    set_policy(Agent.objects.get(slug=slug), Policy(**policy), acting_user=SYSTEM)
+
+
+def pay(api, thread, amount):
+    """In a run of its own, as with each new request."""
+    run = api.post("/outside/runs", {"thread": thread}).json()["id"]
+    call = {"key": uuid4().hex, "name": "pay", "args": {"amount": amount}}
+    return api.post(f"/outside/runs/{run}/calls/wait", call).json()
+
+
+def test_a_budget_holds_for_the_whole_thread_and_for_no_other(agent_api):
+    under(rules=ALLOW, budgets=[BUDGET])
+    under("other", rules=ALLOW, budgets=[BUDGET])
+    turns = [("a.1", 60), ("a.1", 60), ("a.2", 60), ("a.1", 40), ("", 60), ("", 60)]
+    answers = [pay(agent_api, *turn)["next"] for turn in turns]
+    assert answers == ["run", "refuse", "run", "run", "run", "run"]
+    assert pay(Api(agent_slug="other"), "a.1", 60)["next"] == "run"
+
+
+def test_a_new_budget_and_its_replay_count_the_threads_earlier_requests(agent_api):
+    under(rules=ALLOW)
+    for thread in ("ann", "ann", "cy"):
+        pay(agent_api, thread, 60)
+    (change,) = replay(Agent.objects.get(), Policy(rules=ALLOW, budgets=[BUDGET])).changes
+    assert (change.after, change.count) == ("block", 1)
+    under(rules=ALLOW, budgets=[BUDGET])
+    assert [pay(agent_api, thread, 1)["next"] for thread in ("ann", "cy")] == ["refuse", "run"]
+
+
+def test_a_person_may_approve_a_call_over_the_threads_budget(agent_api, rita):
+    under(rules=ALLOW, budgets=[BUDGET | {"action": "ask"}])
+    pay(agent_api, "ann", 60)
+    held = Call.objects.get(id=pay(agent_api, "ann", 60)["id"])
+    assert rita.post(f"/calls/{held.id}/decision", {"type": "approve"}).status_code == 200
+    started = agent_api.post(f"/outside/runs/{held.run_id}/calls/{held.id}/start", {})
+    assert started.json()["next"] == "run"
+
+
+def test_a_standing_approval_covers_the_threads_waiting_and_later_requests(agent_api, rita):
+    under()
+    first, *waiting = (pay(agent_api, thread, 5)["id"] for thread in ("ann", "ann", "cy"))
+    decision = {"type": "approve", "standing": {"for": "thread"}}
+    assert rita.post(f"/calls/{first}/decision", decision).status_code == 200
+    assert [Call.objects.get(id=each).status for each in waiting] == ["approved", "pending"]
+    assert [pay(agent_api, thread, 5)["next"] for thread in ("ann", "cy")] == ["run", "wait"]
+
+
+def test_retention_leaves_a_threads_spending_until_its_last_run_goes(agent_api):
+    under(rules=ALLOW, budgets=[BUDGET])
+    pay(agent_api, "ann", 60)
+    pay(agent_api, "ann", 30)
+    purge_threads([Run.objects.earliest("id").thread_id])
+    assert pay(agent_api, "ann", 30)["next"] == "refuse"
+    later = Run.objects.filter(thread__purged_at=None)
+    purge_threads(list(later.values_list("thread", flat=True)))
+    assert not Spend.objects.exists()
