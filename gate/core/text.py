@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 _BEYOND_ASCII = re.compile(r"[^\x20-\x7e\n\t]+")
+_PLAIN_ASCII = bytes(range(0x20, 0x7F)) + b"\n\t"
 # Python calls these printable, but they draw nothing: fillers, variation selectors and the like.
 # One U+FE0F straight after a symbol only makes it an emoji.
 _BLANK = re.compile(
@@ -20,8 +21,15 @@ _EMOJI_JOINER = re.compile(f"(?<=[{_EMOJI}\ufe0f])\u200d(?=[{_EMOJI}])")
 _TYPOGRAPHY = re.compile("[\u00a0\u202f]|(?<=[\u0620-\u0dff])[\u200c\u200d](?=[\u0620-\u0dff])")
 
 
+def _is_plain_ascii(text: str) -> bool:
+    """Most text is, and this tells several times sooner than a pattern."""
+    return text.isascii() and not text.encode().translate(None, _PLAIN_ASCII)
+
+
 def replace_hidden(text: str, show: Callable[[str], str]) -> str:
     """Each character that a reader would not see goes through `show`. Tabs and newlines stay."""
+    if _is_plain_ascii(text):
+        return text
 
     def replace(match: re.Match[str]) -> str:
         run = match[0]
@@ -69,6 +77,8 @@ def counted(number: int, noun: str) -> str:
 
 def is_plain(text: str) -> bool:
     """Whether nothing in it is hidden, apart from what ordinary writing has."""
+    if _is_plain_ascii(text):
+        return True
     text = _TYPOGRAPHY.sub(" ", text)
     return escaped(text) == text
 

@@ -15,6 +15,7 @@ from gate.masking.values import KnownValues
 
 MASK = "••••••"
 SHORTEST = 3  # a shorter value is masked as an argument, but not hunted for in text
+LONG = 4096  # characters, from which a text is searched for credentials only once
 USUAL = "(usual)"  # among a masker's patterns once it has met an argument with a usual secret name
 # A quick test of a schema's JSON text. Postgres reads this pattern too.
 MARKS = re.compile('"format": ?"password"|"(writeOnly|secret|x-secret)": ?true')
@@ -70,6 +71,7 @@ class Masker:
         self.met = False  # whether it has come across any secret
         self._values = KnownValues()
         self._phrases: set[str] = set()  # values with a usual name that read as ordinary text
+        self._searched: dict[tuple[int, int, int], list[credentials.Span]] = {}
 
     @property
     def version(self) -> object:
@@ -94,7 +96,9 @@ class Masker:
 
     def leaks(self, tool: str, args: Any) -> bool:
         """A mask in an ordinary argument: a secret is on its way out, or it hides a destination."""
-        return count_masks(self.args(tool, args)) > count_masks(self.marked(tool, args))
+        marked = self.marked(tool, args)
+        masked = self.text(marked)
+        return masked != marked and count_masks(masked) > count_masks(marked)
 
     def text(self, value: Any, name: str = "") -> Any:
         """Plain JSON, with credentials and each secret seen so far masked in all of its strings."""
@@ -107,7 +111,7 @@ class Masker:
         if self._is_credential(name, value):
             self.met = True
             return MASK
-        spans = credentials.find_credentials(value, self._phrases) + self._values.places(value)
+        spans = self._credentials_in(value) + self._values.places(value)
         self.met = self.met or bool(spans)
         return _without(value, spans) if spans else value
 
@@ -115,6 +119,15 @@ class Masker:
         """Of text still being written: what can be shown, and an end that may begin a secret."""
         cut = self._values.safe_cut(text, credentials.unfinished_from(text))
         return self.text(text[:cut]), text[cut:]
+
+    def _credentials_in(self, text: str) -> list[credentials.Span]:
+        """One card or ruling masks the same arguments several times. No text is kept for that."""
+        if len(text) < LONG:
+            return credentials.find_credentials(text, self._phrases)
+        key = (len(text), hash(text), len(self._phrases))
+        if key not in self._searched:
+            self._searched[key] = credentials.find_credentials(text, self._phrases)
+        return self._searched[key]
 
     def _is_credential(self, name: str, value: Any) -> bool:
         """Outside a call's arguments, a sentence under such a name is a label or a complaint."""

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from gate.masking import credentials
 from gate.masking.credentials import may_hold_credentials
 from gate.masking.masker import MASK, Masker, unmask
 
@@ -115,3 +116,14 @@ def test_streamed_text_is_masked_alike_however_it_is_split():
             more, held = masker.finished(held + whole[at : at + step])
             shown, at = shown + more, at + step
         assert (shown, held) == (masker.text(whole), "")
+
+
+def test_a_long_text_is_searched_once_until_more_is_secret(monkeypatch):
+    searched, find = [], credentials.find_credentials
+    monkeypatch.setattr(credentials, "find_credentials", lambda *a: searched.append(1) or find(*a))
+    masker, start = Masker(()), "Well. " * 1000
+    text = f"{start}{KEYS[0]} My password is never"
+    assert [masker.text(text) for _ in range(3)] == [f"{start}{MASK} My password is never"] * 3
+    assert len(searched) == 1
+    masker.marked("tool", {"password": "never"})
+    assert masker.text(text) == f"{start}{MASK} My password is {MASK}"

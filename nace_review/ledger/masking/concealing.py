@@ -90,14 +90,16 @@ def _conceal_brief(brief: Brief, call: Call, masker: Masker) -> None:
     if not brief.evidence:
         return
     findings = brief.evidence["findings"]
-    then, now = (each.args(call.name, call.args) for each in (Masker(call.secret), masker))
-    newly_marked = then != now and not set(masker.patterns) <= set(call.secret)
+    now, then = masker.args(call.name, call.args), Masker(call.secret)
+    more_patterns = not set(masker.patterns) <= set(call.secret)
+    newly_marked = more_patterns and then.args(call.name, call.args) != now
     quoted = [[each["value"], _whole(each["passage"])] for each in findings]
     # A call from before the usual names were masked has its secrets among the findings.
     quotes_secret = any(_is_of_masked(each, now) for each in findings)
     if newly_marked or quotes_secret or before != words() or masker.text(quoted) != quoted:
         # A passage may have been cut in mid-secret, and a traced value may be a piece of one.
-        kept = (each for each in findings if _still_shown(each, then, now, masker))
+        shown = then.args(call.name, call.args)
+        kept = (each for each in findings if _still_shown(each, shown, now, masker))
         brief.evidence = brief.evidence | {"findings": [each | {"passage": None} for each in kept]}
 
 
