@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from operator import itemgetter
 from typing import Any
 from uuid import UUID
 
 from django import forms
 from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, TextChoices
 
 from gate.core.ledger import Execution, Status
 from gate.core.text import storable
@@ -22,19 +23,39 @@ from nace_review.reports.ids import id_at
 LONGEST_NAME = 300
 _SLACK = timedelta(minutes=1)  # between the making of a call's id and its created_at
 
+_ANY = ("", "Any")
+# Statuses that a reader takes as one. Each is also offered by itself.
+_TOGETHER = {
+    "approved,edited": "Approved",
+    "approved,edited,rejected,responded": "Decided by a person",
+}
+_LABELS = {
+    "approved": "Approved unchanged",
+    "edited": "Approved with an edit",
+    "ungated": "Ran outside the gate",
+}
+
+
+class Dated(TextChoices):
+    """Which of a call's times `since` and `until` apply to."""
+
+    DECIDED = "decided", "The decision"  # for a call that was never held, or still is: the call
+    CALLED = "called", "The call"
+
 
 @dataclass(frozen=True)
 class Filters:
     agent: str = ""  # a slug
     run: UUID | None = None
     tool: str = ""
-    status: str = ""
+    status: str = ""  # one, or several with commas between
     execution: str = ""
     reviewer: str = ""
     risk_min: float | None = None
     risk_max: float | None = None
     since: datetime | None = None
     until: datetime | None = None  # not included
+    dated: str = ""  # a Dated; by default, the call
     q: str = ""  # words, all of which must be found
     mark: str = ""
 
@@ -47,7 +68,7 @@ class Filters:
         return cls(**form.cleaned_data)
 
     def fixed(self) -> Q:
-        """The conditions on what never changes about a call."""
+        """The conditions on what never changes, with the call's own time in the period."""
         # A deleted agent keeps its history, and its slug may have been used again.
         agents = Agent.with_removed.filter(slug__iexact=self.agent).values_list("id", flat=True)
         return self.period() & _all_of(
@@ -66,6 +87,13 @@ class Filters:
             id__lt=self.until and id_at(self.until + _SLACK),
         )
 
+    def carried_over(self) -> tuple[Q, UUID] | None:
+        """Calls decided in the period, and the id below which they may be from before it."""
+        if self.dated != Dated.DECIDED or not self.since:
+            return None
+        decided = _all_of(decided_at__gte=self.since, decided_at__lt=self.until)
+        return decided, id_at(self.since + _SLACK)
+
     def changing(self) -> Q:
         """The conditions on what changes until a call is over."""
         return self._state() & _all_of(decided_by__in=self._reviewers())
@@ -79,13 +107,19 @@ class Filters:
 
     def exact(self) -> Q:
         """Every condition but the words."""
-        wanted = self.fixed() & self._state() & _all_of(run=self.run, marked=self.mark)
+        wanted = self._state() & _all_of(run=self.run, marked=self.mark)
+        if self.dated == Dated.DECIDED:
+            wanted &= replace(self, since=None).fixed()
+            wanted &= _all_of(settled_at__gte=self.since, settled_at__lt=self.until)
+        else:
+            wanted &= self.fixed()
         if self.reviewer:
             wanted &= Q(decided_by__in=self._reviewers()) | self.among_approvers()
         return wanted
 
     def _state(self) -> Q:
-        return _all_of(status=self.status, execution=self.execution)
+        statuses = self.status.split(",") if self.status else None
+        return _all_of(status__in=statuses, execution=self.execution)
 
     def _reviewers(self) -> list[str] | None:
         return _spellings(self.reviewer, User.objects, "username")
@@ -111,17 +145,15 @@ class _Text(forms.CharField):
         return storable(super().to_python(value) or "")
 
 
-def _label(word: str) -> str:
-    return "Ran outside the gate" if word == Status.UNGATED else word.replace("_", " ").capitalize()
+def _labelled(kind: Any) -> list[tuple[str, str]]:
+    words = (each.value for each in kind)
+    return [(word, _LABELS.get(word) or word.replace("_", " ").capitalize()) for word in words]
 
 
 class _Choice(forms.ChoiceField):
-    def __init__(self, choices: Any) -> None:
-        words = [(each.value, _label(each.value)) for each in choices]
-        fault = f"Use one of: {', '.join(word for word, _ in words)}."
-        super().__init__(
-            required=False, choices=[("", "Any"), *words], error_messages={"invalid_choice": fault}
-        )
+    def __init__(self, choices: list[tuple[str, str]], **options: Any) -> None:
+        fault = {"invalid_choice": f"Use one of: {'; '.join(word for word, _ in choices if word)}."}
+        super().__init__(required=False, choices=choices, error_messages=fault, **options)
 
     def to_python(self, value: Any) -> str:
         return str(value or "").strip().lower()
@@ -147,17 +179,20 @@ class FilterForm(forms.Form):
     q = _Text(label="Search", widget=forms.SearchInput({"placeholder": "Arguments or reasons"}))
     agent = _Text(widget=forms.TextInput({"list": "agents", "placeholder": "Any"}))
     tool = _Text(widget=forms.TextInput({"list": "tools", "placeholder": "Any"}))
-    status = _Choice(Status)
-    execution = _Choice(Execution)
+    status = _Choice([_ANY, *sorted([*_TOGETHER.items(), *_labelled(Status)], key=itemgetter(1))])
+    execution = _Choice([_ANY, *_labelled(Execution)])
     reviewer = _Text(widget=forms.TextInput({"placeholder": "Anyone"}))
     risk_min = _risk("Risk from")
     risk_max = _risk("Risk to")
     since = _Moment("From")
     until = _Moment("Before")
-    mark = _Choice(Mark)
+    dated = _Choice(Dated.choices, label="Dates are of")
+    mark = _Choice([_ANY, *_labelled(Mark)])
     run = forms.UUIDField(required=False, widget=forms.HiddenInput)
 
     def clean(self) -> None:
+        if not (self.cleaned_data.get("since") or self.cleaned_data.get("until")):
+            self.cleaned_data.pop("dated", None)  # by itself it filters nothing
         for low, high in (("risk_min", "risk_max"), ("since", "until")):
             start, end = self.cleaned_data.get(low), self.cleaned_data.get(high)
             if start is not None and end is not None and start > end:

@@ -15,6 +15,7 @@ from uuid import UUID
 from django.contrib.postgres.search import SearchQuery, SearchVectorField
 from django.db.models import BinaryField, F, Func, Q, QuerySet
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Coalesce
 
 from gate.core.ledger import Status
 from gate.core.text import storable
@@ -30,7 +31,11 @@ from nace_review.runs.access import Scope
 
 SHORTEST_PREFIX = 3  # a shorter word must be found whole
 PROBES = (100, 600)  # listings read for each call that is wanted, before the indexes are tried
-_AS_IN_LISTING = {"risk": F("judgement__risk"), "decided_by": F("decision__reviewer")}
+_AS_IN_FILTERS = {
+    "risk": F("judgement__risk"),
+    "decided_by": F("decision__reviewer"),
+    "settled_at": Coalesce("decided_at", "created_at"),
+}
 _WORDS = re.sub(r"\bc\.", "ledger_call.", listing.SQL.words)  # by the ORM's name for the table
 _LAST = UUID(int=2**128 - 1)
 
@@ -68,7 +73,7 @@ def find(
 class Search:
     def __init__(self, actor: Actor, filters: Filters) -> None:
         self.filters, self.words = filters, _words_of(filters.q)
-        self.calls = Call.objects.visible_to(actor).alias(**_AS_IN_LISTING).filter(filters.exact())
+        self.calls = Call.objects.visible_to(actor).alias(**_AS_IN_FILTERS).filter(filters.exact())
         scope = Scope.of(actor).q("starter")
         # An agent and a tool each have an index in order, which finds even a retired one at once.
         alone = filters in (Filters(agent=filters.agent), Filters(tool=filters.tool))
@@ -109,7 +114,19 @@ class Search:
             found += _newest(listed, count)
         else:
             found += self._probe(listed, before, count)
+        found += self._carried_over(worded, found, count)
         return sorted(set(found), reverse=True)[:count]
+
+    def _carried_over(self, calls: QuerySet[Call], found: list[UUID], count: int) -> list[UUID]:
+        """Listings go by a call's own time, so they lack those that waited as the period began."""
+        if not (carried := self.filters.carried_over()):
+            return []
+        decided, below = carried
+        if len({each for each in found if each >= below}) >= count:
+            return []
+        # By itself, so that it reads one index: Postgres can't tell how few match both conditions.
+        ids = list(Call.objects.filter(decided, id__lt=below).values_list("id", flat=True))
+        return _newest(calls.filter(id__in=ids), count, sort=True)
 
     def _open(self, calls: QuerySet[Call], listed: QuerySet[Listing], count: int) -> list[UUID]:
         """Listings that may be out of date. Most are of calls that still wait, and so are not."""

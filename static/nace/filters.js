@@ -2,6 +2,7 @@
 const form = document.querySelector("form[data-tidy]");
 form.addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+  if (!formData.has("since") && !formData.has("until")) formData.delete("dated");
 });
 
 // An export takes the filters as they are typed, sent or not.
@@ -13,5 +14,6 @@ for (const link of document.querySelectorAll("a[data-export]")) {
 const more = document.querySelector(".more-filters");
 more.addEventListener("click", () => (more.ariaExpanded = String(more.ariaExpanded !== "true")));
 for (const field of document.querySelectorAll(".call-filters .field:not(.field-q)")) {
-  field.classList.toggle("unused", !field.querySelector("input, select").value);
+  const { name, value } = field.querySelector("input, select");
+  field.classList.toggle("unused", !(name === "dated" ? form.since.value || form.until.value : value));
 }

@@ -93,7 +93,7 @@ def test_the_count_of_wrong_rulings_opens_a_list_of_that_many(shop, olga):
         recorded(shop, ago=ago)
     Call.objects.update(marked="wrong")
     page = olga.get("/insights/")
-    link = html.unescape(re.search(r'href="(/history/\?mark=wrong[^"]*)', page.text)[1])
+    link = html.unescape(re.search(r'href="(/history/[^"]*mark=wrong)', page.text)[1])
     assert page.context["insights"].marks["wrong"] == len(olga.get(link).context["page"].calls) == 1
 
 

@@ -38,7 +38,15 @@ def test_any_filter_finds_what_a_plain_scan_does_however_far_listing_has_got(sho
             ago=ago * 600,
             marked=draw.choice(["", "", "wrong"]),
         )
+    for call in Call.objects.exclude(decided_at=None).order_by("id"):
+        call.decided_at += timedelta(hours=draw.choice([0, 1, 4]))
+        call.save(update_fields=["decided_at"])
     moment = timezone.now() - timedelta(hours=5)
+    later, dated = moment + timedelta(hours=3), ""
+
+    def time_of(call):
+        return (dated == "decided" and call.decided_at) or call.created_at
+
     options = {
         "agent": ("shop", lambda c: c.agent.slug == "shop"),
         "tool": ("pay", lambda c: c.name == "pay"),
@@ -46,22 +54,26 @@ def test_any_filter_finds_what_a_plain_scan_does_however_far_listing_has_got(sho
         "reviewer": ("rita", lambda c: c.decided_by == "rita"),
         "risk_min": (0.5, lambda c: c.risk is not None and c.risk >= 0.5),
         "risk_max": (0.5, lambda c: c.risk is not None and c.risk <= 0.5),
-        "since": (moment, lambda c: c.created_at >= moment),
-        "until": (moment, lambda c: c.created_at < moment),
+        "since": (moment, lambda c: time_of(c) >= moment),
+        "until": (later, lambda c: time_of(c) < later),
         "q": ("PARC", lambda c: "parcel" in c.args["note"]),
         "mark": ("wrong", lambda c: c.marked == "wrong"),
     }
     for _ in range(4):
         calls = list(Call.objects.select_related("agent").order_by("-id"))
-        for _ in range(40):
-            chosen, status = draw.sample(sorted(options), 2), draw.choice([*statuses, "", "", ""])
-            chosen = chosen[: draw.randint(0, 2)]
+        for _ in range(60):
+            status = draw.choice([*statuses, "approved,rejected", "", "", ""])
+            chosen = draw.sample(sorted(options), draw.randint(0, 2))
+            if dated := draw.choice(["", "decided"]):
+                chosen += draw.sample(["since", "until"], draw.randint(1, 2))
             wanted = [
                 call.id
                 for call in calls
-                if all(options[k][1](call) for k in chosen) and status in ("", call.status)
+                if all(options[k][1](call) for k in chosen)
+                and (not status or call.status in status)
             ]
-            assert found(status=status, **{k: options[k][0] for k in chosen}) == wanted, chosen
+            given = {k: options[k][0] for k in chosen}
+            assert found(status=status, dated=dated, **given) == wanted, (chosen, dated)
         listing.catch_up(25)
         waiting = Call.objects.filter(status="pending").order_by("id").values("id")[:3]
         for call in Call.objects.filter(id__in=waiting):

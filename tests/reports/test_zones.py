@@ -1,5 +1,8 @@
 """History and Insights keep the reader's time."""
 
+import html
+import json
+import re
 from collections import Counter
 from datetime import timedelta
 from importlib import import_module
@@ -55,3 +58,42 @@ def test_an_upgrade_keeps_what_was_counted_by_the_hour_and_the_day(shop):
         cursor.execute(migration.QUARTERS)
         cursor.execute(migration.MINUTES)
     assert {days: Insights(days).calls["all"] for days in before} == before == {1: 1, 7: 3, 30: 4}
+
+
+def test_what_was_approved_on_a_day_is_found_whenever_it_was_asked_for(shop, olga):
+    now = timezone.now()
+
+    def decided(status, made, ago):
+        return recorded(shop, status=status, ago=made * DAY, decided_at=now - timedelta(days=ago))
+
+    early, edited = decided("approved", 9, 1.5), decided("edited", 1.6, 1.5)
+    late = decided("approved", 1.4, 0.5)
+    decided("rejected", 9, 1.5)
+    listing.catch_up()
+    statuses = olga.get("/history/").context["form"].fields["status"].choices
+    query = {"since": now - timedelta(days=2), "until": now - timedelta(days=1)}
+    query["status"] = next(value for value, label in statuses if label == "Approved")
+    assert olga.get("/history/", query).context["page"].calls == [edited, early]
+    by_call = olga.get("/history/", query | {"dated": "called"})
+    assert by_call.context["page"].calls == [late, edited]
+    exported = b"".join(olga.get("/history/calls.jsonl", query).streaming_content).decode()
+    assert [json.loads(line)["id"] for line in exported.splitlines()] == [
+        str(edited.id),
+        str(early.id),
+    ]
+
+
+def test_each_figure_of_insights_opens_a_list_of_that_many_calls(shop, olga):
+    olga.cookies["nace_zone"] = "America/Los_Angeles"
+    now = timezone.now()
+    for status in ("approved", "edited", "rejected", "expired"):
+        for made, ago in ((20, 19), (20, 2), (3, 2)):
+            decided_at = now - timedelta(days=ago)
+            recorded(shop, status=status, ago=made * DAY, decided_at=decided_at, marked="wrong")
+    recorded(shop, status="pending", ago=20 * DAY)
+    recorded(shop, marked="sampled")
+    page = olga.get("/insights/?days=7").text
+    figures = re.findall(r'<a class="stat" href="(.*?)">.*?stat-value">(\d+)', page)
+    assert [int(figure) for _, figure in figures] == [5, 1, 6, 1, 4]
+    for link, figure in figures:
+        assert len(olga.get(html.unescape(link)).context["page"].calls) == int(figure), link

@@ -143,6 +143,11 @@ class Call(models.Model):
                 name="call_decided",
             ),
             models.Index(
+                fields=["decided_at", "id"],
+                condition=Q(decided_at__isnull=False),
+                name="call_by_decision_time",
+            ),
+            models.Index(
                 fields=["marked", "id", "agent"], condition=Q(marked__gt=""), name="call_marked"
             ),
             models.Index(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
@@ -23,7 +24,7 @@ from nace_review.inbox.team import CallTeam
 from nace_review.ledger import marks
 from nace_review.ledger.models import Call, Mark
 from nace_review.reports import export, search
-from nace_review.reports.filters import FilterForm, Filters
+from nace_review.reports.filters import Dated, FilterForm, Filters
 from nace_review.reports.listing import UNRULED
 from nace_review.runs import access
 
@@ -52,7 +53,7 @@ _FIRED = {
 @require_safe
 @requires()
 def history(request: ActorRequest) -> HttpResponse:
-    form, actor = FilterForm(request.GET), request.actor
+    form, actor = FilterForm(_query(request)), request.actor
     valid = form.is_valid()
     filters = Filters(**form.cleaned_data)
     before = _cursor(request)
@@ -74,6 +75,11 @@ def history(request: ActorRequest) -> HttpResponse:
     return render(request, "history/calls.html", context, status=200 if valid else 400)
 
 
+def _query(request: ActorRequest) -> dict[str, Any]:
+    """A reader's "yesterday" is about decisions. The API's default is the time of the call."""
+    return {"dated": Dated.DECIDED} | request.GET.dict()
+
+
 def _cursor(request: ActorRequest) -> UUID | None:
     with suppress(ValueError):
         return UUID(given) if (given := request.GET.get("before")) else None
@@ -84,7 +90,7 @@ def _cursor(request: ActorRequest) -> UUID | None:
 @requires()
 def download(request: ActorRequest, form: str) -> HttpResponseBase:
     try:
-        return export.response(request.actor, Filters.parse(request.GET), form, for_excel=True)
+        return export.response(request.actor, Filters.parse(_query(request)), form, for_excel=True)
     except Invalid:
         return history(request)
     except Busy as busy:
@@ -112,7 +118,7 @@ def mark(request: ActorRequest, call_id: UUID) -> HttpResponse:
     if word not in (Mark.RIGHT, Mark.WRONG, ""):
         raise BadRequest("A mark is right or wrong.")
     try:  # The list's filters come along, so that the next of the sample is one of that list.
-        filters = replace(Filters.parse(request.GET), mark=Mark.SAMPLED)
+        filters = replace(Filters.parse(_query(request)), mark=Mark.SAMPLED)
     except Invalid as invalid:
         raise BadRequest(str(invalid)) from None
     marks.mark_ruling(call, Mark(word) if word else None, acting_user=request.actor)
