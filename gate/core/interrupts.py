@@ -44,7 +44,7 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class Resolution:
     """What became of a request: `args` for an edit, or words for the model to read."""
 
     args: dict[str, Any] | None = None
@@ -125,7 +125,7 @@ def inbox_types(value: Any) -> list[list[str]]:
 
 
 def resume_value(
-    kind: InterruptKind, value: Any, requests: Sequence[Request], replies: Sequence[Reply]
+    kind: InterruptKind, value: Any, requests: Sequence[Request], replies: Sequence[Resolution]
 ) -> Any:
     """The answer, in the interrupt's own shape."""
     pairs = list(zip(requests, replies, strict=True))
@@ -187,7 +187,7 @@ def _decision_types(schema: Any) -> list[str]:
     return [name for name in (*own, *_decision_types(inner)) if name in DECISIONS]
 
 
-def _choose(request: Request, reply: Reply, refusals: tuple[str, str]) -> str:
+def _choose(request: Request, reply: Resolution, refusals: tuple[str, str]) -> str:
     if reply.response is not None:
         return "respond"
     if reply.refusal is None:
@@ -198,7 +198,7 @@ def _choose(request: Request, reply: Reply, refusals: tuple[str, str]) -> str:
     raise CannotRefuse(f"{request.name} was refused, and its approval step can't be told no.")
 
 
-def _decision(request: Request, reply: Reply) -> dict[str, Any]:
+def _decision(request: Request, reply: Resolution) -> dict[str, Any]:
     choice = _choose(request, reply, ("reject", "respond"))
     if choice == "edit":
         args = request.args if reply.args is None else reply.args
@@ -208,7 +208,7 @@ def _decision(request: Request, reply: Reply) -> dict[str, Any]:
     return {"type": choice, "message": reply.response or reply.refusal}
 
 
-def _inbox_answer(request: Request, reply: Reply) -> dict[str, Any]:
+def _inbox_answer(request: Request, reply: Resolution) -> dict[str, Any]:
     action = {"action": request.name, "args": request.args if reply.args is None else reply.args}
     answers: dict[str, dict[str, Any]] = {
         "approve": {"type": "accept", "args": action},

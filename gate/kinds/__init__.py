@@ -17,7 +17,7 @@ from gate.kinds.browser import Browser
 from gate.kinds.files import FileEdit, FileRead, FileWrite
 from gate.kinds.harmless import Lookup, Planning
 from gate.kinds.http import Http
-from gate.kinds.kind import Kind, Offer, Unsure
+from gate.kinds.kind import Kind, MayWrite, Offer
 from gate.kinds.message import Mail
 from gate.kinds.shell import Shell
 from gate.kinds.sql import Sql
@@ -72,8 +72,8 @@ def only_reads(call: Call, policy: Declaring) -> tuple[bool, str]:
     try:
         kind.check_reads()
         if call.doubt:
-            raise Unsure(call.doubt)
-    except Unsure as why:
+            raise MayWrite(call.doubt)
+    except MayWrite as why:
         return False, f"It may do more than read: {why}." if why.args else ""
     return True, kind.reading
 

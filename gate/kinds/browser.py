@@ -8,7 +8,7 @@ from typing import Any
 
 from gate.core.messages import Message
 from gate.kinds.http import host_or_nothing, link_cautions
-from gate.kinds.kind import Caution, Kind, Offer, Unsure, literal, words
+from gate.kinds.kind import Caution, Kind, MayWrite, Offer, literal, words
 
 MAX_ELEMENTS = 50
 _LOOKS = re.compile(r"(.*_)?(snapshot|screenshot|console_messages|network_requests|wait_for|find)")
@@ -79,9 +79,9 @@ class Browser(Kind):
 
     def check_reads(self) -> None:
         if not _LOOKS.fullmatch(self.call.name):
-            raise Unsure
+            raise MayWrite
         if self.args.get("filename") or self.args.get("path"):
-            raise Unsure("it saves a file")
+            raise MayWrite("it saves a file")
 
     def look(self, messages: Sequence[Message]) -> dict[str, Any]:
         """Only the browser's own tools are believed: any other's output could pose as a page."""

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from gate.kinds.kind import Caution, Kind, Offer, Unsure, literal
+from gate.kinds.kind import Caution, Kind, MayWrite, Offer, literal
 from gate.kinds.paths import normal, stays_in
 
 _PATHS = ("file_path", "path", "filename", "file", "dir_path", "repo_path")
@@ -31,7 +31,7 @@ class FileRead(Kind):
         """A tool that names no folder keeps to its own bounds."""
         for path in (self.args.get(name) for name in (self.argument, *_PATHS)):
             if self.call.folder and isinstance(path, str) and not stays_in(path, self.call.folder):
-                raise Unsure(f"{path[:80]} is not known to be in the working folder")
+                raise MayWrite(f"{path[:80]} is not known to be in the working folder")
 
     @property
     def shown(self) -> set[str]:

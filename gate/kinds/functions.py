@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gate.kinds import paths
 from gate.kinds.http import host_of
-from gate.kinds.kind import Unsure
+from gate.kinds.kind import MayWrite
 from gate.kinds.message import addresses_in, domain_of
 from gate.kinds.shell.reading import opened_by, starts_with
 from gate.kinds.shell.syntax import parse
@@ -30,7 +30,7 @@ def _runs_only(text: str, starts: list[str]) -> bool:
 def _reads_or_runs(text: str, starts: list[str], folder: str) -> bool:
     try:
         opened_by(parse(text), folder, besides=starts)
-    except Unsure:
+    except MayWrite:
         return False
     return True
 
@@ -38,7 +38,7 @@ def _reads_or_runs(text: str, starts: list[str], folder: str) -> bool:
 def _commands(text: str) -> list[str]:
     line = parse(text)
     if line.obstacle or not line.commands:
-        raise Unsure(line.obstacle or "it has no command")
+        raise MayWrite(line.obstacle or "it has no command")
     return [" ".join(command.texts) for command in line.commands]
 
 
@@ -49,7 +49,7 @@ def _verbs(text: str) -> list[str]:
 def _tables(text: str) -> list[str]:
     statements = understood(text)
     if not all(each.is_query or each.changes for each in statements):
-        raise Unsure("its tables are not known")
+        raise MayWrite("its tables are not known")
     return list(dict.fromkeys(table for each in statements for table in each.tables))
 
 

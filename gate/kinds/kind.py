@@ -22,7 +22,7 @@ class Caution(NamedTuple):
     detail: str
 
 
-class Unsure(Exception):
+class MayWrite(Exception):
     """Why a call is not known only to read, as a clause: "it sets a variable"."""
 
 
@@ -50,7 +50,7 @@ class Kind:
 
     def check_reads(self) -> None:
         """Raises Unsure, unless the call is known only to read."""
-        raise Unsure
+        raise MayWrite
 
     @property
     def authored(self) -> dict[str, Any]:

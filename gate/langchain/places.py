@@ -23,7 +23,7 @@ from gate.core.values import digest, is_json, same
 from gate.langchain.graphs import GraphInterrupt, Interrupt, Pregel
 from gate.langchain.model_calls import ModelCalls, calls_in
 from gate.langchain.retry_loops import RetryLoops
-from gate.langchain.scopes import Scope
+from gate.langchain.scopes import InterruptScope
 
 if TYPE_CHECKING:
     from gate.langchain.gate import Gate
@@ -73,10 +73,10 @@ class Step:
         return not self.diverged and (self.outer is None or self.outer.replayable)
 
 
-class Tally:
+class CallCounter:
     """Numbers a task's equal calls within their step. `outer` is that of the enclosing task."""
 
-    def __init__(self, outer: Tally | None = None) -> None:
+    def __init__(self, outer: CallCounter | None = None) -> None:
         self._outer = outer
         self._lock = threading.Lock()
         self._counts: Counter[str] = Counter()
@@ -122,8 +122,8 @@ class Place:
     in_write: bool = False  # that tool, or one further out, may have changed something
     agents: tuple[str, ...] = ()  # the subagents and subgraphs passed on the way
     call_ids: tuple[str, ...] = ()  # of the calls that the task was given to make
-    scope: Scope | None = None  # of the running tool, if it shares its task with other work
-    tally: Tally = field(default_factory=Tally)
+    scope: InterruptScope | None = None  # the running tool's, if other work shares its task
+    tally: CallCounter = field(default_factory=CallCounter)
     model_calls: ModelCalls = field(default_factory=ModelCalls)
     attempts: tuple[str, ...] = ()  # the labels of the graphs, tasks and tools around this place
 

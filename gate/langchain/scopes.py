@@ -21,7 +21,7 @@ from gate.langchain.graphs import Interrupt
 PAD, SEND = "__pregel_scratchpad", "__pregel_send"
 
 
-class Scope:
+class InterruptScope:
     """`earlier` are the answers that the call had when it last paused."""
 
     def __init__(self, key: str, task: Any, earlier: Sequence[Any]) -> None:

@@ -29,7 +29,7 @@ from gate.langchain.graphs import (
 )
 from gate.langchain.model_calls import ModelCalls
 from gate.langchain.places import Pause, Place, at, paused_by
-from gate.langchain.scopes import Scope
+from gate.langchain.scopes import InterruptScope
 from gate.langchain.suspending import can_suspend
 
 SHOWN_OF_TOO_LARGE = 20_000  # characters
@@ -43,7 +43,7 @@ class ToolCall:
     call: Call
     binding: Binding
     body: Body
-    scope: Scope | None = None
+    scope: InterruptScope | None = None
     ran: bool = False
     held: Entry | None = None  # while it waits
     within: set[int] = field(default_factory=set)  # the work that waits with it
@@ -120,7 +120,7 @@ class ToolCall:
         if shares_its_task and place.durable and place.tasks:
             paused = entry.execution is Execution.SUSPENDED
             earlier = (await place.gate.ledger.outcome(self.mode, entry)).result if paused else None
-            self.scope = Scope(self.call.key, place.tasks[-1], earlier or ())
+            self.scope = InterruptScope(self.call.key, place.tasks[-1], earlier or ())
         return self.binding.args
 
     async def run(self, entry: Entry) -> Outcome:

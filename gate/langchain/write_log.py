@@ -11,7 +11,7 @@ from weakref import ref
 KEPT = 10_000  # writes; an outside process may make millions
 
 
-class Span:
+class WriteSpan:
     """Work that begins here, and that its caller may start over, as a retry or a fallback does.
 
     It gathers the labels of the writes and graphs that follow in this context, while it is held.
@@ -28,7 +28,7 @@ class Span:
                 span.labels.add(label)
 
 
-_spans: ContextVar[tuple[ref[Span], ...]] = ContextVar("gate_spans", default=())
+_spans: ContextVar[tuple[ref[WriteSpan], ...]] = ContextVar("gate_spans", default=())
 
 
 class Attempts:
@@ -44,7 +44,7 @@ class Attempts:
 
     def wrote(self, entry_id: str, labels: Collection[str]) -> None:
         """`labels` are those of the attempts that enclose the call."""
-        Span.include(entry_id)
+        WriteSpan.include(entry_id)
         with self._lock:
             self._writes.append((entry_id, labels))
 

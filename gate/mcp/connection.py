@@ -31,7 +31,7 @@ class Upstream(Protocol):
         """A notification, or the reply to a request of the server's."""
 
 
-class Connection:
+class McpConnection:
     """Over the two streams that each of the SDK's client transports gives."""
 
     def __init__(self, read: Any, write: Any) -> None:

@@ -23,7 +23,7 @@ from mcp.types import (
 )
 
 from gate.mcp import messages
-from gate.mcp.connection import Connection
+from gate.mcp.connection import McpConnection
 from gate.mcp.messages import Json, Reply, Unasked
 from gate.process.source import ServerSource
 
@@ -85,7 +85,7 @@ class _ReadToItsEnd(httpx2.AsyncByteStream):
 
 
 @asynccontextmanager
-async def connect(server: ServerSource, client: httpx2.AsyncClient) -> AsyncIterator[Connection]:
+async def connect(server: ServerSource, client: httpx2.AsyncClient) -> AsyncIterator[McpConnection]:
     async with streamable_http_client(
         server.url,
         http_client=client,
@@ -95,7 +95,7 @@ async def connect(server: ServerSource, client: httpx2.AsyncClient) -> AsyncIter
         yield HttpConnection(server, read, write)
 
 
-class HttpConnection(Connection):
+class HttpConnection(McpConnection):
     def __init__(self, server: ServerSource, read: Any, write: Any) -> None:
         super().__init__(read, write)
         self._server, self._agreed_version = server, ""

@@ -22,7 +22,7 @@ from gate.process.client import inputs
 from gate.process.client.inquiries import checkpoint_of
 from gate.process.client.request import ClientRequest
 from gate.process.client.stream import OWN_MODES, ClientStream
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.end_user import configurable_for
 from gate.process.facts import RUN_MARK, RunFacts
 from gate.process.ledger import WorkerLedger
@@ -34,20 +34,22 @@ from gate.process.output import output_of
 from gate.process.saver import Saver
 from gate.process.texts import Texts
 from gate.process.unanswered_calls import input_with_answers
-from gate.process.waiting import Waiting
+from gate.process.waiting import WaitPlanner
 
 MAX_RESULT = 32 * 2**20  # characters
 
 
 class GraphAttempt:
     def __init__(
-        self, worker: Worker, run: RunFacts, live: LiveState, alive: Callable[[], list[str]]
+        self, worker: WorkerChannel, run: RunFacts, live: LiveState, alive: Callable[[], list[str]]
     ) -> None:
         self._worker, self._run = worker, run
         texts, self._messages = Texts(worker), MessageSender(worker)
         self._saver = Saver(worker, texts, run, live)
         self._watcher = StateWatcher(worker, self._messages, run)
-        waiting = Waiting(worker, alive, lambda names: live.changed_by_saving(names, texts.serde()))
+        waiting = WaitPlanner(
+            worker, alive, lambda names: live.changed_by_saving(names, texts.serde())
+        )
         self.gate = waiting.gate = Gate(
             WorkerLedger(worker, texts, self._messages, waiting),
             resumable=self._saver.resumable,

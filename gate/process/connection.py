@@ -21,7 +21,7 @@ LINGER = 0.02  # seconds
 _GONE = "The worker has gone."
 
 
-class Connection:
+class WorkerConnection:
     def __init__(self, worker: socket.socket) -> None:
         self._socket = worker
         self._in_order = threading.Lock()
@@ -78,10 +78,10 @@ class Connection:
 
 
 @dataclass(frozen=True, slots=True)
-class Worker:
+class WorkerChannel:
     """The worker, as one run sees it. `nace_review.worker.requests` has what it may ask."""
 
-    connection: Connection
+    connection: WorkerConnection
     channel: int
 
     async def ask(self, mode: Mode, name: str, /, **args: Any) -> Any:

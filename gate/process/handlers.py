@@ -10,13 +10,13 @@ from functools import cache
 from typing import Any
 
 from gate.process import children, wire
-from gate.process.connection import Connection
+from gate.process.connection import WorkerConnection
 from gate.process.requirements import unmet_requirements
 from gate.process.wire import Frame
 
 
 def main(web: socket.socket) -> None:
-    connection, loop = Connection(web), asyncio.new_event_loop()
+    connection, loop = WorkerConnection(web), asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     if not (fault := unmet_requirements()):
         children.refuse_tools()

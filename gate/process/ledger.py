@@ -14,17 +14,17 @@ from gate.core.scene import Scene
 from gate.core.values import clip
 from gate.core.verdict import Verdict
 from gate.process import outcomes
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.messages import MessageSender
 from gate.process.texts import Texts
-from gate.process.waiting import Waiting
+from gate.process.waiting import WaitPlanner
 
 MAX_OUTPUT = 2_000_000  # characters of a result that the worker gets, for people and as evidence
 
 
 class WorkerLedger:
     def __init__(
-        self, worker: Worker, texts: Texts, messages: MessageSender, waiting: Waiting
+        self, worker: WorkerChannel, texts: Texts, messages: MessageSender, waiting: WaitPlanner
     ) -> None:
         self._worker, self._texts = worker, texts
         self._messages, self._waiting = messages, waiting

@@ -19,10 +19,10 @@ from gate.langchain import hook
 from gate.langchain.gate import Gate
 from gate.process import children, wire
 from gate.process.client import inquiries
-from gate.process.connection import Connection, Worker
+from gate.process.connection import WorkerChannel, WorkerConnection
 from gate.process.loading import Loaded, load
 from gate.process.loop import Loop
-from gate.process.run import Run, told
+from gate.process.run import HostedRun, told
 from gate.process.wire import Frame
 from gate.tuning import tune_gc
 
@@ -34,7 +34,7 @@ def main(worker: socket.socket) -> None:
     output: Any = sys.stdout
     output.reconfigure(line_buffering=True)  # the process is ended by a signal
     children.install()
-    host = Host(worker, _load_under_the_gate)
+    host = AgentHost(worker, _load_under_the_gate)
     relay.use(host.ask_drex)
     host.serve()
     os._exit(0)
@@ -50,11 +50,11 @@ def _load_under_the_gate(source: dict[str, Any], self_test: bool) -> Loaded:
     return loaded
 
 
-class Host:
+class AgentHost:
     def __init__(self, worker: socket.socket, load: Callable[..., Loaded]) -> None:
-        self._connection, self._load = Connection(worker), load
+        self._connection, self._load = WorkerConnection(worker), load
         self._loop = Loop()
-        self._runs: dict[int, tuple[Run, asyncio.Task[None]]] = {}
+        self._runs: dict[int, tuple[HostedRun, asyncio.Task[None]]] = {}
         self._shared: list[object] = [None]  # an import's programs have no owner
         self._inquiries: dict[int, asyncio.Task[None]] = {}
         self._stopping: set[asyncio.Task[None]] = set()
@@ -71,7 +71,9 @@ class Host:
 
     async def ask_drex(self, request: dict[str, Any]) -> Any:
         """For the process, not a run, since an import or a thread of its own may ask."""
-        return await Worker(self._connection, wire.PROCESS).ask(Mode.ASYNC, "drex", **request)
+        return await WorkerChannel(self._connection, wire.PROCESS).ask(
+            Mode.ASYNC, "drex", **request
+        )
 
     def _dispatch(self, frame: Frame) -> None:
         """On the reading thread, which can answer even while the loop is blocked."""
@@ -114,14 +116,14 @@ class Host:
             self._runs[frame.channel][0].receive(frame)
 
     async def _answer(self, frame: Frame) -> None:
-        worker = Worker(self._connection, frame.channel)
+        worker = WorkerChannel(self._connection, frame.channel)
         try:
             self._reply(frame, await inquiries.answer(worker, self._loaded, **frame.value))
         except Exception as error:
             self._reply(frame, told(error), wire.ERROR)
 
     def _begin(self, channel: int) -> None:
-        run = Run(Worker(self._connection, channel), self._loaded, self._shared)
+        run = HostedRun(WorkerChannel(self._connection, channel), self._loaded, self._shared)
         context = contextvars.Context()
         context.run(children.owner.set, run)
         self._runs[channel] = run, context.run(asyncio.create_task, run.serve())

@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessageChunk
 
 from gate.errors import Unstorable
 from gate.langchain.messages import read_message
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.facts import RunFacts
 from gate.process.lists import shared_start
 
@@ -21,7 +21,7 @@ GATHER = 0.1  # seconds for which a model's text is collected
 
 
 class MessageSender:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: WorkerChannel) -> None:
         self._worker = worker
         # By a message's identity: the message, so that the identity lasts, its content, its number.
         self._sent: dict[int, tuple[Any, Any, int | None]] = {}
@@ -68,7 +68,7 @@ class MessageSender:
 class StateWatcher:
     """Follows the outermost graph's state, and what its models write."""
 
-    def __init__(self, worker: Worker, sender: MessageSender, run: RunFacts) -> None:
+    def __init__(self, worker: WorkerChannel, sender: MessageSender, run: RunFacts) -> None:
         self.state: Any = None
         self._worker, self._sender = worker, sender
         self._new_at_first = _new_messages(run)

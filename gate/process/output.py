@@ -10,13 +10,13 @@ from gate.core.modes import Mode
 from gate.core.values import plain
 from gate.errors import Unstorable
 from gate.process.client.encoding import encode
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.messages import StateWatcher
 
 WHOLE_UP_TO = 8  # messages. An output as short as this is read back with no further query.
 
 
-async def output_of(watcher: StateWatcher, worker: Worker) -> dict[str, Any]:
+async def output_of(watcher: StateWatcher, worker: WorkerChannel) -> dict[str, Any]:
     """Messages keep a placeholder for media, which is stored apart."""
     state, messages, key = watcher.state, watcher.messages, None
     try:

@@ -15,7 +15,7 @@ from gate.process import children, wire
 from gate.process.alive import LiveState, identical
 from gate.process.answers import faults_of_edit
 from gate.process.attempt import GraphAttempt
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.facts import RunFacts
 from gate.process.loading import GraphRequest, Loaded
 from gate.process.loading.contents import tools_of
@@ -24,13 +24,13 @@ from gate.process.store import Store
 from gate.process.wire import Frame
 
 
-class Run:
+class HostedRun:
     """Takes the worker's commands in one task, since what a factory opens must close in that task.
 
     They are `open`, then `check_edits`, `advance`, `resume` and `close`. Any error ends the run.
     """
 
-    def __init__(self, worker: Worker, loaded: Loaded, shared: list[object]) -> None:
+    def __init__(self, worker: WorkerChannel, loaded: Loaded, shared: list[object]) -> None:
         """`shared` has the owners of programs that belong to no run under way."""
         self.worker, self._loaded, self._shared = worker, loaded, shared
         self.attempt: GraphAttempt | None = None

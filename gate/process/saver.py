@@ -23,7 +23,7 @@ from langgraph.constants import START, TASKS
 from gate.core.modes import Mode, finish
 from gate.langchain.internals import CONFIG_KEY_RESUMING, DeltaSnapshot
 from gate.process.alive import LiveState
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.facts import RUN_MARK, RunFacts
 from gate.process.lists import SavedList, builds_on, is_part, joined
 from gate.process.recent_lists import recent_lists
@@ -37,7 +37,7 @@ Writes = Sequence[tuple[str, Any]]
 class Saver(BaseCheckpointSaver[str]):
     """A step waits for its checkpoint, while a task's writes go in the background."""
 
-    def __init__(self, worker: Worker, texts: Texts, run: RunFacts, live: LiveState) -> None:
+    def __init__(self, worker: WorkerChannel, texts: Texts, run: RunFacts, live: LiveState) -> None:
         super().__init__()
         self._worker, self._texts, self._run, self._live = worker, texts, run, live
         self._empty, self._latest = run.new_thread, run.latest

@@ -20,7 +20,7 @@ from langgraph.store.base import (
 )
 
 from gate.core.modes import Mode, finish
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.embedding import index_of
 from gate.process.source import ProjectSource
 
@@ -28,7 +28,7 @@ from gate.process.source import ProjectSource
 class Store(BaseStore):
     supports_ttl = True
 
-    def __init__(self, worker: Worker, project: ProjectSource | None) -> None:
+    def __init__(self, worker: WorkerChannel, project: ProjectSource | None) -> None:
         self.worker, self._index = worker, project and index_of(project)
         if project and project.store.ttl:
             self.ttl_config = cast(TTLConfig, project.store.ttl.model_dump())

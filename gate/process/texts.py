@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TypeVar
 
 from gate.core.modes import Mode
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.serde import Serde
 
 T = TypeVar("T")
 
 
 class Texts:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: WorkerChannel) -> None:
         self._worker = worker
         # Keyed by the strings themselves, which keep their hash: looking one up again is free.
         self.references: dict[str, str] = {}

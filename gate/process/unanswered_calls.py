@@ -10,10 +10,12 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
 from gate.core.modes import Mode
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 
 
-async def input_with_answers(graph: Any, config: RunnableConfig, worker: Worker, given: Any) -> Any:
+async def input_with_answers(
+    graph: Any, config: RunnableConfig, worker: WorkerChannel, given: Any
+) -> Any:
     """The input, after an answer to each tool call left open. Providers refuse a thread without."""
     latest = await graph.checkpointer.aget_tuple(config)
     if latest is None or not isinstance(given, dict) or "messages" not in given:
@@ -34,7 +36,7 @@ async def input_with_answers(graph: Any, config: RunnableConfig, worker: Worker,
     return {**given, "messages": [*answers, *rest]}
 
 
-async def answer_in_subgraph(mode: Mode, worker: Worker, saved: CheckpointTuple) -> None:
+async def answer_in_subgraph(mode: Mode, worker: WorkerChannel, saved: CheckpointTuple) -> None:
     """One compiled with `checkpointer=True` keeps a conversation of its own from run to run."""
     messages = saved.checkpoint["channel_values"].get("messages")
     if isinstance(messages, list):
@@ -42,7 +44,7 @@ async def answer_in_subgraph(mode: Mode, worker: Worker, saved: CheckpointTuple)
 
 
 async def _missing_answers(
-    mode: Mode, worker: Worker, messages: Any, answered: Sequence[str] = ()
+    mode: Mode, worker: WorkerChannel, messages: Any, answered: Sequence[str] = ()
 ) -> list[ToolMessage]:
     open_calls: dict[Any, str] = {}
     for message in messages:

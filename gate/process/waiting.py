@@ -16,7 +16,7 @@ from gate.errors import Halted
 from gate.langchain.gate import Gate
 from gate.langchain.suspending import can_suspend, wait_for
 from gate.langchain.tool_call import ToolCall
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 
 SIBLINGS = 1.0  # seconds that a held call gives the run's other work to end or to wait too
 _WOULD_STALL = (
@@ -26,7 +26,7 @@ _WOULD_STALL = (
 _NOT_OWN_STATE = ("messages", "__pregel_tasks")  # a difference there tells a reviewer nothing
 
 
-class Waiting:
+class WaitPlanner:
     """`alive` names what the run has that no checkpoint holds.
 
     `changed_by_saving` gives the channels of these graphs that would not come back the same.
@@ -36,7 +36,7 @@ class Waiting:
 
     def __init__(
         self,
-        worker: Worker,
+        worker: WorkerChannel,
         alive: Callable[[], list[str]],
         changed_by_saving: Callable[[set[str]], set[str]],
     ) -> None:

@@ -25,7 +25,7 @@ GRACE = 5  # seconds more, after which a process that has not even said so count
 MAX_BYTES = 64 * 2**20
 
 
-class _Process:
+class _HandlerProcess:
     def __init__(self, project: Project, deployment: int) -> None:
         self.version = (project, deployment)
         self.source = ProjectSource(
@@ -93,7 +93,7 @@ class _Process:
                 reply.set_result(value)
 
 
-_processes: dict[Any, _Process] = {}
+_processes: dict[Any, _HandlerProcess] = {}
 _replacing = threading.Lock()  # crons ask from a thread and a loop of their own
 
 
@@ -106,5 +106,5 @@ async def ask(project: Project, deployment: int, job: str, /, **args: Any) -> An
                 last_answers = threading.Timer(ANSWER_SECONDS, process.end)
                 last_answers.daemon = True
                 last_answers.start()
-            process = _processes[project.folder] = _Process(project, deployment)
+            process = _processes[project.folder] = _HandlerProcess(project, deployment)
     return await process.ask(job, args)

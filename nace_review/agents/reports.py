@@ -58,11 +58,11 @@ class _Fields(BaseModel):
     required: list[str] = []
 
 
-class _Part(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class _Tool(_Part):
+class _Tool(_Strict):
     name: Annotated[str, AfterValidator(_short_name)]
     description: str
     schema_: _Schema = Field(alias="schema")
@@ -71,7 +71,7 @@ class _Tool(_Part):
     suggests_read_only: bool
 
 
-class _Outline(_Part):
+class _Outline(_Strict):
     nodes: list[str]
     edges: list[tuple[str, str, bool]]
 
@@ -82,7 +82,7 @@ class _Outline(_Part):
         return self
 
 
-class _Report(_Part):
+class _Report(_Strict):
     error: _Note
     version: str = Field(pattern=r"^[0-9a-f]{0,32}$")
     tools: list[_Tool] = Field(max_length=MAX_TOOLS)

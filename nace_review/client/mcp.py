@@ -16,7 +16,7 @@ from mcp.server.stdio import stdio_server
 from gate.core.text import printable
 from gate.langchain.recognition import server_traits
 from gate.mcp.calls import Calls
-from gate.mcp.connection import Connection
+from gate.mcp.connection import McpConnection
 from gate.mcp.proxy import Proxy
 from gate.remote.ledger import RemoteLedger
 from gate.remote.run import RemoteRun
@@ -56,7 +56,7 @@ async def _serve(child: StdioServerParameters, run: RemoteRun, timeout: float) -
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     server_process = AsyncExitStack()
     try:
-        upstream = Connection(*await server_process.enter_async_context(stdio_client(child)))
+        upstream = McpConnection(*await server_process.enter_async_context(stdio_client(child)))
     except OSError as error:
         print(printable(f"nace-review: {child.command}: {error.strerror}"), file=sys.stderr)
         return 127 if isinstance(error, FileNotFoundError) else 126

@@ -47,7 +47,7 @@ def overview(request: ActorRequest, slug: str) -> HttpResponse:
         "out_of_scope": desk.examples.filter(live=True, intent=None).count(),
         "new": answers.count(),
         # They are other people's requests, whose runs a developer may not see.
-        "answers": answers[:SHOWN] if access.Scope.of(request.actor).sees(desk.pk) else None,
+        "answers": answers[:SHOWN] if access.RunScope.of(request.actor).sees(desk.pk) else None,
         "trainings": desk.trainings.all()[:5],
     }
     return render(request, "front_desk/overview.html", context)
@@ -136,7 +136,7 @@ def train(request: ActorRequest, slug: str) -> HttpResponse:
 @staff
 def discard(request: ActorRequest, slug: str) -> HttpResponse:
     desk, key = _desk(slug), request.POST.get("example", "")
-    if access.Scope.of(request.actor).sees(desk.pk) and key.isdecimal():
+    if access.RunScope.of(request.actor).sees(desk.pk) and key.isdecimal():
         for example in desk.examples.filter(live=False, pk=int(key[:18])):
             actions.discard_answer(example, acting_user=request.actor)
     return redirect("front_desk:overview", slug)

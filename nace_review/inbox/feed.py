@@ -21,7 +21,7 @@ from nace_review import db
 from nace_review.inbox.queue import SQL, Row, rows_by_id
 from nace_review.inbox.viewers import Credential, scopes_of
 from nace_review.runs import events
-from nace_review.runs.access import Scope
+from nace_review.runs.access import RunScope
 
 SWEEP_SECONDS = 2
 SWEEPS_PER_HEARTBEAT = 5
@@ -40,7 +40,7 @@ class PendingCard(NamedTuple):
 @dataclass(eq=False)
 class Subscriber:
     credential: Credential
-    scope: Scope | None = None  # until its first message
+    scope: RunScope | None = None  # until its first message
     outbox: asyncio.Queue[str | int] = field(default_factory=asyncio.Queue)  # an int closes
 
 
@@ -125,7 +125,7 @@ class Feed:
             self._wake.set()
         subscribers = list(self._subscribers)
         rows, scopes = await db.offload(_read, batch, {s.credential for s in subscribers})
-        audiences: defaultdict[Scope, list[Subscriber]] = defaultdict(list)
+        audiences: defaultdict[RunScope, list[Subscriber]] = defaultdict(list)
         for subscriber in subscribers:
             if (scope := scopes.get(subscriber.credential)) is None:
                 self._close(subscriber, SIGNED_OUT)
@@ -148,7 +148,7 @@ class Feed:
                     self._send(audiences[scope], scope, news)
 
     def _announce(
-        self, row: Row, html: str, audiences: dict[Scope, list[Subscriber]], *, changed: bool
+        self, row: Row, html: str, audiences: dict[RunScope, list[Subscriber]], *, changed: bool
     ) -> None:
         pending = row.status == "pending"
         known = pending and row.id in self._waiting
@@ -170,7 +170,7 @@ class Feed:
         if waiting:
             self._waiting[key] = waiting
 
-    def _send(self, subscribers: list[Subscriber], scope: Scope, news: dict[str, Any]) -> None:
+    def _send(self, subscribers: list[Subscriber], scope: RunScope, news: dict[str, Any]) -> None:
         waiting = sum(count for agent, count in self._counts.items() if scope.sees(agent))
         text = json.dumps(news | {"waiting": waiting})
         for subscriber in subscribers:
@@ -192,7 +192,7 @@ def _all_pending() -> dict[str, PendingCard]:
 
 def _read(
     batch: dict[str, str], credentials: set[Credential]
-) -> tuple[dict[str, tuple[Row, str]], dict[Credential, Scope]]:
+) -> tuple[dict[str, tuple[Row, str]], dict[Credential, RunScope]]:
     ids = ([key for key in batch if batch[key] == kind] for kind in ("call", "interrupt"))
     rows = {row.id: (row, _html(row)) for row in rows_by_id(*ids)}
     # Access is read last: whoever lost it before a change was made never hears of the change.

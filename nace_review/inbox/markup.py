@@ -50,13 +50,13 @@ def reading_of(body: str) -> str:
     """The words of an HTML mail, with each link's address after it. Empty for any other text."""
     if len(body) > MAX_LENGTH or not _HTML.search(body):
         return ""
-    reader = _Reader()
+    reader = _HtmlReader()
     reader.feed(body)
     reader.close()
     return re.sub(r" *\n\s*\n *", "\n\n", "".join(reader.parts)).strip()
 
 
-class _Reader(HTMLParser):
+class _HtmlReader(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.parts: list[str] = []

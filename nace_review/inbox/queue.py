@@ -123,7 +123,7 @@ class Queue:
 
 def queue_for(actor: Actor, filters: QueueFilters) -> Queue:
     """Operators see every agent's queue; reviewers, those of the agents that they review."""
-    scope = access.Scope.of(actor)
+    scope = access.RunScope.of(actor)
     counts = [t for t in db.query(SQL.pending_counts) if scope.sees(t["id"])]
     wanted = [t for t in counts if filters.agent in ("", t["slug"])]
     params = {

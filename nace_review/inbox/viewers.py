@@ -10,7 +10,7 @@ from nace_review import db
 from nace_review.accounts.actor import person
 from nace_review.inbox.queue import SQL
 from nace_review.runs import access
-from nace_review.runs.access import Scope
+from nace_review.runs.access import RunScope
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Credential:
     password: str | None = field(default=None, repr=False)  # a new hash ends a session
 
 
-def scopes_of(credentials: Collection[Credential]) -> dict[Credential, Scope]:
+def scopes_of(credentials: Collection[Credential]) -> dict[Credential, RunScope]:
     """Those that are missing have signed out, or have lost their token, account or roles."""
     given = {"keys": [c.key for c in credentials], "users": [c.user_id for c in credentials]}
     holders = {row["key"]: row for row in db.query(SQL.viewers, given)}
@@ -34,5 +34,5 @@ def scopes_of(credentials: Collection[Credential]) -> dict[Credential, Scope]:
             actor = person(row["id"], row["username"], row["is_superuser"], groups)
             if actor.roles:
                 rights = replace(actor, id=None, name="")  # which many viewers share
-                scopes[credential] = Scope.of(actor, reviewed(rights))
+                scopes[credential] = RunScope.of(actor, reviewed(rights))
     return scopes

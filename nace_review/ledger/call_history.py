@@ -39,7 +39,7 @@ class CallHistory:
         self._refused: defaultdict[str, set[UUID]] = defaultdict(set)  # by likeness
         self._edited: set[UUID] = set()
         self._abandoned: defaultdict[str, set[UUID]] = defaultdict(set)  # by name
-        self._unsettling: defaultdict[str, set[UUID]] = defaultdict(set)  # by name
+        self._shell_changes: defaultdict[str, set[UUID]] = defaultdict(set)  # by name
         self._cards: set[UUID] = set()  # for the graph's own approval step
         for row in rows:
             self.note(row)
@@ -70,8 +70,8 @@ class CallHistory:
             self._edited.add(row.id)
         if row.abandoned:
             self._abandoned[row.name].add(row.id)
-        if row.unsettles or row.edited_args is not None:
-            self._unsettling[row.name].add(row.id)
+        if row.changes_shell or row.edited_args is not None:
+            self._shell_changes[row.name].add(row.id)
         if row.interrupt_id:
             self._cards.add(row.id)
         return row
@@ -93,9 +93,9 @@ class CallHistory:
         rows = list(self.rows.values())
         return [row for row in rows if all(getattr(row, k) == v for k, v in fields.items())]
 
-    def unsettling(self, name: str) -> list[Row]:
+    def shell_changes(self, name: str) -> list[Row]:
         """The calls of a tool that may have moved its shell, as they were made or edited."""
-        return self._in_order(self._unsettling.get(name, ()))
+        return self._in_order(self._shell_changes.get(name, ()))
 
     def has_open_calls(self) -> bool:
         return bool(self.where(status=Status.PENDING) or self.where(execution=Execution.STARTED))

@@ -20,7 +20,7 @@ from gate.kinds import authored
 from gate.masking.excerpts import excerpt
 from gate.masking.masker import Masker
 from nace_review.ledger import models, quorums
-from nace_review.ledger.situation import seen_by, unsettles
+from nace_review.ledger.situation import changes_shell, seen_by
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.leases import Lease
 
@@ -52,7 +52,7 @@ def rows_for(
         tool_version=call.version,
         read_only=call.read_only,
         traits=call.traits or None,
-        unsettles=unsettles(call, policy) or None,
+        changes_shell=changes_shell(call, policy) or None,
         via=call.via,
         step=call.step,
         in_place=call.in_place,

@@ -15,7 +15,7 @@ from gate.kinds.http import host_or_nothing
 from gate.kinds.shell import Shell
 from nace_review.ledger.call_history import CallHistory
 
-_UNSETTLED = "an earlier line may have moved the shell, or changed what a name means to it"
+_SHELL_CHANGED = "an earlier line may have moved the shell, or changed what a name means to it"
 
 
 def situated(call: Call, policy: Policy, scene: Scene, history: CallHistory) -> Call:
@@ -23,15 +23,15 @@ def situated(call: Call, policy: Policy, scene: Scene, history: CallHistory) -> 
     if isinstance(kind, Browser):
         return replace(call, site=host_or_nothing(kind.look(scene)["page"]))
     if isinstance(kind, Shell) and not (call.stateless or call.doubt):
-        for row in history.unsettling(call.name):
-            if row.execution != Execution.NOT_RUN and unsettles(row.as_call(), policy):
-                return replace(call, doubt=_UNSETTLED)
+        for row in history.shell_changes(call.name):
+            if row.execution != Execution.NOT_RUN and changes_shell(row.as_call(), policy):
+                return replace(call, doubt=_SHELL_CHANGED)
     return call
 
 
-def unsettles(call: Call, policy: Policy) -> bool:
+def changes_shell(call: Call, policy: Policy) -> bool:
     kind = known_kind(call, policy)
-    return isinstance(kind, Shell) and kind.unsettles
+    return isinstance(kind, Shell) and kind.changes_shell
 
 
 def seen_by(call: Call, policy: Policy, scene: Scene) -> dict[str, Any] | None:

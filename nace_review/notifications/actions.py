@@ -18,7 +18,7 @@ from nace_review.errors import Forbidden
 from nace_review.ledger.models import Call
 from nace_review.notifications import sending, unsent
 from nace_review.notifications.encryption import OTHER_KEY
-from nace_review.notifications.errors import NotSent, RateLimited
+from nace_review.notifications.errors import NotSent, ReceiverBusy
 from nace_review.notifications.models import (
     Channel,
     ChannelKind,
@@ -145,7 +145,7 @@ def deliver_next(channel_id: int) -> bool:
     row = Delivery.objects.filter(id=delivery.id, attempts=delivery.attempts)
     try:
         row.update(state=_attempt(delivery), items=[], error="")
-    except RateLimited as error:  # no failure, and it holds for all that the channel has to send
+    except ReceiverBusy as error:  # no failure, and it holds for all that the channel has to send
         until = timezone.now() + timedelta(seconds=error.seconds)
         Channel.objects.filter(id=channel_id).update(paused_until=until)
         row.update(due_at=until, attempts=delivery.attempts - 1, error=str(error))

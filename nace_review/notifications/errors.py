@@ -5,7 +5,7 @@ class NotSent(Exception):
     pass
 
 
-class RateLimited(NotSent):
+class ReceiverBusy(NotSent):
     def __init__(self, seconds: int) -> None:
         super().__init__(f"The receiver asked for a pause of {seconds:,} s.")
         self.seconds = seconds

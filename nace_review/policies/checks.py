@@ -39,7 +39,7 @@ _MISUSES = (
 
 
 @dataclass(frozen=True)
-class Problem:
+class PolicyProblem:
     place: Location  # such as ("rules", 2, "when")
     text: str
 
@@ -49,20 +49,20 @@ class Problem:
 
 
 class InvalidPolicy(Exception):
-    def __init__(self, problems: list[Problem]) -> None:
+    def __init__(self, problems: list[PolicyProblem]) -> None:
         self.problems = problems
 
 
 def policy_from(settings: Mapping[str, Any], live: Policy) -> Policy:
     if "local" in settings:
         raise InvalidPolicy(
-            [Problem(("local",), "this is set by `judge train`, and kept as it is")]
+            [PolicyProblem(("local",), "this is set by `judge train`, and kept as it is")]
         )
     try:
         return Policy.model_validate({**settings, "local": live.local})
     except ValidationError as error:
         raise InvalidPolicy(
-            [Problem(each["loc"], _cause(each)) for each in error.errors()]
+            [PolicyProblem(each["loc"], _cause(each)) for each in error.errors()]
         ) from None
 
 
@@ -89,7 +89,7 @@ def hint(word: str, known: Collection[str]) -> str:
     return f"; did you mean {near[0]}?" if near else ""
 
 
-def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
+def warnings(policy: Policy, agent: Agent) -> Iterator[PolicyProblem]:
     """What is allowed but may be a mistake, such as a tool that the agent does not have."""
     yield from _raw_tests(policy)
     tools = list(agent.current_tools)
@@ -98,71 +98,73 @@ def warnings(policy: Policy, agent: Agent) -> Iterator[Problem]:
     for at, rule in enumerate(policy.rules):
         stricter = STRICTEST_FIRST[: STRICTEST_FIRST.index(rule.action)]
         if over := [always[key] for key in product((rule.tool, "*"), stricter) if key in always]:
-            yield Problem(("rules", at), f"this never applies, since “{over[0]}” is stricter")
+            yield PolicyProblem(("rules", at), f"this never applies, since “{over[0]}” is stricter")
         matched = [tool for tool in tools if fnmatchcase(tool.name, rule.tool)]
         if not matched:
-            yield Problem(
+            yield PolicyProblem(
                 ("rules", at), f"{rule.tool} matches no known tool{hint(rule.tool, names)}"
             )
         arguments = {name for tool in matched for name in tool.schema.get("properties") or ()}
         for name in sorted(set(re.findall(r"\bargs\.(\w+)\b(?!\()", rule.when)) - arguments):
             if arguments:
                 text = f"{rule.tool} has no argument {name}{hint(name, arguments)}"
-                yield Problem(("rules", at, "when"), text)
-        yield from (Problem(("rules", at, "when"), text) for text in _misuses(rule.when, matched))
+                yield PolicyProblem(("rules", at, "when"), text)
+        yield from (
+            PolicyProblem(("rules", at, "when"), text) for text in _misuses(rule.when, matched)
+        )
         yield from _unknown_context(rule.when, ("rules", at, "when"), agent)
     yield from _budget_mistakes(policy, agent, tools)
     yield from _too_few_people(policy, agent)
     yield from _unknown_inputs(policy, agent)
     for key in policy.kinds:
         if not any(fnmatchcase(each, key) for tool in tools for each in _names_of(tool)):
-            yield Problem(("kinds", key), f"{key} matches no known tool{hint(key, names)}")
+            yield PolicyProblem(("kinds", key), f"{key} matches no known tool{hint(key, names)}")
     for at, name in enumerate(policy.read_only):
         if name not in names:
-            yield Problem(("read_only", at), f"{name} is no known tool{hint(name, names)}")
+            yield PolicyProblem(("read_only", at), f"{name} is no known tool{hint(name, names)}")
     paths = [f"{t.name}.{name}" for t in tools for name in t.schema.get("properties") or ()]
     for at, pattern in enumerate(policy.secret):
         top = ".".join(pattern.split(".")[:2])
         if not any(fnmatchcase(path, pattern) or fnmatchcase(path, top) for path in paths):
             text = f"{pattern} matches no known tool.argument{hint(pattern, paths)}"
-            yield Problem(("secret", at), text)
+            yield PolicyProblem(("secret", at), text)
 
 
 def _names_of(tool: Tool) -> list[str]:
     return [tool.name, *(f"{tool.name}.{name}" for name in tool.schema.get("properties") or ())]
 
 
-def _raw_tests(policy: Policy) -> Iterator[Problem]:
+def _raw_tests(policy: Policy) -> Iterator[PolicyProblem]:
     for at, rule in enumerate(policy.rules):
         kind, argument = declared(rule.tool, policy)
         names = (argument,) if argument else KINDS[kind].usual if kind else ()
         for text in dict.fromkeys(raw_tests(rule.when, dict.fromkeys(names, kind))):
-            yield Problem(("rules", at, "when"), text)
+            yield PolicyProblem(("rules", at, "when"), text)
 
 
-def _budget_mistakes(policy: Policy, agent: Agent, tools: list[Tool]) -> Iterator[Problem]:
+def _budget_mistakes(policy: Policy, agent: Agent, tools: list[Tool]) -> Iterator[PolicyProblem]:
     for at, budget in enumerate(policy.budgets):
         matched = [tool for tool in tools if fnmatchcase(tool.name, budget.tool)]
         if not matched:
             text = (
                 f"{budget.tool} matches no known tool{hint(budget.tool, [t.name for t in tools])}"
             )
-            yield Problem(("budgets", at), text)
+            yield PolicyProblem(("budgets", at), text)
         for key, source in (("sum", budget.sum), ("by", budget.by)):
             yield from _unknown_context(source, ("budgets", at, key), agent)
             for tool, name in product(matched, sorted(fields_read(source, "args") or ())):
                 if (known := tool.schema.get("properties")) and name not in known:
                     text = f"{tool.name} has no argument {name}{hint(name, known)}"
-                    yield Problem(("budgets", at, key), text)
+                    yield PolicyProblem(("budgets", at, key), text)
 
 
-def _unknown_context(source: str, place: Location, agent: Agent) -> Iterator[Problem]:
+def _unknown_context(source: str, place: Location, agent: Agent) -> Iterator[PolicyProblem]:
     for name in sorted(set(fields_read(source, "end_user") or ()) - NO_END_USER.keys()):
-        yield Problem(place, f"end_user has no field {name}{hint(name, NO_END_USER)}")
+        yield PolicyProblem(place, f"end_user has no field {name}{hint(name, NO_END_USER)}")
     known = (agent.context_schema or {}).get("properties")
     for name in sorted(fields_read(source, "context") or ()) if known else ():
         if known and name not in known:
-            yield Problem(place, f"the context has no field {name}{hint(name, known)}")
+            yield PolicyProblem(place, f"the context has no field {name}{hint(name, known)}")
 
 
 def _misuses(condition: str, tools: list[Tool]) -> Iterator[str]:
@@ -174,7 +176,7 @@ def _misuses(condition: str, tools: list[Tool]) -> Iterator[str]:
                 yield advice.format(f"args.{name}")
 
 
-def _too_few_people(policy: Policy, agent: Agent) -> Iterator[Problem]:
+def _too_few_people(policy: Policy, agent: Agent) -> Iterator[PolicyProblem]:
     """Not an error, since a group may get its members when they first sign in."""
     rules = [(at, rule) for at, rule in enumerate(policy.rules) if rule.need]
     if not rules:
@@ -187,16 +189,18 @@ def _too_few_people(policy: Policy, agent: Agent) -> Iterator[Problem]:
         for key, names in (("reviewers", rule.reviewers), ("escalate", later)):
             for name in names:
                 if name not in known:
-                    yield Problem(("rules", at, key), f"{name} is no group{hint(name, known)}")
+                    yield PolicyProblem(
+                        ("rules", at, key), f"{name} is no group{hint(name, known)}"
+                    )
                 elif not any(name in groups for groups in reviewers):
-                    yield Problem(("rules", at, key), f"nobody in {name} reviews this agent")
+                    yield PolicyProblem(("rules", at, key), f"nobody in {name} reviews this agent")
         able = sum(not rule.reviewers or bool(each & set(rule.reviewers)) for each in reviewers)
         if able < rule.approvers > 1:
             text = f"it needs {rule.approvers} people, and {able} could approve"
-            yield Problem(("rules", at, "approvers"), text)
+            yield PolicyProblem(("rules", at, "approvers"), text)
 
 
-def _unknown_inputs(policy: Policy, agent: Agent) -> Iterator[Problem]:
+def _unknown_inputs(policy: Policy, agent: Agent) -> Iterator[PolicyProblem]:
     fields = list((agent.input_schema or {}).get("properties") or ())
     if not fields or policy.user_input == Policy().user_input:
         return
@@ -204,4 +208,4 @@ def _unknown_inputs(policy: Policy, agent: Agent) -> Iterator[Problem]:
     for at, name in enumerate(policy.user_input):
         if name not in fields and (agent.context_schema or not name.startswith("context.")):
             text = f"{name} is no field of this agent's input{hint(name, fields)}"
-            yield Problem(("user_input", at), text)
+            yield PolicyProblem(("user_input", at), text)

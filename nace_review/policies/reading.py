@@ -13,7 +13,7 @@ from gate.core.text import escaped
 from nace_review.agents.models import Agent
 from nace_review.errors import ReviewError
 from nace_review.policies import checks, keys
-from nace_review.policies.checks import InvalidPolicy, Location, Problem
+from nace_review.policies.checks import InvalidPolicy, Location, PolicyProblem
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 500_000  # with each alias counted in full
@@ -48,13 +48,13 @@ def read(path: Path) -> list[FilePolicy]:
         try:
             if agent is None:
                 raise InvalidPolicy(
-                    [Problem((), f"there is no such agent{checks.hint(slug, agents)}")]
+                    [PolicyProblem((), f"there is no such agent{checks.hint(slug, agents)}")]
                 )
             if any(each.agent == agent for each in proposals):
-                raise InvalidPolicy([Problem((), "this agent is in the file twice")])
+                raise InvalidPolicy([PolicyProblem((), "this agent is in the file twice")])
             if not isinstance(section, dict):
                 raise InvalidPolicy(
-                    [Problem((), "it should hold keys and values, or {} for the defaults")]
+                    [PolicyProblem((), "it should hold keys and values, or {} for the defaults")]
                 )
             given = {k: _EMPTY.get(k) if v is None else v for k, v in section.items()}
             policy = checks.policy_from(given, agent.live_policy)
@@ -78,7 +78,7 @@ class _File:
         self._lines: dict[Location, int] = {(): 1}
         self._values = 0
 
-    def locate(self, agent: Location, problem: Problem) -> str:
+    def locate(self, agent: Location, problem: PolicyProblem) -> str:
         place = (*agent, *problem.place)
         while place not in self._lines:
             place = place[:-1]

@@ -16,7 +16,7 @@ from gate.core.call import Call
 from gate.core.conditions import holds
 from gate.core.policy import STRICTEST_FIRST, Policy, Rule
 from nace_review.policies import checks, keys
-from nace_review.policies.checks import InvalidPolicy, Problem
+from nace_review.policies.checks import InvalidPolicy, PolicyProblem
 
 TRIED, GIVES_WAY = "tried", "gives_way"  # a row's `role`
 _MAX_TEST, _MAX_CONDITION, _MAX_EXACT = 200, 600, 1500
@@ -70,7 +70,7 @@ def resolved(draft: dict[str, Any], live: Policy) -> Policy:
                 f"say which calls are the exception to “{rule}”, such as "
                 'args.customer.startsWith("TEST-"). To lift that rule for all, remove it.'
             )
-            raise InvalidPolicy([Problem(("rules", place, "when"), text)])
+            raise InvalidPolicy([PolicyProblem(("rules", place, "when"), text)])
         if whole and not rule.when and (gives_way or not _stricter(rule.action, tried.action)):
             if rule.action == tried.action:
                 return policy.model_copy(update={"rules": _without(policy.rules, place)})

@@ -27,7 +27,7 @@ from nace_review.ledger.models import Call
 from nace_review.reports import listing
 from nace_review.reports.filters import Filters
 from nace_review.reports.models import Listing, Stage
-from nace_review.runs.access import Scope
+from nace_review.runs.access import RunScope
 
 SHORTEST_PREFIX = 3  # a shorter word must be found whole
 PROBES = (100, 600)  # listings read for each call that is wanted, before the indexes are tried
@@ -41,14 +41,14 @@ _LAST = UUID(int=2**128 - 1)
 
 
 @dataclass(frozen=True)
-class Page:
+class ResultPage:
     calls: list[Call]  # masked in place
     next: UUID | None  # the `before` of the next page
 
 
-def page(actor: Actor, filters: Filters, before: UUID | None = None, size: int = 50) -> Page:
+def page(actor: Actor, filters: Filters, before: UUID | None = None, size: int = 50) -> ResultPage:
     calls = list(islice(find(actor, filters, before, batch=size + 1), size + 1))
-    return Page(calls[:size], calls[size - 1].id if len(calls) > size else None)
+    return ResultPage(calls[:size], calls[size - 1].id if len(calls) > size else None)
 
 
 def find(
@@ -74,7 +74,7 @@ class Search:
     def __init__(self, actor: Actor, filters: Filters) -> None:
         self.filters, self.words = filters, _words_of(filters.q)
         self.calls = Call.objects.visible_to(actor).alias(**_AS_IN_FILTERS).filter(filters.exact())
-        scope = Scope.of(actor).q("starter")
+        scope = RunScope.of(actor).q("starter")
         # An agent and a tool each have an index in order, which finds even a retired one at once.
         alone = filters in (Filters(agent=filters.agent), Filters(tool=filters.tool))
         self.in_order = alone and not scope

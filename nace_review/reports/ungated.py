@@ -11,12 +11,12 @@ from nace_review.accounts.actor import Actor
 from nace_review.ledger.models import Call
 from nace_review.reports import listing
 from nace_review.reports.models import Listing
-from nace_review.runs.access import Scope
+from nace_review.runs.access import RunScope
 
 
 def ungated_by_agent(actor: Actor) -> dict[int, Counter[str]]:
     """How many of them each tool had, among the calls that the actor may see."""
-    scope, edge = Scope.of(actor), listing.listed_up_to()
+    scope, edge = RunScope.of(actor), listing.listed_up_to()
     found: defaultdict[int, Counter[str]] = defaultdict(Counter)
     # The ledger has no index on status, so it is read only past the listings.
     listed = Listing.objects.filter(scope.q("starter"), id__lte=edge)

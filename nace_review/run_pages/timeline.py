@@ -47,7 +47,7 @@ class _Asked:
 
 
 @dataclass(frozen=True)
-class Page:
+class TimelinePage:
     items: list[Item]
     since: datetime | None
     has_earlier: bool
@@ -75,7 +75,7 @@ def read_page(
     *,
     since: datetime | None,
     before: datetime | None,
-) -> Page:
+) -> TimelinePage:
     """The latest rows before a time. `since` keeps a watched page from losing its first ones."""
     when = Q(created_at__lt=before) if before else Q()
     earlier = Q(run__in=list(runs.values_list("id", flat=True))) & when
@@ -84,7 +84,7 @@ def read_page(
     moments = _moments(runs, when).order_by("-created_at")
     times = list(moments[: WATCHED_ROWS if since else ROWS])
     if not times:
-        return Page([], None, False)
+        return TimelinePage([], None, False)
     first = min(max(times[-1], since or times[-1]), times[0])
     has_earlier = moments.reverse()[0] < first
     saved: defaultdict[Any, list[RunMessage]] = defaultdict(list)
@@ -105,7 +105,7 @@ def read_page(
         if run.input is not None:
             _attribute(events, read_input(run.input, user_input, run.said), masker)
         items += events
-    return Page(items, first, has_earlier)
+    return TimelinePage(items, first, has_earlier)
 
 
 def _in_order(saved: list[RunMessage], others: list[Any], masker: Masker) -> Iterator[Item]:

@@ -52,14 +52,14 @@ def owns(actor: Actor, run: Run) -> bool:
 
 
 @dataclass(frozen=True)
-class Scope:
+class RunScope:
     """The runs that someone may see. `conditions` is the rule; the other methods only apply it."""
 
     agents: frozenset[int] | None  # None is all of them
     starters: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, actor: Actor, reviewed: Collection[int] | None = None) -> Scope:
+    def of(cls, actor: Actor, reviewed: Collection[int] | None = None) -> RunScope:
         """Pass `reviewed_agents(actor)` if it is at hand."""
         if actor.is_operator:
             return cls(None)
@@ -91,16 +91,16 @@ def visible_agents(actor: Actor) -> QuerySet[Agent]:
 
 
 def visible_runs(actor: Actor) -> QuerySet[Run]:
-    return Run.objects.filter(Scope.of(actor).q("starter"))
+    return Run.objects.filter(RunScope.of(actor).q("starter"))
 
 
 def visible_interrupts(actor: Actor) -> QuerySet[Interrupt]:
     """Those about tool calls are left out: they appear as calls."""
-    return Interrupt.objects.filter(Scope.of(actor).q("run__starter"), carded=False)
+    return Interrupt.objects.filter(RunScope.of(actor).q("run__starter"), carded=False)
 
 
 def visible_sql(actor: Actor, starter: str) -> tuple[str, dict[str, Any]]:
     """A condition on `agent_id` and its parameters, given the SQL for who started the run."""
-    conditions = list(enumerate(Scope.of(actor).conditions("agent_id", starter)))
+    conditions = list(enumerate(RunScope.of(actor).conditions("agent_id", starter)))
     seen = " OR ".join(f"{column} = ANY(%(seen{n})s::bigint[])" for n, (column, _) in conditions)
     return f"({seen or 'true'})", {f"seen{n}": sorted(ids) for n, (_, ids) in conditions}

@@ -68,7 +68,7 @@ class Write(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Claim:
+class ClaimedRun:
     lease: Lease
     interrupts: list[Interrupt]  # that the graph has not moved past
     follows: bool  # its thread has other runs
@@ -80,14 +80,14 @@ class Claim:
         return self.lease.run.attempts == 1 and not self.follows
 
 
-def claim(run_id: UUID, kept: UUID | None = None) -> Claim | None:
+def claim(run_id: UUID, kept: UUID | None = None) -> ClaimedRun | None:
     """None if the run is not queued or, with the lease that was `kept`, has no answer yet."""
     params = {"run": run_id, "lease": kept or uuid4(), "seconds": settings.LEASE_SECONDS}
     for row in db.query(SQL.claim, params | {"kept": bool(kept)}):
         run = (lease := Lease.from_row(row)).run
         events.publish("run", run.id, run.agent_id, status="running", hurry=False)
         interrupts = list(run.interrupts.filter(used=False)) if row["interrupted"] else []
-        return Claim(lease, interrupts, row["follows"], row["follows_unfinished"])
+        return ClaimedRun(lease, interrupts, row["follows"], row["follows_unfinished"])
     return None
 
 

@@ -42,7 +42,7 @@ class Launch:
     others: tuple[Path, ...] = ()  # the folders of other projects, which it does not see
 
 
-class Child:
+class ConfinedProcess:
     def __init__(self, name: str, plan: dict[str, Any]) -> None:
         self._line, theirs = socket.socketpair()
         ports = plan["confinement"]["ports"]
@@ -107,7 +107,9 @@ class Child:
         self._ended.set()
 
 
-def spawn(launch: Launch, connection: socket.socket, entry: str = "gate.process.main") -> Child:
+def spawn(
+    launch: Launch, connection: socket.socket, entry: str = "gate.process.main"
+) -> ConfinedProcess:
     """The child calls `entry`.main with its copy of the connection. Close yours afterwards."""
     _prepare()
     folder = (launch.folder or files.private_folder(launch.name)).absolute()
@@ -131,7 +133,7 @@ def spawn(launch: Launch, connection: socket.socket, entry: str = "gate.process.
             "ports": _port_rules(ports) if ports else None,
         },
     }
-    return Child(launch.name, plan)
+    return ConfinedProcess(launch.name, plan)
 
 
 @functools.cache

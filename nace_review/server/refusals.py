@@ -27,7 +27,7 @@ def as_json(request: HttpRequest, response: HttpResponse) -> HttpResponse:
     return JsonResponse({"detail": detail}, status=status, headers=kept)
 
 
-class Refusals:
+class RefusalMiddleware:
     def __init__(self, get_response: Handler) -> None:
         self.get_response = get_response
 

@@ -15,7 +15,7 @@ from nace_review import db
 from nace_review.runs import events
 from nace_review.runs.leases import Write
 from nace_review.runs.models import Thread
-from nace_review.streams.models import Batch, ClientRun, Ending, Part
+from nace_review.streams.models import Batch, ClientRun, EndReason, Part
 
 SQL = db.statements(__file__)
 KEPT = timedelta(hours=24)  # after its run's end
@@ -27,7 +27,7 @@ MAX_EVENT = 256 * 2**20  # characters, with its gaps filled
 Gap = tuple[list[str | int], str, str, list[tuple[int, int]]]
 
 
-class Event(NamedTuple):
+class StreamEvent(NamedTuple):
     mode: str
     namespace: list[str]
     data: Any
@@ -146,6 +146,6 @@ def purge(threads: Collection[str]) -> None:
     runs = ClientRun.objects.filter(thread__in=threads)
     Batch.objects.filter(stream__in=runs.values("id")).delete()
     Part.objects.filter(thread__in=threads).delete()
-    runs.exclude(unstarted=None).update(unstarted=None, ending=Ending.INTERRUPTED)
+    runs.exclude(unstarted=None).update(unstarted=None, ending=EndReason.INTERRUPTED)
     runs.update(metadata={}, options={}, cancel_reason=None)
     Thread.objects.filter(id__in=threads).update(state=None)

@@ -8,7 +8,7 @@ from nace_review.fields import ExactJSON, UntrustedText
 from nace_review.runs.models import UNCHECKED, Run, Thread, new_id
 
 
-class Ending(models.TextChoices):
+class EndReason(models.TextChoices):
     """Why a client's run is over, where the run behind it does not say."""
 
     INTERRUPTED = "interrupted"  # a later one took over, or it was cancelled before it began
@@ -30,7 +30,7 @@ class ClientRun(models.Model):
     options = ExactJSON(default=dict)  # as they were sent, but for the input and the context
     unstarted = ExactJSON(null=True)  # the fields of its `Run`, until its turn
     start_after = models.DateTimeField(default=timezone.now)
-    ending = models.TextField(choices=Ending, blank=True)
+    ending = models.TextField(choices=EndReason, blank=True)
     cancel_reason = UntrustedText(null=True)
     created_at = models.DateTimeField(default=timezone.now)
 

@@ -20,7 +20,7 @@ from gate.process.facts import RunFacts
 from gate.process.wire import Frame
 from nace_review.runs import leases
 from nace_review.runs.end_users import decrypted
-from nace_review.runs.leases import Claim, Write
+from nace_review.runs.leases import ClaimedRun, Write
 from nace_review.runs.models import Run, RunStatus
 from nace_review.runs.outputs import OutputPage
 from nace_review.runs.writer import Writer
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 class Attempt:
     """Make it on a database thread, and await `advance` on the worker's loop."""
 
-    def __init__(self, claim: Claim, judge: Judge | None, staying: set[Stay]) -> None:
+    def __init__(self, claim: ClaimedRun, judge: Judge | None, staying: set[Stay]) -> None:
         self.writer, self._judge = Writer(claim.lease), judge
         self.stay = Stay(self.writer, staying)
         self._held_up = False  # it waits for a process
@@ -55,7 +55,7 @@ class Attempt:
         self._clock = time.monotonic()
         self._read(claim)
 
-    def _read(self, claim: Claim) -> None:
+    def _read(self, claim: ClaimedRun) -> None:
         self.writer.lease, self._claim = claim.lease, claim
         self.ledger = HostedLedger(self.writer, claim, self._judge)
         self._stream = Stream(self.ledger, claim.new_thread) if self.run.request else None

@@ -26,7 +26,7 @@ from nace_review.worker.checkpoints import Tables
 from nace_review.worker.supervisor import Supervisor
 
 
-class _Reader(requests.Reads):
+class _ReadOnlyRequests(requests.Reads):
     """A guest of the process, with no lease."""
 
     working = True
@@ -60,7 +60,7 @@ async def answer(
         asked["end_user"] = decrypted(args.pop("end_user", None))
         async with asyncio.timeout(inquiries.PATIENCE):
             process = await supervisor.process_for(agent)
-            channel = process.admit(_Reader(thread_id))
+            channel = process.admit(_ReadOnlyRequests(thread_id))
             try:
                 value = await process.ask(channel, "inquire", **asked, args=args)
             finally:

@@ -24,13 +24,13 @@ from nace_review.ledger.joins import call_from_row
 from nace_review.ledger.masking import thread_masker
 from nace_review.ledger.service import Ledger
 from nace_review.ledger.undone import Undone
-from nace_review.runs.leases import Claim, earlier_runs, holding
+from nace_review.runs.leases import ClaimedRun, earlier_runs, holding
 from nace_review.runs.models import Run
 from nace_review.runs.writer import Writer
 
 
 class HostedLedger(Ledger):
-    def __init__(self, writer: Writer, claim: Claim, judge: Judge | None) -> None:
+    def __init__(self, writer: Writer, claim: ClaimedRun, judge: Judge | None) -> None:
         super().__init__(writer, _calls_so_far(writer), judge)
         run, calls = self.lease.run, self.history.where()
         self.precedents.answered_at = [each.answered_at for each in claim.interrupts]
@@ -98,7 +98,7 @@ def _calls_so_far(writer: Writer) -> list[models.Call]:
     return list(map(call_from_row, rows))
 
 
-def _may_inherit_secrets(claim: Claim, has_calls: bool) -> bool:
+def _may_inherit_secrets(claim: ClaimedRun, has_calls: bool) -> bool:
     """From an earlier run, an answer or the input, none of which the run's own calls tell of."""
     follows = not (claim.new_thread or has_calls)
     marked = schema_secrets("", claim.lease.run.agent.input_schema or {})

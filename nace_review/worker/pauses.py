@@ -12,8 +12,8 @@ from gate.core.call import Call
 from gate.core.interrupts import (
     CHILDREN,
     InterruptKind,
-    Reply,
     Request,
+    Resolution,
     answer_schema,
     recognise,
     resume_value,
@@ -211,16 +211,16 @@ class Pauses:
     def _cards(self, interrupt: Interrupt) -> list[Row]:
         return self._ledger.history.where(interrupt_id=interrupt.id)
 
-    def _reply(self, card: Row, request: Request) -> Reply:
+    def _reply(self, card: Row, request: Request) -> Resolution:
         if card.status == Status.RESPONDED:
-            return Reply(response=card.message)
+            return Resolution(response=card.message)
         if card.status in CLEARED and card.edited_args is None:
-            return Reply()
+            return Resolution()
         if card.status in CLEARED:
             # The graph parses these afresh, so what was left alone goes back as it was written.
-            return Reply(args=reworded(request.args, card.args, card.edited_args))
+            return Resolution(args=reworded(request.args, card.args, card.edited_args))
         entry = self._ledger.entry(card)
-        return Reply(refusal=f"{entry.code}: {entry.message}")
+        return Resolution(refusal=f"{entry.code}: {entry.message}")
 
     async def _add(self, **fields: Any) -> None:
         row = Interrupt(run_id=self._lease.run.id, agent_id=self._lease.run.agent_id, **fields)
@@ -241,7 +241,7 @@ def _answer(question: Interrupt) -> dict[str, Any]:
         return {question.key: question.answer}
     if [request.choices for request in requests] != [("respond",)]:
         return {}  # it is raised again, and then gets its cards
-    replies = [Reply(response=question.answer)]
+    replies = [Resolution(response=question.answer)]
     return {question.key: resume_value(kind, question.value, requests, replies)}
 
 

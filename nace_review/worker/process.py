@@ -15,7 +15,7 @@ from gate.errors import GateError, Halted
 from gate.process import wire
 from gate.process.wire import Frame
 from nace_review.agents.drex_relay import relay_to_drex
-from nace_review.sandbox.process import Child
+from nace_review.sandbox.process import ConfinedProcess
 
 
 class AgentFailed(GateError):
@@ -64,10 +64,10 @@ class AgentProcess(asyncio.Protocol):
         self._tasks: set[asyncio.Future[Any]] = set()
         self._drex_turns = asyncio.Semaphore(8)  # the judge shares their connections
         self._transport: Any = None
-        self._child: Child | None = None
+        self._child: ConfinedProcess | None = None
         self._cause: ProcessEnded | None = None
 
-    async def start(self, spawn: Callable[[socket.socket], Child]) -> None:
+    async def start(self, spawn: Callable[[socket.socket], ConfinedProcess]) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             self._child = await asyncio.to_thread(spawn, theirs)

@@ -25,7 +25,7 @@ from nace_review.ledger import writes
 from nace_review.runs import outputs
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.models import Interrupt
-from nace_review.streams.log import Event
+from nace_review.streams.log import StreamEvent
 from nace_review.worker import store, unanswered_calls
 from nace_review.worker.checkpoints import CheckpointRow, Tables
 from nace_review.worker.ledger import HostedLedger
@@ -283,7 +283,7 @@ class Requests(Reads):
     @request
     def note_events(
         self,
-        events: list[Event],
+        events: list[StreamEvent],
         parts: list[tuple[str, int, str, Any]],
         state: tuple[Any, list[Any]] | None,
         last: bool,

@@ -139,7 +139,7 @@ class Runner:
         finally:
             self._wanted.discard(run_id)
 
-    def _prepare(self, claim: leases.Claim) -> Attempt:
+    def _prepare(self, claim: leases.ClaimedRun) -> Attempt:
         try:
             return Attempt(claim, self.judge, self._staying)
         except db.Unreachable:

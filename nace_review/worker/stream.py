@@ -18,7 +18,7 @@ from nace_review.ledger.service import Ledger
 from nace_review.runs.leases import Write
 from nace_review.runs.models import Interrupt, InterruptStatus
 from nace_review.streams import log
-from nace_review.streams.log import Event
+from nace_review.streams.log import StreamEvent
 from nace_review.worker import tokens
 
 LINGER = 0.01  # seconds that an event waits for others to go with, unless someone waits for it
@@ -33,7 +33,7 @@ class Stream:
         self.digests = {} if new_thread else log.digests(run.thread_id)
         self.number, self._told = log.so_far(self.id) if run.attempts > 1 and self.id else (0, {})
         self.continues = bool(self.number)
-        self._events: list[Event] = []
+        self._events: list[StreamEvent] = []
         self._parts: list[tuple[str, int, str, str]] = []
         self._state: str | None = None
         self._telling: dict[str, str] = {}
@@ -44,9 +44,9 @@ class Stream:
         self._stored.set()
         if self.number and run.crashes:  # clients then drop the message that was cut off
             data = {"run_id": self.id, "attempt": run.crashes + 1}
-            self._events.append(Event("metadata", [], data, []))
+            self._events.append(StreamEvent("metadata", [], data, []))
 
-    def add(self, sent: list[Event], parts: list[Any], state: Any, last: bool) -> None:
+    def add(self, sent: list[StreamEvent], parts: list[Any], state: Any, last: bool) -> None:
         masker = self.ledger.masker
         self._parts += [
             (group, number, digest, log.dumps(for_client(value, masker, group)))
@@ -72,7 +72,7 @@ class Stream:
             held = call.status == Status.PENDING and not call.interrupt_id
             if (held and was is None) or (was == Status.PENDING and not held):
                 notice = review_of(call, self.ledger.masker)
-                self._tell(Event("review", [], notice, []), {key: notice["status"]})
+                self._tell(StreamEvent("review", [], notice, []), {key: notice["status"]})
                 self._store_within(0 if held else LINGER)
 
     @property
@@ -84,14 +84,14 @@ class Stream:
         """Of other runs' calls, for which this one waits."""
         for notice in notices:
             if self._told.get(notice["id"]) != notice["status"]:
-                self._tell(Event("review", [], notice, []), {notice["id"]: notice["status"]})
+                self._tell(StreamEvent("review", [], notice, []), {notice["id"]: notice["status"]})
 
     def tell_of_interrupts(self, waiting: Iterable[Interrupt]) -> None:
         pending = (each for each in waiting if each.status == InterruptStatus.PENDING)
         if new := [each for each in pending if str(each.id) not in self._told]:
             told = dict.fromkeys((str(each.id) for each in new), "asked")
             shown = for_client(interrupts_for_client(new), self.ledger.masker)
-            self._tell(Event("interrupts", [], shown, []), told)
+            self._tell(StreamEvent("interrupts", [], shown, []), told)
 
     async def stored(self) -> None:
         """A run's status changes only after this, so a client that sees the change has it all."""
@@ -127,7 +127,7 @@ class Stream:
         else:
             self._store_soon()
 
-    def _tell(self, event: Event, told: dict[str, str]) -> None:
+    def _tell(self, event: StreamEvent, told: dict[str, str]) -> None:
         self._told |= told
         self._telling |= told
         self._events.append(event)
@@ -137,7 +137,7 @@ class Stream:
         if ended:
             del self._withheld[message]
 
-    def _keep(self, ready: list[Event]) -> None:
+    def _keep(self, ready: list[StreamEvent]) -> None:
         for event in ready:
             if event.mode != "tokens":
                 event = event._replace(data=for_client(event.data, self.ledger.masker))

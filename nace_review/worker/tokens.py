@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from gate.masking.masker import Masker
-from nace_review.streams.log import Event
+from nace_review.streams.log import StreamEvent
 
 Slot = tuple[Any, Any]  # a container, and the key under which it has some of the text
 _TEXT_KEYS = ("text", "thinking", "reasoning")
 
 
-def message_of(event: Event) -> Any:
+def message_of(event: StreamEvent) -> Any:
     """What tells apart the message that this event is a chunk of. None for any other event."""
     if event.mode == "tokens":
         return event.data["id"]
@@ -22,7 +22,7 @@ def message_of(event: Event) -> Any:
     return chunk["id"] if event.mode == "messages" else (event.data["run_id"],)
 
 
-def is_last(event: Event) -> bool:
+def is_last(event: StreamEvent) -> bool:
     return bool((chunk := _chunk(event)) and chunk.get("chunk_position") == "last")
 
 
@@ -30,9 +30,9 @@ class Withheld:
     """The chunks of one message that have yet to go out."""
 
     def __init__(self) -> None:
-        self.events: list[Event] = []
+        self.events: list[StreamEvent] = []
 
-    def release(self, masker: Masker, *, ended: bool) -> list[Event]:
+    def release(self, masker: Masker, *, ended: bool) -> list[StreamEvent]:
         slots = [slot for event in self.events for slot in _slots(event)]
         text = "".join(holder[key] for holder, key in slots)
         shown, rest = (masker.text(text), "") if ended else masker.finished(text)
@@ -46,7 +46,7 @@ class Withheld:
             slots[-1][0][slots[-1][1]] += rest
         return self._take(len(shown))
 
-    def _take(self, length: int) -> list[Event]:
+    def _take(self, length: int) -> list[StreamEvent]:
         """As many whole chunks as have no more than that much text."""
         taken = []
         while self.events:
@@ -64,13 +64,13 @@ class Withheld:
         return taken
 
 
-def _chunk(event: Event) -> Any:
+def _chunk(event: StreamEvent) -> Any:
     if event.mode == "events" and event.data["event"] == "on_chat_model_stream":
         return event.data["data"]["chunk"]
     return event.data["chunk"] if event.mode == "messages" else None
 
 
-def _slots(event: Event) -> Iterator[Slot]:
+def _slots(event: StreamEvent) -> Iterator[Slot]:
     if event.mode == "tokens":
         texts = event.data["texts"]
         yield from ((texts, place) for place in range(len(texts)))

@@ -7,7 +7,7 @@ import pytest
 from gate.masking.masker import Masker
 from gate.process.client.parts import Parts
 from nace_review.streams import log
-from nace_review.streams.log import Event
+from nace_review.streams.log import StreamEvent
 from nace_review.worker.tokens import Withheld
 
 SECRET = "open sesame now"
@@ -15,9 +15,9 @@ SECRET = "open sesame now"
 
 def event_of(text, kind):
     if kind == "tokens":
-        return Event("tokens", [], {"id": "1", "texts": [text]}, [])
+        return StreamEvent("tokens", [], {"id": "1", "texts": [text]}, [])
     chunk = {"content": [{"type": "text", "text": text}], "additional_kwargs": {}}
-    return Event("messages", [], {"chunk": chunk}, [])
+    return StreamEvent("messages", [], {"chunk": chunk}, [])
 
 
 def text_of(event):

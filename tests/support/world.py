@@ -16,7 +16,7 @@ from gate.langchain import hook
 from gate.langchain.gate import Gate
 from gate.langchain.hook.sync_middleware import bridge_sync_middleware
 from gate.process.loading import Loaded, load
-from gate.process.main import Host
+from gate.process.main import AgentHost
 from gate.testing import ScriptedChatModel
 from nace_review import db
 from nace_review.accounts.actor import SYSTEM, Actor
@@ -70,7 +70,7 @@ class InThread:
 
     def __init__(self, worker, load):
         self._worker = worker.dup()
-        thread = threading.Thread(target=Host(self._worker, load).serve, daemon=True)
+        thread = threading.Thread(target=AgentHost(self._worker, load).serve, daemon=True)
         thread.process = self
         thread.start()
 

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from gate.kinds.kind import Caution, Kind, Offer, Unsure, in_cel, listed, literal, words
+from gate.kinds.kind import Caution, Kind, MayWrite, Offer, in_cel, listed, literal, words
 from gate.kinds.paths import stays_in
 from gate.kinds.shell.effects import effects_of
-from gate.kinds.shell.reading import opened_by, unsettles
+from gate.kinds.shell.reading import changes_shell, opened_by
 from gate.kinds.shell.syntax import Command, Line, parse
 
 _FOLDERS = ("cwd", "workdir", "working_dir", "working_directory", "directory")
@@ -59,8 +59,8 @@ class Shell(Kind):
         return {self.argument} if self.parts else set()
 
     @property
-    def unsettles(self) -> bool:
-        return not self.call.stateless and unsettles(self.line, self.call.folder)
+    def changes_shell(self) -> bool:
+        return not self.call.stateless and changes_shell(self.line, self.call.folder)
 
     @cached_property
     def steps(self) -> list[ShownCommand]:
@@ -76,9 +76,9 @@ class Shell(Kind):
         for name, value in self.args.items():
             if name in _FOLDERS and isinstance(value, str):
                 if not stays_in(value, self.call.folder):
-                    raise Unsure(f"{value[:80]} is not known to be in the working folder")
+                    raise MayWrite(f"{value[:80]} is not known to be in the working folder")
             elif value and name != self.argument and name not in _BESIDE:
-                raise Unsure(f"its argument {name[:40]} may change what the line does")
+                raise MayWrite(f"its argument {name[:40]} may change what the line does")
         opened_by(self.line, self.call.folder)
         if len(self.parts) > 1:  # The tool may run them one by one, or join them with `;`.
             for text in (*self.parts, ";".join(self.parts)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 
-from gate.kinds.kind import Unsure, words
+from gate.kinds.kind import MayWrite, words
 from gate.kinds.shell.programs import paths_read
 from gate.kinds.shell.syntax import Command
 
@@ -53,6 +53,6 @@ def _reads(command: Command) -> bool:
     try:
         if command.words and command.texts[0] != "cd":
             paths_read(command.words, fed_names=True)
-    except Unsure:
+    except MayWrite:
         return False
     return bool(command.words)

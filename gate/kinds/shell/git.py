@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from gate.kinds.kind import Unsure, words
+from gate.kinds.kind import MayWrite, words
 from gate.kinds.shell.options import Options
 from gate.kinds.shell.syntax import Word
 
@@ -87,7 +87,7 @@ def git_reads(arguments: Sequence[Word]) -> list[Word]:
     while rest and (rest[0].text in _BEFORE or rest[0].text == "-C"):
         if rest.pop(0).text == "-C" and rest:
             if rest[0].pattern:
-                raise Unsure("a pattern stands for git's folder")
+                raise MayWrite("a pattern stands for git's folder")
             folder = posixpath.join(folder, rest.pop(0).text)
     texts = [word.text for word in rest]
     if texts == ["--version"]:
@@ -95,13 +95,13 @@ def git_reads(arguments: Sequence[Word]) -> list[Word]:
     length = 2 if " ".join(texts[:2]) in _READS and len(texts) > 1 else 1
     action = " ".join(texts[:length])
     if action not in _READS or action.count(" ") != length - 1:
-        raise Unsure(f"git {action[:40]} is not known only to read")
+        raise MayWrite(f"git {action[:40]} is not known only to read")
     given = _READS[action].split(f"git {action}", rest[length:])
     operands = given.operands
     if any(map(_SIGNATURE.search, texts)):
-        raise Unsure("git runs gpg to check a signature")
+        raise MayWrite("git runs gpg to check a signature")
     if any(map(_ABOVE.search, [*(word.text for word in operands), *given.flags.get("-L", ())])):
-        raise Unsure("git may look above the working folder")
+        raise MayWrite("git may look above the working folder")
     if action in ("branch", "tag"):
         changes = operands and not given.has(*_LISTS)
     elif action in ("config", "symbolic-ref"):
@@ -110,7 +110,7 @@ def git_reads(arguments: Sequence[Word]) -> list[Word]:
     else:
         changes = operands and action in ("remote", "reflog")
     if changes:
-        raise Unsure(f"git {action} changes something when it is given a name")
+        raise MayWrite(f"git {action} changes something when it is given a name")
     if action == "grep" and not given.has("-e") and operands and not operands[0].pattern:
         operands = operands[1:]
     return [Word(posixpath.join(folder, text), pattern) for text, pattern in (Word("."), *operands)]

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
 
-from gate.kinds.kind import Unsure
-from gate.kinds.shell.reading import Opened, opened_by
+from gate.kinds.kind import MayWrite
+from gate.kinds.shell.reading import OpenedFile, opened_by
 from gate.kinds.shell.syntax import parse
 
 MAX_FILES = 100_000
@@ -20,7 +20,7 @@ def doubt_about(text: str, folder: str, current: str = "") -> str:
     """Why a line that seems to stay in the folder may not. `current` is where the shell is."""
     try:
         opened = opened_by(parse(text), folder)
-    except Unsure:
+    except MayWrite:
         return ""  # It asks anyway.
     root, start = os.path.join(os.path.realpath(folder), ""), current or folder
     if not os.path.join(os.path.realpath(start), "").startswith(root):
@@ -33,7 +33,7 @@ def doubt_about(text: str, folder: str, current: str = "") -> str:
     return ""
 
 
-def _paths(opened: Opened, start: str) -> Iterator[str]:
+def _paths(opened: OpenedFile, start: str) -> Iterator[str]:
     """An empty one for each file that was looked at and is no link."""
     names: Iterator[str] = iter([opened.path])
     if opened.pattern:  # Wider than the shell's own reading, where Python's would differ.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gate.kinds.kind import Unsure
+from gate.kinds.kind import MayWrite
 from gate.kinds.shell.syntax import Word
 
 _NUMBER = re.compile(r"-\d+")
@@ -68,18 +68,18 @@ class Options:
                 attached = bool(value)
             takes = self._takes.get(flag)
             if takes is None or (not takes and attached and flag.startswith("--")):
-                raise Unsure(f"the flag {flag[:40]} of {program} is not known to be harmless")
+                raise MayWrite(f"the flag {flag[:40]} of {program} is not known to be harmless")
             values = given.flags.setdefault(flag, [])
             if not takes:
                 text = f"-{value}" if value else ""
                 continue
             if self._own_rules and word.text != flag and not flag.startswith("--"):
-                raise Unsure(f"{program} has its own way to read {word.text[:40]}")
+                raise MayWrite(f"{program} has its own way to read {word.text[:40]}")
             taken = Word(value, word.pattern)
             if not attached and takes != "?" and rest:
                 taken = rest.pop()
                 if taken.pattern and not self.harmless:
-                    raise Unsure(f"a pattern stands for the value of {flag}")
+                    raise MayWrite(f"a pattern stands for the value of {flag}")
                 if not _NUMBER.fullmatch(taken.text):
                     self._no_flag(program, taken, False)
             values.append(taken.text)
@@ -91,4 +91,4 @@ class Options:
         if self.harmless or word.text == "-":
             return
         if word.text.startswith("-") or (word.pattern and not ended and word.text[0] in "*?[{"):
-            raise Unsure(f"{program} could take {word.text[:40]} for a flag")
+            raise MayWrite(f"{program} could take {word.text[:40]} for a flag")

@@ -6,7 +6,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from gate.kinds.kind import Unsure, words
+from gate.kinds.kind import MayWrite, words
 from gate.kinds.shell.git import git_reads
 from gate.kinds.shell.options import Given, Options
 from gate.kinds.shell.scripts import awk_prints, jq_prints, sed_prints
@@ -150,7 +150,7 @@ def paths_read(command: Sequence[Word], fed_names: bool = False) -> list[Word]:
     (program, pattern), arguments = command[0], command[1:]
     texts = [word.text for word in arguments]
     if pattern:
-        raise Unsure("a pattern stands for the program")
+        raise MayWrite("a pattern stands for the program")
     if program in _VERSIONED and texts == ["--version"]:
         return []
     if " " not in program and _WHOLE.fullmatch(" ".join([program, *texts])):
@@ -174,7 +174,7 @@ def paths_read(command: Sequence[Word], fed_names: bool = False) -> list[Word]:
             return _patterns(arguments)
         case ("test", [*test]) | ("[", [*test, "]"]) if _tests_a_file(test, arguments):
             return [arguments[len(test) - 1]]
-    raise Unsure(f"{program[:40]} is not known only to read")
+    raise MayWrite(f"{program[:40]} is not known only to read")
 
 
 def lists_names(command: Sequence[Word], fed_names: bool) -> bool:
@@ -234,7 +234,7 @@ def _runs(command: Sequence[Word], *programs: str) -> bool:
 def _files(program: str, given: Given) -> list[Word]:
     operands = given.operands
     if given.mixed and (program in ("uniq", "xxd") or (program == "sed" and given.has("-e"))):
-        raise Unsure(f"{program} may take a late flag for a file")
+        raise MayWrite(f"{program} may take a late flag for a file")
     if program in _SCRIPTS:
         scripts = [*given.flags.get("-e", ()), *given.flags.get("--expression", ())]
         if program == "jq" and not operands:
@@ -243,15 +243,15 @@ def _files(program: str, given: Given) -> list[Word]:
             scripts, operands = [operands[0].text], operands[1:]
         checked = [*scripts, *(each.partition("=")[0] for each in given.flags.get("-v", ()))]
         if not (scripts and all(map(_SCRIPTS[program], checked))):
-            raise Unsure(f"the script of {program} is not known only to print")
+            raise MayWrite(f"the script of {program} is not known only to print")
     elif program in _SEARCHERS:
         patterns = () if program.startswith("fd") else ("-e", "-f", "--regexp", "--files")
         if operands and not (given.has(*patterns) or operands[0].pattern):
             operands = operands[1:]
     elif program in ("uniq", "xxd") and (len(operands) > 1 or _patterns(operands)):
-        raise Unsure(f"{program} writes to a second file")
+        raise MayWrite(f"{program} writes to a second file")
     elif program == "strings" and any(word.text.startswith("@") for word in operands):
-        raise Unsure("strings takes its arguments from a file")
+        raise MayWrite("strings takes its arguments from a file")
     return [*operands, *given.files]
 
 
@@ -260,7 +260,7 @@ def _find(arguments: Sequence[Word]) -> list[Word]:
     while rest and not re.match(r"[-(!),]", rest[0].text):
         paths.append(rest.pop(0))
     if _patterns(rest) or any(word.text[0] in "*?[{" for word in _patterns(paths)):
-        raise Unsure("find could take a pattern without quotes for a flag")
+        raise MayWrite("find could take a pattern without quotes for a flag")
     while rest:
         test = rest.pop(0).text
         if test in _FIND_VALUE and rest:
@@ -275,7 +275,7 @@ def _find(arguments: Sequence[Word]) -> list[Word]:
             paths += _given_names(rest[:end])
             del rest[: end + 1]
         elif test not in _FIND_ALONE:
-            raise Unsure(f"the flag {test[:40]} of find is not known to be harmless")
+            raise MayWrite(f"the flag {test[:40]} of find is not known to be harmless")
     return paths
 
 
@@ -285,16 +285,16 @@ def _xargs(arguments: Sequence[Word]) -> list[Word]:
     complete = all(all(values) for values in given.flags.values())
     known = given.flags.get("-I", ["{}"]) == ["{}"] and given.flags.get("-d", ["\\n"]) == ["\\n"]
     if given.operands or not (complete and known):
-        raise Unsure("xargs runs a program that is not known only to read")
+        raise MayWrite("xargs runs a program that is not known only to read")
     return _given_names(arguments[start:])
 
 
 def _given_names(command: Sequence[Word]) -> list[Word]:
     """For a command that gets names of files, any of which could look like a flag."""
     if not (command and command[0].text in _TAKE_NAMES):
-        raise Unsure("it hands files to a program that is not known only to read")
+        raise MayWrite("it hands files to a program that is not known only to read")
     if any("{}" in word.text and word != _FOUND for word in command):
-        raise Unsure("it builds paths from the names that it finds")
+        raise MayWrite("it builds paths from the names that it finds")
     return [path for path in paths_read(command) if path != _FOUND]
 
 

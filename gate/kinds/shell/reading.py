@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from gate.kinds.kind import Unsure, words
+from gate.kinds.kind import MayWrite, words
 from gate.kinds.paths import stays_in
 from gate.kinds.shell.programs import links_followed, links_listed, lists_names, paths_read
 from gate.kinds.shell.syntax import Command, Line, Word
@@ -19,21 +19,21 @@ _REDEFINE = words("alias eval exec trap hash enable shopt pushd popd builtin")
 _STEERING = re.compile(r"\b(CDPATH|LD_\w+|GIT_\w+|RIPGREP_\w+|POSIXLY_CORRECT|PAGER|PROMPT_\w+)=")
 
 
-class Opened(NamedTuple):
+class OpenedFile(NamedTuple):
     path: str  # absolute, or from where the line starts
     pattern: bool
     links: tuple[str, ...]  # patterns for the names of links below it that are followed too
 
 
-def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[Opened]:
+def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[OpenedFile]:
     """What a line that only reads may open. Raises Unsure for any other line.
 
     Commands that start with one of `besides` are let through, whatever they do.
     """
     if line.obstacle or not line.commands:
-        raise Unsure(line.obstacle or "it has no command")
-    opened: list[Opened] = []
-    listed: list[Opened] = []  # where the names in the pipe were found
+        raise MayWrite(line.obstacle or "it has no command")
+    opened: list[OpenedFile] = []
+    listed: list[OpenedFile] = []  # where the names in the pipe were found
     here, visited, names = {""}, {""}, False
     for at, command in enumerate(line.commands):
         if not set(command.before) <= {"&&", "|"}:
@@ -51,8 +51,8 @@ def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[Op
         for text, pattern in (*paths, *command.inputs):
             for path in (posixpath.join(start, text) for start in here if text != "/dev/null"):
                 if not stays_in(path, folder) or _SOCKET.match(path) or (pattern and _climbs(path)):
-                    raise Unsure(f"{text[:80]} is not known to be in the working folder")
-                opened.append(Opened(path, pattern, links))
+                    raise MayWrite(f"{text[:80]} is not known to be in the working folder")
+                opened.append(OpenedFile(path, pattern, links))
         if command.texts[0] == "xargs" and fed:
             opened += listed
         elif names:
@@ -63,7 +63,7 @@ def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[Op
             here = moved if _must_succeed(command, line.commands[at + 1 : at + 2]) else here | moved
             visited |= moved
             if len(visited) > MAX_FOLDERS:
-                raise Unsure("it changes folder too often to follow")
+                raise MayWrite("it changes folder too often to follow")
     return opened
 
 
@@ -73,7 +73,7 @@ def starts_with(command: Command, starts: Collection[str]) -> bool:
     return any(each and command.words[: len(each)] == list(map(Word, each)) for each in wanted)
 
 
-def unsettles(line: Line, folder: str) -> bool:
+def changes_shell(line: Line, folder: str) -> bool:
     """Whether a shell that remembers may now be elsewhere, or give names another meaning."""
     if line.defines or not line.whole:
         return True
@@ -84,7 +84,7 @@ def unsettles(line: Line, folder: str) -> bool:
         if "cd" in command.texts[:2]:
             try:
                 target = _target(command).text
-            except Unsure:
+            except MayWrite:
                 return True
             if not stays_in(target, folder):
                 return True
@@ -102,7 +102,7 @@ def _target(command: Command) -> Word:
     match command.words:
         case [_, target] if not target.pattern and target.text[:1] not in ("", "-", "+"):
             return target
-    raise Unsure("cd goes to a folder that the line does not name")
+    raise MayWrite("cd goes to a folder that the line does not name")
 
 
 def _must_succeed(command: Command, following: Sequence[Command]) -> bool:

@@ -89,7 +89,7 @@ def _parse(text: str) -> Line:
     from tree_sitter import Parser
 
     source = text.encode()
-    return _Reader(source).read(Parser(_language()).parse(source).root_node)
+    return _LineReader(source).read(Parser(_language()).parse(source).root_node)
 
 
 def parse(text: str) -> Line:
@@ -108,7 +108,7 @@ def _language() -> Any:
     return Language(tree_sitter_bash.language())
 
 
-class _Reader:
+class _LineReader:
     def __init__(self, source: bytes) -> None:
         self.source, self.line = source, Line()
         self.signs: list[str] = []

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from gate.kinds.kind import Caution, Kind, Offer, Unsure, listed, literal, words
+from gate.kinds.kind import Caution, Kind, MayWrite, Offer, listed, literal, words
 from gate.kinds.sql.reading import check_reads, tokens_of
 from gate.kinds.sql.statements import Statement, parse
 
@@ -88,9 +88,9 @@ class Sql(Kind):
         for name, value in self.args.items():
             texts = value and isinstance(value, str | list | dict)
             if texts and name != self.argument and name not in _BESIDE:
-                raise Unsure(f"its argument {name[:40]} may change what the statement does")
+                raise MayWrite(f"its argument {name[:40]} may change what the statement does")
             if name in ("database", "db", "db_name") and re.search(r"[/\\:~=]", str(value)):
-                raise Unsure(f"its argument {name} may name any file or server")
+                raise MayWrite(f"its argument {name} may name any file or server")
         check_reads(self.text)
 
     def cautions(self, seen: dict[str, Any]) -> Iterator[Caution]:
@@ -121,5 +121,5 @@ def understood(text: str) -> list[Statement]:
     """For a rule, which must not go by a reading that a database may not share."""
     statements = parse(text)
     if not statements or not tokens_of(text):
-        raise Unsure("it does not parse as SQL")
+        raise MayWrite("it does not parse as SQL")
     return statements

@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from gate.kinds.kind import Unsure
+from gate.kinds.kind import MayWrite
 from gate.kinds.sql import vocabulary
 from gate.kinds.sql.statements import MAX_LENGTH, Statement, parse, without_explain
 
@@ -42,31 +42,31 @@ _PRAGMA = re.compile(rf"pragma (?:\w+ \. )?(\w+)( \( {_NAME} \))?")
 def check_reads(text: str) -> None:
     """Raises Unsure, unless it is one statement that only reads."""
     if len(text) > MAX_LENGTH:
-        raise Unsure("it is too long to check")
+        raise MayWrite("it is too long to check")
     tokens = tokens_of(without_explain(text))
     while tokens[-1:] == [";"]:
         tokens.pop()
     if ";" in tokens:
-        raise Unsure("it has several statements")
+        raise MayWrite("it has several statements")
     plain = " ".join(tokens)
     _check_names(tokens)
     if pragma := _PRAGMA.fullmatch(plain):
         alone = pragma[1] in vocabulary.PRAGMAS_ALONE and not pragma[2]
         if not (alone or pragma[1] in vocabulary.PRAGMAS_OF_A_NAME):
-            raise Unsure(f"the pragma {pragma[1][:40]} is not known only to read")
+            raise MayWrite(f"the pragma {pragma[1][:40]} is not known only to read")
         return
     if _DESCRIBES.fullmatch(plain):
         if "." in tokens and tokens[-1].strip(_QUOTES) in vocabulary.FILE_ENDINGS:
-            raise Unsure("a table may be a file")
+            raise MayWrite("a table may be a file")
         return
     statements = parse(text)
     if len(statements) != 1:
-        raise Unsure("it does not parse as SQL")
+        raise MayWrite("it does not parse as SQL")
     (statement,) = statements
     if statement.changes or not statement.is_query:
-        raise Unsure(f"{statement.verbs[0][:40]} is not a plain read")
+        raise MayWrite(f"{statement.verbs[0][:40]} is not a plain read")
     if never := vocabulary.NEVER.intersection(tokens):
-        raise Unsure(f"it has the word {min(never).upper()}")
+        raise MayWrite(f"it has the word {min(never).upper()}")
     _check_functions(tokens, statement)
     _check_sources(tokens, statement)
 
@@ -79,7 +79,7 @@ def tokens_of(text: str) -> list[str]:
         if token := found["token"]:
             tokens.append(token.lower())
     if at < len(text):
-        raise Unsure(f"databases differ on how to read {text[at : at + 12]!r}")
+        raise MayWrite(f"databases differ on how to read {text[at : at + 12]!r}")
     return tokens
 
 
@@ -91,9 +91,9 @@ def _check_names(tokens: list[str]) -> None:
             continue  # Only SQLite takes a string for a name, and only where no value fits.
         pragma = name.startswith("pragma_") and name not in vocabulary.FUNCTIONS
         if pragma or name in vocabulary.ACTING_NAMES:
-            raise Unsure(f"{name[:40]} is not known to be harmless")
+            raise MayWrite(f"{name[:40]} is not known to be harmless")
         if tokens[at : at + 3] == ["next", "value", "for"]:
-            raise Unsure("it advances a sequence")
+            raise MayWrite("it advances a sequence")
 
 
 def _check_functions(tokens: list[str], statement: Statement) -> None:
@@ -109,9 +109,9 @@ def _check_functions(tokens: list[str], statement: Statement) -> None:
             if not known or (dot == "." and schema != "pg_catalog"):
                 with_columns[name] -= 1
                 if with_columns[name] < 0:
-                    raise Unsure(f"the function {name[:40]} is not known to be harmless")
+                    raise MayWrite(f"the function {name[:40]} is not known to be harmless")
         elif name == ")" and after == ".":
-            raise Unsure("a field of a value may be a function")
+            raise MayWrite("a field of a value may be a function")
 
 
 def _may_be_file(table: Any, tokens: list[str]) -> bool:
@@ -127,7 +127,7 @@ def _check_sources(tokens: list[str], statement: Statement) -> None:
     """DuckDB takes a file for a table. To Postgres, `x.f` is `f(x)` if a function gave x."""
     tables = [node for node in statement.nodes if node.key == "table" and node.name]
     if any(_may_be_file(table, tokens) for table in tables):
-        raise Unsure("a table may be a file")
+        raise MayWrite("a table may be a file")
     names, fields = set[str](), {*vocabulary.ROW_FIELDS, "*"}
     for source in (n for n in statement.nodes if n.key in ("table", "unnest", "lateral")):
         named = source.key == "table" and source.name
@@ -138,4 +138,4 @@ def _check_sources(tokens: list[str], statement: Statement) -> None:
     for column in (node for node in statement.nodes if node.key == "column"):
         table, name = column.table.lower(), column.name.lower()
         if table in names and fields.isdisjoint((name, f"{table}.{name}")):
-            raise Unsure(f"the field {name[:40]} may be a function")
+            raise MayWrite(f"the field {name[:40]} may be a function")

@@ -27,14 +27,14 @@ JOIN_SECONDS = 10.0  # how long a thread's call waits for its node to join the t
 
 
 @dataclass(frozen=True, slots=True)
-class Origin:
+class WorkOrigin:
     """Where the running code got its work. It holds only while `here` is still `place`."""
 
     place: Place | None
     certain: bool = False  # the work is one job, which `place` handed over
     detached: bool = False  # it is not the node itself, so it may serve others
     joined: threading.Event | None = None  # of a bare thread: its node waits for it
-    sender: Origin | None = None  # of the item that it last took from a queue
+    sender: WorkOrigin | None = None  # of the item that it last took from a queue
     queue: int = 0  # the id of that queue
     mixed: bool = False  # it holds items of several runs
     used: threading.Event = field(default_factory=threading.Event)  # it has acted on that item
@@ -57,7 +57,7 @@ class _NoKnownRun(Gate):
         )
 
 
-current: ContextVar[Origin | None] = ContextVar("gate_origin", default=None)
+current: ContextVar[WorkOrigin | None] = ContextVar("gate_origin", default=None)
 _NO_KNOWN_RUN = _NoKnownRun.refusing().root
 _run_numbers: WeakKeyDictionary[Gate, int] = WeakKeyDictionary()  # 0 if others were running
 _numbers = count(1)
@@ -65,12 +65,12 @@ _latest = 0
 _lock = threading.RLock()
 
 
-def known() -> Origin | None:
+def known() -> WorkOrigin | None:
     found = current.get()
     return found if found and found.place is here.get() else None
 
 
-def origin() -> Origin | None:
+def origin() -> WorkOrigin | None:
     """Whom work that is handed on from here is for."""
     found, place = known(), here.get()
     if found and found.sender and found.detached and not found.mixed:
@@ -79,11 +79,11 @@ def origin() -> Origin | None:
         return found
     if found and found.place and (found.detached or not found.sender):
         return found
-    return Origin(place, certain=not _has_ended(place)) if place else None
+    return WorkOrigin(place, certain=not _has_ended(place)) if place else None
 
 
 @contextmanager
-def working_for(source: Origin | None) -> Iterator[None]:
+def working_for(source: WorkOrigin | None) -> Iterator[None]:
     with setting(current, source), at(source.place if source else None):
         yield
 
@@ -109,7 +109,7 @@ def serves_a_queue() -> bool:
     return bool(found and found.sender and found.detached)
 
 
-def _resolve(source: Origin) -> Place | None:
+def _resolve(source: WorkOrigin) -> Place | None:
     place = source.place
     if source.mixed:
         return _NO_KNOWN_RUN

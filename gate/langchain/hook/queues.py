@@ -11,7 +11,7 @@ from functools import wraps
 from typing import Any
 from weakref import WeakSet
 
-from gate.langchain.hook.origins import Origin, current, known, origin
+from gate.langchain.hook.origins import WorkOrigin, current, known, origin
 from gate.langchain.places import here
 
 Method = Callable[..., Any]
@@ -21,20 +21,20 @@ class _Senders:
     """Of one queue's items, by their identity. The queue keeps each alive until it is taken."""
 
     def __init__(self) -> None:
-        self.of: dict[int, list[Origin | None]] = {}
+        self.of: dict[int, list[WorkOrigin | None]] = {}
         self.takers: WeakSet[Any] = WeakSet()
         self.lock = threading.RLock()
 
-    def add(self, item: Any, sender: Origin | None) -> None:
+    def add(self, item: Any, sender: WorkOrigin | None) -> None:
         with self.lock:
             senders = self.of.setdefault(id(item), [])
             if senders and _differ(senders[-1], sender):
                 # One object, such as a small number, from two runs: nothing tells them apart.
-                senders[:] = [Origin(None, mixed=True)] * (len(senders) + 1)
+                senders[:] = [WorkOrigin(None, mixed=True)] * (len(senders) + 1)
             else:
                 senders.append(sender)
 
-    def pop(self, item: Any) -> Origin | None:
+    def pop(self, item: Any) -> WorkOrigin | None:
         with self.lock:
             senders = self.of.get(id(item), [None])
             sender = senders.pop()
@@ -119,13 +119,13 @@ def _note_idle(items: Any) -> None:
         before.used.set()
 
 
-def _take(source: int, sender: Origin | None) -> None:
+def _take(source: int, sender: WorkOrigin | None) -> None:
     before = known()
     if sender is None and (before is None or before.queue != source):
         return
     if before is None:
         place = here.get()
-        before = Origin(place, detached=not place or place.step.completed or _in_background())
+        before = WorkOrigin(place, detached=not place or place.step.completed or _in_background())
     # It may be gathering a batch, in which nothing says whose item a call is for.
     holds = before.queue == source and not before.used.is_set()
     mixed = holds and (before.mixed or _differ(before.sender, sender))
@@ -134,7 +134,7 @@ def _take(source: int, sender: Origin | None) -> None:
     current.set(taken)
 
 
-def _differ(one: Origin | None, other: Origin | None) -> bool:
+def _differ(one: WorkOrigin | None, other: WorkOrigin | None) -> bool:
     return bool(one and other and one.gate is not other.gate)
 
 

@@ -13,7 +13,7 @@ from langchain_core.runnables import RunnableWithFallbacks
 from tenacity import RetryCallState
 
 from gate.langchain.hook.tools import nearest_place
-from gate.langchain.write_log import Span
+from gate.langchain.write_log import WriteSpan
 
 
 def install() -> None:
@@ -23,16 +23,16 @@ def install() -> None:
 
     @wraps(begin)
     def beginning(self: Any, *args: Any, **options: Any) -> None:
-        self._gate_span = Span()
+        self._gate_span = WriteSpan()
         begin(self, *args, **options)
 
     @wraps(again)
     def retrying(self: Any) -> None:
-        give_up(vars(self).get("_gate_span") or Span())
+        give_up(vars(self).get("_gate_span") or WriteSpan())
         again(self)
 
     def in_turn(self: Any) -> Iterator[Any]:
-        span = Span()
+        span = WriteSpan()
         for runnable in runnables.fget(self):
             give_up(span)  # the next is asked for only when the last has failed
             yield runnable
@@ -41,7 +41,7 @@ def install() -> None:
     fallbacks.runnables = property(in_turn)
 
 
-def give_up(span: Span) -> None:
+def give_up(span: WriteSpan) -> None:
     labels, span.labels = span.labels, set()
     if (place := nearest_place()) and place.gate.attempts.given_up(labels):
         place.step.diverged = True

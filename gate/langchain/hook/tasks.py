@@ -21,10 +21,10 @@ from gate.langchain.hook.retries import give_up
 from gate.langchain.hook.tools import current_place, nearest_place
 from gate.langchain.model_calls import ModelCalls, calls_in, turns_in
 from gate.langchain.places import (
+    CallCounter,
     Pause,
     Place,
     Step,
-    Tally,
     at,
     call_ids_in,
     here,
@@ -33,7 +33,7 @@ from gate.langchain.places import (
     paused_by,
 )
 from gate.langchain.scopes import PAD
-from gate.langchain.write_log import Span
+from gate.langchain.write_log import WriteSpan
 
 
 def install() -> None:
@@ -132,7 +132,7 @@ def _watch_graphs() -> None:
 @contextmanager
 def _watching(place: Place, graph: Any) -> Iterator[None]:
     """Around a graph whose caller may catch what it raises, and run it again."""
-    span = Span()
+    span = WriteSpan()
     place.start_over(place.step.retry_loops.enter(span.labels, graph.name))
     try:
         yield
@@ -203,7 +203,7 @@ async def _attempt(
 ) -> Any:
     """Runs the task, and tells the ledger what its failure or its writes reveal."""
     task, gate = place.tasks[-1], place.gate
-    Span.include(place.namespace if is_called(task) else _graph_label(task))
+    WriteSpan.include(place.namespace if is_called(task) else _graph_label(task))
     if not outer.tasks:  # the run has gone on, so an error handler took those failures
         failed, gate.attempts.fatal = gate.attempts.fatal, set()
         gate.attempts.given_up(failed)
@@ -273,7 +273,7 @@ def _enter(outer: Place, task: Any) -> Place:
         agents=agents,
         scope=None,
         call_ids=call_ids_in(task.input),
-        tally=Tally(None if durable else outer.tally),
+        tally=CallCounter(None if durable else outer.tally),
         model_calls=model_calls,
         attempts=(*outer.attempts, _graph_label(task), namespace),
     )

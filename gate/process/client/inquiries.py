@@ -12,7 +12,7 @@ from langgraph.types import PregelTask, StateSnapshot
 from gate.process.alive import LiveState
 from gate.process.client.encoding import as_json
 from gate.process.client.inputs import at_checkpoint
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.end_user import configurable_for
 from gate.process.facts import RunFacts
 from gate.process.loading import GraphRequest, Loaded
@@ -22,7 +22,7 @@ from gate.process.texts import Texts
 
 
 async def answer(
-    worker: Worker,
+    worker: WorkerChannel,
     loaded: Loaded,
     name: str,
     thread_id: str,

@@ -17,7 +17,7 @@ from gate.core.interrupts import APPROVAL
 from gate.process.client.encoding import as_json
 from gate.process.client.parts import Parts, Path
 from gate.process.client.request import ClientRequest
-from gate.process.connection import Worker
+from gate.process.connection import WorkerChannel
 from gate.process.facts import RunFacts
 
 GATHER = 0.04  # seconds for which events are collected, once some have just been sent
@@ -30,7 +30,7 @@ Namespace = tuple[str, ...]
 class ClientStream:
     """An event is a mode, a namespace, data and the gaps in it that `Parts` left."""
 
-    def __init__(self, worker: Worker, run: RunFacts, request: ClientRequest) -> None:
+    def __init__(self, worker: WorkerChannel, run: RunFacts, request: ClientRequest) -> None:
         self._worker, self._request = worker, request
         self._parts = Parts(run.parts)
         self._events: list[Any] = []

@@ -13,7 +13,7 @@ from gate.mcp.http import refusal_of
 from gate.process.source import ServerSource
 
 
-class Refusals(httpx2.Auth):
+class RefusalWatcher(httpx2.Auth):
     """It only watches: the SDK's error for a 401 leaves the status out."""
 
     def __init__(self, server: ServerSource) -> None:
@@ -25,7 +25,7 @@ class Refusals(httpx2.Auth):
             self.latest = refusal_of(self._server, status) if status in (401, 403) else ""
 
 
-def put_results_in_words(session: Any, refusals: Refusals) -> None:
+def put_results_in_words(session: Any, refusals: RefusalWatcher) -> None:
     """On the session, which the adapter calls on either protocol."""
     call = session.call_tool
 

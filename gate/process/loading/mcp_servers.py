@@ -16,7 +16,7 @@ from gate.core.values import clip
 from gate.errors import LoadError
 from gate.langchain.internals import suppress_langchain_beta_warning
 from gate.process.loading.mcp_questions import Questions
-from gate.process.loading.mcp_results import Refusals, put_results_in_words
+from gate.process.loading.mcp_results import RefusalWatcher, put_results_in_words
 from gate.process.source import ServerSource
 
 CONNECT_SECONDS = 20
@@ -31,7 +31,7 @@ async def tools_at(
 ) -> dict[str, BaseTool]:
     """All that a server offers, over a connection that `stack` closes."""
     errors = stack.enter_context(TemporaryFile("a+")) if server.command else None  # noqa: SIM115
-    refusals, questions = Refusals(server), Questions()
+    refusals, questions = RefusalWatcher(server), Questions()
     adapter = await asyncio.to_thread(_adapter, server, errors, refusals)
     client = adapter.client
     client.set_elicitation_callback(questions.ask)
@@ -85,7 +85,7 @@ def _without_secrets(server: ServerSource, text: str) -> str:
     return text.replace(server.url, server.name)
 
 
-def _adapter(server: ServerSource, errors: Any, refusals: Refusals) -> Any:
+def _adapter(server: ServerSource, errors: Any, refusals: RefusalWatcher) -> Any:
     try:
         with suppress_langchain_beta_warning():
             from fastmcp import Client

@@ -23,7 +23,7 @@ from gate.core.messages import Message, read_content
 from gate.core.threads import setting
 from gate.core.values import plain, same
 from gate.errors import ToolDenied
-from gate.remote.frameworks.tool_call import Args, Parsed, ToolCall, unparsed, with_note
+from gate.remote.frameworks.tool_call import Args, FrameworkCall, Parsed, unparsed, with_note
 from gate.remote.runs import CallSite, Runs
 
 _origin: ContextVar[CallSite | None] = ContextVar("origin", default=None)
@@ -102,8 +102,10 @@ def _noting_errors(function: Any) -> Any:
     return noting
 
 
-def _tool_call(runs: Runs, call: Call, body: Any, **more: Any) -> ToolCall:
-    return ToolCall(runs, _origin.get() or CallSite(), list(_conversation()), call, body, **more)
+def _tool_call(runs: Runs, call: Call, body: Any, **more: Any) -> FrameworkCall:
+    return FrameworkCall(
+        runs, _origin.get() or CallSite(), list(_conversation()), call, body, **more
+    )
 
 
 def _gated_function(runs: Runs, invoke: Any) -> Any:

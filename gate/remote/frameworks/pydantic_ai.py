@@ -20,7 +20,7 @@ from gate.core.call import Call, misfit
 from gate.core.messages import Message, read_content
 from gate.core.values import plain
 from gate.errors import ToolDenied
-from gate.remote.frameworks.tool_call import Args, Parsed, ToolCall, with_note
+from gate.remote.frameworks.tool_call import Args, FrameworkCall, Parsed, with_note
 from gate.remote.runs import CallSite, Runs
 from gate.schemas.faults import faults_of
 
@@ -37,7 +37,7 @@ def install(runs: Runs) -> None:
         kind._validate_tool_args,
     )
 
-    def tool_call(manager: Any, validated: Any, fault: str = "", **options: Any) -> ToolCall:
+    def tool_call(manager: Any, validated: Any, fault: str = "", **options: Any) -> FrameworkCall:
         call, context = replace(_call(validated), fault=fault), validated.ctx
 
         async def parse(args: Args) -> Parsed:
@@ -45,7 +45,7 @@ def install(runs: Runs) -> None:
             value = await parse_args(manager, given, validated.tool, context, allow_partial=False)
             return _parsed(value, call)
 
-        return ToolCall(
+        return FrameworkCall(
             runs,
             _site(context),
             list(_conversation(context.messages)),
@@ -139,7 +139,9 @@ def _gate_output_functions(runs: Runs) -> None:
 
         messages, parsed = list(_conversation(run_context.messages)), _parsed(output, call)
         call = replace(call, tool_call_id=run_context.tool_call_id)
-        work = ToolCall(runs, _site(run_context), messages, call, body, parse, parsed, _content)
+        work = FrameworkCall(
+            runs, _site(run_context), messages, call, body, parse, parsed, _content
+        )
         try:
             return (await work.result())[0]
         except ToolDenied as denied:

@@ -32,7 +32,7 @@ async def unparsed(args: Args) -> Parsed:
 
 
 @dataclass(slots=True)
-class ToolCall:
+class FrameworkCall:
     """`call.args` are the model's. `body` gets what `parse` made of them, or of an edit."""
 
     runs: Runs

@@ -145,7 +145,7 @@ class ModelsForm(forms.Form):
 
 
 class ToolPicker(forms.CheckboxSelectMultiple):
-    """Ticks for a field whose value is names with commas between."""
+    """Checkboxes for a field whose value is names with commas between."""
 
     def format_value(self, value: Any) -> Any:
         return (value or "").split(", ")

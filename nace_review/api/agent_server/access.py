@@ -133,7 +133,7 @@ async def permit(asker: Asker, resource: str, action: str, value: Any = None) ->
     return await _admit(asker, checks, changes=action in ("update", "delete"))
 
 
-async def permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.NewRun) -> Permit:
+async def permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.RunCreate) -> Permit:
     config = {"configurable": {}, **sent.config.model_dump(exclude_unset=True)}
     value: dict[str, Any] = {
         "thread_id": thread_id,

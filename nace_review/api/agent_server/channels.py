@@ -13,7 +13,7 @@ from nace_review.api.agent_server import shapes, wire
 from nace_review.api.agent_server.following import Check, runs_of
 from nace_review.api.agent_server.modes import chunks_of
 from nace_review.api.agent_server.streaming import gathered
-from nace_review.streams.log import Event, KnownParts
+from nace_review.streams.log import KnownParts, StreamEvent
 
 Shown = tuple[str, Any]  # a method, and its data
 _STATUS = {"success": "completed", "error": "failed", "interrupted": "interrupted"}
@@ -48,7 +48,7 @@ class _Channels:
         self._usage: dict[str, Any] = {}
         self._run_id = ""
 
-    def frames(self, first: int, event: Event) -> Iterator[bytes]:
+    def frames(self, first: int, event: StreamEvent) -> Iterator[bytes]:
         wanted, where = self._wanted, {"namespace": event.namespace}
         if event.mode in ("tokens", "messages"):
             metadata = orjson.loads(orjson.dumps(self._parts.fill({}, event.gaps)))["metadata"]
@@ -66,7 +66,7 @@ class _Channels:
                     head = {"type": "event", "seq": seq, "event_id": f"{self._run_id}-{seq}"}
                     yield wire.event(method, {**head, "method": method, "params": params}, str(seq))
 
-    def _other(self, event: Event) -> Iterator[Shown]:
+    def _other(self, event: StreamEvent) -> Iterator[Shown]:
         mode, data = event.mode, event.data
         if mode == "start":
             self._run_id = data["run_id"]

@@ -36,7 +36,7 @@ Params = dict[str, Any]
 
 async def _start(request: HttpRequest, thread_id: str, params: Params) -> dict[str, Any]:
     how = {"stream_mode": [*MODES, "lifecycle"], "stream_subgraphs": True}
-    sent = wire.checked({**params, **how, "if_not_exists": "create"}, shapes.NewRun)
+    sent = wire.checked({**params, **how, "if_not_exists": "create"}, shapes.RunCreate)
     if fork := sent.config.configurable.get("checkpoint_id"):
         sent.checkpoint = wire.checked({"checkpoint_id": fork}, shapes.Checkpoint)
     permit = await access.permit_to_start(request, thread_id, sent)

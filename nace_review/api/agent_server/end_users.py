@@ -20,7 +20,7 @@ Check = tuple[str, str, Any]  # a resource, an action and a value
 log = logging.getLogger(__name__)
 
 
-class Refused(ReviewError):
+class HandlerRefused(ReviewError):
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
         self.status = status
@@ -37,7 +37,7 @@ class User(BaseModel, extra="allow"):
     permissions: list[str]
 
 
-class Answer(BaseModel):
+class HandlerAnswer(BaseModel):
     refusal: _Refusal | None = None
     value: dict[str, Any] = {}  # as the handler left it
     filter: shapes.Object | None = None  # None if no handler applies
@@ -50,28 +50,28 @@ class Answer(BaseModel):
 
     def require(self) -> None:
         if self.refusal:
-            raise Refused(self.refusal.status, self.refusal.detail)
+            raise HandlerRefused(self.refusal.status, self.refusal.detail)
 
 
 class _Admission(BaseModel):
     user: User
-    answers: list[Answer]
+    answers: list[HandlerAnswer]
 
 
 async def admit(
     asker: HttpRequest | dict[str, Any], projects: Projects, name: str, checks: list[Check]
-) -> tuple[User, list[Answer]]:
+) -> tuple[User, list[HandlerAnswer]]:
     """The user, and an answer for each check. It takes a request, or a user from an earlier one."""
     who = {"request": _as_sent(asker)} if isinstance(asker, HttpRequest) else {"user": asker}
     sent = {**who, "checks": json.loads(json.dumps(checks, default=str))}
     try:
         reply = await projects.ask(name, "admit", **sent)
-        Answer.model_validate(reply).require()
+        HandlerAnswer.model_validate(reply).require()
         admission = _Admission.model_validate(reply)
     except (LoadError, ValueError) as error:
         # Not to the client, who may be anyone.
         log.error("The auth handlers of %s failed: %s", name, error)
-        raise Refused(
+        raise HandlerRefused(
             503, "The project's auth handlers failed. The server's log says why."
         ) from None
     return admission.user, admission.answers

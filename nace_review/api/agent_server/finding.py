@@ -21,7 +21,7 @@ from nace_review.ledger.masking.for_clients import for_client, interrupts_for_cl
 from nace_review.ledger.masking.maskers import call_maskers
 from nace_review.ledger.models import Call
 from nace_review.runs.models import ACTIVE, Interrupt, InterruptStatus, Run, RunStatus, Thread
-from nace_review.streams.models import ClientRun, Ending
+from nace_review.streams.models import ClientRun, EndReason
 
 SQL = db.statements(__file__, agent_columns=db.columns(Agent, "a"))
 # From which LangGraph's own server makes the id of a graph's default assistant.
@@ -103,7 +103,7 @@ def run(permit: Permit, thread_id: str | None, run_id: str) -> ClientRun:
     )
     found = ClientRun.objects.filter(id=key, thread__in=seen).first()
     found = found or next(iter(others_runs(id=key, thread__in=seen)), None)
-    if found is None or found.ending == Ending.DELETED:
+    if found is None or found.ending == EndReason.DELETED:
         raise NotFound("The run was not found.")
     return found
 

@@ -25,13 +25,15 @@ from nace_review.ledger.models import Call
 from nace_review.runs import events
 from nace_review.runs.models import ACTIVE, Run, RunStatus, Thread
 from nace_review.streams import log
-from nace_review.streams.log import Event
+from nace_review.streams.log import StreamEvent
 from nace_review.streams.models import ClientRun
 
 HEARTBEAT = 5.0  # seconds
 FIRST_READ = 0.1  # seconds that a new run has to send news, before it is looked up
 RECHECK = 15.0  # seconds for which a check of the client's access stands
-Page = list[tuple[int, Event]]  # each with its position in the stream. An empty one is a heartbeat.
+Page = list[
+    tuple[int, StreamEvent]
+]  # each with its position in the stream. An empty one is a heartbeat.
 Check = Callable[[], Awaitable[Any]]
 
 
@@ -58,7 +60,7 @@ class Follower:
             events.listening(self._hear, log.topic(run.id)),
             events.listening(self._hear, run.run_id or run.id),
         ):
-            yield [(0, Event("start", [], {"run_id": str(run.id), "attempt": 1}, []))]
+            yield [(0, StreamEvent("start", [], {"run_id": str(run.id), "attempt": 1}, []))]
             while True:
                 self._changed.clear()
                 for batch in self._from_news():
@@ -145,7 +147,7 @@ class Follower:
         return [batch for _, batch in rows]
 
     async def _page(self, batch: str) -> Page:
-        found = [Event(*each) for each in orjson.loads(batch)]
+        found = [StreamEvent(*each) for each in orjson.loads(batch)]
         if wanted := self.parts.lacks(gap for each in found for gap in each.gaps):
             await db.offload(self.parts.fetch, wanted)
         page = []
@@ -165,7 +167,7 @@ class Follower:
             data["error"] = _error(found["error"])
         elif not self._number and found["status"] == "success":  # it has no events, or no longer
             data["values"] = await db.offload(self._values)
-        return [(self._position, Event("end", [], data, []))]
+        return [(self._position, StreamEvent("end", [], data, []))]
 
     def _decided(self) -> list[dict[str, Any]]:
         calls = Call.objects.detailed().filter(id__in=self._held).exclude(status=Status.PENDING)

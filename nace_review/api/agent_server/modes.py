@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from nace_review.api.agent_server.following import Page
-from nace_review.streams.log import Event, KnownParts
+from nace_review.streams.log import KnownParts, StreamEvent
 
 ENDING = 100  # where the frames of a run's end are counted from, after any of the event before
 Frame = tuple[tuple[int, int], str, Any]  # its place in the stream, its name, its data
@@ -28,7 +28,7 @@ _EMPTY_CHUNK: dict[str, Any] = {
 }
 
 
-def chunks_of(event: Event) -> list[dict[str, Any]]:
+def chunks_of(event: StreamEvent) -> list[dict[str, Any]]:
     """The messages, or chunks of one, that a `messages` or `tokens` event has."""
     data = event.data
     if event.mode == "messages":
@@ -45,7 +45,7 @@ class Modes:
     ) -> None:
         self._parts, self._modes, self._subgraphs, self._after = parts, modes, subgraphs, after
         self._so_far: dict[str, Any] = {}  # each message, for the `messages` mode
-        self._state: Event | None = None
+        self._state: StreamEvent | None = None
 
     def frames(self, page: Page) -> Iterator[Frame]:
         for position, event in page:
@@ -62,7 +62,7 @@ class Modes:
                 if place > self._after:
                     yield place, name + suffix, data
 
-    def _other(self, position: int, event: Event) -> Iterator[Frame]:
+    def _other(self, position: int, event: StreamEvent) -> Iterator[Frame]:
         mode, data = event.mode, event.data
         if mode == "values" and not event.namespace:
             self._state = event
@@ -83,7 +83,7 @@ class Modes:
         state = self._state and self._parts.fill(self._state.data, self._state.gaps)
         return state if isinstance(state, dict) else {}
 
-    def _messages(self, first: int, event: Event) -> Iterator[Frame]:
+    def _messages(self, first: int, event: StreamEvent) -> Iterator[Frame]:
         metadata = self._parts.fill({}, event.gaps)["metadata"]
         tuples, whole = "messages-tuple" in self._modes, "messages" in self._modes
         for position, chunk in enumerate(chunks_of(event), first):

@@ -16,7 +16,7 @@ from nace_review.api.agent_server.following import Follower
 from nace_review.api.agent_server.wire import takes
 from nace_review.errors import Conflict, Invalid
 from nace_review.runs.models import ACTIVE
-from nace_review.streams.models import ClientRun, Ending
+from nace_review.streams.models import ClientRun, EndReason
 
 router = Router(tags=["Runs"])
 Action = Literal["interrupt", "rollback"]
@@ -64,7 +64,7 @@ async def _start(
     request: HttpRequest, thread_id: str | None, **changes: Any
 ) -> tuple[Follower, Any]:
     """Gives its follower, and whoever is to cancel it if the client hangs up."""
-    sent = await access.body(request, shapes.NewRun)
+    sent = await access.body(request, shapes.RunCreate)
     vars(sent).update(changes)
     permit = await access.permit_to_start(request, thread_id, sent)
     run = await db.offload(starting.start, permit, thread_id, sent)
@@ -91,12 +91,12 @@ async def _find(
     return permit, await db.offload(finding.run, permit, thread_id, run_id)
 
 
-@router.post("/runs/stream", **takes(shapes.NewRun))
+@router.post("/runs/stream", **takes(shapes.RunCreate))
 async def stream_stateless_run(request: HttpRequest) -> Any:
     return await _stream(request, None)
 
 
-@router.post("/threads/{thread_id}/runs/stream", **takes(shapes.NewRun))
+@router.post("/threads/{thread_id}/runs/stream", **takes(shapes.RunCreate))
 async def stream_run(request: HttpRequest, thread_id: str) -> Any:
     return await _stream(request, thread_id)
 
@@ -108,12 +108,12 @@ async def _stream(request: HttpRequest, thread_id: str | None) -> Any:
     return wire.streaming(body, Location=f"{path}/stream", Content_Location=path)
 
 
-@router.post("/runs/wait", **takes(shapes.NewRun))
+@router.post("/runs/wait", **takes(shapes.RunCreate))
 async def wait_for_stateless_run(request: HttpRequest) -> Any:
     return _result(*await _start(request, None, stream_mode=[]))
 
 
-@router.post("/threads/{thread_id}/runs/wait", **takes(shapes.NewRun))
+@router.post("/threads/{thread_id}/runs/wait", **takes(shapes.RunCreate))
 async def wait_for_run(request: HttpRequest, thread_id: str) -> Any:
     return _result(*await _start(request, thread_id, stream_mode=[]))
 
@@ -123,12 +123,12 @@ def _result(follower: Follower, canceller: Any) -> Any:
     return wire.streaming(body, "application/json", Location=f"{path}/join", Content_Location=path)
 
 
-@router.post("/runs", **takes(shapes.NewRun))
+@router.post("/runs", **takes(shapes.RunCreate))
 async def create_stateless_run(request: HttpRequest) -> Any:
     return await _create(request, None)
 
 
-@router.post("/threads/{thread_id}/runs", **takes(shapes.NewRun))
+@router.post("/threads/{thread_id}/runs", **takes(shapes.RunCreate))
 async def create_run(request: HttpRequest, thread_id: str) -> Any:
     return await _create(request, thread_id)
 
@@ -189,7 +189,7 @@ async def list_runs(
 
     def find() -> list[Any]:
         thread = finding.thread(permit, thread_id, temporary=True)
-        own = thread.client_runs.exclude(ending=Ending.DELETED).defer("unstarted")
+        own = thread.client_runs.exclude(ending=EndReason.DELETED).defer("unstarted")
         runs = sorted([*own, *finding.others_runs(thread=thread)], key=lambda r: r.id, reverse=True)
         if status is None:
             return show_runs(*runs[offset : offset + limit])
@@ -213,7 +213,7 @@ async def delete_run(request: HttpRequest, thread_id: str, run_id: str) -> Any:
     def delete() -> None:
         if finding.progress(run)[0]["status"] in UNDER_WAY:
             raise Conflict("The run has not ended. Cancel it first.")
-        run.ending = Ending.DELETED
+        run.ending = EndReason.DELETED
         run.save()
 
     await db.offload(delete)

@@ -46,9 +46,9 @@ def next_time(cron: Cron, after: datetime) -> datetime | None:
     return None if ended or not cron.enabled else due
 
 
-def run_of(cron: Cron) -> shapes.NewRun:
+def run_of(cron: Cron) -> shapes.RunCreate:
     """Before any handler has changed it."""
-    sent = wire.checked(deepcopy(cron.payload | {"metadata": cron.metadata}), shapes.NewRun)
+    sent = wire.checked(deepcopy(cron.payload | {"metadata": cron.metadata}), shapes.RunCreate)
     sent.on_completion = cron.payload.get("on_run_completed", "delete")
     return sent
 

@@ -73,12 +73,12 @@ class Body(BaseModel):
         return {k: v for k, v in sent.items() if v is not None} if isinstance(sent, dict) else sent
 
 
-class Page(Body):
+class Paging(Body):
     limit: int = Field(10, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=2**31)
 
 
-class SortedPage(Page):
+class SortedPage(Paging):
     metadata: Object = {}
     sort_order: Literal["asc", "desc"] = "desc"
     select: list[str] = []
@@ -120,7 +120,7 @@ class Command(Body):
     goto: str | Send | list[str | Send] | None = None
 
 
-class NewRun(AtCheckpoint):
+class RunCreate(AtCheckpoint):
     assistant_id: Text
     input: Any = None
     command: Command | None = None
@@ -140,7 +140,7 @@ class NewRun(AtCheckpoint):
     feedback_keys: NoFeedback = None
 
 
-class BatchedRun(NewRun):
+class BatchedRun(RunCreate):
     thread_id: Id | None = None
 
 
@@ -234,7 +234,7 @@ class AssistantSearch(SortedPage):
     sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] = "created_at"
 
 
-class VersionSearch(Page):
+class VersionSearch(Paging):
     metadata: Object = {}
 
 

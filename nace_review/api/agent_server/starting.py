@@ -33,7 +33,7 @@ from nace_review.runs.models import Interrupt, InterruptStatus, Run, RunStatus, 
 from nace_review.runs.wake import wake
 from nace_review.schemas import require_json
 from nace_review.streams import log
-from nace_review.streams.models import ClientRun, Ending
+from nace_review.streams.models import ClientRun, EndReason
 
 _MODES = {"messages-tuple": "messages", "lifecycle": "tasks"}  # what LangGraph streams for each
 _KEPT_OPTIONS = {"stream_mode", "stream_subgraphs", "multitask_strategy", "on_disconnect"}
@@ -45,7 +45,7 @@ def thread_topic(thread_id: str) -> str:
     return f"thread {thread_id}"
 
 
-def start(permit: Permit, thread_id: str | None, sent: shapes.NewRun) -> ClientRun:
+def start(permit: Permit, thread_id: str | None, sent: shapes.RunCreate) -> ClientRun:
     """With no thread, the run gets one of its own."""
     assistant = finding.assistant(permit, sent.assistant_id)
     require_may_start(assistant.agent, permit.actor)
@@ -73,7 +73,7 @@ def start(permit: Permit, thread_id: str | None, sent: shapes.NewRun) -> ClientR
     return own
 
 
-def check(permit: Permit, thread_id: str | None, sent: shapes.NewRun) -> str:
+def check(permit: Permit, thread_id: str | None, sent: shapes.RunCreate) -> str:
     """Raises as `start` would, but starts nothing. Gives the id of the assistant."""
     assistant = finding.assistant(permit, sent.assistant_id)
     require_may_start(assistant.agent, permit.actor)
@@ -153,7 +153,7 @@ def _start_next(thread_id: str) -> None:
                 own.run.save(force_insert=True)
                 wake(own.run.id)
             else:
-                own.ending, own.cancel_reason = Ending.INTERRUPTED, "Its agent was disabled."
+                own.ending, own.cancel_reason = EndReason.INTERRUPTED, "Its agent was disabled."
             own.unstarted = None
             own.save()
             events.notify(log.topic(own.id))
@@ -165,7 +165,7 @@ def _fields_of_any_run(permit: Permit, agent: Agent, request: ClientRequest) -> 
 
 
 def _fields_of_run(
-    permit: Permit, assistant: Assistant, sent: shapes.NewRun, stream: UUID
+    permit: Permit, assistant: Assistant, sent: shapes.RunCreate, stream: UUID
 ) -> dict[str, Any]:
     agent, own = assistant.agent, assistant.config
     command = sent.command.model_dump(exclude_none=True) if sent.command else None
@@ -207,7 +207,7 @@ def _known(agent: Agent, sent: Any) -> Any:
     return {name: v for name, v in sent.items() if name in schema.get("properties", ())} or sent
 
 
-def _thread_for(permit: Permit, thread_id: str | None, sent: shapes.NewRun) -> Thread:
+def _thread_for(permit: Permit, thread_id: str | None, sent: shapes.RunCreate) -> Thread:
     if thread_id is None:
         made = new_thread(permit, None, sent.metadata, temporary=sent.on_completion == "delete")
         assert made
@@ -308,7 +308,7 @@ def _resumes(own: ClientRun, fields: dict[str, Any], active: dict[str, Any], act
     earlier = ClientRun.objects.filter(thread=own.thread_id, run=run.id, ending="")
     for key in earlier.values_list("id", flat=True):
         events.notify(log.topic(key))
-    earlier.update(ending=Ending.INTERRUPTED)
+    earlier.update(ending=EndReason.INTERRUPTED)
     own.run_id = run.id
     return True
 
@@ -343,8 +343,8 @@ def _make_way(thread: Thread, strategy: str, actor: Actor) -> None:
         _stop(active["id"], actor.name, rollback)
 
 
-def _ending(rollback: bool) -> Ending:
-    return Ending.DELETED if rollback else Ending.INTERRUPTED
+def _ending(rollback: bool) -> EndReason:
+    return EndReason.DELETED if rollback else EndReason.INTERRUPTED
 
 
 def _stop(run_id: UUID | None, by: str, rollback: bool) -> bool:
@@ -360,6 +360,6 @@ def _stop(run_id: UUID | None, by: str, rollback: bool) -> bool:
         db.query(SQL.roll_back, {"thread": run.thread_id, "run": str(run.id)})
         ran = undone.writes_since([run.thread_id], run.created_at)
         Run.objects.filter(id=run.id).update(undoes=[*(run.undoes or ()), *ran] or None)
-        ClientRun.objects.filter(thread=run.thread_id, run=run.id).update(ending=Ending.DELETED)
+        ClientRun.objects.filter(thread=run.thread_id, run=run.id).update(ending=EndReason.DELETED)
         Thread.objects.filter(id=run.thread_id).update(state=None, updated_at=timezone.now())
     return True

@@ -15,7 +15,7 @@ from gate.process.source import TtlSource
 from nace_review import db
 from nace_review.api.agent_server import access, projects, shapes, wire
 from nace_review.api.agent_server.access import Permit
-from nace_review.api.agent_server.end_users import Refused
+from nace_review.api.agent_server.end_users import HandlerRefused
 from nace_review.api.agent_server.wire import takes
 from nace_review.errors import Forbidden, Invalid
 from nace_review.worker import store
@@ -28,29 +28,29 @@ OWN_PARTS = "end users"
 MAX_PLACE = 2000  # bytes of a namespace and a key, which are in an index
 
 
-class Place(shapes.Body):
+class ItemAddress(shapes.Body):
     namespace: list[Label] = Field(min_length=1)
     key: shapes.Text
 
 
-class Reading(Place):
+class Reading(ItemAddress):
     refresh_ttl: bool | None = None
 
 
-class NewItem(Place):
+class NewItem(ItemAddress):
     value: shapes.Object
     index: Literal[False] | list[shapes.Text] | None = None
     ttl: float | None = Field(None, ge=0.001, le=10**8)  # less would reach Postgres as "6e-05"
 
 
-class Search(shapes.Page):
+class ItemSearch(shapes.Paging):
     namespace: list[Label] = Field([], validation_alias="namespace_prefix")
     filter: shapes.Object | None = None
     query: shapes.Text | None = None
     refresh_ttl: bool | None = None
 
 
-class Listing(shapes.Page):
+class NamespaceSearch(shapes.Paging):
     namespace: list[Label] = Field([], validation_alias="prefix")
     suffix: list[Label] = []
     max_depth: int | None = Field(None, ge=1, le=1000)
@@ -98,7 +98,7 @@ class _View:
         except (LoadError, ValueError) as error:
             log.error("The store.index of %s failed: %s", self.project, error)
             detail = "The project's embedding model failed. The server's log says why."
-            raise Refused(503, detail) from None
+            raise HandlerRefused(503, detail) from None
 
 
 async def _open(request: HttpRequest, action: str, sent: Any) -> tuple[_View, Any]:
@@ -154,24 +154,26 @@ async def get_item(
     return wire.reply(item and view.show(item))  # apps test for a null, as LangGraph's server sends
 
 
-@router.delete("/store/items", **takes(Place))
+@router.delete("/store/items", **takes(ItemAddress))
 async def delete_item(request: HttpRequest) -> Any:
-    view, sent = await _open(request, "delete", await access.body(request, Place))
+    view, sent = await _open(request, "delete", await access.body(request, ItemAddress))
     await view.do(PutOp(view.namespace, sent.key, None))
     return wire.no_content()
 
 
-@router.post("/store/items/search", **takes(Search))
+@router.post("/store/items/search", **takes(ItemSearch))
 async def search_items(request: HttpRequest) -> Any:
-    view, sent = await _open(request, "search", await access.body(request, Search))
+    view, sent = await _open(request, "search", await access.body(request, ItemSearch))
     page = (sent.limit, sent.offset)
     op = SearchOp(view.namespace, sent.filter, *page, sent.query, view.refreshes(sent.refresh_ttl))
     return wire.reply({"items": list(map(view.show, await view.do(op)))})
 
 
-@router.post("/store/namespaces", **takes(Listing))
+@router.post("/store/namespaces", **takes(NamespaceSearch))
 async def list_namespaces(request: HttpRequest) -> Any:
-    view, sent = await _open(request, "list_namespaces", await access.body(request, Listing))
+    view, sent = await _open(
+        request, "list_namespaces", await access.body(request, NamespaceSearch)
+    )
     ends = (MatchCondition("prefix", view.namespace), MatchCondition("suffix", tuple(sent.suffix)))
     depth = sent.max_depth and sent.max_depth + len(view.root)
     found = await view.do(ListNamespacesOp(ends, depth, sent.limit, sent.offset))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from nace_review.streams.log import Event
+from nace_review.streams.log import StreamEvent
 
 
 class Subgraphs:
@@ -13,7 +13,7 @@ class Subgraphs:
         self._open: dict[tuple[str, ...], dict[str, Any]] = {}
         self._calls: dict[str, Any] = {}  # the id of a tool call, by that of its task
 
-    def with_lifecycle(self, found: list[Event]) -> Iterator[Event]:
+    def with_lifecycle(self, found: list[StreamEvent]) -> Iterator[StreamEvent]:
         for event in found:
             for depth in range(1, len(event.namespace) + 1):
                 if (namespace := tuple(event.namespace[:depth])) not in self._open:
@@ -28,7 +28,7 @@ class Subgraphs:
                 yield from (self._end(each, "interrupted") for each in reversed(list(self._open)))
             yield event
 
-    def _of_task(self, task: dict[str, Any]) -> Iterator[Event]:
+    def _of_task(self, task: dict[str, Any]) -> Iterator[StreamEvent]:
         if "result" not in task:
             given = task.get("input")
             call = given[0] if isinstance(given, list) and len(given) == 1 else given
@@ -41,11 +41,11 @@ class Subgraphs:
             if any(segment.endswith(f":{task['id']}") for segment in namespace):
                 yield self._end(namespace, how, **{"error": task["error"]} if task["error"] else {})
 
-    def _event(self, namespace: tuple[str, ...], what: str, **more: Any) -> Event:
+    def _event(self, namespace: tuple[str, ...], what: str, **more: Any) -> StreamEvent:
         data = {"event": what, **self._open[namespace], **more}
-        return Event("lifecycle", list(namespace), data, [])
+        return StreamEvent("lifecycle", list(namespace), data, [])
 
-    def _end(self, namespace: tuple[str, ...], how: str, **more: Any) -> Event:
+    def _end(self, namespace: tuple[str, ...], how: str, **more: Any) -> StreamEvent:
         event = self._event(namespace, how, **more)
         del self._open[namespace]
         return event

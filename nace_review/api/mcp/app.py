@@ -47,7 +47,7 @@ _AGENT = f"SELECT {db.columns(Agent, 'a')} FROM agents_agent a WHERE slug = %s A
 _clients: dict[str, dict[str, Client]] = {}
 
 
-class Refusal(ReviewError):
+class RpcRefusal(ReviewError):
     def __init__(self, status: int, detail: str, code: int = INVALID_REQUEST) -> None:
         super().__init__(detail)
         self.status, self.code = status, code
@@ -68,7 +68,7 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
     try:
         await _serve(Request(scope, receive), send)
     except ReviewError as refusal:
-        code = refusal.code if isinstance(refusal, Refusal) else INVALID_REQUEST
+        code = refusal.code if isinstance(refusal, RpcRefusal) else INVALID_REQUEST
         response = sessionless.as_response(messages.error(None, code, str(refusal)), refusal.status)
         extra = {401: {"WWW-Authenticate": "Bearer"}, 405: {"Allow": "POST"}}
         response.headers.update(extra.get(refusal.status, {}))
@@ -80,7 +80,7 @@ async def serve(scope: Scope, receive: Receive, send: Send) -> None:
 
 async def _serve(request: Request, send: Send) -> None:
     if "origin" in request.headers and not origin_is_ours(request.scope):
-        raise Refusal(403, "A page of another site may not call this.")
+        raise RpcRefusal(403, "A page of another site may not call this.")
     slug = request.scope["path"].removeprefix("/mcp/").removesuffix("/")
     visitor = await db.offload(
         _admit, tokens.bearer(request.headers.get("authorization", "")), slug
@@ -93,7 +93,7 @@ async def _serve(request: Request, send: Send) -> None:
         async with client.busy():
             await client.handle(request.scope, _replaying(body, request.receive), send, request_id)
     elif message is None:
-        raise Refusal(405, "This version of the protocol has only POST.")
+        raise RpcRefusal(405, "This version of the protocol has only POST.")
     elif not isinstance(message, JSONRPCRequest):  # it defines no notification from a client
         await Response(status_code=202)(request.scope, request.receive, send)
     elif rejection := sessionless.rejection(request, message):
@@ -108,7 +108,7 @@ async def _serve(request: Request, send: Send) -> None:
 
 def _admit(secret: str, slug: str) -> Visitor:
     if (actor := agent_for(secret)) is None:
-        raise Refusal(401, "Send the agent's token, as `Authorization: Bearer TOKEN`.")
+        raise RpcRefusal(401, "Send the agent's token, as `Authorization: Bearer TOKEN`.")
     if actor.agent != slug or not (rows := db.query(_AGENT, [slug])):
         raise NotFound("This token opens no such agent.")
     agent = db.instance(Agent, rows[0])
@@ -127,7 +127,7 @@ def _parse(body: bytes) -> JSONRPCMessage:
         return jsonrpc_message_adapter.validate_json(body, by_name=False)
     except ValidationError as error:
         code = PARSE_ERROR if error.errors()[0]["type"] == "json_invalid" else INVALID_REQUEST
-        raise Refusal(400, "The body must be one JSON-RPC message.", code) from None
+        raise RpcRefusal(400, "The body must be one JSON-RPC message.", code) from None
 
 
 def _replaying(body: bytes, receive: Receive) -> Receive:
@@ -149,7 +149,7 @@ async def _session_of(visitor: Visitor, request: Request, message: JSONRPCMessag
             return client
         raise NotFound("This session has ended. Start another.")
     if not (isinstance(message, JSONRPCRequest) and message.method == "initialize"):
-        raise Refusal(400, "Send `initialize` first, and then its Mcp-Session-Id.")
+        raise RpcRefusal(400, "Send `initialize` first, and then its Mcp-Session-Id.")
     name, session_id = (
         _name_in(messages.params_of(message).get("clientInfo")),
         secrets.token_hex(16),
@@ -173,7 +173,7 @@ async def _add(visitor: Visitor, key: str, name: str, kind: Any) -> Any:
     own = _clients.setdefault(visitor.token, {})
     if len(own) >= MAX_CLIENTS:
         if (oldest := next((key for key in own if own[key].idle), None)) is None:
-            raise Refusal(429, f"This token already has {MAX_CLIENTS} clients.")
+            raise RpcRefusal(429, f"This token already has {MAX_CLIENTS} clients.")
         own.pop(oldest).ending.set()
     client = own[key] = kind(
         ClientLedger(visitor.actor, visitor.agent, name), servers, visitor.setup

@@ -34,7 +34,7 @@ WITH parent AS ({of_run} AND key = %(parent)s AND %(parent)s <> ''), wanted AS (
         ORDER BY id DESC LIMIT {look_back}
     ) latest
     WHERE name = %(name)s AND (execution IN ('failed', 'unknown') OR basis = 'unknown_outcome')
-    UNION ALL ({of_run} AND name = %(name)s AND unsettles AND execution <> 'not_run' LIMIT 1)
+    UNION ALL ({of_run} AND name = %(name)s AND changes_shell AND execution <> 'not_run' LIMIT 1)
     UNION ALL {of_run} AND name = %(name)s AND abandoned
     UNION ALL SELECT id, follows_id FROM parent
     UNION ALL SELECT child.id, child.follows_id FROM parent, LATERAL (

@@ -47,7 +47,7 @@ class _Wait:
         return self._actor
 
 
-class Token(HttpBearer):
+class UncheckedToken(HttpBearer):
     """Only takes the token, which is checked on a database thread."""
 
     async def authenticate(self, request: HttpRequest, token: str) -> _Wait:
@@ -72,13 +72,15 @@ def _read(actor: Actor, run_id: UUID) -> dict[str, Any]:
     return run
 
 
-@router.get("/runs/{id}/wait", auth=Token(), **answers(shapes.Progress))
+@router.get("/runs/{id}/wait", auth=UncheckedToken(), **answers(shapes.Progress))
 async def wait_for_run(request: Any, id: UUID, timeout: float = TIMEOUT) -> HttpResponse:
     """Answers once the run waits for a person or has ended, or else at the timeout."""
     return reply(await _follow(request.auth, id, timeout))
 
 
-@router.post("/runs/wait", auth=Token(), **answers(shapes.Progress, 201, 409, **TAKES_A_RUN))
+@router.post(
+    "/runs/wait", auth=UncheckedToken(), **answers(shapes.Progress, 201, 409, **TAKES_A_RUN)
+)
 async def start_run_and_wait(request: Any, timeout: float = TIMEOUT) -> HttpResponse:
     """Starts a run, and answers as its `/wait` does."""
     run = await db.offload(lambda: start_as_sent(request, request.auth.actor()))
@@ -87,7 +89,7 @@ async def start_run_and_wait(request: Any, timeout: float = TIMEOUT) -> HttpResp
 
 @router.post(
     "/calls/{id}/decision/wait",
-    auth=Token(),
+    auth=UncheckedToken(),
     tags=["Calls"],
     **answers(shapes.Progress, 200, 409, takes=shapes.NewDecision),
 )

@@ -63,7 +63,7 @@ def candidates(request: ActorRequest, model: type[assignments.Card], **ids: UUID
 def _queued(request: ActorRequest, model: type[assignments.Card], card_id: UUID) -> Any:
     columns = {field.name for field in model._meta.fields} - {"args", "edited_args", "value"}
     card = get_object_or_404(model._default_manager.only(*columns), id=card_id)
-    if not access.Scope.of(request.actor).sees(card.agent_id):
+    if not access.RunScope.of(request.actor).sees(card.agent_id):
         raise Forbidden("You are not a reviewer of this agent.")
     return card
 

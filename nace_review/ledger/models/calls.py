@@ -22,7 +22,7 @@ from gate.kinds import only_reads
 from nace_review.accounts.actor import Actor
 from nace_review.agents.models import Agent, PolicyVersion
 from nace_review.fields import ExactJSON, UntrustedText
-from nace_review.runs.access import Scope
+from nace_review.runs.access import RunScope
 from nace_review.runs.models import UNCHECKED, Interrupt, Run, new_id
 
 # Calls whose fate may settle a like call. Naming `execution` here would slow each start and finish.
@@ -44,7 +44,7 @@ class Mark(models.TextChoices):
 
 class CallQuerySet(models.QuerySet["Call"]):
     def visible_to(self, actor: Actor) -> Self:
-        return self.filter(Scope.of(actor).q("run__starter"))
+        return self.filter(RunScope.of(actor).q("run__starter"))
 
     def detailed(self) -> Self:
         """With the decision, the judgement and the result of each."""
@@ -71,7 +71,7 @@ class Call(models.Model):
     search = UntrustedText(blank=True)  # the start of the masked arguments, as text
     read_only = models.BooleanField(default=False)  # by the tool's own metadata
     traits = ExactJSON(null=True)  # its kind, its folder and so on: `gate.core.call.TRAITS`
-    unsettles = models.BooleanField(null=True)  # it may move a shell that remembers its folder
+    changes_shell = models.BooleanField(null=True)  # such as its folder, for later calls
     tool_version = models.TextField(blank=True)
     via = UntrustedText(blank=True)
     step = UntrustedText(blank=True)
@@ -167,7 +167,7 @@ class Call(models.Model):
                 fields=["run", "name"], condition=Q(abandoned=True), name="call_abandoned"
             ),
             models.Index(
-                fields=["run", "name"], condition=Q(unsettles=True), name="call_unsettles"
+                fields=["run", "name"], condition=Q(changes_shell=True), name="call_changes_shell"
             ),
             models.Index(fields=["run", "id"], condition=~Q(secret=[]), name="call_with_secrets"),
         ]

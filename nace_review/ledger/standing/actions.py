@@ -143,7 +143,7 @@ def _checked(row: Call, policy: Policy, span: str, when: str, actor: Actor) -> S
 
 def visible_to(actor: Actor) -> QuerySet[Standing]:
     """Newest first. Pass those that are to be shown through `for_showing`."""
-    found = Standing.objects.filter(access.Scope.of(actor).q("call__run__starter"))
+    found = Standing.objects.filter(access.RunScope.of(actor).q("call__run__starter"))
     unused = ("call__run__input", "call__run__output", "call__run__context")
     return found.select_related("agent__policy", "call__run").defer(*unused).order_by("-call_id")
 

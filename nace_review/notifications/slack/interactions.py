@@ -17,7 +17,7 @@ from nace_review.accounts.links import address
 from nace_review.errors import Conflict, Forbidden, NotFound, ReviewError
 from nace_review.ledger import decisions
 from nace_review.ledger.models import Call, Decision
-from nace_review.notifications.errors import NotSent, RateLimited
+from nace_review.notifications.errors import NotSent, ReceiverBusy
 from nace_review.notifications.models import Channel, SlackMessage
 from nace_review.notifications.slack import links, web_api
 from nace_review.notifications.slack.blocks import (
@@ -162,7 +162,7 @@ def _tell(channel: Channel, press: Press, words: str) -> None:
             return
         except NotSent as error:
             log.warning("Notification channel %d: %s", channel.id, str(error))
-            if not isinstance(error, RateLimited) or error.seconds > LONGEST_PAUSE:
+            if not isinstance(error, ReceiverBusy) or error.seconds > LONGEST_PAUSE:
                 return
             time.sleep(error.seconds)
 

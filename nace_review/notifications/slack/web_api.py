@@ -12,7 +12,7 @@ from django.conf import settings
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError
 
-from nace_review.notifications.errors import NotSent, RateLimited
+from nace_review.notifications.errors import NotSent, ReceiverBusy
 from nace_review.notifications.models import Channel
 
 TIMEOUT = 15  # seconds
@@ -51,6 +51,6 @@ def request(channel: Channel, method: str, /, **arguments: Any) -> Any:
 def _refusal(response: Any) -> NotSent:
     if response.status_code == 429:
         seconds = response.headers.get("Retry-After", "")
-        return RateLimited(int(seconds) if re.fullmatch(r"\d{1,6}", seconds) else USUAL_PAUSE)
+        return ReceiverBusy(int(seconds) if re.fullmatch(r"\d{1,6}", seconds) else USUAL_PAUSE)
     code = str(response.get("error"))
     return SlackRefusal(code if re.fullmatch(r"[a-z_]{1,60}", code) else str(response.status_code))

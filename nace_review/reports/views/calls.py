@@ -57,7 +57,7 @@ def history(request: ActorRequest) -> HttpResponse:
     valid = form.is_valid()
     filters = Filters(**form.cleaned_data)
     before = _cursor(request)
-    page = search.page(actor, filters, before) if valid else search.Page([], None)
+    page = search.page(actor, filters, before) if valid else search.ResultPage([], None)
     agents = Agent.with_removed.only("slug").in_bulk()
     for call in page.calls:
         call.agent = agents[call.agent_id]

@@ -31,7 +31,7 @@ def port_number(text: str) -> int:
     return int(text)
 
 
-class Server(uvicorn.Server):
+class WebServer(uvicorn.Server):
     def __init__(
         self, config: uvicorn.Config, on_ready: Callable[[], None], on_hurry: Callable[[], None]
     ) -> None:
@@ -145,7 +145,7 @@ class Command(BaseCommand):
             timeout_keep_alive=75,
             timeout_graceful_shutdown=3,
         )
-        server = Server(config, on_ready, asgi.lifespan.hurry)
+        server = WebServer(config, on_ready, asgi.lifespan.hurry)
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:
             signal.signal(signal.SIGHUP, server.handle_exit)
         with suppress(SystemExit):
