@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ledger", "0004_approvals_and_budgets")]
+    dependencies = [("ledger", "0005_decision_time")]
 
     operations = [
         migrations.RemoveIndex("call", "call_unsettles"),
