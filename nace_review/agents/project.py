@@ -57,6 +57,7 @@ class Project:
     encrypts: bool = False
     auth: str = ""  # where its `langgraph_sdk.Auth` is
     store: StoreSource = field(default_factory=StoreSource)
+    name: str = ""  # if it gives itself one
 
     def graph(self, key: str) -> Graph:
         if key not in self.graphs:
@@ -139,7 +140,8 @@ def read_project(folder: Path) -> Project:
         store = StoreSource.model_validate(document.get("store"))
         unused = tuple(name for name in unused if name != "store")
     roots = list(dict.fromkeys(roots))
-    return Project(local[0], entries, tuple(roots), env, unused, encrypts, auth, store)
+    title = given.strip() if isinstance(given := document.get("name"), str) else ""
+    return Project(local[0], entries, tuple(roots), env, unused, encrypts, auth, store, title)
 
 
 def read_json(path: Path) -> dict[str, Any]:

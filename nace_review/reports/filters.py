@@ -45,7 +45,7 @@ class Dated(TextChoices):
 
 @dataclass(frozen=True)
 class Filters:
-    agent: str = ""  # a slug
+    agent: str = ""  # a slug, or else a name
     run: UUID | None = None
     tool: str = ""
     status: str = ""  # one, or several with commas between
@@ -70,9 +70,10 @@ class Filters:
     def fixed(self) -> Q:
         """The conditions on what never changes, with the call's own time in the period."""
         # A deleted agent keeps its history, and its slug may have been used again.
-        agents = Agent.with_removed.filter(slug__iexact=self.agent).values_list("id", flat=True)
+        ids = Agent.with_removed.values_list("id", flat=True)
+        by_slug, by_name = ids.filter(slug__iexact=self.agent), ids.filter(name__iexact=self.agent)
         return self.period() & _all_of(
-            agent__in=list(agents) if self.agent else None,
+            agent__in=list(by_slug or by_name) if self.agent else None,
             name__in=_spellings(self.tool, Tool.objects, "name"),
             risk__gte=self.risk_min,
             risk__lte=self.risk_max,

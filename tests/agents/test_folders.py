@@ -33,7 +33,7 @@ def nothing_is_loaded(monkeypatch):
 
 @pytest.fixture
 def project(tmp_path):
-    def make(name, *keys, **more):
+    def make(name, /, *keys, **more):
         (tmp_path / name).mkdir(parents=True)
         graphs = dict.fromkeys(keys or ["agent"], "./agent.py:graph")
         (tmp_path / name / "langgraph.json").write_text(json.dumps({"graphs": graphs, **more}))
@@ -137,3 +137,34 @@ def test_an_env_file_cannot_be_a_link_into_the_data_folder(project, sync, settin
     (shop / ".env").symlink_to(settings.DATA_DIR / "private")
     sync(shop)
     assert "a file of the server's own" in Agent.objects.get().load_error
+
+
+def names():
+    return dict(Agent.objects.values_list("slug", "name"))
+
+
+def test_a_graph_whose_key_says_nothing_is_named_after_its_project(project, sync):
+    mounted, broken = project("agents", "main"), project("app", "bot")
+    (mounted / "pyproject.toml").write_text('[project]\nname = "billing"')
+    (broken / "pyproject.toml").write_text("project = [")
+    own = project("checkout", name="Help desk")
+    sync(project("shop", "agent", "refunds"), own, project("crm", "graph", "app"), mounted, broken)
+    assert names() == {
+        "agent": "shop",
+        "refunds": "refunds",
+        "checkout-agent": "Help desk",
+        "graph": "graph (crm)",
+        "app": "app (crm)",
+        "main": "billing",
+        "bot": "bot",
+    }
+
+
+def test_an_upgrade_names_such_an_agent_once_and_a_chosen_name_stays(project, sync):
+    agent, graph = from_an_earlier_release("agent", "graph")
+    actions.update_agent(graph, name="Billing", acting_user=SYSTEM)
+    sync(shop := project("shop", "agent", "graph"))
+    assert names() == {"agent": "agent (shop)", "graph": "Billing"}
+    actions.update_agent(agent, name="agent", acting_user=SYSTEM)
+    sync(shop)
+    assert names()["agent"] == "agent"

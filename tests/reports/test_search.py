@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 from django.utils import timezone
 
 from nace_review.accounts.actor import SYSTEM, Actor, actor_of
+from nace_review.agents.actions import update_agent
 from nace_review.errors import Invalid
 from nace_review.ledger.models import Call
 from nace_review.reports import listing, search
@@ -164,3 +165,12 @@ def test_the_first_of_two_approvers_is_found_as_a_reviewer(shop):
         assert found(reviewer="ann") == found(reviewer="ann", q="parcel") == [call.id]
         assert found(reviewer="ann", q="invoice") == found(reviewer="ann", status="rejected") == []
         listing.catch_up(25)
+
+
+def test_an_agent_is_found_by_the_name_that_the_list_shows_unless_that_is_a_slug(shop):
+    desk = agent_with("desk")
+    ours, theirs = recorded(shop), recorded(desk)
+    update_agent(shop, name="Lamp store", acting_user=SYSTEM)
+    update_agent(desk, name="Shop", acting_user=SYSTEM)
+    assert found(agent="lamp store") == found(agent="Shop") == [ours.id]
+    assert found(agent="desk") == [theirs.id]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from django.db import connection, transaction
+from django.db.models import F
 from django.utils.text import slugify
 
 from gate.core.text import storable
@@ -18,7 +19,8 @@ from nace_review.agents.actions.deploys import deploy, in_background, inspect
 from nace_review.agents.actions.registry import SLUG, register
 from nace_review.agents.folders import NO_FOLDER, may_have_moved, project_folders, project_name
 from nace_review.agents.models import Agent, AgentKind
-from nace_review.agents.project import Graph, read_project
+from nace_review.agents.naming import default_name
+from nace_review.agents.project import Project, read_project
 
 FIRST_START_SECONDS = 10
 RETRY_SECONDS = (30, 120, 600)  # after a start, what an agent needs may still be coming up
@@ -72,11 +74,13 @@ def register_projects(actor: Actor, *, revive: bool) -> Synced:
         raise LoadError(NO_FOLDER)
     with connection.cursor() as cursor:  # two servers may start together
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext('register projects'))")
+    from_0_1 = list(Agent.objects.filter(project="", name=F("graph")).values_list("pk", flat=True))
     _follow_moves(folders)
     graphs, unreadable = [], []
     for name, folder in folders.items():
         try:
-            graphs += [(name, key, graph) for key, graph in read_project(folder).graphs.items()]
+            project = read_project(folder)
+            graphs += [(name, key, project) for key in project.graphs]
         except LoadError as error:
             unreadable.append(str(error))
     ever = Agent.with_removed.filter(kind=AgentKind.GRAPH)
@@ -84,9 +88,12 @@ def register_projects(actor: Actor, *, revive: bool) -> Synced:
         (ever.filter(removed=False) if revive else ever).values_list("project", "graph")
     )
     # Keys that are slugs already go first, so that no other key takes theirs.
-    for name, key, graph in sorted(graphs, key=lambda each: not SLUG.fullmatch(each[1])):
+    for name, key, project in sorted(graphs, key=lambda each: not SLUG.fullmatch(each[1])):
         if not {(name, key), ("", key)} & registered:
-            _register(name, key, graph, actor)
+            _register(name, key, project, actor)
+        elif from_0_1:  # which named each agent by its key
+            unnamed = ever.filter(pk__in=from_0_1, project=name, graph=key)
+            unnamed.update(name=default_name(project, key))
     agents = Agent.objects.filter(kind__in=[AgentKind.GRAPH, AgentKind.MADE])
     return Synced(list(agents.order_by("project", "slug")), unreadable)
 
@@ -106,16 +113,19 @@ def _follow_moves(folders: dict[str, Path]) -> None:
         Agent.with_removed.filter(kind=AgentKind.MADE).update(project=next(iter(folders)))
 
 
-def _register(project: str, key: str, graph: Graph, actor: Actor) -> None:
-    fields = {"project": project, "graph": key, "description": storable(graph.description)}
+def _register(project: str, key: str, source: Project, actor: Actor) -> None:
+    description, name = storable(source.graph(key).description), default_name(source, key)
+    fields = {"project": project, "graph": key, "description": description}
     slug = key if SLUG.fullmatch(key) else _slug(key)
     graphs = Agent.with_removed.filter(kind=AgentKind.GRAPH)
     # A deleted agent's slug counts: with it would come that agent's policy.
     if graphs.filter(slug=slug).exclude(project__in=["", project]).exists():
         slug, key = _slug(f"{project}-{slug}"), f"{key} ({project})"
+    if name == fields["graph"] or Agent.objects.filter(name=name).exists():
+        name = key[:200]
     if not slug or Agent.objects.filter(slug=slug).exists():
         slug = f"{slug[:90] or 'agent'}-{digest(key)[:6]}"
-    register(slug, name=key[:200], acting_user=actor, **fields)
+    register(slug, name=name, acting_user=actor, **fields)
 
 
 def _slug(text: str) -> str:

@@ -58,7 +58,7 @@ def history(request: ActorRequest) -> HttpResponse:
     filters = Filters(**form.cleaned_data)
     before = _cursor(request)
     page = search.page(actor, filters, before) if valid else search.ResultPage([], None)
-    agents = Agent.with_removed.only("slug").in_bulk()
+    agents = Agent.with_removed.only("slug", "name").in_bulk()
     for call in page.calls:
         call.agent = agents[call.agent_id]
     known = list(agents) if actor.is_operator else access.reviewed_agents(actor)
@@ -69,7 +69,7 @@ def history(request: ActorRequest) -> HttpResponse:
         "filtered": filters != Filters(),
         "page": page,
         "before": before,
-        "agents": sorted({agents[key].slug for key in known if key in agents}),
+        "agents": sorted({(agents[key].slug, agents[key].name) for key in known if key in agents}),
         "tools": tools[:SUGGESTED_TOOLS],
     }
     return render(request, "history/calls.html", context, status=200 if valid else 400)
