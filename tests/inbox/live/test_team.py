@@ -75,6 +75,19 @@ def test_two_people_claim_edit_and_approve_one_of_a_turns_calls(site, browser):
     expect(ann.locator("#outcome")).to_contain_text('"amount": 8000')
 
 
+@pytest.mark.parametrize("screen", [{}, PHONE], ids=["desk", "phone"])
+def test_reject_stays_where_it_was_after_the_first_of_two_approvals(site, browser, screen):
+    site.apply(POLICY)
+    call = site.hold("acme")
+    ann = site.desk(browser, "ann", *FINANCE, path=f"/calls/{call}/", **screen)
+    showing(ann, call)
+    before = button(ann, "Reject").bounding_box()
+    button(ann, "Approve").click()
+    expect(ann.locator("#decision")).to_contain_text("You have approved.")
+    assert button(ann, "Reject").bounding_box() == pytest.approx(before, abs=1)
+    expect(button(ann, "Approve")).to_be_disabled()
+
+
 def test_two_people_approve_from_a_terminal(site):
     site.apply(POLICY)
     call = site.hold("acme")
