@@ -215,3 +215,14 @@ class ProposedChange(models.Model):
             return reverse("admin:agents_agent_change", args=[self.agent_id])
         page = "policies:edit" if self.subject == Subject.POLICY else "front_desk:intent"
         return reverse(page, args=[self.agent.slug], query={"proposal": self.pk})
+
+
+class ProposalAnswer(models.Model):
+    """What an operator made of a proposed change. Its author sees it until they dismiss it."""
+
+    author = models.CharField(max_length=150, db_index=True)
+    accepted = models.BooleanField()
+    text = UntrustedText()
+
+    class Meta:
+        ordering = ["-id"]

@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST, require_safe
 from nace_review.accounts.access import ActorRequest, requires
 from nace_review.accounts.roles import Role
 from nace_review.agents.actions import proposals
-from nace_review.agents.models import Agent, ProposedChange, Tool
+from nace_review.agents.models import Agent, ProposalAnswer, ProposedChange, Tool
 from nace_review.errors import Conflict
 from nace_review.runs.access import visible_runs
 
@@ -41,8 +41,17 @@ def decline(request: ActorRequest, number: int) -> HttpResponse:
     try:
         if not (proposal := ProposedChange.objects.filter(pk=number).first()):
             raise Conflict(proposals.GONE)
-        proposals.close_proposal(proposal, accepted=False, acting_user=request.actor)
-        messages.success(request, "The proposal is closed, and nothing has changed.")
+        reason = request.POST.get("reason", "").strip()
+        proposals.close_proposal(proposal, accepted=False, reason=reason, acting_user=request.actor)
+        told = "" if proposal.author == request.actor.name else f" {proposal.author} is told."
+        messages.success(request, f"The proposal is closed, and nothing has changed.{told}")
     except Conflict as error:
         messages.error(request, str(error))
     return redirect("agents")
+
+
+@require_POST
+@requires(Role.DEVELOPER, Role.OPERATOR)
+def dismiss(request: ActorRequest, number: int) -> HttpResponse:
+    ProposalAnswer.objects.filter(pk=number, author=request.actor.name).delete()
+    return HttpResponse()  # which takes the banner's place

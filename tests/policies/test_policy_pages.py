@@ -3,7 +3,7 @@ from django.contrib.auth.models import User
 from django.test import Client
 
 from gate.core.quorum import Need
-from nace_review.agents.models import Agent, ProposedChange
+from nace_review.agents.models import Agent, ProposalAnswer, ProposedChange
 from nace_review.policies.merging import merged
 from tests.support.ledger import agent_with, recorded
 
@@ -187,6 +187,30 @@ def test_a_proposal_that_was_replaced_or_withdrawn_is_not_applied(both):
     decline = f"/agents/proposals/{ProposedChange.objects.get().pk}/decline/"
     assert "is closed" in dev.post(decline, follow=True).text
     assert "already decided" in olga.post(decline, follow=True).text
+    assert not ProposalAnswer.objects.exists()
+
+
+def test_the_author_is_told_what_became_of_a_proposal_until_they_dismiss_it(
+    both, settings, mailoutbox, django_capture_on_commit_callbacks
+):
+    dev, olga = both
+    settings.EMAIL_URL = "smtp://127.0.0.1"
+    User.objects.filter(username="dev").update(email="dev@example.com")
+    propose(dev, LOOSER)
+    decline = f"/agents/proposals/{ProposedChange.objects.get().pk}/decline/"
+    with django_capture_on_commit_callbacks(execute=True):
+        olga.post(decline, {"reason": "Not <b>yet</b>"})
+    (sent,) = mailoutbox
+    assert sent.to == ["dev@example.com"] and "olga declined it: “Not <b>yet</b>”" in sent.body
+    dismiss = f"/agents/answers/{ProposalAnswer.objects.get().pk}/dismiss/"
+    olga.post(dismiss)
+    for page in ("/runs/", "/policy/shop/", "/admin/"):
+        assert "olga declined it: “Not &lt;b&gt;yet" in dev.get(page).text
+        assert "declined" not in olga.get(page).text
+    dev.post(dismiss)
+    accept(olga, propose(dev, LOOSER), LOOSER)
+    page = dev.get("/runs/").text
+    assert "olga accepted it." in page and "declined" not in page
 
 
 def test_a_developer_proposes_a_rollback_and_operators_are_mailed_once(

@@ -112,6 +112,7 @@ PAGES = [
     ("GET", "history/<uuid:call_id>/", SEES),
     ("POST", "history/<uuid:call_id>/mark/", OPERATOR),
     ("GET", "insights/", OPERATOR),
+    ("POST", "agents/answers/<int:number>/dismiss/", STAFF),
     ("POST", "agents/proposals/<int:number>/decline/", STAFF),
     ("GET", "policy/", STAFF),
     ("GET POST", "policy/<slug:slug>/", STAFF),

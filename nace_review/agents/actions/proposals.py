@@ -9,13 +9,13 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from django.core import mail
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from nace_review.accounts import links
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
 from nace_review.agents.actions import privileges
-from nace_review.agents.models import Agent, ProposedChange, Subject
+from nace_review.agents.models import Agent, ProposalAnswer, ProposedChange, Subject
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Forbidden
 
@@ -41,13 +41,17 @@ def propose_change(
 
 def _mail_operators(proposal: ProposedChange) -> None:
     operators = User.objects.filter(Q(groups__name=Role.OPERATOR) | Q(is_superuser=True))
-    addresses = operators.filter(is_active=True).exclude(email="").values_list("email", flat=True)
+    _mail(operators, "a change waits for you", f"{proposal.author} proposes {proposal}.")
+
+
+def _mail(people: QuerySet[User], subject: str, text: str) -> None:
+    addresses = people.filter(is_active=True).exclude(email="").values_list("email", flat=True)
     # The list of agents, since the proposal's own address changes when it is replaced.
-    body = f"{proposal.author} proposes {proposal}.\n\n{links.address()}/agents/\n"
+    body = f"{text}\n\n{links.address()}/agents/\n"
     try:
-        mail.send_mail("Nace Review: a change waits for you", body, None, sorted(set(addresses)))
+        mail.send_mail(f"Nace Review: {subject}", body, None, sorted(set(addresses)))
     except OSError as error:
-        log.error("Operators were not mailed about a proposal: %.300s", error)
+        log.error("A mail about a proposal was not sent: %.300s", error)
 
 
 def find_proposal(agent: Agent, subject: Subject, number: str) -> ProposedChange | None:
@@ -55,7 +59,9 @@ def find_proposal(agent: Agent, subject: Subject, number: str) -> ProposedChange
 
 
 @transaction.atomic
-def close_proposal(proposal: ProposedChange, *, accepted: bool, acting_user: Actor) -> None:
+def close_proposal(
+    proposal: ProposedChange, *, accepted: bool, reason: str = "", acting_user: Actor
+) -> None:
     """To accept one, call this in the transaction that makes the change."""
     if not acting_user.is_operator and (accepted or acting_user.name != proposal.author):
         raise Forbidden("Deciding on a proposed change needs the operator role.")
@@ -63,5 +69,21 @@ def close_proposal(proposal: ProposedChange, *, accepted: bool, acting_user: Act
     if not ProposedChange.objects.filter(pk=proposal.pk).delete()[0]:
         raise Conflict(GONE)
     kind = "agent.change_accepted" if accepted else "agent.change_declined"
-    facts = {"by": proposal.author, "to": proposal.subject}
+    facts = {
+        "by": proposal.author,
+        "to": proposal.subject,
+        **({"reason": reason} if reason else {}),
+    }
     audit.record(kind, actor=acting_user.name, subject=proposal.agent.slug, **facts)
+    if acting_user.name != proposal.author:
+        _tell_author(proposal, accepted, reason, acting_user)
+
+
+def _tell_author(proposal: ProposedChange, accepted: bool, reason: str, operator: Actor) -> None:
+    word = "accepted" if accepted else "declined"
+    text = f"You proposed {proposal}. {operator.name} {word} it"
+    text += f": “{reason}”" if reason else "."
+    ProposalAnswer.objects.create(author=proposal.author, accepted=accepted, text=text)
+    if settings.EMAIL_URL:
+        author = User.objects.filter(username=proposal.author)
+        transaction.on_commit(lambda: _mail(author, f"your change was {word}", text))

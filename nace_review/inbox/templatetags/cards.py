@@ -7,7 +7,7 @@ from django import template
 from gate.core.interrupts import decisions_for
 from gate.judges.settings import judge_name
 from nace_review.accounts.actor import Actor
-from nace_review.agents.models import ProposedChange
+from nace_review.agents.models import ProposalAnswer, ProposedChange
 from nace_review.inbox import questions
 from nace_review.inbox.schema_form import SchemaForm
 from nace_review.ledger import judge as judging
@@ -34,3 +34,8 @@ def waiting_proposals(actor: Actor) -> list[ProposedChange]:
     """All of them for an operator, and a developer's own."""
     rows = ProposedChange.objects.filter(agent__removed=False).select_related("agent")
     return list((rows if actor.is_operator else rows.filter(author=actor.name)).defer("posted"))
+
+
+@register.simple_tag
+def proposal_answers(actor: Actor) -> list[ProposalAnswer]:
+    return list(ProposalAnswer.objects.filter(author=actor.name)[:3])
