@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from functools import partial
-from random import SystemRandom
+from secrets import token_urlsafe
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -48,7 +48,7 @@ class Saver(BaseCheckpointSaver[str]):
     def get_next_version(self, current: str | None, channel: None) -> str:
         """As LangGraph's, but two forks differ even if the agent has seeded `random`."""
         step = int(str(current or 0).partition(".")[0]) + 1
-        return f"{step:032}.{SystemRandom().random():016}"
+        return f"{step:032}.{token_urlsafe(6)}"
 
     def resumable(self, thread_id: str, namespace: str) -> bool:
         """A graph that keeps its checkpoints here reads them before it runs any task."""

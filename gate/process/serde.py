@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import zlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, Protocol
 
@@ -11,12 +12,13 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.types import Command, Interrupt, Overwrite, Send
 
-MARKED = "msgpack+marks"
+MARKED, ZLIB = "msgpack+marks", "+zlib"
 MARK = (
     "\0nace:"  # then `s` and a blob's reference, `i` and an integer in hex, or `t` to open a tuple
 )
 TUPLE = f"{MARK}t"
 LONG = 8192
+COMPRESSED_FROM = 1024  # bytes. Postgres leaves a value as it is unless it is long and repetitive.
 # Only an agent's own process unpacks its values, so its own types of state may come back whole.
 _inner = JsonPlusSerializer(allowed_msgpack_modules=True)
 
@@ -44,12 +46,17 @@ class Serde:
     def dumps_typed(self, value: Any) -> tuple[str, bytes]:
         marked = _rewrite(value, self._mark)
         kind, data = _inner.dumps_typed(marked)
-        return (kind if marked is value else MARKED), data
+        kind = kind if marked is value else MARKED
+        return (
+            (kind, data) if len(data) < COMPRESSED_FROM else (kind + ZLIB, zlib.compress(data, 1))
+        )
 
     def loads_typed(self, typed: tuple[str, bytes]) -> Any:
         kind, data = typed
+        if kind.endswith(ZLIB):
+            kind, data = kind.removesuffix(ZLIB), zlib.decompress(data)
         if kind != MARKED:
-            return _inner.loads_typed(typed)
+            return _inner.loads_typed((kind, data))
         marked = _inner.loads_typed(("msgpack", data))
         references: set[str] = set()
 

@@ -7,6 +7,7 @@ it. Reading the column puts them back. An agent's process makes the keys, from t
 from __future__ import annotations
 
 import json
+import zlib
 from typing import Any, NamedTuple
 
 from nace_review import db
@@ -42,7 +43,8 @@ class Output(ExactJSON):
             return super().from_db_value(value)
         thread_id, digest, output = json.loads(value)
         pages = db.query(_PAGES, {"thread": thread_id, "digest": digest})
-        return output | {"messages": [m for page in pages for m in json.loads(page["messages"])]}
+        texts = (zlib.decompress(page["messages"]) for page in pages)
+        return output | {"messages": [message for text in texts for message in json.loads(text)]}
 
     def deconstruct(self) -> Any:
         """To a migration it is the same column of JSON."""
@@ -59,6 +61,7 @@ def columns(thread_id: str, output: Any, page: OutputPage | None) -> dict[str, A
     """For the statement that ends a run. With a `page`, the output has only that one's messages."""
     if page is None:
         return {"output": exact_json(output), "page": None, "page_data": None}
-    digest, data = _PAGE + page.key, page.follows.ljust(KEY) + json.dumps(output["messages"])
+    digest, messages = _PAGE + page.key, zlib.compress(json.dumps(output["messages"]).encode(), 1)
+    data = page.follows.ljust(KEY).encode() + messages
     text = exact_json([thread_id, digest, output | {"messages": None}])
-    return {"output": f"{_PAGED}{text}", "page": digest, "page_data": data.encode()}
+    return {"output": f"{_PAGED}{text}", "page": digest, "page_data": data}
