@@ -21,7 +21,7 @@ from nace_review.streams import log
 from nace_review.streams.log import StreamEvent
 from nace_review.worker import tokens
 
-LINGER = 0.01  # seconds that an event waits for others to go with, unless someone waits for it
+LINGER = 0.025  # seconds that an event waits for others to go with, unless someone waits for it
 
 
 class Stream:
