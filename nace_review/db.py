@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import json
+import logging
 import re
 import select
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from functools import cache
@@ -31,6 +33,7 @@ Unreachable = (OperationalError, InterfaceError)
 THREADS = 6
 KEPT = 100  # cursors, for each of them
 executor = WarmPool(THREADS, "db")
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -120,6 +123,23 @@ def call(work: Callable[..., T], *args: Any) -> T:
 
 async def offload(work: Callable[..., T], *args: Any) -> T:
     return await asyncio.wrap_future(executor.submit(_checked, work, *args))
+
+
+def in_background(work: Callable[..., Any], *args: Any, after: float = 0) -> threading.Thread:
+    """For slow work that nobody waits for. Its thread has a connection only while it lasts."""
+
+    def logged() -> None:
+        try:
+            work(*args)
+        except Exception:
+            log.exception("%s failed in the background", work.__name__)
+        finally:
+            connections["default"].close()
+
+    thread = threading.Timer(after, logged)
+    thread.name, thread.daemon = work.__name__, True
+    thread.start()
+    return thread
 
 
 def as_json(*instances: Model) -> str:

@@ -6,7 +6,6 @@ digests a moment later, in batches, so that no writer waits for another.
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import Exists, OuterRef
@@ -53,7 +52,7 @@ def seal() -> int:
     return len(taken)
 
 
-def seal_on_tick(**kwargs: Any) -> None:
+def seal_if_due() -> None:
     if Unsealed.objects.exists():
         seal()
 

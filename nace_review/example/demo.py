@@ -4,8 +4,9 @@ from django.db import transaction
 
 from gate.core.policy import Budget, Policy, Rule
 from nace_review.accounts.actor import SYSTEM
-from nace_review.agents.actions import in_background, inspect, register
+from nace_review.agents.actions import inspect, register
 from nace_review.agents.models import AgentKind
+from nace_review.db import in_background
 from nace_review.example import front_desk
 from nace_review.example.prompts import BY_AGENT
 from nace_review.policies.actions import set_policy

@@ -1,6 +1,5 @@
 from django.apps import AppConfig
 
-from nace_review.periodic import every_second
 from nace_review.runs.signals import emptied, stopped
 
 
@@ -12,4 +11,3 @@ class FrontDeskConfig(AppConfig):
 
         stopped.connect(children.cancel)
         emptied.connect(conversation.forget)
-        every_second.connect(children.wake_parents)

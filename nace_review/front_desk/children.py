@@ -138,7 +138,7 @@ def cancel(run_id: UUID, **signal: Any) -> None:
             stop_run(run, RunStatus.CANCELLED, error="Cancelled with its front desk's run.")
 
 
-def wake_parents(**signal: Any) -> None:
+def wake_parents() -> None:
     """Queues the runs whose children have all ended, or that have news for their client.
 
     By polling, so other runs pay nothing.

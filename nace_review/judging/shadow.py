@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import logging
-import threading
 import time
 from dataclasses import replace
-from typing import Any
 
 from django.db.models import Exists, OuterRef
 
@@ -21,7 +19,7 @@ from gate.judges.case import LiveCase
 from gate.judges.evaluation.records import Record
 from gate.judges.judge import Judge
 from gate.judges.other_models import judge_from
-from gate.judges.settings import SHADOW
+from gate.judges.settings import SHADOW, judge_name
 from nace_review import db
 from nace_review.judging import labels
 from nace_review.judging.models import ShadowScore
@@ -34,29 +32,26 @@ LATEST = 200  # calls. A judge that falls further behind scores a sample.
 PAUSE = 5  # seconds, when there is nothing to score or the judge has failed
 
 
-class Shadow:
-    def __init__(self) -> None:
-        self._thread = threading.Thread(target=self._run, name="shadow-judge", daemon=True)
+def start() -> None:
+    if judge_name(SHADOW):
+        db.in_background(_keep_scoring)
 
-    def on_tick(self, **kwargs: Any) -> None:
-        if self._thread.ident is None:
-            self._thread.start()
 
-    def _run(self) -> None:
+def _keep_scoring() -> None:
+    try:
+        judge = judge_from(SHADOW)
+    except GateError as error:
+        log.error("There is no shadow judge. %s", error)
+        return
+    while judge:
         try:
-            judge = judge_from(SHADOW)
-        except GateError as error:
-            log.error("There is no shadow judge. %s", error)
-            return
-        while judge:
-            try:
-                if score_next(judge):
-                    continue
-            except db.Unreachable:
-                pass
-            except Exception:
-                log.exception("The shadow judge could not score a call")
-            time.sleep(PAUSE)
+            if score_next(judge):
+                continue
+        except db.Unreachable:
+            pass
+        except Exception:
+            log.exception("The shadow judge could not score a call")
+        time.sleep(PAUSE)
 
 
 def score_next(judge: Judge) -> bool:

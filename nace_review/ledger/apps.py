@@ -1,6 +1,5 @@
 from django.apps import AppConfig
 
-from nace_review.periodic import every_second
 from nace_review.runs.signals import stopped
 
 
@@ -8,8 +7,6 @@ class LedgerConfig(AppConfig):
     name = "nace_review.ledger"
 
     def ready(self) -> None:
-        from nace_review.ledger.assignments import escalate_overdue
         from nace_review.ledger.writes import close_open_calls
 
         stopped.connect(close_open_calls)
-        every_second.connect(escalate_overdue)

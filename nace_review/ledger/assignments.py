@@ -74,7 +74,7 @@ def people() -> list[Actor]:
     ]
 
 
-def escalate_overdue(limit: int = 500, **signal: Any) -> None:
+def escalate_overdue(limit: int = 500) -> None:
     """Hands calls to the groups that their rules name, whoever had claimed them."""
     due = Call.objects.filter(status=Status.PENDING, escalate_at__lte=Now()).defer("args", "search")
     for call_id in due.order_by("escalate_at").values_list("id", flat=True)[:limit]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from django.db import connection
 
+from nace_review import db
 from nace_review.notifications import actions
 from nace_review.notifications.models import Channel
 
@@ -38,9 +39,7 @@ class Dispatcher:
         self._senders = {key: each for key, each in self._senders.items() if each.is_alive()}
         due = set(actions.due_deliveries().values_list("channel", flat=True).distinct())
         for channel_id in due.intersection(channel_ids) - self._senders.keys():
-            sender = threading.Thread(target=_logged, args=[_send_due, channel_id], daemon=True)
-            self._senders[channel_id] = sender
-            sender.start()
+            self._senders[channel_id] = db.in_background(_send_due, channel_id)
         if time.monotonic() > self._tidy_at:
             self._tidy_at = time.monotonic() + TIDY_SECONDS
             actions.forget_old()
@@ -50,7 +49,6 @@ class Dispatcher:
 def _send_due(channel_id: int) -> None:
     while actions.deliver_next(channel_id):
         pass
-    connection.close()
 
 
 def _logged(work: Callable[..., None], *args: Any) -> None:
@@ -61,8 +59,4 @@ def _logged(work: Callable[..., None], *args: Any) -> None:
         connection.close()
 
 
-_dispatcher = Dispatcher()
-
-
-def on_tick(**_: Any) -> None:
-    _dispatcher.tick()
+tick = Dispatcher().tick

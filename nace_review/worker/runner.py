@@ -24,7 +24,7 @@ from gate.langchain import hook
 from nace_review import db
 from nace_review.ledger.decisions import expire_overdue
 from nace_review.ledger.judge import shared_judge
-from nace_review.periodic import every_second
+from nace_review.periodic import Schedule
 from nace_review.runs import events, leases, wake
 from nace_review.runs.models import RunStatus
 from nace_review.streams import inquiries
@@ -52,6 +52,7 @@ class Runner:
         self._stopped = threading.Event()
         self._threads: list[threading.Thread] = []
         self._reported = 0.0
+        self._schedule = Schedule()
 
     def start(self) -> None:
         """Exits with 78, before it takes up any run, unless tool calls pass through the gate."""
@@ -205,6 +206,4 @@ class Runner:
                 self.submit(run_id)
         for key in inquiries.unclaimed():
             self.inquire(key)
-        for _, result in every_second.send_robust(self):
-            if isinstance(result, db.Unreachable):
-                raise result
+        self._schedule.tick()

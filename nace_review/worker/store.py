@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -12,13 +11,11 @@ from langgraph.store.base import GetOp, Item, ListNamespacesOp, MatchCondition, 
 from langgraph.store.postgres import PostgresStore
 
 from nace_review import db
-from nace_review.periodic import every_second
 from nace_review.runs import leases
 from nace_review.runs.leases import Lease
 from nace_review.worker import ranking
 from nace_review.worker.ranking import Embedded
 
-SWEEP_SECONDS = 60
 Sent = tuple[str, dict[str, Any], Embedded | None]  # the name of an operation's class, its fields
 _OPS = {kind.__name__: kind for kind in (GetOp, SearchOp, PutOp, ListNamespacesOp)}
 
@@ -29,7 +26,6 @@ class _Tables(PostgresStore):
 
 
 _tables = _Tables(None, ttl={"omit_expired": True})  # type: ignore[arg-type]
-_swept_at = 0.0
 
 
 def apply(lease: Lease, ops: list[Sent]) -> list[Any]:
@@ -58,15 +54,9 @@ def _rank(op: SearchOp, query: Embedded) -> list[dict[str, Any]]:
     return [_as_json(item) | {"score": score} for item, (*_, score) in pairs if item]
 
 
-def sweep(**signal: Any) -> None:
+def sweep() -> None:
     """Deletes the items that have expired. Reads leave them out meanwhile."""
-    global _swept_at
-    if time.monotonic() - _swept_at > SWEEP_SECONDS:
-        _swept_at = time.monotonic()
-        _tables.sweep_ttl()
-
-
-every_second.connect(sweep)
+    _tables.sweep_ttl()
 
 
 def _read(kind: str, fields: dict[str, Any]) -> Op:

@@ -131,7 +131,7 @@ def test_several_processes_can_write_and_seal_at_once(transactional_db):
     def work():
         for _ in range(15):
             write(1)
-            chain.seal_on_tick()
+            chain.seal_if_due()
         connection.close()
 
     threads = [threading.Thread(target=work) for _ in range(4)]

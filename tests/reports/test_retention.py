@@ -12,8 +12,7 @@ from nace_review.accounts.actor import SYSTEM
 from nace_review.audit import chain
 from nace_review.errors import Conflict
 from nace_review.policies.replay import replay
-from nace_review.reports import listing, retention, search
-from nace_review.reports.background import BackgroundJobs
+from nace_review.reports import background, listing, retention, search
 from nace_review.reports.filters import Filters
 from nace_review.reports.ids import FIRST
 from nace_review.runs.models import Run, Thread
@@ -55,7 +54,8 @@ def tables_with(word):
 
 
 def purged(running):
-    BackgroundJobs().purge_threads()
+    while background.purge_threads():
+        pass
     return Thread.objects.get(id=running.thread_id).purged_at
 
 

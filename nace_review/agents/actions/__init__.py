@@ -1,7 +1,7 @@
 """Every change to an agent, or to what is known of its tools."""
 
 # ruff: noqa: F401
-from nace_review.agents.actions.deploys import deploy, in_background, inspect, recheck
+from nace_review.agents.actions.deploys import deploy, inspect, recheck
 from nace_review.agents.actions.registry import (
     create_agent_token,
     ensure_outside_agent,

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import logging
-import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import F
 
 from gate.errors import LoadError
@@ -20,10 +18,10 @@ from nace_review.agents.actions.tools import record_tools
 from nace_review.agents.folders import project_of
 from nace_review.agents.inspector import reports_on
 from nace_review.agents.models import INPUT, Agent, AgentKind, Inspection, Tool
+from nace_review.db import in_background
 
 RECHECK_SECONDS = 120
 _next_recheck: dict[int, float] = {}
-log = logging.getLogger(__name__)
 
 
 def deploy(agents: Sequence[Agent]) -> None:
@@ -60,21 +58,6 @@ def recheck(agent: Agent, version: str) -> None:
 
 def _inspect_unless_at(agent_id: int, version: str) -> None:
     inspect(list(Agent.objects.filter(pk=agent_id).exclude(load_error="", version=version)))
-
-
-def in_background(work: Callable[..., Any], *args: Any, after: float = 0) -> threading.Thread:
-    def guarded() -> None:
-        try:
-            work(*args)
-        except Exception:
-            log.exception("The agents could not be inspected")
-        finally:
-            connection.close()
-
-    thread = threading.Timer(after, guarded)
-    thread.name, thread.daemon = "inspection", True
-    thread.start()
-    return thread
 
 
 @transaction.atomic

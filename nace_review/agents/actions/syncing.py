@@ -15,12 +15,13 @@ from gate.core.text import storable
 from gate.core.values import digest
 from gate.errors import LoadError
 from nace_review.accounts.actor import Actor
-from nace_review.agents.actions.deploys import deploy, in_background, inspect
+from nace_review.agents.actions.deploys import deploy, inspect
 from nace_review.agents.actions.registry import SLUG, register
 from nace_review.agents.folders import NO_FOLDER, may_have_moved, project_folders, project_name
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.naming import default_name
 from nace_review.agents.project import Project, read_project
+from nace_review.db import in_background
 
 FIRST_START_SECONDS = 10
 RETRY_SECONDS = (30, 120, 600)  # after a start, what an agent needs may still be coming up

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from gate.errors import Halted
@@ -53,23 +53,16 @@ def run_of(cron: Cron) -> shapes.RunCreate:
     return sent
 
 
-def tick(**signal: Any) -> None:
+def tick() -> None:
     """Crons fire on a thread of their own, since a project's handlers may be slow to answer."""
     global _firing
-    if _firing is None or (not _firing.is_alive() and _due().exists()):
-        _firing = threading.Thread(target=_work, args=[_firing is None], name="crons", daemon=True)
-        _firing.start()
+    if not (_firing and _firing.is_alive()) and _due().exists():
+        _firing = db.in_background(fire_due)
 
 
-def _work(first: bool) -> None:
-    try:
-        if first and settings.SECRET_KEY_FALLBACKS:
-            renew_end_users()
-        fire_due()
-    except db.Unreachable:
-        log.warning("Crons wait for the database")
-    finally:
-        connection.close()
+def renew_in_background() -> None:
+    if settings.SECRET_KEY_FALLBACKS:
+        db.in_background(renew_end_users)
 
 
 def renew_end_users() -> None:

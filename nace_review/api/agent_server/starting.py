@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import asdict, replace
 from datetime import timedelta
 from typing import Any
@@ -38,7 +37,6 @@ from nace_review.streams.models import ClientRun, EndReason
 _MODES = {"messages-tuple": "messages", "lifecycle": "tasks"}  # what LangGraph streams for each
 _KEPT_OPTIONS = {"stream_mode", "stream_subgraphs", "multitask_strategy", "on_disconnect"}
 _HELD = "A call of this thread waits for a reviewer, and only a reviewer can decide it."
-_expired_at = 0.0
 
 
 def thread_topic(thread_id: str) -> str:
@@ -127,14 +125,10 @@ def cancel_all(thread: Thread, actor: Actor) -> None:
     _make_way(thread, "interrupt", actor)
 
 
-def start_due(**signal: Any) -> None:
+def start_due() -> None:
     """Starts the runs whose turn or time has come."""
-    global _expired_at
     for row in db.query(SQL.due):
         start_next(row["thread_id"])
-    if time.monotonic() - _expired_at > 30:
-        _expired_at = time.monotonic()
-        log.expire()
 
 
 @transaction.atomic

@@ -1,11 +1,13 @@
-"""What a press or a submitted dialog does. Only the person who made it sees the answer."""
+"""What a press or a submitted dialog does. Only the person who made it sees the answer.
+
+Slack wants that within three seconds, so every request to Slack is made in the background.
+"""
 
 from __future__ import annotations
 
 import logging
-import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from django.urls import reverse
@@ -14,6 +16,7 @@ from slack_sdk.signature import SignatureVerifier
 from gate.core.text import storable
 from nace_review.accounts.actor import Actor, actor_of
 from nace_review.accounts.links import address
+from nace_review.db import in_background
 from nace_review.errors import Conflict, Forbidden, NotFound, ReviewError
 from nace_review.ledger import decisions
 from nace_review.ledger.models import Call, Decision
@@ -63,7 +66,7 @@ def pressed(press: Press, channels: list[Channel]) -> None:
     except NotLinked:
         _open(channel, press, _link_dialog(press))
     except ReviewError as error:
-        _in_background(_tell, channel, press, str(error))
+        in_background(_tell, channel, press, str(error))
 
 
 def submitted(form: Submission, channels: list[Channel]) -> dict[str, Any] | None:
@@ -150,7 +153,7 @@ def _open(channel: Channel, press: Press, view: Block) -> None:
         except NotSent as error:  # a trigger lasts three seconds, so there is no second try
             _tell(channel, press, f"Nothing is decided: the dialog did not open. {error}")
 
-    _in_background(open_or_explain)
+    in_background(open_or_explain)
 
 
 def _tell(channel: Channel, press: Press, words: str) -> None:
@@ -165,8 +168,3 @@ def _tell(channel: Channel, press: Press, words: str) -> None:
             if not isinstance(error, ReceiverBusy) or error.seconds > LONGEST_PAUSE:
                 return
             time.sleep(error.seconds)
-
-
-def _in_background(work: Callable[..., None], *args: Any) -> None:
-    """Slack wants its answer within three seconds, so no request to Slack comes before that."""
-    threading.Thread(target=work, args=args, name="slack-reply", daemon=True).start()
