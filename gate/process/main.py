@@ -138,10 +138,10 @@ class AgentHost:
             await asyncio.wait_for(asyncio.shield(task), CLEAN_UP)
         others_may_use = children.running(run)  # such as a server that a module keeps
         children.end(run)
-        patience = time.monotonic() + GRACE
+        deadline = time.monotonic() + GRACE
 
         def gone() -> bool:
             return task.done() and not self._loop.has_threads(run)
 
-        await Mode.ASYNC.until(lambda: gone() or time.monotonic() > patience)
+        await Mode.ASYNC.until(lambda: gone() or time.monotonic() > deadline)
         self._reply(frame, children.end(run) and gone() and not others_may_use)

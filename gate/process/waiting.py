@@ -102,9 +102,9 @@ class WaitPlanner:
         return {task.config["configurable"]["checkpoint_ns"].rpartition("|")[0] for task in tasks}
 
     async def _until_idle(self, mode: Mode) -> None:
-        patience = time.monotonic() + SIBLINGS
+        deadline = time.monotonic() + SIBLINGS
         await mode.until(
-            lambda: self.gate.activity.idle or self.gate.held or time.monotonic() > patience
+            lambda: self.gate.activity.idle or self.gate.held or time.monotonic() > deadline
         )
 
     def _report_soon(self) -> None:
@@ -117,8 +117,8 @@ class WaitPlanner:
 
     async def _report(self) -> None:
         """The run shows as waiting only when nothing else in it goes on."""
-        patience = time.monotonic() + SIBLINGS
-        await Mode.ASYNC.until(lambda: self.gate.activity.idle or time.monotonic() > patience)
+        deadline = time.monotonic() + SIBLINGS
+        await Mode.ASYNC.until(lambda: self.gate.activity.idle or time.monotonic() > deadline)
         try:
             await self._worker.ask(Mode.ASYNC, "show_waiting", ids=list(self._staying))
         except Halted:

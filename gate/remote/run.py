@@ -47,8 +47,8 @@ class RemoteRun:
             with suppress(GateError):  # then its lease lapses, to the same effect
                 self._ask("end", {"exit_code": exit_code}, seconds=2)
 
-    def _ask(self, path: str, body: Any, **patience: float) -> Any:
-        return self._server.ask(f"outside/runs/{self.id}/{path}", body, **patience)
+    def _ask(self, path: str, body: Any, **limits: float) -> Any:
+        return self._server.ask(f"outside/runs/{self.id}/{path}", body, **limits)
 
     def _wake(self, retry_for: float) -> None:
         # Threads may race to here: the key gives them all the same run.

@@ -38,6 +38,11 @@ class OperatorAdmin(admin.ModelAdmin):
     def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
 
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> None:
+        """One at a time, so that each goes through the subclass's action."""
+        for row in queryset:
+            self.delete_model(request, row)
+
 
 class UserForm(forms.ModelForm):
     def clean_username(self) -> str:
@@ -111,10 +116,7 @@ class UserAdmin(OperatorAdmin):
     def roles(self, user: User) -> str:
         return ", ".join(sorted(privileges.held_roles(user)))
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return actor_for(request).is_operator
-
-    has_change_permission = OperatorAdmin.has_view_permission
+    has_add_permission = has_change_permission = OperatorAdmin.has_view_permission
 
     def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
         return obj is not None and privileges.may_manage(actor_for(request), obj)
@@ -177,8 +179,7 @@ class GroupAdmin(OperatorAdmin):
     def kind(self, group: Group) -> str:
         return "role" if group.name in ALL_ROLES else "reviewer group"
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return actor_for(request).is_operator
+    has_add_permission = OperatorAdmin.has_view_permission
 
     def has_delete_permission(self, request: HttpRequest, obj: Group | None = None) -> bool:
         return obj is not None and actor_for(request).is_operator and not actions.group_in_use(obj)

@@ -13,6 +13,7 @@ from django.utils import timezone
 from gate.core.policy import Policy
 from gate.core.text import storable
 from gate.core.values import digest
+from nace_review.errors import Conflict
 from nace_review.fields import ExactJSON, UntrustedText
 
 INPUT = "(input)"  # stands for a tool's name, in patterns for what an input schema marks secret
@@ -84,6 +85,10 @@ class Agent(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def require_enabled(self) -> None:
+        if not self.enabled or self.removed:
+            raise Conflict(f"The agent {self.slug} is disabled.")
 
     @property
     def shown_project(self) -> str:

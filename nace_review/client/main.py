@@ -52,15 +52,17 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     as_json = argparse.ArgumentParser(add_help=False)
     as_json.add_argument("--json", action="store_true", help="print the server's JSON")
+    one_call = argparse.ArgumentParser(add_help=False, parents=[as_json])
+    one_call.add_argument("id", type=call_id, metavar="ID")
 
-    for name, what, patience, handle in (
+    for name, what, timeout, handle in (
         ("run", "a program", 120, run.supervise),
         ("mcp", "a stdio MCP server", 3600, _wrap_mcp_server),
     ):
         running = commands.add_parser(name, description=f"Gate the tool calls of {what}.")
         running.add_argument("--agent", metavar="SLUG", help="with no token, the program's name")
         waits = "seconds that a held call waits (default %(default)s)"
-        running.add_argument("--timeout", type=seconds, default=patience, help=waits)
+        running.add_argument("--timeout", type=seconds, default=timeout, help=waits)
         running.add_argument("program", nargs=argparse.REMAINDER, metavar="-- COMMAND")
         running.set_defaults(handle=handle)
 
@@ -70,17 +72,14 @@ def _parser() -> argparse.ArgumentParser:
     listing.add_argument("--agent", metavar="SLUG")
     listing.set_defaults(handle=review.list_pending)
     for verb, kind in (("approve", "approve"), ("deny", "reject")):
-        deciding = verbs.add_parser(verb, parents=[as_json], help=f"{verb} one call")
-        deciding.add_argument("id", type=call_id, metavar="ID")
+        deciding = verbs.add_parser(verb, parents=[one_call], help=f"{verb} one call")
         deciding.add_argument("--reason", default="", help="the agent reads a denial's")
         deciding.set_defaults(handle=review.decide, kind=kind)
-    editing = verbs.add_parser("edit", parents=[as_json], help="run one call with other arguments")
-    editing.add_argument("id", type=call_id, metavar="ID")
+    editing = verbs.add_parser("edit", parents=[one_call], help="run one call with other arguments")
     editing.add_argument("args", type=json_object, metavar="JSON", help="all of the arguments")
     editing.add_argument("--reason", default="", help="the agent reads it")
     editing.set_defaults(handle=review.decide, kind="edit")
-    responding = verbs.add_parser("respond", parents=[as_json], help="answer in the tool's place")
-    responding.add_argument("id", type=call_id, metavar="ID")
+    responding = verbs.add_parser("respond", parents=[one_call], help="answer in the tool's place")
     responding.add_argument("reason", metavar="MESSAGE", help="the agent reads it as the result")
     responding.set_defaults(handle=review.decide, kind="respond")
     for verb in ("approve", "deny", "edit", "respond"):
@@ -94,32 +93,28 @@ def _parser() -> argparse.ArgumentParser:
     in_force = verbs.add_parser("standing", parents=[as_json], help="the standing approvals")
     in_force.add_argument("--agent", metavar="SLUG")
     in_force.set_defaults(handle=standing.list_in_force)
-    revoking = verbs.add_parser("revoke", parents=[as_json], help="end a standing approval")
-    revoking.add_argument("id", type=call_id, metavar="ID")
+    revoking = verbs.add_parser("revoke", parents=[one_call], help="end a standing approval")
     revoking.set_defaults(handle=standing.revoke)
     for verb, path, about in (
         ("claim", "claim", "say that you are looking at a call"),
         ("release", "release", "leave a call to anyone"),
         ("hand", "handover", "hand a call to a colleague or a group"),
     ):
-        assigning = verbs.add_parser(verb, parents=[as_json], help=about)
-        assigning.add_argument("id", type=call_id, metavar="ID")
+        assigning = verbs.add_parser(verb, parents=[one_call], help=about)
         assigning.add_argument("--force", action="store_true", help="even if a colleague has it")
         assigning.set_defaults(handle=review.assign, path=path)
     whom = verbs.choices["hand"].add_mutually_exclusive_group(required=True)
     whom.add_argument("--user", metavar="NAME")
     whom.add_argument("--group", metavar="NAME")
-    overruling = verbs.add_parser("overrule", parents=[as_json], help="overrule the judge's block")
-    overruling.add_argument("id", type=call_id, metavar="ID")
+    overruling = verbs.add_parser("overrule", parents=[one_call], help="overrule the judge's block")
     overruling.add_argument("--reason", required=True, help="why the judge was wrong")
     overruling.add_argument("--note", help=_NOTE)
     overruling.add_argument("--try-again", action="store_true", help="tell its thread to")
     overruling.set_defaults(handle=review.overrule)
 
     explaining = commands.add_parser(
-        "explain", parents=[as_json], description="Show why a call got its ruling."
+        "explain", parents=[one_call], description="Show why a call got its ruling."
     )
-    explaining.add_argument("id", type=call_id, metavar="ID")
     explaining.set_defaults(handle=review.explain)
     return parser
 

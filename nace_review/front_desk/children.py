@@ -67,8 +67,7 @@ def start(turn: Turn, clauses: Sequence[Clause]) -> None:
 
 def _start(turn: Turn, agent: Agent, thread: str | None, words: str) -> Run:
     """It keeps the parent's starter, so that rules and access are as for a run started directly."""
-    if not agent.enabled or agent.removed:
-        raise Conflict(f"The agent {agent.slug} is disabled.")
+    agent.require_enabled()
     parent, context = turn.parent, turn.parent.context
     if isinstance(context, dict) and (fields := (agent.context_schema or {}).get("properties")):
         context = {name: value for name, value in context.items() if name in fields}

@@ -28,10 +28,8 @@ class ChannelAdmin(OperatorAdmin):
     ordering = ["name"]
     actions = ["send_test"]
 
-    has_change_permission = has_delete_permission = OperatorAdmin.has_view_permission
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return self.has_view_permission(request)
+    has_add_permission = OperatorAdmin.has_view_permission
+    has_change_permission = has_delete_permission = has_add_permission
 
     def service(self, channel: Channel) -> str:
         return channel.kind.capitalize()
@@ -65,10 +63,6 @@ class ChannelAdmin(OperatorAdmin):
     def delete_model(self, request: HttpRequest, obj: Channel) -> None:
         actions.delete_channel(obj, acting_user=actor_for(request))
 
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[Channel]) -> None:
-        for channel in queryset:
-            self.delete_model(request, channel)
-
     @admin.action(description="Send a test", permissions=["change"])
     def send_test(self, request: HttpRequest, channels: QuerySet[Channel]) -> None:
         for channel in channels:
@@ -99,7 +93,3 @@ class SlackLinkAdmin(OperatorAdmin):
 
     def delete_model(self, request: HttpRequest, obj: SlackLink) -> None:
         links.unlink(obj, acting_user=actor_for(request))
-
-    def delete_queryset(self, request: HttpRequest, queryset: QuerySet[SlackLink]) -> None:
-        for link in queryset:
-            self.delete_model(request, link)

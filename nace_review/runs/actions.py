@@ -74,8 +74,7 @@ def follow_up(earlier: Run, text: str) -> Run:
     agent = earlier.agent
     if earlier.outside:
         raise Conflict("An outside process made this run, so it must try again by itself.")
-    if not agent.enabled or agent.removed:
-        raise Conflict(f"The agent {agent.slug} is disabled.")
+    agent.require_enabled()
     notice = {"role": "user", "content": text, "lc_source": "nace_review"}
     try:
         given = graph_input(agent, {"messages": [notice]})
@@ -96,8 +95,7 @@ def require_may_start(agent: Agent, actor: Actor) -> None:
     actor.require("Starting a run", Role.DEVELOPER)
     if agent.kind == AgentKind.OUTSIDE:
         raise Invalid({"agent": f"{agent.slug} runs outside. Start it with `nace-review run`."})
-    if not agent.enabled or agent.removed:
-        raise Conflict(f"The agent {agent.slug} is disabled.")
+    agent.require_enabled()
 
 
 @transaction.atomic

@@ -45,14 +45,8 @@ def own_agent(*, acting_user: Actor) -> Agent:
     agent = Agent.objects.filter(slug=acting_user.agent, kind=AgentKind.OUTSIDE).first()
     if agent is None:
         raise Conflict(f"No outside agent is registered as {acting_user.agent}.")
-    require_enabled(agent)
+    agent.require_enabled()
     return agent
-
-
-def require_enabled(agent: Agent) -> None:
-    """For each new call too: a process is one run, and may live for months."""
-    if not agent.enabled:
-        raise Conflict(f"The agent {agent.slug} is disabled.")
 
 
 def open_run(

@@ -58,14 +58,14 @@ class Writer:
 
     async def do_anyway(self, mode: Mode, work: Callable[..., T], *args: Any) -> T:
         """Waits out a restart of Postgres, for as long as a lease lasts."""
-        patience, pause = time.monotonic() + settings.LEASE_SECONDS, 0.0
+        deadline, pause = time.monotonic() + settings.LEASE_SECONDS, 0.0
         while True:
             try:
                 if mode is Mode.BLOCKING:
                     return db.call(work, *args)
                 return await mode.offload(db.executor, db.reconnecting, work, *args)
             except db.Unreachable as error:
-                if time.monotonic() > patience:
+                if time.monotonic() > deadline:
                     raise self.halt("The database can't be reached.", requeue=True) from error
                 await mode.sleep(pause)
                 pause = min(pause + 0.05, 0.5)

@@ -20,7 +20,7 @@ from nace_review.runs import events, wake
 from nace_review.streams.models import Inquiry
 
 TASK = "nace_review.inquire"
-PATIENCE = 70  # seconds, since the agent may have to load first
+ANSWER_SECONDS = 70  # seconds, since the agent may have to load first
 _local: Callable[[dict[str, Any]], Future[Any]] | None = None
 
 
@@ -63,7 +63,7 @@ async def _ask_a_worker(question: dict[str, Any]) -> Any:
         return found, 0 if found else events.REREAD / 4
 
     key = await db.offload(send)
-    return await events.poll(key, lambda: db.offload(take), lambda _: True, PATIENCE)
+    return await events.poll(key, lambda: db.offload(take), lambda _: True, ANSWER_SECONDS)
 
 
 def unclaimed() -> list[UUID]:
@@ -71,7 +71,7 @@ def unclaimed() -> list[UUID]:
     rows = Inquiry.objects.all()
     if not (found := list(rows.values_list("id", "claimed"))):
         return []
-    rows.filter(created_at__lt=Now() - timedelta(seconds=PATIENCE)).delete()
+    rows.filter(created_at__lt=Now() - timedelta(seconds=ANSWER_SECONDS)).delete()
     return [key for key, claimed in found if not claimed]
 
 

@@ -58,7 +58,7 @@ async def answer(
     asked = {"name": name, "thread_id": thread_id, "context": args.pop("context", context)}
     try:
         asked["end_user"] = decrypted(args.pop("end_user", None))
-        async with asyncio.timeout(inquiries.PATIENCE):
+        async with asyncio.timeout(inquiries.ANSWER_SECONDS):
             process = await supervisor.process_for(agent)
             channel = process.admit(_ReadOnlyRequests(thread_id))
             try:

@@ -88,13 +88,13 @@ class Runner:
         inquiries.answer_locally(None)
         if any(each.requests.runs_a_tool for each in list(self.attempts)):
             log.warning("Stopping. Tools that are running get %d s to finish.", GRACE)
-        patience = time.monotonic() + GRACE
-        while (self.attempts or self._wanted) and time.monotonic() < patience + LAST_WRITES:
+        deadline = time.monotonic() + GRACE
+        while (self.attempts or self._wanted) and time.monotonic() < deadline + LAST_WRITES:
             if hurried():
-                patience = min(patience, time.monotonic())
+                deadline = min(deadline, time.monotonic())
             for attempt in list(self.attempts):
                 attempt.writer.halt("The worker is stopping.", requeue=True)
-                if time.monotonic() > patience or not attempt.requests.runs_a_tool:
+                if time.monotonic() > deadline or not attempt.requests.runs_a_tool:
                     self._loop.call_soon_threadsafe(attempt.cut_off)
             time.sleep(0.02)
         self._stopped.set()

@@ -32,13 +32,13 @@ sessionStorage.removeItem(SENT);
 if (sent && person) store(sent);
 
 const CONTROLS = "textarea, select, input:not([type=hidden], [type=password], [type=file])";
-const ticks = (control) => ["checkbox", "radio"].includes(control.type);
-const nameOf = (control) => (ticks(control) ? `${control.name}=${control.value}` : control.name);
+const isCheckable = (control) => ["checkbox", "radio"].includes(control.type);
+const nameOf = (control) => (isCheckable(control) ? `${control.name}=${control.value}` : control.name);
 const chosen = (select, key) => [...select.options].filter((each) => each[key]).map((each) => each.value);
 
 /** What the server put in a control, and what it holds now. */
 function states(control) {
-  if (ticks(control)) return [control.defaultChecked, control.checked];
+  if (isCheckable(control)) return [control.defaultChecked, control.checked];
   if (!control.options) return [control.defaultValue, control.value];
   const given = chosen(control, "defaultSelected");
   return [given.length || control.multiple ? given : [control.options[0]?.value], chosen(control, "selected")];
@@ -46,7 +46,7 @@ function states(control) {
 
 function fill(control, value) {
   if (control.options) for (const option of control.options) option.selected = value.includes(option.value);
-  else control[ticks(control) ? "checked" : "value"] = value;
+  else control[isCheckable(control) ? "checked" : "value"] = value;
   control.closest("details")?.setAttribute("open", "");
 }
 

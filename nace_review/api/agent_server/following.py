@@ -48,7 +48,7 @@ class Follower:
         self._news: deque[events.Event] = deque(maxlen=64)
         self._changed = asyncio.Event()
         self._stale, self._paused = not new, False
-        self._patience = FIRST_READ if new else HEARTBEAT
+        self._timeout = FIRST_READ if new else HEARTBEAT
         self._progress: dict[str, Any] = {}
         self._held: set[str] = set()
         self._subgraphs = Subgraphs() if "lifecycle" in run.options.get("stream_mode", ()) else None
@@ -110,9 +110,9 @@ class Follower:
     async def _wait(self) -> bool:
         """False if there is nothing to do but to show that the stream is alive."""
         waits = self._progress.get("run_status", "") in (RunStatus.WAITING, None)
-        patience, self._patience = self._patience, HEARTBEAT
+        timeout, self._timeout = self._timeout, HEARTBEAT
         with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._changed.wait()
         if time.monotonic() - self._checked > RECHECK:
             with suppress(*db.Unreachable):
@@ -123,7 +123,7 @@ class Follower:
         if self._stale or not waits:
             self._stale = True
             self._changed.set()
-        return patience < HEARTBEAT
+        return timeout < HEARTBEAT
 
     def _from_news(self) -> Iterator[str]:
         while self._news:

@@ -59,7 +59,9 @@ async def update(permit: Permit, thread: Thread, supersteps: list[Any], where: A
         run = await db.offload(lambda: Run.objects.only("status", "output", "error").get(id=key))
         return run, events.REREAD if run.active else 0
 
-    run = await events.poll(key, look, lambda event: event["type"] == "run", inquiries.PATIENCE)
+    run = await events.poll(
+        key, look, lambda event: event["type"] == "run", inquiries.ANSWER_SECONDS
+    )
     if run.active:
         raise inquiries.Unanswered("No worker has made the update yet. It stays queued.")
     if run.status != RunStatus.SUCCEEDED or not run.output:

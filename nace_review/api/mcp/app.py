@@ -37,7 +37,6 @@ from nace_review.api.mcp import sessionless
 from nace_review.api.mcp.clients import Client, SessionClient, SessionlessClient
 from nace_review.api.mcp.ledger import ClientLedger
 from nace_review.errors import Conflict, NotFound, ReviewError
-from nace_review.runs.outside import require_enabled
 from nace_review.server.handlers import Receive, Scope, Send, origin_is_ours
 
 MAX_CLIENTS = 1000  # of one token, in one web process
@@ -114,7 +113,7 @@ def _admit(secret: str, slug: str) -> Visitor:
     agent = db.instance(Agent, rows[0])
     if not _http_servers(agent):
         raise Conflict(f"{slug} has no HTTP servers. Only an agent made in the admin can.")
-    require_enabled(agent)
+    agent.require_enabled()
     return Visitor(actor, agent, tokens.digest_of(secret))
 
 

@@ -163,7 +163,7 @@ async def submitting(work: Callable[..., T], *args: Any) -> T:
 
 def lease_for_call(actor: Actor, run: UUID) -> outside.ProcessLease:
     lease = db.call(renewed, actor, run)
-    outside.require_enabled(lease.run.agent)
+    lease.run.agent.require_enabled()  # for each call, since a process may live for months
     return lease
 
 

@@ -1,7 +1,7 @@
 // Requests and the socket.
 
 const SILENCE_MS = 25_000; // The server speaks at least every ten seconds.
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 
 export const $ = (selector, root = document) => root.querySelector(selector);
 
@@ -15,7 +15,7 @@ export function parse(html) {
 /** Never throws: status 0 means that no answer came. */
 export async function request(url, body) {
   try {
-    const signal = AbortSignal.timeout(PATIENCE_MS);
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
     const response = await fetch(url, { method: body ? "POST" : "GET", body, signal });
     if (response.redirected) {
       location.reload(); // to the sign-in page
