@@ -31,7 +31,7 @@ from nace_review.runs.access import RunScope
 
 SHORTEST_PREFIX = 3  # a shorter word must be found whole
 PROBES = (100, 600)  # listings read for each call that is wanted, before the indexes are tried
-_AS_IN_FILTERS = {
+_AS_IN_FILTERS: dict[str, Any] = {
     "risk": F("judgement__risk"),
     "decided_by": F("decision__reviewer"),
     "settled_at": Coalesce("decided_at", "created_at"),
