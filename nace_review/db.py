@@ -137,7 +137,7 @@ def in_background(work: Callable[..., Any], *args: Any, after: float = 0) -> thr
             connections["default"].close()
 
     thread = threading.Timer(after, logged)
-    thread.name, thread.daemon = work.__name__, True
+    thread.name, thread.daemon = work.__module__, True
     thread.start()
     return thread
 

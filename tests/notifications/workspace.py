@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from nace_review.notifications import actions
 from nace_review.notifications.models import Channel, Delivery
+from nace_review.notifications.slack import interactions
 from tests.inbox.rows import hold
 from tests.notifications.slack_stand_in import ROOM, SECRET, TOKEN, signed, submission, words
 
@@ -18,7 +19,7 @@ def add_channel(**fields):
 
 def wait_for_replies():
     for thread in threading.enumerate():
-        if thread.name == "slack-reply":
+        if thread.name == interactions.__name__:
             thread.join()
 
 
