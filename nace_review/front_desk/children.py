@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 from uuid import UUID
 
@@ -16,9 +16,10 @@ from gate.core.ledger import Status
 from gate.core.values import as_text
 from gate.intents import Clause
 from gate.langchain.messages import read_message
+from gate.process.client.request import ClientRequest
 from nace_review.agents.inputs import graph_input, require_context, takes_messages
 from nace_review.agents.models import Agent
-from nace_review.errors import Conflict, ReviewError
+from nace_review.errors import Conflict, Forbidden, ReviewError
 from nace_review.front_desk import conversation
 from nace_review.front_desk.models import Child, Routing
 from nace_review.ledger.masking import masker_of, thread_masker
@@ -27,7 +28,9 @@ from nace_review.ledger.models import Call
 from nace_review.runs.leases import stop_run
 from nace_review.runs.models import ACTIVE, Run, RunStatus, Thread, new_id
 from nace_review.runs.wake import wake
+from nace_review.streams.models import ClientRun
 
+GAP = "\n\n"  # between the parts of a reply
 _EARLIER = (
     "For context, this is what was said at the front desk before. It asks nothing of you.\n\n"
 )
@@ -68,9 +71,9 @@ def start(turn: Turn, clauses: Sequence[Clause]) -> None:
 def _start(turn: Turn, agent: Agent, thread: str | None, words: str) -> Run:
     """It keeps the parent's starter, so that rules and access are as for a run started directly."""
     agent.require_enabled()
-    parent, context = turn.parent, turn.parent.context
-    if isinstance(context, dict) and (fields := (agent.context_schema or {}).get("properties")):
-        context = {name: value for name, value in context.items() if name in fields}
+    parent = turn.parent
+    request = ClientRequest(**parent.request or {})
+    context, configurable = _settings(parent, request, agent)
     require_context(agent, context)
     sent = {"messages": _messages(turn, thread, words)} if takes_messages(agent) else words
     run = Run(agent=agent, input=graph_input(agent, sent), context=context)
@@ -83,9 +86,33 @@ def _start(turn: Turn, agent: Agent, thread: str | None, words: str) -> Run:
         Thread.objects.create(
             id=run.thread_id, agent=agent, owner_id=parent.starter_id, temporary=True
         )
+    if parent.request:
+        modes = [mode for mode in request.modes if mode == "messages"]
+        config = {"configurable": configurable}
+        run.request = asdict(ClientRequest(str(run.id), modes, config=config))
+        # Its events then expire, and are purged, as any client's are.
+        ClientRun.objects.create(
+            id=run.id, thread_id=run.thread_id, run=run, assistant_id=agent.slug
+        )
     run.save(force_insert=True)
     wake(run.id)
     return run
+
+
+def _settings(parent: Run, request: ClientRequest, agent: Agent) -> tuple[Any, dict[str, Any]]:
+    """A child's context and configurable, as the project's `auth` handlers left them for it."""
+    context, configurable = parent.context, request.config.get("configurable", {})
+    if parent.end_user:
+        route = (request.routes or {}).get(agent.slug, {"refusal": "Its agent is not served here."})
+        if "refusal" in route:
+            raise Forbidden(route["refusal"])
+        context, configurable = route["context"], route["configurable"]
+    if isinstance(context, dict | None) and (
+        fields := (agent.context_schema or {}).get("properties")
+    ):
+        given = configurable | (context or {})
+        context = {name: value for name, value in given.items() if name in fields} or None
+    return context, configurable
 
 
 def _messages(turn: Turn, thread: str | None, words: str) -> list[dict[str, str]]:
@@ -101,14 +128,21 @@ def _messages(turn: Turn, thread: str | None, words: str) -> list[dict[str, str]
     return [*(notice | {"content": note} for note in notes), clause]
 
 
-def gathered(routing: Routing, clauses: Sequence[Clause]) -> str | None:
-    """Their answers in the order of the request, or None if one is still to come."""
+def gathered(routing: Routing, clauses: Sequence[Clause]) -> tuple[str, str] | None:
+    """Their answers in the order of the request, and the rest of the reply. None: not yet."""
     children = list(routing.children.select_related("run__agent"))
     if any(child.run and child.run.active for child in children):
         return None
-    parts = list(map(answer_of, children))
-    parts += [f"No agent here takes this: “{each.span}”" for each in clauses if not each.intent]
-    return "\n\n".join(parts) or "No agent here takes this request."
+    rest = [f"No agent here takes this: “{each.span}”" for each in clauses if not each.intent]
+    if not children:
+        return "", GAP.join(rest) or "No agent here takes this request."
+    return GAP.join(map(answer_of, children)), GAP.join(["", *rest])
+
+
+def last_message(run: Run) -> Any:
+    """None unless it has succeeded, and its agent is one that chats."""
+    messages = run.output.get("messages") if isinstance(run.output, dict) else None
+    return messages[-1] if messages and takes_messages(run.agent) else None
 
 
 def answer_of(child: Child) -> str:
@@ -116,8 +150,7 @@ def answer_of(child: Child) -> str:
         return f"The part about {child.intent} was not started. {child.refusal}"
     if run.status != RunStatus.SUCCEEDED:
         return f"{run.agent.name} did not finish the part about {child.intent}. {run.error}"
-    messages = run.output.get("messages") if isinstance(run.output, dict) else None
-    said = read_message(messages[-1]).text if messages and takes_messages(run.agent) else run.output
+    said = read_message(last).text if (last := last_message(run)) else run.output
     return as_text(thread_masker(run.thread_id).text(said))  # no other thread knows its secrets
 
 

@@ -14,6 +14,7 @@ from gate.intents.clauses import refers_back
 from nace_review.front_desk.models import Child, Example
 from nace_review.runs import contents
 from nace_review.runs.models import ACTIVE, Run, RunStatus, Thread
+from nace_review.streams import log
 
 
 def _earlier(parent: Run) -> QuerySet[Child]:
@@ -67,3 +68,4 @@ def forget(threads: Collection[str], **signal: Any) -> None:
     if own := set(children.values_list("run__thread", flat=True)):
         Thread.objects.filter(id__in=own, deleted_at=None).update(deleted_at=timezone.now())
         contents.delete_checkpoints(own)
+        log.purge(own)

@@ -19,6 +19,7 @@ from nace_review.front_desk import children, conversation
 from nace_review.front_desk.catalogues import live_catalogue
 from nace_review.front_desk.models import Example, Routing
 from nace_review.ledger.masking import thread_masker
+from nace_review.runs.end_users import END_USER
 from nace_review.runs.leases import Lease, holding
 from nace_review.runs.models import InterruptStatus, Run
 
@@ -87,8 +88,8 @@ class DeskRequest:
         value |= {"after": self.text[end:], "earlier": self._recalled(self._earlier[-2:], ON_CARD)}
         return {"value": value, "response_schema": schema}
 
-    def reply(self) -> str | None:
-        """Starts the children, once. None while any of them is under way."""
+    def reply(self) -> tuple[str, str] | None:
+        """Starts the children, once. Gives what is `gathered` from them."""
         with holding(self._lease):
             routing = Routing.objects.select_for_update().get(run=self._run.id)
             if not routing.dispatched:
@@ -128,12 +129,14 @@ class DeskRequest:
     def _take_answer(self, routing: Routing) -> None:
         labels, by = self._answer() or ({}, "")
         desk, thread = self._run.agent, self._run.thread_id
+        teaches = not by.startswith(END_USER)  # one user must not steer the requests of others
         for place, clause in enumerate(self._clauses(routing)):
             if clause.sure:
                 continue
             name = routing.clauses[place]["intent"] = labels[str(place + 1)]
             intent = desk.intents.filter(name=name).first()
             # What a reply such as "that one" asks for says nothing about the next.
-            if (intent or name is None) and not (self._earlier and refers_back(clause.span)):
+            follows = self._earlier and refers_back(clause.span)
+            if teaches and (intent or name is None) and not follows:
                 label = {"intent": intent, "live": False, "answered_by": by, "thread_id": thread}
                 Example.objects.create(desk=desk, text=self._masker.text(clause.span), **label)

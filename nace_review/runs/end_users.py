@@ -12,6 +12,7 @@ from gate.core.call import NO_END_USER
 from gate.errors import Halted
 from nace_review.encryption import decrypt, encrypt, is_current
 
+END_USER = "end user "  # before their identity, as an actor's name. No account's has a space.
 _REST = "encrypted"
 
 

@@ -26,7 +26,7 @@ from nace_review.runs import outputs
 from nace_review.runs.blobs import Blobs
 from nace_review.runs.models import Interrupt
 from nace_review.streams.log import StreamEvent
-from nace_review.worker import store, unanswered_calls
+from nace_review.worker import desk, store, unanswered_calls
 from nace_review.worker.checkpoints import CheckpointRow, Tables
 from nace_review.worker.ledger import HostedLedger
 from nace_review.worker.stream import Stream
@@ -258,6 +258,13 @@ class Requests(Reads):
         if stream:
             stream.tell_of_reviews(await self._do(children.reviews, lease.run.id, stream.held))
         return reply
+
+    @request
+    async def hear_children(self) -> list[str] | None:
+        """More of the reply, if a client streams it. None if the run may as well pause."""
+        if self._stream and "messages" in (self._run.request or {})["modes"]:
+            return await desk.hear(self._stream, self._stay)
+        return None
 
     # Messages
 

@@ -93,6 +93,13 @@ class Stream:
             shown = for_client(interrupts_for_client(new), self.ledger.masker)
             self._tell(StreamEvent("interrupts", [], shown, []), told)
 
+    def told(self, key: str) -> str | None:
+        return self._told.get(key)
+
+    def note(self, key: str, value: str) -> None:
+        """For later attempts. It is stored with the next events."""
+        self._told[key] = self._telling[key] = value
+
     async def stored(self) -> None:
         """A run's status changes only after this, so a client that sees the change has it all."""
         self._store_soon()
@@ -167,7 +174,8 @@ class Stream:
                 "state": self._state,
                 "parts": self._parts,
             }
-            self._events, self._parts, self._state, self._telling = [], [], None, {}
+            self._telling = {} if self._events else self._telling
+            self._events, self._parts, self._state = [], [], None
         return self.batch
 
     def was_stored(self) -> None:

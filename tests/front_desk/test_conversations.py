@@ -116,6 +116,39 @@ def test_a_client_hears_of_a_childs_held_call_but_not_of_its_secret(client, thre
     assert "paid with" in str(rest) and "tulip" not in str([held, rest])
 
 
+def words_in(parts):
+    return [part.data[0]["content"] for part in parts if part.event == "messages"]
+
+
+@pytest.mark.parametrize(
+    "text", [ORDER, f"{ORDER} Also, I want my money back. Tell me who won the world cup", "Hi?"]
+)
+def test_the_streamed_words_add_up_to_the_reply(client, thread, ask, text):
+    ask("Close my old account")
+    modes = ["messages-tuple", "values"]
+    parts = list(client.runs.stream(thread, "desk", input=say(text), stream_mode=modes))
+    reply = [part.data for part in parts if part.event == "values"][-1]["messages"][-1]
+    assert reply["type"] == "ai" and "".join(words_in(parts)) == reply["content"]
+    assert {part.data[0]["id"] for part in parts if part.event == "messages"} == {reply["id"]}
+
+
+def test_one_childs_words_arrive_while_another_waits_and_none_twice(client, thread, stack):
+    sent = say(f"{ORDER} Also, {REFUND.lower()}")
+    stream = client.runs.stream(thread, "desk", input=sent, stream_mode="messages-tuple")
+    parts = until(stream, is_review)
+    held = parts[-1].data["id"]
+    while not "".join(words_in(parts)).endswith("5512\n\n"):
+        parts.append(next(stream))
+    assert len(words_in(parts)) > 4
+    paused = "SELECT 1 FROM runs_run WHERE thread_id = %s AND status = 'waiting'"
+    wait_for(lambda: stack.sql(paused, thread))
+    Runs(stack).reviewer.post(f"/api/v1/calls/{held}/decision", json={"type": "approve"})
+    parts += stream
+    reply = client.threads.get(thread)["values"]["messages"][-1]["content"]
+    assert "".join(words_in(parts)) == reply and "paid with" in reply
+    assert "tulip" not in str(parts)
+
+
 def test_a_reply_can_be_made_anew_and_a_write_that_it_repeats_asks(client, thread, stack, ask):
     assert ask("My delivery has not turned up") == "sent"
     before = client.threads.get_history(thread)[1]["checkpoint"]
@@ -137,10 +170,12 @@ def test_a_wait_of_the_api_ends_at_a_childs_held_call(stack):
 
 def test_a_deleted_thread_takes_its_examples_and_its_childrens_state(client, thread, stack):
     learnt = "SELECT 1 FROM front_desk_example WHERE answered_by <> ''"
-    kept = "SELECT DISTINCT thread_id FROM checkpoints"
+    kept = """SELECT thread_id FROM checkpoints UNION SELECT thread_id FROM streams_part
+        UNION SELECT stream::text FROM streams_batch"""
     before, listed = set(stack.sql(kept)), client.threads.count()
     client.runs.wait(thread, "desk", input=say(UNCLEAR))
-    client.runs.wait(thread, "desk", command={"resume": {"1": "order_status"}})
+    answer = {"resume": {"1": "order_status"}}
+    list(client.runs.stream(thread, "desk", command=answer, stream_mode="messages-tuple"))
     assert wait_for(lambda: stack.sql(learnt)) and client.threads.count() == listed
     client.threads.delete(thread)
     assert not stack.sql(learnt) and set(stack.sql(kept)) == before

@@ -6,7 +6,8 @@ an end user of a project that has it, and reaches only that project.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from django.db.models import Q
@@ -21,8 +22,9 @@ from nace_review.agents.models import Agent, AgentKind
 from nace_review.api.agent_server import end_users, filters, projects, shapes, wire
 from nace_review.api.agent_server.projects import Projects
 from nace_review.api.auth import person_for
+from nace_review.api.models import Assistant
 from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
-from nace_review.runs.end_users import encrypted
+from nace_review.runs.end_users import END_USER, encrypted
 
 T = TypeVar("T")
 
@@ -50,11 +52,12 @@ class Permit:
     projects: Projects
     grant: Permission | None = None  # of an end user
     changes: bool = False  # it is for an update or a deletion
+    routes: dict[str, Any] | None = None  # a `ClientRequest`'s
 
     @classmethod
     def of_end_user(cls, grant: Permission, known: Projects) -> Permit:
-        # No account's name has a space. The role, for starting runs, counts only on these routes.
-        actor = Actor(None, f"end user {grant.user['identity']}", frozenset({Role.DEVELOPER}))
+        # The role, for starting runs, counts only on these routes.
+        actor = Actor(None, END_USER + grant.user["identity"], frozenset({Role.DEVELOPER}))
         return cls(actor, known, grant)
 
     @classmethod
@@ -108,7 +111,7 @@ class Permit:
 
     def serves(self, agent: Agent) -> bool:
         if self.grant:
-            return agent.kind == AgentKind.GRAPH and agent.project == self.grant.project
+            return self.projects.of(agent) == self.grant.project
         return self.projects.is_open(agent)
 
     def require_served(self, agent: Agent) -> None:
@@ -116,7 +119,7 @@ class Permit:
             return
         if self.grant:
             raise Forbidden("That graph is not one of this project's.")
-        if agent.project not in self.projects.readable:
+        if self.projects.of(agent) not in self.projects.readable:
             raise Conflict("That graph's langgraph.json can't be read, and may ask for `auth`.")
         raise Forbidden("That graph's project has `auth`, so it is served only to its end users.")
 
@@ -134,6 +137,21 @@ async def permit(asker: Asker, resource: str, action: str, value: Any = None) ->
 
 
 async def permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.RunCreate) -> Permit:
+    """A front desk is no way round a handler, which is asked about each of its agents too."""
+    given = await _permit_to_start(asker, thread_id, sent)
+    if not (given.grant and given.projects.desks):
+        return given
+    routes: dict[str, Any] = {}
+    for agent, own in await db.offload(list, _behind_a_desk(given.projects, sent)):
+        try:
+            await _permit_to_start(given.grant, thread_id, own)
+            routes[agent.slug] = {"context": own.context, "configurable": own.config.configurable}
+        except end_users.Refused as refusal:
+            routes[agent.slug] = {"refusal": str(refusal)}
+    return replace(given, routes=routes or None)
+
+
+async def _permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.RunCreate) -> Permit:
     config = {"configurable": {}, **sent.config.model_dump(exclude_unset=True)}
     value: dict[str, Any] = {
         "thread_id": thread_id,
@@ -149,6 +167,23 @@ async def permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.RunC
     sent.input, sent.context = kwargs.get("input"), kwargs.get("context")
     sent.config = wire.checked(kwargs.get("config", {}), shapes.Config)
     return given
+
+
+def _behind_a_desk(
+    known: Projects, sent: shapes.RunCreate
+) -> Iterator[tuple[Agent, shapes.RunCreate]]:
+    """Each agent that the run may be passed on to, with the run as it would be sent to that one."""
+    name = known.default_ids.get(sent.assistant_id, sent.assistant_id)
+    made = Assistant.objects.filter(id=name).first()
+    for desk in Agent.objects.filter(id__in=known.desks):
+        if desk.id == made.agent_id if made else known.default_ids.get(desk.slug) == name:
+            for agent in known.desks[desk.id]:
+                own = sent.model_copy(update={"assistant_id": agent.slug}, deep=True)
+                if made:
+                    stored = made.config.get("configurable", {})
+                    own.context = made.context | (own.context or {}) or None
+                    own.config.configurable = stored | own.config.configurable
+                yield agent, own
 
 
 async def identify(request: HttpRequest) -> Permit:
@@ -177,6 +212,10 @@ async def _admit(request: Asker, checks: list[end_users.Check], changes: bool = 
 async def _ask_handlers(
     asker: HttpRequest | dict[str, Any], known: Projects, name: str, checks: list[end_users.Check]
 ) -> Permit:
+    for _, action, value in checks:
+        # Handlers get an id however the client named the assistant, or one name would slip by.
+        if action != "create" and (key := known.default_ids.get(value.get("assistant_id"))):
+            value["assistant_id"] = key
     user, answers = await end_users.admit(asker, known, name, checks)
     if checks:
         answers[0].require()

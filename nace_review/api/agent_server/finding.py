@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
-from uuid import UUID, uuid5
+from uuid import UUID
 
 from django.db.models import Q
 
 from gate.core.ledger import Status
 from gate.core.text import storable
 from nace_review import db
-from nace_review.agents.actions.registry import SLUG
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.api.agent_server.access import Permit
+from nace_review.api.agent_server.projects import default_id, graph_id
 from nace_review.api.models import Assistant
 from nace_review.errors import NotFound
 from nace_review.ledger.masking import thread_masker
@@ -24,25 +23,13 @@ from nace_review.runs.models import ACTIVE, Interrupt, InterruptStatus, Run, Run
 from nace_review.streams.models import ClientRun, EndReason
 
 SQL = db.statements(__file__, agent_columns=db.columns(Agent, "a"))
-# From which LangGraph's own server makes the id of a graph's default assistant.
-_GRAPHS = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
 _ENDED = {RunStatus.SUCCEEDED: "success", RunStatus.FAILED: "error"}
 UNDER_WAY = ("pending", "running")
 
 
-def graph_id(agent: Agent) -> str:
-    """Its slug or, where its key in langgraph.json could not be one, that key."""
-    return agent.graph if agent.graph and not SLUG.fullmatch(agent.graph) else agent.slug
-
-
-@lru_cache(maxsize=1024)
-def _default_id(graph: str) -> str:
-    return str(uuid5(_GRAPHS, graph))
-
-
 def default_assistant(agent: Agent) -> Assistant:
     return Assistant(
-        id=_default_id(graph_id(agent)),
+        id=default_id(graph_id(agent)),
         agent=agent,
         name=graph_id(agent),
         description=agent.description or None,

@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 import time
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
+from uuid import UUID, uuid5
 
 from django.conf import settings
-from django.db.models import Sum
 from django.http import HttpRequest
 
 from gate.errors import LoadError
 from nace_review import db
 from nace_review.agents import handlers
+from nace_review.agents.actions.registry import SLUG
 from nace_review.agents.folders import project_folders
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.project import Project, read_project
 from nace_review.errors import Invalid
+from nace_review.front_desk.models import Intent
 
 HEADER = "x-project"
 FRESH_SECONDS = 1
+# From which LangGraph's own server makes the id of a graph's default assistant.
+_GRAPHS = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
+
+
+def graph_id(agent: Agent) -> str:
+    """Its slug or, where its key in langgraph.json could not be one, that key."""
+    return agent.graph if agent.graph and not SLUG.fullmatch(agent.graph) else agent.slug
+
+
+@lru_cache(maxsize=1024)
+def default_id(graph: str) -> str:
+    return str(uuid5(_GRAPHS, graph))
 
 
 @dataclass(frozen=True)
@@ -28,12 +44,20 @@ class Projects:
     readable: dict[str, Project]
     guarded: frozenset[str]  # those with `auth`, and those that can't be read and so may have it
     deployments: dict[str, int]  # changes when any of a project's agents is deployed
+    default_ids: dict[str, str]  # of the default assistants, by each of their names
+    desks: dict[int, list[Agent]]  # each front desk's agents, by its id
+
+    def of(self, agent: Agent) -> str | None:
+        """A front desk is a project's if all of its agents are."""
+        agents = self.desks.get(agent.id, [agent])
+        own = {each.project if each.kind == AgentKind.GRAPH else None for each in agents}
+        return own.pop() if len(own) == 1 else None
 
     def is_open(self, agent: Agent) -> bool:
         """Whether it is sure that no `auth` applies to the agent. Its project may have moved."""
-        if agent.kind != AgentKind.GRAPH or not self.guarded:
+        if not self.guarded or (project := self.of(agent)) is None:
             return True
-        return agent.project in self.readable and agent.project not in self.guarded
+        return project in self.readable and project not in self.guarded
 
     async def ask(self, name: str, job: str, /, **args: Any) -> Any:
         return await handlers.ask(self.readable[name], self.deployments.get(name, 0), job, **args)
@@ -48,8 +72,14 @@ def read() -> Projects:
         with suppress(LoadError):
             readable[name] = read_project(folder)
     guarded = frozenset(name for name in folders if name not in readable or readable[name].auth)
-    deployments = Agent.objects.values_list("project").annotate(Sum("deployment"))
-    return Projects(readable, guarded, dict(deployments))
+    agents = Agent.with_removed.only("slug", "kind", "project", "graph", "deployment", "removed")
+    by_id, deployments, ids, desks = agents.in_bulk(), Counter[str](), {}, defaultdict(list)
+    for agent in (each for each in by_id.values() if not each.removed):
+        deployments[agent.project] += agent.deployment
+        ids[agent.slug] = ids[graph_id(agent)] = default_id(graph_id(agent))
+    for desk, key in Intent.objects.order_by().values_list("desk", "agent").distinct():
+        desks[desk] += [by_id[key]] if key in by_id else []  # unless it was made just now
+    return Projects(readable, guarded, deployments, ids, dict(desks))
 
 
 async def current() -> Projects:

@@ -17,7 +17,7 @@ from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.agents.inputs import graph_input, require_context, words_of
 from nace_review.agents.models import Agent
-from nace_review.api.agent_server import finding, shapes
+from nace_review.api.agent_server import finding, projects, shapes
 from nace_review.api.agent_server.access import Permit
 from nace_review.api.agent_server.finding import SQL
 from nace_review.api.agent_server.wire import checked
@@ -65,7 +65,7 @@ def start(permit: Permit, thread_id: str | None, sent: shapes.RunCreate) -> Clie
                 own.unstarted = fields
             else:
                 own.run = run = _next_run(thread, own.id, fields, active)
-        names = {"graph_id": finding.graph_id(assistant.agent), "assistant_id": assistant.id}
+        names = {"graph_id": projects.graph_id(assistant.agent), "assistant_id": assistant.id}
         _add(thread, assistant.agent, names, run, own)
         events.notify(thread_topic(thread.id))
     return own
@@ -168,7 +168,7 @@ def _fields_of_run(
     config = own | sent.config.model_dump(exclude_unset=True)
     config["configurable"] = own.get("configurable", {}) | sent.config.configurable
     config["metadata"] = config.get("metadata", {}) | sent.metadata
-    config["metadata"] |= {"assistant_id": assistant.id, "graph_id": finding.graph_id(agent)}
+    config["metadata"] |= {"assistant_id": assistant.id, "graph_id": projects.graph_id(agent)}
     require_json(config, "config")
     require_json(command, "command")
     # As on any Agent Server, a field of the context may also come as a configurable.
@@ -186,6 +186,7 @@ def _fields_of_run(
         subgraphs=sent.stream_subgraphs or "lifecycle" in sent.stream_mode,
         config=config,
         command=command or None,
+        routes=permit.routes,
     )
     request = replace(request, **sent.model_dump(include={"interrupt_before", "interrupt_after"}))
     said = [] if given is None else words_of(sent.input)

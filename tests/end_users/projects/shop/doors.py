@@ -1,11 +1,13 @@
 """A user's name says which handlers they meet."""
 
 import os
+from uuid import UUID, uuid5
 
 from langgraph_sdk import Auth
 
 auth = Auth()
 refusals = {}
+SHOP = uuid5(UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8"), "shop")
 
 
 @auth.authenticate
@@ -42,6 +44,10 @@ async def threads(ctx, value):
         return {"guests": {"$contains": name}}
     if ctx.action == "create_run":
         value["kwargs"]["config"]["configurable"]["tier"] = ""
+        if name == "visitor" and value["assistant_id"] == SHOP:
+            raise Auth.exceptions.HTTPException(403, "The shop is for members.")
+        if name == "member" and value["assistant_id"] == SHOP:
+            value["kwargs"]["config"]["configurable"]["tier"] = "gold "
         if status := refusals.get(name):
             raise Auth.exceptions.HTTPException(status, "Not now.")
     if ctx.action == "search" and (status := value.get("metadata", {}).get("refuse my runs")):
