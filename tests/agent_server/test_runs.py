@@ -187,3 +187,9 @@ def test_streams_store_each_message_once(client, thread, stack):
             list(client.runs.stream(thread, "clerk", input=say("x" * 2000), stream_mode=modes))
         sizes.append(stack.sql(size, thread, thread)[0][0])
     assert sizes[2] - sizes[1] < 1.1 * sizes[0]
+
+
+def test_a_field_that_the_graphs_context_lacks_is_dropped(client):
+    context = {"greeting": "Hi", "theme": "dark"}
+    done = client.runs.wait(None, "form", input={"steps": [], "name": "Al"}, context=context)
+    assert done["steps"] == ["Hi, Al"]

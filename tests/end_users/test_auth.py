@@ -54,6 +54,8 @@ def test_where_no_handler_applies_a_user_has_only_what_they_made(sdk):
     assert {each["name"] for each in sdk("ann").assistants.search()} == {"shop", "Ann's"}
     assert [each["name"] for each in sdk("bob").assistants.search()] == ["shop"]
     assert refusal(sdk("bob").runs.create, None, made, input=say("hello")) == 404
+    again = {"assistant_id": made, "if_exists": "do_nothing"}
+    assert refusal(sdk("bob").assistants.create, "shop", **again) == 409
 
 
 def test_an_assistant_is_saved_as_a_handler_left_it(sdk):

@@ -45,16 +45,24 @@ def test_a_cron_runs_as_its_end_user_and_only_they_see_it(sdk, stack):
     assert cara.crons.count() == 0
 
 
-def test_a_cron_needs_its_thread_and_stops_without_it(sdk, stack):
+def test_a_cron_needs_its_thread_and_goes_with_it(sdk, stack):
     dan = sdk("dan")
     thread = dan.threads.create()["thread_id"]
     assert refusal(sdk("bob").crons.create_for_thread, thread, "shop", schedule=YEARLY) == 404
     cron = dan.crons.create_for_thread(thread, "shop", schedule=YEARLY, input=HELLO)
     assert dan.crons.update(cron["cron_id"], metadata={"n": 1})["metadata"] == {"n": 1}
     dan.threads.delete(thread)
+    assert dan.crons.search(thread_id=thread) == []
+
+
+def test_a_cron_stops_without_its_assistant(sdk, stack):
+    flo = sdk("flo")
+    assistant = flo.assistants.create("shop")["assistant_id"]
+    cron = flo.crons.create(assistant, schedule=YEARLY, input=HELLO)
+    flo.assistants.delete(assistant)
     make_due(stack, cron)
-    (stopped,) = wait_for(lambda: dan.crons.search(enabled=False))
-    assert stopped["error"] == "The thread was not found."
+    (stopped,) = wait_for(lambda: flo.crons.search(enabled=False))
+    assert stopped["error"] == f"The assistant or graph {assistant} was not found."
 
 
 @pytest.mark.parametrize(("status", "stays"), [(403, False), (429, True)])

@@ -142,6 +142,7 @@ def test_one_childs_words_arrive_while_another_waits_and_none_twice(client, thre
     assert len(words_in(parts)) > 4
     paused = "SELECT 1 FROM runs_run WHERE thread_id = %s AND status = 'waiting'"
     wait_for(lambda: stack.sql(paused, thread))
+    assert "nace_children" not in str(client.threads.get_history(thread))
     Runs(stack).reviewer.post(f"/api/v1/calls/{held}/decision", json={"type": "approve"})
     parts += stream
     reply = client.threads.get(thread)["values"]["messages"][-1]["content"]

@@ -1,5 +1,6 @@
 """Assistants: an agent's default one, and those that clients make with a config and a context."""
 
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from django.db import transaction
@@ -88,9 +89,10 @@ async def create_assistant(request: HttpRequest) -> Any:
             if made:
                 _keep_version(assistant)
                 return _show(permit, assistant)
-        if sent.if_exists == "raise":
-            raise Conflict("An assistant has that id already.")
-        return _show(permit, finding.assistant(permit, key))
+        if sent.if_exists == "do_nothing":
+            with suppress(NotFound):  # it is someone else's
+                return _show(permit, finding.assistant(permit, key))
+        raise Conflict("An assistant has that id already.")
 
     return wire.reply(await db.offload(create))
 

@@ -11,6 +11,7 @@ from ninja import Router
 from pydantic import AfterValidator, Field
 
 from nace_review import db
+from nace_review.accounts.actor import Actor
 from nace_review.api.agent_server import access, finding, schedules, shapes, starting, wire
 from nace_review.api.agent_server.access import Permit
 from nace_review.api.agent_server.wire import takes
@@ -192,12 +193,11 @@ async def update_cron(request: HttpRequest, cron_id: str) -> Any:
 @router.delete("/runs/crons/{cron_id}", **takes())
 async def delete_cron(request: HttpRequest, cron_id: str) -> Any:
     permit = await access.permit(request, "crons", "delete", {"cron_id": cron_id})
-
-    @transaction.atomic
-    def delete() -> None:
-        cron = _find(permit, cron_id)
-        audit.record("cron.deleted", actor=permit.actor.name, subject=str(cron.id))
-        cron.delete()
-
-    await db.offload(delete)
+    await db.offload(transaction.atomic(lambda: delete(_find(permit, cron_id), permit.actor)))
     return wire.no_content()
+
+
+def delete(cron: Cron, actor: Actor) -> None:
+    key = str(cron.id)
+    cron.delete()
+    audit.record("cron.deleted", actor=actor.name, subject=key)

@@ -171,13 +171,16 @@ def _fields_of_run(
     config["metadata"] |= {"assistant_id": assistant.id, "graph_id": projects.graph_id(agent)}
     require_json(config, "config")
     require_json(command, "command")
-    # As on any Agent Server, a field of the context may also come as a configurable.
+    # As on any Agent Server, a field of the context may also come as a configurable,
+    # and one that the graph lacks is dropped.
     named = (agent.context_schema or {}).get("properties", {})
     stored, now = (
         {name: value for name, value in each.items() if name in named}
         for each in (own.get("configurable", {}), sent.config.configurable)
     )
     context = stored | assistant.context | now | (sent.context or {})
+    if named and (agent.context_schema or {}).get("additionalProperties") is False:
+        context = {name: value for name, value in context.items() if name in named}
     require_context(agent, context or None)
     given = None if command or sent.input is None else graph_input(agent, _known(agent, sent.input))
     request = ClientRequest(

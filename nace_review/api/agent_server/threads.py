@@ -13,11 +13,21 @@ from django.utils import timezone
 from ninja import Router
 
 from nace_review import db
-from nace_review.api.agent_server import access, finding, shapes, starting, states, streaming, wire
+from nace_review.api.agent_server import (
+    access,
+    crons,
+    finding,
+    shapes,
+    starting,
+    states,
+    streaming,
+    wire,
+)
 from nace_review.api.agent_server.access import Permit
 from nace_review.api.agent_server.finding import SQL
 from nace_review.api.agent_server.runs import listed
 from nace_review.api.agent_server.wire import takes
+from nace_review.api.models import Cron
 from nace_review.audit import actions as audit
 from nace_review.errors import Conflict, Invalid, NotFound
 from nace_review.ledger.masking import thread_masker
@@ -207,8 +217,11 @@ async def delete_thread(request: HttpRequest, thread_id: str) -> Any:
 
 @transaction.atomic
 def delete(permit: Permit, thread_id: str) -> None:
-    """Its state and streams go. What staff see of its runs and calls stays, until retention."""
+    """Its state, streams and crons go. What staff see of its runs stays, until retention."""
     thread = finding.thread(permit, thread_id)
+    # Crons first, since one that fires locks its row and then the thread.
+    for cron in Cron.objects.filter(thread_id=thread.id).order_by("id"):
+        crons.delete(cron, permit.actor)
     starting.cancel_all(thread, permit.actor)
     Thread.objects.filter(id=thread.id).update(deleted_at=timezone.now(), metadata={})
     contents.delete_checkpoints([thread.id])

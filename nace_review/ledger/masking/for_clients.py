@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from gate.core.interrupts import APPROVAL, InterruptKind
+from gate.core.interrupts import APPROVAL, CHILDREN, InterruptKind
 from gate.core.ledger import Status
 from gate.masking.masker import Masker
 from nace_review.ledger.entries import BLOCKED
@@ -84,6 +84,7 @@ def _arguments(tool: str, args: Any, masker: Masker) -> Any:
 
 
 def _is_the_gates(item: Any) -> bool:
-    """An interrupt that holds a call. The client hears of that as a review instead."""
+    """An interrupt that holds a call, or a front desk. The client hears of reviews instead."""
     value = item.get("value") if isinstance(item, dict) and "id" in item else None
-    return isinstance(value, dict) and value.get("type") == APPROVAL and "nace_gate_id" not in value
+    kind = value.get("type") if isinstance(value, dict) and "nace_gate_id" not in value else None
+    return kind in (APPROVAL, CHILDREN)
