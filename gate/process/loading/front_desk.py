@@ -44,15 +44,15 @@ async def build(request: GraphRequest, stack: AsyncExitStack) -> Any:
             words = first = await store.worker.ask(Mode.ASYNC, "hear_children")
             while words:
                 for text in words:
-                    push_message(AIMessageChunk(text, id=key), state_key=None)
+                    push_message(AIMessageChunk(content=text, id=key), state_key=None)
                 words = await store.worker.ask(Mode.ASYNC, "hear_children")
             if reply:
                 break
             if first is None:
                 interrupt({"type": CHILDREN})
         answers, rest = reply
-        push_message(AIMessageChunk(rest, id=key, chunk_position="last"), state_key=None)
+        push_message(AIMessageChunk(content=rest, id=key, chunk_position="last"), state_key=None)
         return {"messages": [AIMessage(answers + rest, id=key)]}
 
-    graph = StateGraph(MessagesState).add_sequence([classify, gather])
-    return graph.add_edge(START, "classify").compile()
+    graph = StateGraph(MessagesState).add_node(classify).add_node(gather)
+    return graph.add_edge(START, "classify").add_edge("classify", "gather").compile()

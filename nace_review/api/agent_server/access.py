@@ -142,11 +142,11 @@ async def permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.RunC
     if not (given.grant and given.projects.desks):
         return given
     routes: dict[str, Any] = {}
-    for agent, own in await db.offload(list, _behind_a_desk(given.projects, sent)):
+    for agent, own in await db.offload(lambda: list(_behind_a_desk(given.projects, sent))):
         try:
             await _permit_to_start(given.grant, thread_id, own)
             routes[agent.slug] = {"context": own.context, "configurable": own.config.configurable}
-        except end_users.Refused as refusal:
+        except end_users.HandlerRefused as refusal:
             routes[agent.slug] = {"refusal": str(refusal)}
     return replace(given, routes=routes or None)
 

@@ -73,7 +73,8 @@ def read() -> Projects:
             readable[name] = read_project(folder)
     guarded = frozenset(name for name in folders if name not in readable or readable[name].auth)
     agents = Agent.with_removed.only("slug", "kind", "project", "graph", "deployment", "removed")
-    by_id, deployments, ids, desks = agents.in_bulk(), Counter[str](), {}, defaultdict(list)
+    by_id, deployments, ids = agents.in_bulk(), Counter[str](), {}
+    desks: defaultdict[int, list[Agent]] = defaultdict(list)
     for agent in (each for each in by_id.values() if not each.removed):
         deployments[agent.project] += agent.deployment
         ids[agent.slug] = ids[graph_id(agent)] = default_id(graph_id(agent))
