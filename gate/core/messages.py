@@ -16,6 +16,7 @@ Role = Literal["user", "delegate", "input", "assistant", "tool", "system"]
 DATA = ("tool", "input")  # the roles in which an outsider may have written
 CONTEXT = "context"  # the name of input that is a run's context. It is traced, but never shown.
 SUMMARY = "summarization"  # the name of a delegate message that replaced earlier ones
+_DELEGATED = "[Written by the agent, not the user] "
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ class Message:
         text = "\n".join(filter(None, [self.text, *("[image]" for _ in self.images)]))
         entry: dict[str, Any] = {"role": self.role, "content": text}
         if self.role == "delegate":
-            entry = {"role": "assistant", "content": f"[Written by the agent, not the user] {text}"}
+            entry = {"role": "assistant", "content": _DELEGATED + text}
         if self.role == "input":
             entry = {"role": "tool", "name": "run_input", "tool_call_id": "input", "content": text}
         if self.role == "tool":
@@ -70,6 +71,14 @@ class Message:
                 for call in self.tool_calls
             ]
         return entry
+
+    def restored(self) -> Message:
+        """With the role that `to_openai` had no name for."""
+        if (self.role, self.name, self.tool_call_id) == ("tool", "run_input", "input"):
+            return replace(self, role="input", name="", tool_call_id="")
+        if self.role == "assistant" and self.text.startswith(_DELEGATED):
+            return replace(self, role="delegate", text=self.text.removeprefix(_DELEGATED))
+        return self
 
 
 def with_tool_names(messages: Iterable[Message]) -> list[Message]:

@@ -149,6 +149,6 @@ def _messages(items: list[Any]) -> list[Message]:
             {"content": "", "tool_call_id": ""} | item | {"role": item["role"].strip().lower()}
         )
     try:
-        return read_messages(tidy)
+        return [message.restored() for message in read_messages(tidy)]
     except ValueError as error:
         raise ValueError(f"`messages` can't be read: {str(error).splitlines()[0]}") from error
