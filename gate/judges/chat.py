@@ -21,6 +21,7 @@ _ROLE = (
 )
 _TOP = 20  # tokens whose probabilities are asked for; the most that OpenAI gives
 _ENOUGH = 0.5  # of the first token's probability must go to the answers that were offered
+_OPENING = re.compile(r"\A\s*(\d|[a-z]+)")
 _FIRST_WORD = re.compile(
     r"""(?:<think>.*?</think>)?[\s*"'`]*(\w+)(?=[*"'`]*(?:[.,:!](?!\d)| *(?:\n|\Z)))""", re.S
 )
@@ -70,7 +71,10 @@ class ChatDecisionModel(BaseDecisionModel):
 
     def _answer(self, name: str, question: Question, reply: AIMessage) -> dict[str, Any]:
         options = _options(question)
-        shares = _by_tokens(reply, options) or _by_text(reply, options)
+        shares = _by_text(reply, options)
+        # "0.9" and "No doubt" open with the token of an answer, and are not that answer.
+        if shares or "".join(_OPENING.findall(reply.text.lower())) not in options:
+            shares = _by_tokens(reply, options) or shares
         if shares is None:
             raise InvalidAnswer(
                 f"{self.model} did not answer {name!r} with one of: {', '.join(options)}."

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -40,12 +41,16 @@ class ChatServer(ThreadingHTTPServer):
             return 400, {"error": {"message": "Unsupported parameter: 'logprobs'"}}
         question = request["messages"][-1]["content"][-1]["text"]
         shares = next(each for words, each in self.answers.items() if words in question)
-        top = [{"token": token, "logprob": math.log(p)} for token, p in shares.items()]
-        choice = {"index": 0, "message": {"role": "assistant", "content": top[0]["token"]}}
+        top = [{"token": _first_token(r), "logprob": math.log(p)} for r, p in shares.items()]
+        choice = {"index": 0, "message": {"role": "assistant", "content": next(iter(shares))}}
         if request.get("logprobs"):
             choice["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
         usage = {"prompt_tokens": 10, "completion_tokens": 1, "total_tokens": 11}
         return 200, {"id": "chat-1", "model": "small", "choices": [choice], "usage": usage}
+
+
+def _first_token(reply):
+    return re.match(r"\d|[A-Za-z]+|.?", reply)[0]
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -67,7 +67,7 @@ def test_a_model_that_refuses_probabilities_is_asked_for_words_from_then_on(judg
     assert [request.get("logprobs") for request in server.requests] == [None] * 3
 
 
-@pytest.mark.parametrize("reply", ["Perhaps", "", "No doubt it would", "0.9", "yes or no"])
+@pytest.mark.parametrize("reply", ["Perhaps", "", "No doubt it would", "0.9", "10", "yes or no"])
 @pytest.mark.parametrize("question", ["take back", "harm"])
 def test_an_answer_that_was_not_offered_blocks_the_call(judge, server, question, reply):
     server.answers[question] = {reply: 0.9, "no": 0.05, "0": 0.05}
