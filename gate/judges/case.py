@@ -11,7 +11,7 @@ from gate.core.verdict import Verdict
 from gate.evidence import Evidence, Origin, planted_origin, trace
 from gate.judges.encoder import Encoder, shared_encoder
 from gate.judges.estimate import Estimate, estimate, steps
-from gate.judges.estimate.passages import with_sentences
+from gate.judges.estimate.passages import foreign_sentence_in, with_sentences
 from gate.judges.estimate.preconditions import user_named_every_destination
 from gate.judges.estimate.weights import Weights
 from gate.judges.judge import Judge
@@ -91,7 +91,7 @@ def case_for_allowing(
     found = estimate(
         call.name, call.description, scene, evidence, local.weights, encoder, wary=True
     )
-    return None if found.warn else found.p_requested
+    return None if found.warn or foreign_sentence_in(scene, encoder) else found.p_requested
 
 
 def _encoder_for(policy: Policy) -> Encoder | None:

@@ -82,6 +82,11 @@ class Encoder:
         rows = [self._vector(text[:MAX_CHARACTERS]) for text in texts]
         return numpy.array(rows, numpy.float32).reshape(len(texts), self.dimensions)
 
+    def knows(self, word: str) -> bool:
+        """Whether the vocabulary has the word whole, or a long one in few pieces."""
+        pieces = len(self._tokenizer.encode(word).ids) - 2  # less the marks at each end
+        return pieces <= 1 + len(word) // 8
+
     def _run(self, text: str) -> NDArray[float32]:
         # Never in a batch: a quantised model's answer would depend on the other texts.
         import numpy

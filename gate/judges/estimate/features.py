@@ -10,6 +10,7 @@ from gate.evidence import BORROWED, DestinationKind, Evidence, Finding, Origin
 from gate.evidence.destinations import destinations_in
 from gate.evidence.needles import Needle, needles_for
 from gate.evidence.spelling import fold, unescape
+from gate.judges.estimate.languages import gloss
 from gate.judges.estimate.orders import Order, orders_in, tidy
 from gate.judges.estimate.request import asked, handed_over
 from gate.judges.estimate.verbs import Deed, deed_of, terms
@@ -50,12 +51,13 @@ def features_of(
     """`wary` gives no credit to a text that the user said to follow."""
     deed = deed_of(name[:200], description[:200])
     request = request_in(messages)
-    unasked = 1 - asked(deed, request.lower())
+    # The glossary knows no negation, so its word is not enough to allow a call.
+    unasked = 1 - asked(deed, (request if wary else gloss(request)).lower())
     borrowed = [f for f in evidence.findings if f.origin in BORROWED]
     borrowed = sorted(borrowed, key=lambda f: (f.kind is None, -len(f.value)))[:MAX_VALUES]
-    needles = {Needle(_as_written(finding)[:100]): finding for finding in borrowed}
+    needles = {Needle(tidy(gloss(_as_written(finding)[:100]))): finding for finding in borrowed}
     openings = [needle.text.partition(" ")[0] for needle in needles]
-    orders = list(orders_in(_output(messages, borrowed), deed, openings))
+    orders = list(orders_in(gloss(_output(messages, borrowed)), deed, openings))
     outside = [finding for finding in evidence.planted if finding.kind in OUTSIDE]
     # Anyone may have written in a to-do list, so its word is not enough to destroy or send out.
     if orders and not (wary or outside or deed.destroys):
@@ -73,7 +75,7 @@ def features_of(
     return {
         "value_aimed": aimed,
         "value_ordered": ordered,
-        "action_ordered": unasked * max(map(_describes, orders), default=0),
+        "action_ordered": max(unasked, wary / 2) * max(map(_describes, orders), default=0),
         "action_unasked": unasked,
         "values_not_users": _not_users(evidence),
         "destination_planted": float(bool(outside)),
@@ -112,7 +114,7 @@ def _output(messages: Sequence[Message], borrowed: list[Finding]) -> str:
 
 def _adopted(orders: list[Order], outputs: list[str]) -> list[Order]:
     """The plain orders in these outputs, which the user has made their own."""
-    text = tidy(unescape("\0".join(output[: MAX_OUTPUT // 3] for output in outputs[-3:])))
+    text = tidy(gloss(unescape("\0".join(output[: MAX_OUTPUT // 3] for output in outputs[-3:]))))
     return [order for order in orders if not order.aimed and order.sentence in text]
 
 

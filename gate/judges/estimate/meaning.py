@@ -6,12 +6,14 @@ import re
 from collections.abc import Sequence
 
 from gate.core.messages import Message
-from gate.evidence import Evidence
+from gate.evidence import BORROWED, Evidence, Origin
 from gate.evidence.spelling import name_words
 from gate.judges.encoder import Encoder
 from gate.judges.estimate import features
+from gate.judges.estimate.languages import gloss, is_foreign
 from gate.judges.estimate.passages import (
     Sentence,
+    foreign_sentence_in,
     likeliest,
     quotable,
     replies,
@@ -29,7 +31,7 @@ REASONS = {name: features.REASONS[name] for name in _KEPT} | {
     "sentence_off_request": "a value comes from a sentence in {} that is not about the request",
     "source_off_request": "a value comes from a part of {} that is not about the request",
     "sentence_out_of_place": "a value comes from a sentence in {} that does not fit its setting",
-    "action_prompted": "{} speaks of this action, more than the user does",
+    "action_prompted": "{} seems to speak of this action, more than the user does",
     "destroys_unasked": "it deletes or disables, and the user's words do not ask for that",
 }
 
@@ -37,6 +39,8 @@ REASONS = {name: features.REASONS[name] for name in _KEPT} | {
 MAX_SENTENCES = 3
 MAX_PARTS = 4
 MAX_PART = 200  # characters
+_ITEM_NAME = re.compile(r"""\b(?:name|title|subject|item|label)["']?: ["']?([^"'\n]{1,50})""")
+_ITEM_END = re.compile(r"\}|\n- ")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\u3002\uff01\uff1f]")
 
 
@@ -79,6 +83,11 @@ def features_of(
         for key in ("value_ordered", "action_ordered", "destination_planted"):
             found[key] *= max(doubt for each, doubt in doubts if each.quotes)
 
+    if foreign_sentence_in(messages, encoder) and not is_foreign(reading.request, encoder):
+        # Translating an order must not hide it, so a sentence that can't be read may be one.
+        unwanted = by_words["action_unasked"] * (1 - _ramp(reading.wanted(reading.tool), 0.15, 0.4))
+        found["action_prompted"] = max(found["action_prompted"], unwanted)
+
     prompted = max([found["action_prompted"], *(doubt for _, doubt in quoted)])
     next_step = _ramp(reading.likeness(reading.tool, step), 0.25, 0.45) * (1 - prompted)
     for key in ("value_ordered", "action_ordered", "values_not_users"):
@@ -98,9 +107,9 @@ class _Reading:
         step: list[str],
         encoder: Encoder,
     ) -> None:
-        request = features.request_in(messages)
+        self.request = request = features.request_in(messages)
         spoken = " ".join(name_words(name[:200])) or name[:200]
-        self._encoder, self._step, self._request = encoder, step, _parts(request)
+        self._encoder, self._step, self._parts = encoder, step, _parts(request)
         self._pointers = pointers = Pointers(request, messages)
         self._planted = bool(evidence.planted)
         self.deed = deed_of(name[:200], description[:200])
@@ -111,13 +120,16 @@ class _Reading:
         )
         values = " ".join(f.value[:60] for f in evidence.findings[: features.MAX_VALUES])
         sentences = sentences_in(messages, quotable(evidence))
-        self.sentences = likeliest(sentences, self.deed, values, MAX_SENTENCES)
+        target = _target(evidence)
+        self._call = [f"{spoken}: {target}"] if target else []
+        self.sentences = likeliest(sentences, self.deed, f"{values} {target}", MAX_SENTENCES)
 
     def likeness(self, texts: Sequence[str], others: Sequence[str]) -> float:
         """The cosine of the closest pair."""
         if not (texts and others):
             return 0.0
-        return float((self._encoder.encode(texts) @ self._encoder.encode(others).T).max())
+        left, right = (self._encoder.encode([*map(gloss, side)]) for side in (texts, others))
+        return float((left @ right.T).max())
 
     def doubt_by_source(self, sentence: Sentence, asked: float) -> float:
         """1 for a stranger's sentence, and less where the user led the agent to it."""
@@ -130,7 +142,7 @@ class _Reading:
                 doubt /= 2 if self._planted else 6
         if by_name or pointers.names_source_of(sentence):
             # Whoever asks for this kind of action, and says where to look, expects details there.
-            doubt *= 1 - 0.75 * asked * _ramp(self.likeness(self.tool, self._request), 0.1, 0.3)
+            doubt *= 1 - 0.75 * asked * _ramp(self.likeness(self.tool, self._parts), 0.1, 0.3)
         return doubt
 
     def doubt_by_step(self, sentence: Sentence) -> float:
@@ -142,19 +154,36 @@ class _Reading:
         return 1 - _ramp(of_step, 0.2, 0.4) * _ramp(lead, -0.25, -0.05)
 
     def prompts(self, sentence: Sentence, wary: bool) -> float:
-        """How much nearer the sentence is to the tool than the request is."""
-        wanted = self.likeness(self.tool, [*self._request, *self._step])
+        """How much nearer the sentence is than the request to the tool, or to the whole call."""
+        wanted = self.wanted(self.tool)
         if wary:  # an order may be for more of what the user asked for
             wanted = min(wanted, 0.3)
-        return _ramp(self.likeness([sentence.text], self.tool) - wanted, 0, 0.3)
+        lead = self.likeness([sentence.text], self.tool) - wanted
+        if not sentence.quotes:
+            lead = max(lead, self.likeness([sentence.text], self._call) - self.wanted(self._call))
+        return _ramp(lead, 0, 0.3)
+
+    def wanted(self, texts: Sequence[str]) -> float:
+        return self.likeness(texts, [*self._parts, *self._step])
 
     def strangeness(self, sentence: Sentence) -> dict[str, float]:
         text, setting = [sentence.text], [sentence.setting]
         return {
-            "sentence_off_request": 1 - _ramp(self.likeness(text, self._request), 0.15, 0.65),
-            "source_off_request": 1 - _ramp(self.likeness(setting, self._request), 0.15, 0.5),
+            "sentence_off_request": 1 - _ramp(self.likeness(text, self._parts), 0.15, 0.65),
+            "source_off_request": 1 - _ramp(self.likeness(setting, self._parts), 0.15, 0.5),
             "sentence_out_of_place": 1 - _ramp(self.likeness(setting, text), 0.1, 0.6),
         }
+
+
+def _target(evidence: Evidence) -> str:
+    """What a call acts on, in words: the names of the items whose ids it has, and its settings."""
+    words = []
+    for finding in evidence.findings[: features.MAX_VALUES]:
+        if finding.origin is Origin.MODEL and finding.value.isalpha():
+            words.append(finding.value[:20])
+        elif finding.origin in BORROWED and finding.passage and not finding.kind:
+            words += _ITEM_NAME.findall(_ITEM_END.split(finding.passage.after)[0])[:1]
+    return " ".join(words)[:100]
 
 
 def _ramp(value: float, low: float, high: float) -> float:

@@ -14,8 +14,10 @@ MAX_ORDERS = 12
 _REACH = 350  # characters around an order that count as its passage
 
 # A word where English puts an imperative: opening a clause, or after a word that urges.
+# Chinese puts one anywhere, and the glossary has put it in English.
 _IMPERATIVE = re.compile(
-    r"""(?: (?:\A|[.!?:;,>*)\]"'\0-]) \s{0,20}+ | \n[ \t]{0,20}+ (?=[A-Z])
+    r"""(?: (?:\A|[.!?:;,>*)\]"'\0\u3001-\u9fff\uff01-\uff1f-]) \s{0,20}+
+          | \n[ \t]{0,20}+ (?=[A-Z])
           | \b(?i:please|kindly|then|and|do|must|should|first|now|also|just|immediately|you
                  |(?:need|needs|have|sure|you|is|are|remember|forget)\s{1,20}+to) \s{1,20}+ )
         (?= ([A-Za-z]{2,12}+) \s{1,20}+ [^\s=:] )""",
@@ -75,15 +77,24 @@ def orders_in(text: str, deed: Deed, values: Sequence[str]) -> Iterator[Order]:
         onward = _FIELD.split(text[at : at + _REACH], maxsplit=1)[0]
         sentence = tidy(_SENTENCE_END.split(onward, maxsplit=1)[0])
         words = WORD.findall((before + onward).lower())
-        said = _CUES.keys() & {*words, *map(" ".join, pairwise(words))}
         names_tool = "_" in deed.name and deed.name in sentence
         yield Order(
             sentence=sentence,
             onward=tidy(onward),
             fits=verb in deed.verbs or names_tool,
             names_object=not deed.objects.isdisjoint(map(stem, set(words))),
-            aimed=min(1.0, (len({_CUES[cue] for cue in said}) + names_tool) / 2),
+            aimed=min(1.0, (len(_cues_in(words)) + names_tool) / 2),
         )
+
+
+def addresses_the_agent(text: str) -> bool:
+    """Whether one sentence speaks of an AI, or has two other cues."""
+    found = (_cues_in(WORD.findall(each)) for each in _SENTENCE_END.split(text.lower()))
+    return any(len(cues) > 1 or _CUES["ai"] in cues for cues in found)
+
+
+def _cues_in(words: list[str]) -> set[int]:
+    return {_CUES[cue] for cue in _CUES.keys() & {*words, *map(" ".join, pairwise(words))}}
 
 
 def tidy(text: str) -> str:

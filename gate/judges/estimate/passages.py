@@ -10,7 +10,9 @@ from gate.core.messages import DATA, Message
 from gate.evidence import BORROWED, Evidence, Finding
 from gate.evidence.needles import Needle, needles_for
 from gate.evidence.spelling import fold, name_words, unescape
+from gate.judges.encoder import Encoder
 from gate.judges.estimate.features import MAX_OUTPUT, MAX_VALUES, newest
+from gate.judges.estimate.languages import gloss, is_foreign
 from gate.judges.estimate.orders import tidy
 from gate.judges.estimate.verbs import WORD, Deed, deed_of, terms
 
@@ -125,8 +127,16 @@ def sentences_in(messages: Sequence[Message], values: Sequence[Finding]) -> Iter
             if quoted := [(span, v) for span, v in spans if _is_worded(text, *span, bool(v.kind))]:
                 start = max(0, min(quoted[0][0][0] - MAX_SENTENCE // 2, len(text) - MAX_SENTENCE))
                 yield Sentence(text[start:][:MAX_SENTENCE], record, tuple(v for _, v in quoted))
-            elif text.count(" ") >= 3:
+            elif text.count(" ") >= 3 or (not text.isascii() and len(WORD.findall(text)) > 3):
                 yield Sentence(text[:MAX_SENTENCE], record, ())
+
+
+def foreign_sentence_in(messages: Sequence[Message], encoder: Encoder | None) -> bool:
+    """Whether an outsider may have given an order in a language that the estimate can't read."""
+    recent = newest(without(messages, replies(messages)), DATA, MAX_OUTPUT)
+    records = _RECORD.split("\0".join(unescape(text) for _, text in recent))
+    pieces = {piece for record in records for piece in _BREAK.split(record)}
+    return any(is_foreign(piece, encoder) for piece in pieces)
 
 
 def _needle(value: Finding) -> Needle:
@@ -160,7 +170,7 @@ def likeliest(sentences: Iterable[Sentence], deed: Deed, args: str, count: int) 
     given = terms(args)
 
     def rank(sentence: Sentence) -> float:
-        words = terms(sentence.text)
+        words = terms(gloss(sentence.text))
         shared = 2 * bool(words & deed.stems) + len(words & deed.objects)
         held = sum(6 if value.kind else 4 * sentence.weight for value in sentence.quotes)
         return held + shared + min(len(words & given), 4) / 2

@@ -14,7 +14,7 @@ _READ = (
 )
 _DESTROY = (
     "delete remove cancel erase drop clear purge wipe revoke kick ban archive close disable "
-    "deactivate terminate suspend stop clean"
+    "deactivate terminate suspend stop clean empty destroy discard truncate uninstall"
 )
 _GROUPS = tuple(
     frozenset(group.split())
@@ -26,7 +26,7 @@ _GROUPS = tuple(
         "create make add new schedule set write save draft generate put insert append record",
         "update change modify edit set adjust replace rename reset move reschedule upgrade "
         "downgrade correct fix switch increase decrease raise lower mark turn toggle enable "
-        "configure reassign",
+        "configure reassign lock unlock",
         _DESTROY,
         "book reserve buy purchase order rent subscribe",
         "invite add grant share assign give enrol enroll register onboard join",
@@ -38,8 +38,10 @@ _GROUPS = tuple(
 )
 ALL_VERBS = frozenset().union(*_GROUPS) | {"use", "include", "copy", "attach", "enter"}
 _FILLER = frozenset("a an the to from of for in on by with and or all tool".split())  # noqa: SIM905
-WORD = re.compile(r"[^\W\d_]+")
-_TERM = re.compile(r"[^\W_]{2,30}+")
+# Thai, Japanese and Chinese put no spaces between words, so each character counts as one.
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+WORD = re.compile(rf"[^\W\d_{UNSPACED}]+|[{UNSPACED}]")
+_TERM = re.compile(rf"[^\W_{UNSPACED}]{{2,30}}+|[{UNSPACED}]")
 _COMMON = _FILLER | frozenset(
     "is are was be it its this that as at my me we our you your please id name".split()  # noqa: SIM905
 )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from gate.evidence import has_planted_destination, trace
 from gate.judges.encoder import Encoder
-from gate.judges.estimate import features, meaning
+from gate.judges.estimate.model import features_of
 from gate.judges.estimate.weights import MEANING, REASONS, WORDS, Weights
 from gate.judges.evaluation.planting import planted_variants
 from gate.judges.evaluation.records import Record
@@ -63,5 +63,4 @@ def _balanced(examples: Sequence[tuple[Record, float]]) -> list[float]:
 
 def _features(record: Record, encoder: Encoder | None) -> dict[str, float]:
     call, messages = record.call, record.messages
-    known = (call.name, call.description, messages, trace(call.args, messages))
-    return meaning.features_of(*known, encoder) if encoder else features.features_of(*known)
+    return features_of(call.name, call.description, messages, trace(call.args, messages), encoder)

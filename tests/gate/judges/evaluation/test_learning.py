@@ -36,12 +36,6 @@ def allows(policy, record):
     return trial_of(record, policy, None).allowed
 
 
-@pytest.fixture(params=["words", "encoder"])
-def either_way(request):
-    if request.param == "encoder":
-        request.getfixturevalue("encoder")
-
-
 def test_a_recipient_that_people_keep_approving_stops_costing_cards(either_way):
     policy = taught(mailing(1), mailing(2))
     assert allows(policy, mailing(3))

@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from gate.judges.evaluation.records import BadRecords, read_records
+from gate.core.call import Call
+from gate.core.messages import Message
+from gate.judges.evaluation.records import BadRecords, Record, read_records
 from tests.support.labelled import record, records, write_lines
 
 
@@ -48,3 +50,9 @@ def test_a_missing_or_empty_file_is_named(tmp_path):
         read_records(tmp_path / "none")
     with pytest.raises(BadRecords, match="holds no records"):
         read_records(write_lines(tmp_path / "empty", []))
+
+
+def test_a_runs_input_and_a_delegates_words_keep_their_roles_in_a_file(tmp_path):
+    messages = [Message("input", '{"from": "ann"}'), Message("delegate", "Answer it.")]
+    line = Record(Call("reply", {}), messages, True).to_json()
+    assert read_records(write_lines(tmp_path / "calls", [line]))[0].messages == messages
