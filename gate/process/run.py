@@ -6,6 +6,7 @@ import asyncio
 import copy
 import traceback
 from collections import deque
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -35,6 +36,7 @@ class HostedRun:
         self.worker, self._loaded, self._shared = worker, loaded, shared
         self.attempt: GraphAttempt | None = None
         self._live = LiveState()
+        self._changed_variables: Callable[[], list[str]] = list
         self._commands: deque[Frame] = deque()
         self._arrived = asyncio.Event()
         self._current: Frame | None = None  # the command that is not yet answered
@@ -45,7 +47,7 @@ class HostedRun:
 
     def forget(self) -> None:
         """It has closed, and from here on only stands for any programs that it left running."""
-        self.attempt, self._live = None, LiveState()
+        self.attempt, self._live, self._changed_variables = None, LiveState(), list
 
     async def serve(self) -> None:
         try:
@@ -67,6 +69,8 @@ class HostedRun:
         self._context = self._first_context = None
         with attempt.gate.applied():
             graph = await self._loaded.open(self._request, stack)
+        if self._loaded.variables:
+            self._changed_variables = self._loaded.variables.watch(graph, run.thread_id)
         graph = graph.copy({"store": self._request.store, "auto_validate": False})
         self._context = context_for(graph, run.context)
         self._first_context = context_for(graph, copy.deepcopy(run.context))
@@ -83,6 +87,8 @@ class HostedRun:
                 with attempt.gate.applied():
                     stop = await attempt.advance(graph, self._context, **args)
                 stop["alive"] = [] if "ended" in stop else self._alive()
+                if "ended" in stop:
+                    self._changed_variables()  # which notes them for the thread's next run
                 stop["open"] = bool(stop["alive"] or (self._loaded.from_factory and "held" in stop))
                 if not stop["open"]:
                     return stop
@@ -97,7 +103,7 @@ class HostedRun:
         if not found:  # a shell or a server is one of these too
             programs = (name for each in (self, *self._shared) for name in children.running(each))
             found = [f"the running program {name}" for name in programs]
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys([*found, *self._changed_variables()]))
 
     async def _next(self) -> Frame:
         while not self._commands:

@@ -29,6 +29,7 @@ from gate.process.loading.project_version import version_of_project
 from gate.process.loading.sources import remember_sources
 from gate.process.loading.versions import watch_tools
 from gate.process.source import FrontDeskSource, MadeSource, ProjectSource, read_source
+from gate.process.variables import Variables
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Loaded:
     from_factory: bool = False  # the project's own factory makes a new graph for each run
     needs_context: bool = False  # that factory takes a context that has no defaults
     project: ProjectSource | None = None
+    variables: Variables | None = None
 
 
 def load(source: dict[str, Any]) -> Loaded:
@@ -56,7 +58,7 @@ def load(source: dict[str, Any]) -> Loaded:
         return Loaded(agent.version, partial(build, agent))
     if isinstance(agent, FrontDeskSource):
         return Loaded(digest(agent.kind)[:12], front_desk.build)
-    return replace(_load_project(agent), project=agent)
+    return replace(_load_project(agent), project=agent, variables=Variables())
 
 
 def _load_project(source: ProjectSource) -> Loaded:
