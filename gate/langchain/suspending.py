@@ -7,21 +7,28 @@ inside a plain function. Where a project's environment has no greenlet, such a c
 from __future__ import annotations
 
 import ast
+import re
 import sys
 from collections.abc import Coroutine, Generator
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from traceback import walk_stack
+from types import FrameType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 from gate.core.syntax import nodes_around
 from gate.langchain.callers import is_library
+from gate.langchain.parts import is_the_agents_own, parts_of
 
 T = TypeVar("T")
 greenlet: Any = find_spec("greenlet") and import_module("greenlet")
 # How LangGraph and LangChain begin a task for a node or a tool.
 _ENTRIES = ("ainvoke", "_consume_aiter", "_arun")
+# Also a database's transaction, and a change to the whole process, which other runs would meet.
+_LOCKING = re.compile(
+    r"(?i)lock|semaphore|condition|conn|session|begin|atomic|transact|chdir|redir"
+)
 
 
 class OwnStack(Coroutine[Any, Any, Any]):
@@ -65,12 +72,34 @@ def may_run_agent_code(work: Any) -> bool:
 
 
 def can_suspend() -> bool:
-    """Not inside a `with` of the agent's: it may hold a lock for which the loop would then wait."""
+    """Not while the agent may hold a lock, for which another run would then block the loop."""
     if not (greenlet and hasattr(greenlet.getcurrent(), "of_a_task")):
         return False
     own = (frame for frame, _ in walk_stack(sys._getframe()) if not is_library(frame))
-    around = (node for frame in own for node in nodes_around(frame.f_code, frame.f_lasti))
-    return not any(isinstance(node, ast.With) for node in around)
+    return not any(
+        _may_lock(item.context_expr, frame)
+        for frame in own
+        for node in nodes_around(frame.f_code, frame.f_lasti)
+        if isinstance(node, ast.With)
+        for item in node.items
+    )
+
+
+def _may_lock(manager: ast.expr, frame: FrameType) -> bool:
+    """One that the `with` itself makes, as `open()` does, is no other run's to wait for."""
+    if not isinstance(manager, ast.Call) or _LOCKING.search(ast.unparse(manager.func)):
+        return True
+    scope = frame.f_globals | frame.f_locals
+    used = [scope.get(each.id) for each in ast.walk(manager.func) if isinstance(each, ast.Name)]
+    words = (each for part in parts_of(used) for each in _words_of(part))
+    return any(map(_LOCKING.search, words))
+
+
+def _words_of(part: Any) -> tuple[str, ...]:
+    if type(part) is ModuleType:  # what the agent takes from its own is not known here
+        return ("lock",) if is_the_agents_own(SimpleNamespace(__module__=part.__name__)) else ()
+    own = type(part) is FunctionType and is_the_agents_own(part)
+    return part.__code__.co_names if own else (type(part).__name__,)
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:

@@ -3,7 +3,9 @@
 import asyncio
 import threading
 import time
+from contextlib import contextmanager, suppress
 from itertools import product
+from tempfile import TemporaryDirectory
 
 import pytest
 from langchain_core.tools import tool
@@ -324,14 +326,40 @@ def test_a_sync_call_in_async_code_waits_in_place_and_stalls_no_other_run(
     assert (len(began), paid) == (3, [1, 2, 1, 2])
 
 
-def test_a_sync_call_under_a_lock_pauses_so_that_other_runs_can_take_it(world, pay, paid, wire):
-    lock = threading.Lock()
+def test_a_sync_call_keeps_the_folder_and_the_file_that_it_was_made_with(world, pay, paid, wire):
+    folders = []
 
     async def work(state):
-        with lock:
+        with TemporaryDirectory() as folder, open(f"{folder}/note", "w"), suppress(KeyError):
+            folders.append(folder)
             wire.invoke({"amount": 5})
 
-    first = world.start(node_graph(work))
+    run = world.start(node_graph(work))
+    run.approve()
+    run.ends()
+    assert (len(folders), paid) == (1, [5])
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+def test_a_sync_call_under_a_lock_pauses_so_that_other_runs_can_take_it(
+    world, pay, paid, wire, hidden
+):
+    turn = threading.Lock()
+
+    @contextmanager
+    def alone():
+        with turn:
+            yield
+
+    async def plainly(state):
+        with turn:
+            wire.invoke({"amount": 5})
+
+    async def by_a_helper(state):
+        with alone():
+            wire.invoke({"amount": 5})
+
+    first = world.start(node_graph(by_a_helper if hidden else plainly))
     first.card()
     for run in (world.send(first.agent, "Please pay."), first):
         run.approve()
