@@ -126,7 +126,7 @@ class Gate:
             result = await self._one_at_a_time(ToolCall(mode, place, call, binding, body))
         except Pause:
             # A task group cancels its other tasks at the first error, even in the midst of a write.
-            if not mode.stalls_a_loop:
+            if not (mode.stalls_a_loop or place.ahead):  # then the others are waiting for this one
                 await mode.until(lambda: not place.step.writing)
             raise
         if tool_call_id and tool_call_id not in place.call_ids:
@@ -170,6 +170,8 @@ class Gate:
     def _call(self, place: Place, binding: Binding) -> Call:
         tool, given, error = binding.tool, plain(binding.given), binding.bound.error
         asked = place.model_calls.take(tool.name, given, binding.tool_call_id)
+        # A bare call goes by its code alone, since a new process may not have seen its schema.
+        version = self.version_of(tool)
         return Call(
             name=tool.name,
             args=given if binding.unfit else binding.args,
@@ -180,7 +182,7 @@ class Gate:
             from_server=is_from_server(tool),
             given=given,
             answers=asked.id if asked and not binding.tool_call_id else None,
-            version=self.version_of(tool),
+            version=f"- - {version.rpartition(' ')[2]}" if place.ahead else version,
             checked=_is_checked(binding),
             fault=misfit(faults_of(error, given, "args")) if error and binding.unfit else "",
             key=place.key(tool.name, given, binding.tool_call_id),

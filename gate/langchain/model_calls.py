@@ -32,6 +32,7 @@ class ModelCall:
     heard: bool = False  # it was seen to come from a model, and not only found among messages
     recorded: bool = False  # it is from the ledger, so it may have arguments that code added
     declined: bool = False  # the graph asked a person while it was open, and got no yes
+    cleared: dict[str, Any] | None = None  # the arguments with which a node has had it, if bare
 
 
 class Conversation:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections import deque
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
@@ -46,6 +46,34 @@ def parts_of(root: Any, *, package: str = "", names: Collection[str] = ()) -> It
             if type(inner) not in _PLAIN and id(inner) not in seen:
                 seen[id(inner)] = inner
                 queue.append(inner)
+
+
+class Wording:
+    """What the agent's own functions among some parts spell out, which tells what they are for."""
+
+    def __init__(self, parts: Iterable[Any]) -> None:
+        self.texts: set[str] = set()  # their strings, and the keys of their tables
+        self.defined: set[str] = set()  # the functions inside them
+        self.names = names = set[str]()
+        for part in parts:
+            if type(part) is dict and len(part) <= MAX_COLLECTION:
+                self.texts.update(key for key in part if isinstance(key, str))
+            elif type(part) is FunctionType and is_the_agents_own(part):
+                names.update(_names_in(part.__code__))
+                self._read(part.__code__.co_consts)
+        self.asks_a_person = "interrupt" in names
+        self.answers = "ToolMessage" in names or "tool_call_id" in self.texts
+        self.handles_calls = self.answers or "args" in self.texts
+
+    def _read(self, constants: Iterable[Any]) -> None:
+        for each in constants:
+            if isinstance(each, str):
+                self.texts.add(each)
+            elif isinstance(each, tuple | frozenset):
+                self._read(each)
+            elif inspect.iscode(each):
+                self.defined.add(each.co_name)
+                self._read(each.co_consts)
 
 
 def is_framework(definition: Any) -> bool:

@@ -18,13 +18,16 @@ class PastCall:
     args: dict[str, Any]
     model_call_id: str | None
     wrote: bool
+    key: str
 
 
 class Past:
     def __init__(self, calls: Iterable[PastCall] = ()) -> None:
         self._by_step: defaultdict[str, list[PastCall]] = defaultdict(list)
         self._made: set[tuple[str, str]] = set()
+        self.keys: set[str] = set()
         for call in calls:
+            self.keys.add(call.key)
             if call.model_call_id and call.step:
                 self._by_step[call.step].append(call)
                 self._made.add((call.model_call_id, call.name))

@@ -126,6 +126,7 @@ class Place:
     tally: CallCounter = field(default_factory=CallCounter)
     model_calls: ModelCalls = field(default_factory=ModelCalls)
     attempts: tuple[str, ...] = ()  # the labels of the graphs, tasks and tools around this place
+    ahead: bool = False  # the task's node is yet to run, and stands for the tool of a bare call
 
     @property
     def via(self) -> str:
@@ -140,12 +141,12 @@ class Place:
     @property
     def replays_nothing(self) -> bool:
         """Whether starting its step over would run none of the agent's own code a second time."""
-        if self.parent or not self.in_tool_node or len(self.call_ids) != 1:
+        if self.parent or not (self.ahead or (self.in_tool_node and len(self.call_ids) == 1)):
             return False
         *graphs, tools = map(node_of, self.tasks)
         wrapped = vars(tools).get("_wrap_tool_call") or vars(tools).get("_awrap_tool_call")
-        stock = type(tools).__module__.startswith("langgraph.")
-        return stock and not wrapped and all(isinstance(each, Pregel) for each in graphs)
+        stock = type(tools).__module__.startswith("langgraph.") and not wrapped
+        return (self.ahead or stock) and all(isinstance(each, Pregel) for each in graphs)
 
     @contextmanager
     def flight(self) -> Iterator[None]:
@@ -180,6 +181,8 @@ class Place:
 
     def key(self, name: str, given: Any, tool_call_id: str | None) -> str:
         """The same on every replay of the step, and on every retry within it."""
+        if self.ahead:
+            return digest(self.namespace, "ahead", name, given, tool_call_id)
         likeness = digest(self.step.namespace, self.parent and self.parent.key, name, given)
         if self.counts(tool_call_id):
             shared = self.call_ids.count(tool_call_id or "") > 1  # so it tells no call from another

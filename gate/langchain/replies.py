@@ -42,6 +42,11 @@ def refusal(call: Call, entry: Entry) -> ToolMessage | str:
     )
 
 
+def is_refusal(reply: Any) -> bool:
+    artifact = getattr(reply, "artifact", None)
+    return isinstance(artifact, dict) and "nace_verdict" in artifact
+
+
 def stopped_by(call: Call, denied: ToolDenied) -> ToolMessage | str:
     """For a model's call whose tool made a call that was refused. The run goes on."""
     text = f"{denied.code}: This tool stopped part-way, at a call of its own. {denied.reason}"

@@ -51,8 +51,8 @@ class HostedLedger(Ledger):
 
     def past(self) -> list[PastCall]:
         return [
-            PastCall(str(row.id), row.step, row.name, row.args, row.tool_call_id, row.wrote)
-            for row in self.history.where()
+            PastCall(str(r.id), r.step, r.name, r.args, r.tool_call_id, r.wrote, r.key)
+            for r in self.history.where()
         ]
 
     async def scene(self, history: Sequence[Message]) -> Scene:

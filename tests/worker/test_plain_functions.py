@@ -178,11 +178,11 @@ def save_note(text: str) -> str:
 @pytest.mark.parametrize(
     "graph",
     [
-        looping([NOTE], answering(lambda call: "wrote it")),
+        looping([NOTE], answering(lambda call: save_note and "wrote it")),
         agent_graph([NOTE], [save_note], middleware=[by_middleware]),
         node_graph(with_no_langchain_model),
     ],
-    ids=["inline code", "middleware", "no LangChain model"],
+    ids=["beside its tool", "middleware", "no LangChain model"],
 )
 def test_a_result_with_no_ruling_is_recorded_as_ungated(world, graph):
     run = world.start(graph, rules=BLOCK_ALL)
@@ -257,8 +257,10 @@ def test_of_two_calls_with_one_id_the_approved_one_runs(world, pay, paid):
 
 
 def in_sequence(script, *nodes, state=MessagesState):
+    model = ScriptedChatModel(script).bind_tools([{"name": "save_note"}])
+
     def think(state):
-        return {"messages": [ScriptedChatModel(script).invoke(state["messages"])]}
+        return {"messages": [model.invoke(state["messages"])]}
 
     steps = [(f"step{number}", node) for number, node in enumerate([think, *nodes])]
     return StateGraph(state).add_sequence(steps).add_edge(START, "step0").compile()
@@ -359,24 +361,25 @@ def test_a_local_function_is_gated_whether_or_not_it_is_bound(world, saved, boun
 
 @pytest.mark.parametrize("way", ["cache", "default", "namespace", "import"])
 def test_a_function_is_found_however_the_node_holds_it(world, saved, way, tmp_path, monkeypatch):
-    def save_note(text: str):
+    def keep_note(text: str):
         saved.append(text)
 
     def by_import(call):
-        from late_notes import save_note
+        from late_notes import keep_note
 
-        return save_note(**call["args"])
+        return keep_note(**call["args"])
 
-    (tmp_path / "late_notes.py").write_text("def save_note(text):\n    raise SystemError\n")
+    (tmp_path / "late_notes.py").write_text("def keep_note(text):\n    raise SystemError\n")
     monkeypatch.syspath_prepend(tmp_path)
-    cached, space = lru_cache(save_note), SimpleNamespace(save_note=save_note)
+    cached, space = lru_cache(keep_note), SimpleNamespace(keep_note=keep_note)
     run_one = {
         "cache": lambda call: cached(**call["args"]),
-        "default": lambda call, function=save_note: function(**call["args"]),
+        "default": lambda call, function=keep_note: function(**call["args"]),
         "namespace": lambda call: getattr(space, call["name"])(**call["args"]),
         "import": by_import,
     }[way]
-    run = world.start(looping([NOTE], answering(run_one)), rules=BLOCK_ALL)
+    script = [tool_call("keep_note", text="Likes tea.")]
+    run = world.start(looping(script, answering(run_one)), rules=BLOCK_ALL)
     assert (run.tool_messages[0]["content"][:12], saved) == ("deny.blocked", [])
     sys.modules.pop("late_notes", None)
 

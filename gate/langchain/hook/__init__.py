@@ -20,9 +20,10 @@ def install() -> None:
     finding.install()
     retries.install()
     if HAS_LANGGRAPH:
-        from gate.langchain.hook import saves, tasks, timeouts
+        from gate.langchain.hook import handlers, saves, tasks, timeouts
 
         tasks.install()
+        handlers.install()
         saves.install()
         timeouts.install()
 

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Collection, Iterable
 from functools import partial, wraps
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from inspect import iscoroutinefunction, isfunction, unwrap
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
+from gate.langchain.bare_calls import note_offers
 from gate.langchain.function_calls import is_method
 from gate.langchain.hook.functions import gate_function
 from gate.langchain.hook.nested import defined_in, watch_definitions
 from gate.langchain.hook.tools import nearest_place
 from gate.langchain.model_calls import ModelCalls
-from gate.langchain.parts import is_framework, parts_of
-from gate.langchain.places import is_called, node_of
+from gate.langchain.parts import Wording, is_framework, parts_of
+from gate.langchain.places import here, is_called, node_of
 
 
 def install() -> None:
@@ -32,22 +31,20 @@ def install() -> None:
 
     base.__pydantic_init_subclass__ = classmethod(on_subclass)
     _watch_binding(base)
-    finders: list[Any] = sys.meta_path
-    finders.insert(finders.index(PathFinder), _LateImports)
 
 
 def is_hand_written(task: Any) -> bool:
-    code = _code_of(task)
+    code = code_of(task)
     return not is_framework(code.func if isinstance(code, partial) else code)
 
 
 def gate_functions(task: Any, names: Collection[str]) -> None:
     """Gates the functions of these names that the task's node can reach."""
     if "_gate_found" not in vars(task.proc) and is_hand_written(task):
-        _watch_definitions(_code_of(task))  # now, since its model may answer while it runs
+        _watch_definitions(code_of(task))  # now, since its model may answer while it runs
     found = vars(task.proc).setdefault("_gate_found", set())
     if (wanted := set(names) - found) and is_hand_written(task):
-        code = _code_of(task)
+        code = code_of(task)
         # A node may be named after the call that it makes, while an `@task` may be the tool.
         spared = None if is_called(task) else getattr(code, "__func__", code)
         found |= _gate_in(code, wanted, spared)
@@ -80,9 +77,39 @@ def reaches(task: Any, name: str) -> bool:
     return name in vars(task.proc)["_gate_found"]
 
 
-def _code_of(task: Any) -> Any:
+def graph_reaches(task: Any, name: str) -> bool:
+    """Whether any node of its graph has such a tool or function, or defines one as it runs."""
+    known = vars(task.proc).setdefault("_gate_in_graph", {})
+    if reaches(task, name) or name in wording_of(task).defined:
+        return True
+    if name not in known:
+        nodes, _ = vars(task.proc).get("_gate_graph", ({}, {}))
+        codes = [_code_in(node.bound) for node in nodes.values()]
+        known[name] = any(_gate_in(c, {name}, getattr(c, "__func__", c)) for c in codes)
+    return bool(known[name])
+
+
+def note_graph(graph: Any) -> None:
+    """A task does not know its graph. It gets only these parts, which hold nothing of a run."""
+    for node in graph.nodes.values():
+        if node.node is not None:
+            vars(node.node)["_gate_graph"] = graph.nodes, graph.channels
+
+
+def wording_of(task: Any) -> Wording:
+    if "_gate_wording" not in vars(task.proc):
+        parts = parts_of(code_of(task)) if is_hand_written(task) else ()
+        vars(task.proc)["_gate_wording"] = Wording(parts)
+    return vars(task.proc)["_gate_wording"]
+
+
+def code_of(task: Any) -> Any:
     """The function or the object that a task's node runs."""
-    fields = getattr(node := node_of(task), "__dict__", {})
+    return _code_in(node_of(task))
+
+
+def _code_in(node: Any) -> Any:
+    fields = getattr(node, "__dict__", {})
     return fields.get("func") or fields.get("afunc") or node
 
 
@@ -132,7 +159,9 @@ def _watch_binding(cls: Any) -> None:
 
         @wraps(bind)
         def bind_tools(model: Any, tools: Any, *args: Any, **options: Any) -> Any:
-            for each in tools if isinstance(tools, list | tuple) else ():
+            listed = tools if isinstance(tools, list | tuple) else ()
+            note_offers(listed, options, in_run=here.get() is not None)
+            for each in listed:
                 if callable(each) and not isinstance(each, type | BaseTool):
                     _gate_in(each, {getattr(each, "__name__", "")})
             return bind(model, tools, *args, **options)
@@ -140,25 +169,3 @@ def _watch_binding(cls: Any) -> None:
         cls.bind_tools = bind_tools
     for subclass in cls.__subclasses__():
         _watch_binding(subclass)
-
-
-class _LateImports:
-    """Searches a module that a node imports while a model's call is waiting to be made."""
-
-    @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        place = nearest_place()
-        if not (place and (names := place.model_calls.names())):
-            return None
-        spec = PathFinder.find_spec(name, path, target)
-        loader = spec and spec.loader
-        if not isinstance(loader, SourceFileLoader) or "-packages" in loader.path:
-            return None
-
-        def exec_module(module: ModuleType) -> None:
-            del vars(loader)["exec_module"]
-            loader.exec_module(module)
-            _gate_in([v for key, v in vars(module).items() if not key.startswith("__")], names)
-
-        vars(loader)["exec_module"] = exec_module  # each module has a loader of its own
-        return spec

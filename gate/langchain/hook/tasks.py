@@ -15,8 +15,8 @@ from langgraph.types import Interrupt, _interrupt_id
 
 from gate.core.modes import Mode, finish
 from gate.errors import Halted
-from gate.langchain.hook import models
-from gate.langchain.hook.finding import gate_functions
+from gate.langchain.hook import handlers, models
+from gate.langchain.hook.finding import gate_functions, note_graph
 from gate.langchain.hook.retries import give_up
 from gate.langchain.hook.tools import current_place, nearest_place
 from gate.langchain.model_calls import ModelCalls, calls_in, turns_in
@@ -35,13 +35,15 @@ from gate.langchain.places import (
 from gate.langchain.scopes import PAD
 from gate.langchain.write_log import WriteSpan
 
+Body = Callable[[Any], Awaitable[Any]]  # runs a task
+
 
 def install() -> None:
     runner: Any = _runner
     run, arun = runner.run_with_retry, runner.arun_with_retry
 
     def run_task(task: Any, *args: Any, **options: Any) -> Any:
-        async def body() -> Any:
+        async def body(task: Any) -> Any:
             return run(task, *args, **options)
 
         outer = current_place()
@@ -53,7 +55,7 @@ def install() -> None:
         outer = current_place()
         if outer is None:
             return await arun(task, *args, **options)
-        return await _run(Mode.ASYNC, outer, task, lambda: arun(task, *args, **options))
+        return await _run(Mode.ASYNC, outer, task, lambda task: arun(task, *args, **options))
 
     retry: Any = _retry
     reset = retry._reset_interrupt_counter
@@ -119,6 +121,7 @@ def _watch_graphs() -> None:
         @wraps(method)
         def streaming(own: Any, *args: Any, **options: Any) -> Any:
             inner, place = method(own, *args, **options), nearest_place()
+            note_graph(own)
             # When a run's own graph fails, so does the run, and a retry goes on from a checkpoint.
             if place and (place.tasks or not here.get()):
                 return passing_on(place, own, inner)
@@ -149,7 +152,7 @@ def _watching(place: Place, graph: Any) -> Iterator[None]:
         raise
 
 
-async def _run(mode: Mode, outer: Place, task: Any, body: Callable[[], Awaitable[Any]]) -> Any:
+async def _run(mode: Mode, outer: Place, task: Any, body: Body) -> Any:
     place = _enter(outer, task)
     if not place.pausable:
         try:
@@ -198,9 +201,7 @@ def _swallowed(step: Step) -> list[Interrupt]:
     return list((step.inner_interrupts | step.interrupts).values())
 
 
-async def _attempt(
-    mode: Mode, outer: Place, place: Place, body: Callable[[], Awaitable[Any]]
-) -> Any:
+async def _attempt(mode: Mode, outer: Place, place: Place, body: Body) -> Any:
     """Runs the task, and tells the ledger what its failure or its writes reveal."""
     task, gate = place.tasks[-1], place.gate
     WriteSpan.include(place.namespace if is_called(task) else _graph_label(task))
@@ -210,7 +211,7 @@ async def _attempt(
     gate_functions(task, place.model_calls.names())
     try:
         with at(place), gate.activity.doing(task):
-            result = await body()
+            result = await body(handlers.guarded(place, task))
     except Exception as error:
         if isinstance(error, GraphBubbleUp) or (place.pausable and _swallowed(place.step)):
             raise

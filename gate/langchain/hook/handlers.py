@@ -1,0 +1,256 @@
+"""Gates a bare call before the node that handles it can see it.
+
+If the call is in the node's input, the node stands for the call's tool. If it comes from a model
+that the node itself calls, it is ruled before that model's message is returned.
+"""
+
+from __future__ import annotations
+
+from copy import copy
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal._runnable import RunnableCallable
+from langgraph.channels import LastValue
+from langgraph.types import Command
+
+from gate.core.modes import Mode, finish
+from gate.core.values import plain, same
+from gate.errors import ToolDenied
+from gate.langchain.bare_calls import Offer, mapped, offers, revised, tool_for, with_changes
+from gate.langchain.binding import Bound
+from gate.langchain.hook.finding import code_of, graph_reaches, wording_of
+from gate.langchain.hook.retries import give_up
+from gate.langchain.model_calls import ModelCall, calls_in, messages_in
+from gate.langchain.places import Place, at, here, is_called
+from gate.langchain.replies import is_refusal
+from gate.langchain.write_log import WriteSpan
+
+MAX_REFUSED = 5  # turns in a row that a model may spend on refused calls, unseen by its node
+_HANDED_ON = "The agent's own code was given this call."
+
+
+def install() -> None:
+    base: Any = BaseChatModel
+    invoke, ainvoke = base.invoke, base.ainvoke
+
+    async def ruled(mode: Mode, model: Any, prompt: Any, *args: Any, **options: Any) -> Any:
+        ask = partial(invoke if mode is Mode.BLOCKING else ainvoke, model)
+        for _ in range(MAX_REFUSED):
+            turn = partial(ask, prompt, *args, **options)
+            message = await mode.either(turn, turn)
+            changes, refusals = await _rule_on_message(mode, message)
+            if not changes:
+                return message
+            cleared = revised(message, changes)
+            if cleared.tool_calls:
+                return _noting(cleared, refusals)
+            prompt = [*model._convert_input(prompt).to_messages(), message, *refusals]
+        raise _denied(refusals[0])
+
+    @wraps(invoke)
+    def blocking(model: Any, input: Any, *args: Any, **options: Any) -> Any:
+        if not _handling_task():
+            return invoke(model, input, *args, **options)
+        return finish(ruled(Mode.BLOCKING, model, input, *args, **options))
+
+    @wraps(ainvoke)
+    async def awaited(model: Any, input: Any, *args: Any, **options: Any) -> Any:
+        call = partial(ruled, Mode.ASYNC) if _handling_task() else ainvoke
+        return await call(model, input, *args, **options)
+
+    base.invoke, base.ainvoke = blocking, awaited
+
+
+def _handling_task() -> Any:
+    """The task that gets a model's message here, if it handles calls. An `@task` hands it on."""
+    for task in reversed(place.tasks) if (place := here.get()) else ():
+        if wording_of(task).handles_calls:
+            return task
+        if not is_called(task):
+            break
+    return None
+
+
+def _is_bare(place: Place, task: Any, call: ModelCall) -> bool:
+    offer, shared = offers.get(call.name), place.model_calls.conversation.get(call.id) or call
+    if (offer and offer.is_gated) or (shared.cleared == call.args and not shared.answered):
+        return False
+    wording = wording_of(task)
+    # The node will say that it has no such tool. Only a model that was heard has shown its own.
+    made_up = shared.heard and offers and not offer and call.name not in wording.names
+    if (made_up or wording.asks_a_person) and call.name not in wording.texts:
+        return False
+    return not graph_reaches(task, call.name)
+
+
+def _clear(place: Place, call: ModelCall, args: dict[str, Any]) -> None:
+    if shared := place.model_calls.conversation.get(call.id):
+        shared.cleared = args
+
+
+async def _rule_on_message(mode: Mode, message: Any) -> tuple[dict[str, Any], list[ToolMessage]]:
+    """The changes to a model's message, and the refusals among them."""
+    place, task, changes, refusals = here.get(), _handling_task(), dict[str, Any](), list[Any]()
+    given: list[dict[str, Any]] = []
+
+    async def body(bound: Bound) -> str:
+        given.append(bound.written)
+        return _HANDED_ON
+
+    for call in calls_in(message):
+        if not place or offers.get(call.name, Offer()).is_format or not _is_bare(place, task, call):
+            continue
+        tool, reply = tool_for(call.name, code_of(task)), None
+        place = replace(place, call_ids=())  # a model may use an id of the node's input again
+        while not (given or is_refusal(reply)):
+            span = WriteSpan()
+            with place.flight():
+                reply = await place.gate.guard(mode, place, tool, call.args, call.id or "-", body)
+            if not given:  # a replay has no result to give the code, so it would be a repeat
+                give_up(span)
+        if not given:
+            changes[call.id] = None
+            refusals.append(reply)
+            continue
+        _clear(place, call, args := given.pop())
+        if not same(plain(args), plain(call.args)):
+            changes[call.id] = args
+    return changes, refusals
+
+
+def _noting(message: Any, refusals: list[ToolMessage]) -> Any:
+    """Its node answers only the calls that are left, so the message itself tells of the others."""
+    for each in refusals:
+        text = f"\n[{each.name} was not run. {each.text}]"
+        plain_text = isinstance(message.content, str)
+        message.content += text if plain_text else [{"type": "text", "text": text}]
+    return message
+
+
+def guarded(place: Place, task: Any) -> Any:
+    """The task to run: with the gate in front of its node, if that is given bare calls."""
+    if not (place.model_calls.open and wording_of(task).handles_calls):
+        return task
+    ahead, past = replace(place, ahead=True), place.gate.past
+    calls = [call for call in place.model_calls.open if _is_bare(place, task, call)]
+    # A tool that is made as the node runs is unknown to a new process, but not to the ledger.
+    made = {call.id for call in place.model_calls.earlier if call.recorded}
+    calls = [
+        call
+        for call in calls
+        if call.id not in made or ahead.key(call.name, plain(call.args), call.id) in past.keys
+    ]
+    if not calls:
+        return task
+    proc, (node, *writers) = copy(task.proc), vars(task.proc).get("steps", [task.proc])
+
+    def blocking(state: Any, config: RunnableConfig) -> Any:
+        return finish(_Turn(Mode.BLOCKING, ahead, node, state, config).run(calls))
+
+    async def awaited(state: Any, config: RunnableConfig) -> Any:
+        return await _Turn(Mode.ASYNC, ahead, node, state, config).run(calls)
+
+    front = RunnableCallable(blocking, awaited, trace=False, recurse=False)
+    vars(proc)["steps"] = [front, *writers]
+    return replace(task, proc=proc if writers else front)
+
+
+class _Turn:
+    """One run of a node, inside each of its cleared calls."""
+
+    def __init__(self, mode: Mode, place: Place, node: Any, state: Any, config: Any) -> None:
+        self._mode, self._place, self._task = mode, place, place.tasks[-1]
+        self._node, self._state, self._config = node, state, config
+        self._changes: dict[str, Any] = {}
+        self._answers: list[ToolMessage] = []  # that the gate gives in the node's place
+        self._result: Any = None
+        self._denied: ToolDenied | None = None
+
+    async def run(self, calls: list[ModelCall]) -> Any:
+        await self._rule(calls, replace(self._place, ahead=False))
+        if self._denied:
+            raise self._denied
+        return self._result
+
+    async def _rule(self, calls: list[ModelCall], inside: Place) -> None:
+        if not calls:
+            try:
+                with at(inside):
+                    self._result = await self._run_node()
+            except ToolDenied as error:  # which the gate would turn into a tool's result
+                self._denied = error
+                raise
+            return
+        place, (call, *rest), cleared = self._place, calls, []
+
+        async def body(bound: Bound) -> Any:
+            cleared.append(call)
+            _clear(place, call, bound.written)
+            if not same(plain(bound.written), plain(call.args)):
+                self._changes[call.id] = bound.written
+            running = here.get() or place
+            own = running if running.in_write else inside  # a write may not be started over
+            calls = place.model_calls  # which the node may make with tools too
+            await self._rule(rest, replace(own, model_calls=calls, scope=None, ahead=False))
+            answers = (each for each in _answers_in(self._result) if each.tool_call_id == call.id)
+            return next(answers, None) or ToolMessage(_HANDED_ON, tool_call_id=call.id)
+
+        tool = tool_for(call.name, code_of(self._task))
+        reply = await place.gate.guard(self._mode, place, tool, call.args, call.id, body)
+        if not cleared:
+            self._changes[call.id] = None
+            self._answers.append(reply)
+            await self._rule(rest, inside)
+
+    async def _run_node(self) -> Any:
+        node, changes, originals = self._node, self._changes, dict[int, Any]()
+        if self._answers and not wording_of(self._task).answers:
+            raise _denied(self._answers[0])  # a later node would carry the call out
+        left = [c for c in self._place.model_calls.open if changes.get(c.id, c) is not None]
+        if not left:
+            return self._answered(None)
+        state = with_changes(self._state, changes, originals) if changes else self._state
+        seen = {call.id: call.args for call in calls_in(state)}
+        if any(seen.get(key) != args for key, args in changes.items()):
+            raise ToolDenied("deny.blocked", "The decision can't be passed on to the agent's node.")
+        result = await self._mode.either(node.invoke, node.ainvoke, state, self._config)
+        if not self._answers:
+            return result
+        if not _answers_in(result):
+            raise _denied(self._answers[0])
+        update = result.update if isinstance(result, Command) else result
+        # It may return the whole conversation, in which each answer must follow its call.
+        update = self._answered(mapped(update, lambda item: originals.get(id(item), item)))
+        return replace(result, update=update) if isinstance(result, Command) else update
+
+    def _answered(self, update: Any) -> Any:
+        """The node's update, if it ran, with the gate's answers."""
+        if update is None and is_called(self._task):
+            return self._answers[0]
+        if update is None:
+            state = getattr(self._state, "__dict__", self._state)
+            lists = state.items() if isinstance(state, dict) else ()
+            key = next((k for k, v in lists if isinstance(v, list) and calls_in(v, 0)), "messages")
+            _, channels = vars(self._task.proc).get("_gate_graph", ({}, {}))
+            update = {key: state[key] if isinstance(channels.get(key), LastValue) else []}
+        elif isinstance(update, dict):
+            key = next(key for key, value in update.items() if _answers_in(value))
+        else:
+            raise _denied(self._answers[0])
+        given = update[key] if isinstance(update[key], list) else [update[key]]
+        return {**update, key: [*given, *self._answers]}
+
+
+def _answers_in(result: Any) -> list[ToolMessage]:
+    update = result.update if isinstance(result, Command) else result
+    return [each for each in messages_in(update) if isinstance(each, ToolMessage)][::-1]
+
+
+def _denied(refusal: ToolMessage) -> ToolDenied:
+    code, _, reason = refusal.text.partition(": ")
+    return ToolDenied(code, reason) if is_refusal(refusal) else ToolDenied("deny.blocked", code)
