@@ -81,9 +81,9 @@ def test_a_fix_that_is_saved_or_synced_reaches_the_next_run(site, browser):
     page = site.stack.page(browser, "olga", "developer")
     page.set_default_timeout(90_000)
     page.goto("/agents/")
-    page.get_by_role("link", name="agent", exact=True).click()
+    page.get_by_role("link", name="a", exact=True).click()
     page.get_by_role("button", name="Save").click()
-    page.get_by_text("agent is saved.").wait_for()
+    page.get_by_text("a is saved.").wait_for()
     assert site.says("agent") == "fixed"
     fixed = site.listed("agent")["version"]
     assert fixed in page.content()

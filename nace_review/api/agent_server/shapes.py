@@ -73,12 +73,12 @@ class Body(BaseModel):
         return {k: v for k, v in sent.items() if v is not None} if isinstance(sent, dict) else sent
 
 
-class Paging(Body):
+class OffsetPaging(Body):
     limit: int = Field(10, ge=1, le=1000)
     offset: int = Field(0, ge=0, le=2**31)
 
 
-class SortedPage(Paging):
+class SortedPage(OffsetPaging):
     metadata: Object = {}
     sort_order: Literal["asc", "desc"] = "desc"
     select: list[str] = []
@@ -234,7 +234,7 @@ class AssistantSearch(SortedPage):
     sort_by: Literal["assistant_id", "graph_id", "name", "created_at", "updated_at"] = "created_at"
 
 
-class VersionSearch(Paging):
+class VersionSearch(OffsetPaging):
     metadata: Object = {}
 
 

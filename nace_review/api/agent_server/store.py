@@ -43,14 +43,14 @@ class NewItem(ItemAddress):
     ttl: float | None = Field(None, ge=0.001, le=10**8)  # less would reach Postgres as "6e-05"
 
 
-class ItemSearch(shapes.Paging):
+class ItemSearch(shapes.OffsetPaging):
     namespace: list[Label] = Field([], validation_alias="namespace_prefix")
     filter: shapes.Object | None = None
     query: shapes.Text | None = None
     refresh_ttl: bool | None = None
 
 
-class NamespaceSearch(shapes.Paging):
+class NamespaceSearch(shapes.OffsetPaging):
     namespace: list[Label] = Field([], validation_alias="prefix")
     suffix: list[Label] = []
     max_depth: int | None = Field(None, ge=1, le=1000)
