@@ -50,6 +50,39 @@ def test_a_handoff_that_runs_the_programs_code_is_gated(run, rita):
     ] * 2
 
 
+def test_a_realtime_handoff_is_gated_and_each_session_is_a_thread(run, rita):
+    program = run("python", PROGRAMS / "openai_voice.py")
+    cards = [decide(rita, "reject"), decide(rita, "edit", args={"to": "cy"})]
+    cards += [decide(rita, "approve")]
+    done = program.result()
+    told = ["deny.rejected", *['{"assistant"'] * 3]
+    assert done.stdout.strip() == json.dumps([["cy", "eve"], told]), done.stderr
+    assert {(card["name"], card["request"]) for card in cards} == {("transfer_to_till", "Pay Cy.")}
+    assert cards[0]["run"] == cards[1]["run"] != cards[2]["run"]
+
+
+def test_an_openai_chat_with_no_session_is_one_thread_and_direct_calls_are_gated(run, rita):
+    program = run("python", PROGRAMS / "openai_chat.py")
+    # The second request of each chat needs no card, and the first of the next chat does.
+    standing = {"for": "thread"}
+    cards = [decide(rita, "approve", standing=standing) for _ in range(3)]
+    cards += [decide(rita, "reject"), decide(rita, "edit", args={"to": "cy"})]
+    done = program.result()
+    assert [card["args"]["to"] for card in cards] == ["list", "response", "group", "eve", "bo"]
+    assert done.stdout.startswith("deny.rejected") and "\nPaid cy." in done.stdout, done.stderr
+
+
+def test_the_function_of_a_text_output_is_gated(run, rita):
+    program = run("python", PROGRAMS / "pydantic_text.py")
+    cards = [decide(rita, "reject"), decide(rita, "edit", args={"text": "edited"})]
+    cards += [decide(rita, "approve")]
+    done = program.result()
+    assert done.stdout.strip() == '["edited", "streamed"]', done.stderr
+    assert [(card["name"], card["args"]["text"]) for card in cards] == [
+        ("post", text) for text in ("first", "second", "streamed")
+    ]
+
+
 def test_pydantic_ais_output_functions_and_external_tools_are_gated(run, rita):
     program, cards = run("python", PROGRAMS / "pydantic_desk.py"), []
     for _ in range(2):
@@ -83,6 +116,8 @@ def test_a_threads_run_rests_between_calls_and_keeps_its_rejection(run, rita, st
         "import crewai",
         "import subprocess; subprocess.run(['python', '-c', 'import crewai']); raise SystemExit",
         "import agents; agents.HostedMCPTool({})",
+        "import agents; agents.ShellTool(environment={'type': 'container_auto', 'network_policy': "
+        "{'type': 'allowlist', 'allowed_domains': ['example.test']}})",
     ],
 )
 def test_what_cannot_be_gated_ends_the_program_with_78(run, tmp_path, code):

@@ -26,6 +26,7 @@ _settings = {name: os.environ[name] for name in SETTINGS}
 _NEEDS = {
     "langchain": "langchain-core 1.9.8+ and, if there is langgraph, 1.3.6+",
     "openai_agents": "openai-agents 0.30+",
+    "openai_realtime": "openai-agents 0.30+",
     "pydantic_ai": "pydantic-ai 2.85+",
 }
 # Where a name is a common word, it is a module that only the framework has.
@@ -103,6 +104,15 @@ def _gate_openai_agents(module: Any) -> None:
     if all(hasattr(module, name) for name in ("Runner", "function_tool", "RunContextWrapper")):
         _install("openai_agents")
         _refuse_to_make(module.HostedMCPTool)
+        _refuse_if_online(module.ShellTool, lambda tool: tool.environment)
+        _refuse_if_online(
+            module.CodeInterpreterTool, lambda tool: tool.tool_config.get("container")
+        )
+
+
+def _gate_openai_realtime(module: Any) -> None:
+    if all(hasattr(module, name) for name in ("RealtimeSession", "realtime_handoff")):
+        _install("openai_realtime")
 
 
 def _gate_pydantic_ai(module: Any) -> None:
@@ -116,6 +126,23 @@ def _refuse_to_make(kind: Any) -> None:
         "Connect the program itself to that MCP server."
     )
     kind.__init__ = lambda *args, **options: _refuse(why)
+
+
+def _refuse_if_online(kind: Any, container_of: Any) -> None:
+    """What runs in the provider's container can't be gated, so it must not get out of there."""
+    check = kind.__post_init__
+
+    def checking(tool: Any) -> None:
+        check(tool)
+        container = container_of(tool)
+        policy = container.get("network_policy") if isinstance(container, dict) else None
+        if policy and policy.get("type") != "disabled":
+            _refuse(
+                f"the model's provider runs this {kind.__name__}, which may reach the network and "
+                "can't be gated. Take its network_policy away, or run the commands in the program."
+            )
+
+    kind.__post_init__ = checking
 
 
 def _refuse_framework(module: Any) -> None:
@@ -159,6 +186,7 @@ _PATCHES: dict[str, Any] = {
     "langchain_core.tools": _install_later,
     "langgraph.pregel.main": _install_later,
     "agents": _gate_openai_agents,
+    "agents.realtime": _gate_openai_realtime,
     "pydantic_ai": _gate_pydantic_ai,
     **dict.fromkeys(_CANNOT_GATE, _refuse_framework),
     "subprocess": _pass_on_to_children,

@@ -5,8 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import sys
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from copy import copy
 from dataclasses import replace
@@ -17,17 +16,19 @@ from typing import Any
 from agents import ItemHelpers, run, tool
 from agents._function_tool_arguments import PreparedFunctionArguments
 from agents.run_internal import tool_actions, turn_resolution
+from agents.tool_context import ToolContext
 
 from gate.core.call import Call
 from gate.core.messages import Message, read_content
 from gate.core.threads import setting
 from gate.core.values import plain, same
 from gate.errors import ToolDenied
+from gate.remote.frameworks import openai_threads
 from gate.remote.frameworks.tool_call import Args, FrameworkCall, Parsed, unparsed, with_note
 from gate.remote.runs import CallSite, Runs
 
-_origin: ContextVar[CallSite | None] = ContextVar("origin", default=None)
-_turn: ContextVar[dict[str, Any] | None] = ContextVar("turn", default=None)
+origin: ContextVar[CallSite | None] = ContextVar("origin", default=None)
+conversation: ContextVar[Callable[[], Iterable[Message]]] = ContextVar("messages", default=tuple)
 _errors: ContextVar[list[BaseException] | None] = ContextVar("errors", default=None)
 _ROLES: dict[str, Any] = {"user": "user", "system": "system", "developer": "system"}
 
@@ -48,6 +49,8 @@ def install(runs: Runs) -> None:
     ):
         _gate_action(action, field, member, partial(gated, runs))
     _gate_computer(runs)
+    _gate_direct_calls(runs)
+    openai_threads.keep_groups()
 
 
 def _wrap(function: Any, wrapper: Callable[[Any], Any]) -> None:
@@ -58,34 +61,28 @@ def _wrap(function: Any, wrapper: Callable[[Any], Any]) -> None:
             setattr(module, own_name, wrapped)
 
 
-def _origin_of(options: dict[str, Any]) -> CallSite:
-    config, run_id = options.get("run_config"), uuid.uuid4().hex
-    group = config.get("group_id") if isinstance(config, dict) else getattr(config, "group_id", "")
-    session = getattr(options.get("session"), "session_id", "")
-    return CallSite(str(options.get("conversation_id") or session or group or run_id), run_id)
-
-
 def _as_run(method: Any) -> Any:
     @wraps(method)
-    async def running(*args: Any, **options: Any) -> Any:
-        with setting(_origin, _origin_of(options)):
-            return await method(*args, **options)
+    async def running(runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
+        with setting(origin, openai_threads.origin_of(input, options)):
+            return await method(runner, starting_agent, input, **options)
 
     return running
 
 
 def _as_streamed_run(method: Any) -> Any:
     @wraps(method)
-    def running(*args: Any, **options: Any) -> Any:
-        with setting(_origin, _origin_of(options)):  # its task gets a copy
-            return method(*args, **options)
+    def running(runner: Any, starting_agent: Any, input: Any, **options: Any) -> Any:
+        with setting(origin, openai_threads.origin_of(input, options)):  # its task gets a copy
+            return method(runner, starting_agent, input, **options)
 
     return running
 
 
 def _as_turn(function: Any) -> Any:
     async def turn(**options: Any) -> Any:
-        with setting(_turn, options):
+        openai_threads.remember(options["new_response"], origin.get() or CallSite())
+        with setting(conversation, partial(_conversation, options)):
             return await function(**options)
 
     return turn
@@ -103,49 +100,78 @@ def _noting_errors(function: Any) -> Any:
 
 
 def _tool_call(runs: Runs, call: Call, body: Any, **more: Any) -> FrameworkCall:
-    return FrameworkCall(
-        runs, _origin.get() or CallSite(), list(_conversation()), call, body, **more
-    )
+    messages = list(conversation.get()())
+    return FrameworkCall(runs, origin.get() or CallSite(), messages, call, body, **more)
 
 
 def _gated_function(runs: Runs, invoke: Any) -> Any:
     async def gated(*, function_tool: Any, context: Any, arguments: str, **options: Any) -> Any:
-        origin = function_tool._tool_origin
-        given = _given(arguments)
-        call = Call(
-            name=function_tool.qualified_name,
-            args={"input": arguments} if given is None else given,
-            description=function_tool.description or "",
-            schema=function_tool.params_json_schema,
-            tool_call_id=context.tool_call_id,
-            from_server=bool(origin and origin.type == "mcp"),
-            fault="Its arguments are not a JSON object." if given is None else "",
-            kind="planning" if function_tool._agent_instance else "",
-        )
-        errors: list[BaseException] = []
+        def work(text: str) -> Any:
+            return invoke(function_tool=function_tool, context=context, arguments=text, **options)
 
-        async def body(value: Any) -> Any:
-            if isinstance(value, PreparedFunctionArguments):  # so that it is not parsed again
-                context._function_tool_arguments, text = value, value.arguments
-            else:
-                text = json.dumps(value)
-            with setting(_errors, errors):
-                return await invoke(
-                    function_tool=function_tool, context=context, arguments=text, **options
-                )
-
-        work = _tool_call(runs, call, body, parse=_parser_of(function_tool))
-        work.content = lambda result: result.output
-        work.failed = lambda result: bool(errors) or result.is_sdk_generated_error
         try:
-            result, note = await work.result()
+            return await _call_function(runs, function_tool, context, arguments, work)
         except ToolDenied as denied:
             return tool._FunctionToolInvocationResult(str(denied), is_sdk_generated_error=True)
-        if function_tool.output_json_schema is None:
-            result = replace(result, output=with_note(result.output, note))
-        return result
 
     return gated
+
+
+def _gate_direct_calls(runs: Runs) -> None:
+    """A program with a loop of its own calls a tool's `on_invoke_tool` itself."""
+    kind: Any = tool._FailureHandlingFunctionToolInvoker
+    invoke = kind.__call__
+
+    @wraps(invoke)
+    async def gated(invoker: Any, ctx: Any, input: str) -> Any:
+        if _errors.get() is not None:  # within a call that has been cleared
+            return await invoke(invoker, ctx, input)
+
+        async def work(text: str) -> Any:
+            return tool._FunctionToolInvocationResult(await invoke(invoker, ctx, text))
+
+        try:
+            return (await _call_function(runs, invoker._function_tool, ctx, input, work)).output
+        except ToolDenied as denied:
+            if isinstance(ctx, ToolContext):  # a model asked for it
+                return str(denied)
+            raise
+
+    kind.__call__ = gated
+
+
+async def _call_function(
+    runs: Runs, function_tool: Any, context: Any, arguments: str, invoke: Callable[[str], Any]
+) -> Any:
+    source, given = function_tool._tool_origin, _given(arguments)
+    call = Call(
+        name=function_tool.qualified_name,
+        args={"input": arguments} if given is None else given,
+        description=function_tool.description or "",
+        schema=function_tool.params_json_schema,
+        tool_call_id=getattr(context, "tool_call_id", None),
+        from_server=bool(source and source.type == "mcp"),
+        fault="Its arguments are not a JSON object." if given is None else "",
+        kind="planning" if function_tool._agent_instance else "",
+    )
+    errors: list[BaseException] = []
+
+    async def body(value: Any) -> Any:
+        if isinstance(value, PreparedFunctionArguments):  # so that it is not parsed again
+            context._function_tool_arguments, text = value, value.arguments
+        else:
+            text = json.dumps(value)
+        with setting(_errors, errors):
+            return await invoke(text)
+
+    parse = _parser_of(function_tool) if isinstance(context, ToolContext) else unparsed
+    work = _tool_call(runs, call, body, parse=parse)
+    work.content = lambda result: result.output
+    work.failed = lambda result: bool(errors) or result.is_sdk_generated_error
+    result, note = await work.result()
+    if function_tool.output_json_schema is None:
+        result = replace(result, output=with_note(result.output, note))
+    return result
 
 
 def _given(arguments: Any) -> Args | None:
@@ -175,8 +201,7 @@ def _parser_of(function_tool: Any) -> Any:
 def _gating_handoffs(runs: Runs, execute: Any) -> Any:
     async def gating(*, run_handoffs: list[Any], **options: Any) -> Any:
         first, *ignored = run_handoffs
-        if _runs_code(first.handoff):
-            first = replace(first, handoff=_gated_handoff(runs, first.handoff, first.tool_call))
+        first = replace(first, handoff=gated_handoff(runs, first.handoff, first.tool_call.call_id))
         return await execute(run_handoffs=[first, *ignored], **options)
 
     return gating
@@ -189,12 +214,14 @@ def _runs_code(handoff: Any) -> bool:
     return captured.get("on_handoff", True) is not None
 
 
-def _gated_handoff(runs: Runs, handoff: Any, made: Any) -> Any:
+def gated_handoff(runs: Runs, handoff: Any, call_id: str) -> Any:
     """If it is refused, the agent that tried it is told so, and goes on."""
+    if not _runs_code(handoff):
+        return handoff
 
     async def invoke(context: Any, arguments: str) -> Any:
         about = (handoff.tool_description, handoff.input_json_schema)
-        call = Call(handoff.tool_name, _given(arguments) or {}, *about, tool_call_id=made.call_id)
+        call = Call(handoff.tool_name, _given(arguments) or {}, *about, tool_call_id=call_id)
         work = _tool_call(
             runs, call, lambda args: handoff.on_invoke_handoff(context, json.dumps(args))
         )
@@ -313,9 +340,7 @@ def _gate_computer(runs: Runs) -> None:
     kind._execute_action_and_capture = staticmethod(gated)
 
 
-def _conversation() -> Iterator[Message]:
-    if (turn := _turn.get()) is None:  # as in a realtime session
-        return
+def _conversation(turn: dict[str, Any]) -> Iterator[Message]:
     if isinstance(instructions := turn["bindings"].public_agent.instructions, str):
         yield Message("system", instructions)
     items = [*turn.get("pre_step_items", turn.get("original_pre_step_items", ()))]
@@ -324,10 +349,10 @@ def _conversation() -> Iterator[Message]:
     made = (item.raw_item for item in items if item.type != "tool_approval_item")
     given: list[Any] = ItemHelpers.input_to_new_input_list(turn["original_input"])
     for item in (*given, *made):
-        yield from _read(item if isinstance(item, dict) else item.model_dump(exclude_none=True))
+        yield from read_item(item if isinstance(item, dict) else item.model_dump(exclude_none=True))
 
 
-def _read(item: dict[str, Any]) -> Iterator[Message]:
+def read_item(item: dict[str, Any]) -> Iterator[Message]:
     """An item of OpenAI's Responses API."""
     kind, call_id = item.get("type") or "message", item.get("call_id") or item.get("id") or ""
     if kind == "message":

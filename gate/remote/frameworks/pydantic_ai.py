@@ -10,7 +10,7 @@ from functools import wraps
 from typing import Any
 
 from pydantic_ai import messages as parts
-from pydantic_ai._output import ObjectOutputProcessor
+from pydantic_ai._output import ObjectOutputProcessor, TextFunctionOutputProcessor
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 from pydantic_ai.result import AgentStream
 from pydantic_ai.tool_manager import ToolManager
@@ -113,6 +113,7 @@ def install(runs: Runs) -> None:
     kind._raw_execute, kind.validate_tool_call = gated, validate_gated
     AgentStream._validate_output = streamed_gated  # type: ignore[method-assign, assignment]
     _gate_output_functions(runs)
+    _gate_text_functions(runs)
 
 
 def _gate_output_functions(runs: Runs) -> None:
@@ -129,25 +130,57 @@ def _gate_output_functions(runs: Runs) -> None:
         choices = {} if run_context.partial_output else processor._choice_values
         if not (function or (choices and callable(choices[output["response"]]))):
             return await body(output)
-        if run_context.partial_output:
-            raise ModelRetry(_PARTIAL)
-        name = function.function.__name__ if function else about.name
+        name = _name_of(function.function) if function else about.name
         call = Call(name, {}, about.description or "", about.json_schema)
 
         async def parse(args: Args) -> Parsed:
             return _parsed(processor.validator.validate_json(json.dumps(args)), call)
 
-        messages, parsed = list(_conversation(run_context.messages)), _parsed(output, call)
-        call = replace(call, tool_call_id=run_context.tool_call_id)
-        work = FrameworkCall(
-            runs, _site(run_context), messages, call, body, parse, parsed, _content
-        )
-        try:
-            return (await work.result())[0]
-        except ToolDenied as denied:
-            raise ModelRetry(str(denied)) from None
+        return await _give_output(runs, run_context, call, body, parse, _parsed(output, call))
 
     kind.call = gated
+
+
+def _gate_text_functions(runs: Runs) -> None:
+    """The function of a `TextOutput` is called with the model's answer."""
+    kind: Any = TextFunctionOutputProcessor
+    process = kind.call
+
+    @wraps(process)
+    async def gated(processor: Any, output: Any, *, run_context: Any, **options: Any) -> Any:
+        def body(text: str) -> Any:
+            return process(processor, text, run_context=run_context, **options)
+
+        async def parse(args: Args) -> Parsed:
+            if not isinstance(text := args.get(name), str):
+                raise ValueError(f"{name} must be a text.")
+            return Parsed({name: text}, text)
+
+        about = processor._function_schema
+        (name,) = about.json_schema["properties"]
+        call = Call(_name_of(about.function), {}, about.description or "", about.json_schema)
+        return await _give_output(runs, run_context, call, body, parse, await parse({name: output}))
+
+    kind.call = gated
+
+
+async def _give_output(
+    runs: Runs, context: Any, call: Call, body: Any, parse: Any, parsed: Parsed
+) -> Any:
+    if context.partial_output:
+        raise ModelRetry(_PARTIAL)
+    messages = list(_conversation(context.messages))
+    call = replace(call, tool_call_id=context.tool_call_id)
+    work = FrameworkCall(runs, _site(context), messages, call, body, parse, parsed, _content)
+    try:
+        return (await work.result())[0]
+    except ToolDenied as denied:
+        raise ModelRetry(str(denied)) from None
+
+
+def _name_of(function: Any) -> str:
+    function = getattr(function, "func", function)  # of a `partial`
+    return str(getattr(function, "__name__", type(function).__name__))
 
 
 def _site(context: Any) -> CallSite:
