@@ -28,9 +28,14 @@ class FileRead(Kind):
     reading = "The tool only reads files."
 
     def check_reads(self) -> None:
-        """A tool that names no folder keeps to its own bounds."""
-        for path in (self.args.get(name) for name in (self.argument, *_PATHS)):
-            if self.call.folder and isinstance(path, str) and not stays_in(path, self.call.folder):
+        # An MCP server is started with its bounds. Any other tool may open whatever it is given.
+        folder = self.call.folder or "/" * self.call.from_server
+        names = {self.argument, "paths", "pattern", *_PATHS}
+        if "grep" in self.call.name.lower():  # its pattern is for the text in the files
+            names.remove("pattern")
+        values = (value for name, value in self.args.items() if name in names)
+        for path in (p for each in values for p in (each if isinstance(each, list) else [each])):
+            if isinstance(path, str) and not stays_in(path, folder):
                 raise MayWrite(f"{path[:80]} is not known to be in the working folder")
 
     @property

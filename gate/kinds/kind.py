@@ -49,7 +49,7 @@ class Kind:
         return False
 
     def check_reads(self) -> None:
-        """Raises Unsure, unless the call is known only to read."""
+        """Raises MayWrite, unless the call is known only to read."""
         raise MayWrite
 
     @property

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ _SERVERS = {
         ("write_file", "content", "file_write"),
     ],
     r"mcp[-_]server[-_]git": [
-        (r"git_(status|diff|diff_staged|diff_unstaged|log|show)", "repo_path", "lookup")
+        (r"git_(status|diff|diff_staged|diff_unstaged|log|show)", "repo_path", "file_read")
     ],
 }
 
@@ -77,7 +78,19 @@ def traits_of(tool: BaseTool, args: Mapping[str, Any], runtime: Any = None) -> T
         traits |= _of_backend(_captured(function, "self"), kind, args)
     elif name == "shell_tool":
         traits |= _of_session(_captured(function, "self"), runtime, args)
+    elif module.startswith(f"{_COMMUNITY}.file_management"):
+        root = os.path.abspath(getattr(tool, "root_dir", None) or "")
+        traits |= _on_disk(root, kind, args.get("file_path") or args.get("dir_path"))
+    elif kind == "file_read":  # Its paths start from a root that it never leaves.
+        traits["folder"] = "/"
     return traits
+
+
+def _on_disk(root: str, kind: str, path: Any) -> Traits:
+    """For a file tool that may follow a link out of its folder."""
+    reached = Path(os.path.realpath(os.path.join(root, str(path or "").replace("\0", ""))))
+    left = kind == "file_read" and not reached.is_relative_to(os.path.realpath(root))
+    return {"folder": root, "doubt": "its path leads out of the working folder" * left}
 
 
 def _runs_only(tool: BaseTool, module: str) -> bool:
@@ -96,14 +109,16 @@ def _captured(function: Any, name: str) -> Any:
 def _of_backend(middleware: Any, kind: str, args: Mapping[str, Any]) -> Traits:
     backend = getattr(middleware, "backend", None)
     default = getattr(backend, "default", backend)
-    root = getattr(default, "cwd", None)
     if kind != "shell":
-        if not isinstance(root, Path) or getattr(default, "virtual_mode", False):
+        path = str(args.get("file_path") or args.get("path") or "")
+        route = getattr(backend, "_get_backend_and_key", None)
+        owner, path = route(path) if route else (backend, path)
+        root = getattr(owner, "cwd", None)
+        # Only in virtual mode does a backend itself keep to its folder.
+        if not isinstance(root, Path) or getattr(owner, "virtual_mode", False):
             return {"folder": "/"}
-        # Only in virtual mode does the backend itself stop at a link that leads out.
-        path = str(args.get("file_path") or args.get("path") or "").replace("\0", "")
-        left = kind == "file_read" and not Path(os.path.realpath(root / path)).is_relative_to(root)
-        return {"folder": str(root), "doubt": "its path leads out of the working folder" * left}
+        return _on_disk(str(root), kind, path) | ({} if owner is default else {"folder": "/"})
+    root = getattr(default, "cwd", None)
     local = type(default).__module__ == "deepagents.backends.local_shell"
     if not (local and isinstance(root, Path)):
         return {}
@@ -152,5 +167,14 @@ def server_traits(command: list[str], name: str, schema: Mapping[str, Any]) -> T
         for names, argument, kind in tools:
             fits = not argument or argument in (schema.get("properties") or ())
             if fits and re.fullmatch(rf"([\w-]+_)?({names})", name):
-                return {"kind": kind}
+                return {"kind": kind} | _bounds(command, kind, argument)
     return {}
+
+
+def _bounds(command: list[str], kind: str, argument: str) -> Traits:
+    """The filesystem server keeps to the folders that it is given. The git server may have none."""
+    if argument != "repo_path":
+        return {"folder": "/"} if kind == "file_read" else {}
+    given = [part for word in command for part in word.split("=", 1)]
+    named = (value for flag, value in pairwise(given) if flag in ("-r", "--repository"))
+    return {"folder": os.path.abspath(next(named, ""))}

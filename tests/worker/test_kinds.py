@@ -7,13 +7,15 @@ import sys
 
 import pytest
 from deepagents import create_deep_agent
-from deepagents.backends import LocalShellBackend
+from deepagents.backends import CompositeBackend, FilesystemBackend, LocalShellBackend, StateBackend
 from deepagents.middleware.filesystem import FilesystemMiddleware
 from langchain.agents.middleware import ShellToolMiddleware
-from langchain_core.tools import StructuredTool, tool
+from langchain_core.tools import BaseTool, StructuredTool, tool
 
 from gate import Policy
+from gate.core.call import Call
 from gate.core.verdict import Action
+from gate.kinds import only_reads
 from gate.langchain.recognition import server_traits, traits_of
 from gate.testing import ScriptedChatModel, tool_call
 from nace_review.policies.checks import warnings
@@ -116,7 +118,74 @@ def test_a_tool_is_not_known_by_its_name_or_by_what_it_wraps():
 def test_a_server_is_known_by_what_the_project_starts():
     schema = {"properties": {"path": {}}}
     files = ["npx", "-y", "@modelcontextprotocol/server-filesystem@2025.8.21", "/srv"]
-    assert server_traits(files, "read_text_file", schema) == {"kind": "file_read"}
+    assert server_traits(files, "read_text_file", schema)["kind"] == "file_read"
     assert server_traits(files, "move_file", schema) == {}
     assert server_traits(["python", "mine.py", "mcp-server-filesystem"], "read_file", schema) == {}
     assert server_traits([], "read_file", schema) == {}
+
+
+def runs_unasked(name, traits, **args):
+    return only_reads(Call(name, args, **traits), Policy())[0]
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "argument"),
+    [
+        ("read", "ReadFileTool", "file_path"),
+        ("list_dir", "ListDirectoryTool", "dir_path"),
+        ("file_search", "FileSearchTool", "dir_path"),
+    ],
+)
+def test_langchains_file_tools_read_unasked_only_in_their_folder(
+    project, monkeypatch, module, name, argument
+):
+    class Shaped(BaseTool):
+        """As the tool of langchain-community, which is not installed."""
+
+        root_dir: str | None = None
+
+        def _run(self): ...
+
+    Shaped.__name__ = name
+    Shaped.__module__ = f"langchain_community.tools.file_management.{module}"
+
+    def reads(path, **options):
+        traits = traits_of(Shaped(name="read", description="", **options), {argument: path})
+        return runs_unasked("read", traits, **{argument: path})
+
+    monkeypatch.chdir(project)
+    secret = str(project.parent / "secret")
+    assert all(map(reads, [".", "limits.py", str(project / "limits.py")]))
+    assert not any(map(reads, [secret, "../secret", "out"]))
+    assert reads(secret, root_dir=str(project.parent))
+
+
+def test_a_route_to_a_backend_that_keeps_to_no_folder_is_checked(project):
+    def reads(path, virtual):
+        routes = {"/disk/": FilesystemBackend(project, virtual_mode=virtual)}
+        tools = FilesystemMiddleware(backend=CompositeBackend(StateBackend(), routes)).tools
+        read = next(each for each in tools if each.name == "read_file")
+        return runs_unasked("read_file", traits_of(read, {"file_path": path}), file_path=path)
+
+    assert reads("/disk/limits.py", True) and reads(f"/disk{project}/limits.py", False)
+    assert not reads(f"/disk{project.parent}/secret", False)
+
+
+def test_the_git_server_reads_unasked_only_in_its_repository(project, monkeypatch):
+    def reads(path, *options):
+        schema = {"properties": {"repo_path": {}}}
+        traits = server_traits(["uvx", "mcp-server-git", *options], "git_show", schema)
+        return runs_unasked("git_show", traits, repo_path=str(path))
+
+    monkeypatch.chdir(project)
+    assert reads(project) and not reads("/srv/other")
+    assert reads("/srv/other", "--repository", "/srv/other")
+
+
+def test_a_declared_file_tool_reads_unasked_only_below_where_it_is():
+    declared = {"kind": "file_read"}
+    assert runs_unasked("grep", declared, pattern=r"/api/\w+")
+    assert runs_unasked("read", declared, paths=["a", "src/b"])
+    assert runs_unasked("read", declared | {"from_server": True}, path="/srv/notes/a")
+    for args in ({"path": "/srv/a"}, {"paths": ["a", "../b"]}, {"path": "a", "pattern": "../*"}):
+        assert not runs_unasked("read", declared, **args)

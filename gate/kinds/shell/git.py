@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from gate.kinds.kind import MayWrite, words
-from gate.kinds.shell.options import Options
+from gate.kinds.shell.options import Given, Options
 from gate.kinds.shell.syntax import Word
 
 _DIFF = """-pusbwzRaW -UMCB? -SG= --patch --no-patch --stat? --numstat --shortstat --dirstat?
@@ -25,6 +25,7 @@ _HISTORY = """-NUM -nL= -iEFPgmc --max-count= --skip= --since= --after= --until=
 _REFS = """--contains? --no-contains? --merged? --no-merged? --points-at= --sort= --format= --color?
     --no-color --column? --list -l"""
 _LOG = Options(f"{_DIFF} {_HISTORY}")
+_HISTORIES = ("log", "rev-list", "stash list", "reflog", "reflog show")
 _READS = {
     **dict.fromkeys(("log", "show", "rev-list", "whatchanged", "stash list", "reflog show"), _LOG),
     **dict.fromkeys(
@@ -79,25 +80,39 @@ _LISTS = ("-l", "--list", "--contains", "--no-contains", "--merged", "--no-merge
 _SIGNATURE = re.compile(r"%[-+ ]?G|%\(\*?signature")
 _ABOVE = re.compile(r"^:[!^]?/|^:\([^)]*top|:(\./)*\.\.(/|$)")
 _BEFORE = words("--no-pager -P --no-optional-locks --literal-pathspecs")
+_LOOKS = re.compile(r"color\.\w+=\w+|core\.pager=(cat)?|core\.quote[pP]ath=\w+")
+# The user's own configuration, which lies outside the folder, may hold tokens under other names.
+_PLAIN_SETTING = re.compile(r"(user|core|init|pull|push|branch|remote)\.[\w./-]+", re.IGNORECASE)
+_SHOW_FILES = Options(f"{_DIFF} -mc").flags - words("-s -z --no-patch --color --no-color --abbrev")
+_WHOLE_TREE = words("status show whatchanged diff diff-index diff-files diff-tree")
+_FROM_HERE = re.compile(r"[^:]+:\./(?!(.*/)?\.\.(/|$)).*")
 
 
-def git_reads(arguments: Sequence[Word]) -> list[Word]:
-    """The paths that it may read. Raises Unsure."""
+def _split(arguments: Sequence[Word]) -> tuple[str, str, Given]:
+    """The folder that it runs in, its action, and what that is given."""
     rest, folder = list(arguments), ""
-    while rest and (rest[0].text in _BEFORE or rest[0].text == "-C"):
-        if rest.pop(0).text == "-C" and rest:
+    while rest and rest[0].text in (*_BEFORE, "-C", "-c"):
+        flag = rest.pop(0).text
+        if flag == "-C" and rest:
             if rest[0].pattern:
                 raise MayWrite("a pattern stands for git's folder")
             folder = posixpath.join(folder, rest.pop(0).text)
+        elif flag == "-c" and not (rest and _LOOKS.fullmatch(rest.pop(0).text)):
+            raise MayWrite("a setting given to git may make it run a program")
     texts = [word.text for word in rest]
     if texts == ["--version"]:
-        return []
+        return folder, "version", Given()
     length = 2 if " ".join(texts[:2]) in _READS and len(texts) > 1 else 1
     action = " ".join(texts[:length])
     if action not in _READS or action.count(" ") != length - 1:
         raise MayWrite(f"git {action[:40]} is not known only to read")
-    given = _READS[action].split(f"git {action}", rest[length:])
-    operands = given.operands
+    return folder, action, _READS[action].split(f"git {action}", rest[length:])
+
+
+def git_reads(arguments: Sequence[Word]) -> list[Word]:
+    """The paths that it may read, of which the first is its folder. Raises MayWrite."""
+    folder, action, given = _split(arguments)
+    operands, texts = given.operands, [word.text for word in arguments]
     if any(map(_SIGNATURE.search, texts)):
         raise MayWrite("git runs gpg to check a signature")
     if any(map(_ABOVE.search, [*(word.text for word in operands), *given.flags.get("-L", ())])):
@@ -111,6 +126,44 @@ def git_reads(arguments: Sequence[Word]) -> list[Word]:
         changes = operands and action in ("remote", "reflog")
     if changes:
         raise MayWrite(f"git {action} changes something when it is given a name")
+    if action == "config" and not given.has("--local"):
+        named = operands and _PLAIN_SETTING.fullmatch(operands[0].text)
+        if not named or given.has("--get-regexp"):
+            raise MayWrite("git config also reads the user's own settings")
+    if action != "blame":  # whose -L names no file
+        files = (each.rpartition(":")[2] for each in given.flags.get("-L", ()))
+        operands = [*operands, *map(Word, files)]
     if action == "grep" and not given.has("-e") and operands and not operands[0].pattern:
         operands = operands[1:]
     return [Word(posixpath.join(folder, text), pattern) for text, pattern in (Word("."), *operands)]
+
+
+def git_limits(arguments: Sequence[Word]) -> tuple[str, ...] | None:
+    """In a subfolder of a repository, much of git shows the files of the whole repository.
+
+    None if this read does not. Otherwise, its operands that would limit it if they were paths.
+    Commit messages and the names of branches are the subfolder's own history too.
+    """
+    _, action, given = _split(arguments)
+    texts = [word.text for word in given.operands]
+    texts = texts[action == "grep" and not given.has("-e") :]
+    here = [text for text in texts if _FROM_HERE.fullmatch(text)]
+    # Such as HEAD:path, which starts from the top, or :!path, which is everything else.
+    from_top = any(":" in text or "^{" in text for text in texts if text not in here)
+    if (
+        (from_top and action not in ("branch", "tag"))
+        or given.has("--full-tree")
+        or any(given.flags.get("--relative", ()))
+        or (action == "status" and given.has("-v", "--verbose"))
+        or action in ("stash show", "submodule status")
+    ):
+        return ()
+    if action == "cat-file" or (action == "show" and here):
+        return None if here == texts else ()
+    silent = action in _HISTORIES or (action == "show" and given.has("-s", "--no-patch"))
+    shows = given.has(*_SHOW_FILES) if silent else action in _WHOLE_TREE
+    if not shows or given.has("--relative", "-L"):
+        return None
+    if "--" in (all_texts := [word.text for word in arguments]):
+        return None if all_texts[all_texts.index("--") + 1 :] else ()
+    return tuple(texts)

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import islice
+from pathlib import Path
 
 from gate.kinds.kind import MayWrite
 from gate.kinds.shell.reading import OpenedFile, opened_by
@@ -30,7 +31,24 @@ def doubt_about(text: str, folder: str, current: str = "") -> str:
         return "it reads too many files to check them for links"
     if any(not os.path.join(os.path.realpath(path), "").startswith(root) for path in paths if path):
         return "a link leads out of the working folder"
+    if any(_git_looks_above(each, start, root) for each in opened):
+        return "git would show files from the rest of the repository, unless it is given a path"
     return ""
+
+
+def _git_looks_above(opened: OpenedFile, start: str, root: str) -> bool:
+    if opened.git_limits is None:
+        return False
+    folder = Path(os.path.realpath(os.path.join(start, opened.path)))
+    tops = (each for each in (folder, *folder.parents) if _is_repository(each / ".git"))
+    if next(tops, folder).is_relative_to(root):
+        return False
+    return not any(text and os.path.lexists(folder / text) for text in opened.git_limits)
+
+
+def _is_repository(path: Path) -> bool:
+    """In a work tree or a submodule, `.git` is a file."""
+    return os.path.isfile(path) or os.path.isfile(path / "HEAD")
 
 
 def _paths(opened: OpenedFile, start: str) -> Iterator[str]:

@@ -43,6 +43,10 @@ class Options:
             names = [name] if whole else [f"-{letter}" for letter in name[1:]]
             self._takes |= dict.fromkeys(names, entry[len(name) :])
 
+    @property
+    def flags(self) -> frozenset[str]:
+        return frozenset(self._takes)
+
     def split(self, program: str, arguments: Sequence[Word]) -> Given:
         given, rest, ended = Given(), list(reversed(arguments)), False
         while rest:

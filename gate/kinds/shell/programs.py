@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from gate.kinds.kind import MayWrite, words
 from gate.kinds.shell.git import git_reads
 from gate.kinds.shell.options import Given, Options
-from gate.kinds.shell.scripts import awk_prints, jq_prints, sed_prints
+from gate.kinds.shell.scripts import awk_prints, jq_prints, sed_prints, yq_prints
 from gate.kinds.shell.syntax import Word
 
 
@@ -63,6 +63,7 @@ _READ_FILES = {
     "od": _harmless("-abcdxov -AjNt= -w?"),
     "hexdump": _harmless("-Cbcdxv -ns="),
     "strings": _harmless("-a -nt="),
+    "zcat": Options(),
     "base64": Options("-d -w= --decode"),
     "realpath": _harmless("-ems --relative-to<"),
     "readlink": _harmless("-femn"),
@@ -96,6 +97,7 @@ _READ_FILES = {
     "xxd": Options("-pbu -lscg=", own_rules=True),
     "sed": Options("-nErsuz -e= --quiet --silent --regexp-extended --expression="),
     **dict.fromkeys(("awk", "gawk", "mawk"), _AWK),
+    "yq": Options("-r"),
     "jq": _harmless(
         "-rcSsenjaRCM --raw-output --compact-output --sort-keys --slurp --tab --indent="
     ),
@@ -104,6 +106,7 @@ _SEARCHERS = words("grep egrep fgrep rg fd fdfind")
 _SCRIPTS = {
     "sed": sed_prints,
     "jq": jq_prints,
+    "yq": yq_prints,
     **dict.fromkeys(("awk", "gawk", "mawk"), awk_prints),
 }
 # No operand is a file that they open.
@@ -126,6 +129,8 @@ _WHOLE = re.compile(
     | command\ -[vV](\ \w[\w.+-]*)+ | pip3?\ (list|freeze|show(\ \w[\w.-]*)+)""",
     re.VERBOSE,
 )
+# To tar, a name with a colon is on another machine.
+_LISTS_ARCHIVE = re.compile(r"(tar -?[zjJv]*t[zjJv]*f|unzip -l) [\w./][\w./-]*")
 _FILE_TESTS = words("-e -f -d -r -w -x -s -L -h")
 _FIND_ALONE = words(
     "-print -print0 -ls -prune -quit -empty -depth -xdev -mount -readable -writable -executable "
@@ -143,7 +148,7 @@ _FOUND = Word("{}")
 
 
 def paths_read(command: Sequence[Word], fed_names: bool = False) -> list[Word]:
-    """What a command that only reads may open. Raises Unsure for any other.
+    """What a command that only reads may open. Raises MayWrite for any other.
 
     `fed_names`: its input is a list of files in the working folder.
     """
@@ -155,6 +160,8 @@ def paths_read(command: Sequence[Word], fed_names: bool = False) -> list[Word]:
         return []
     if " " not in program and _WHOLE.fullmatch(" ".join([program, *texts])):
         return []
+    if program == "jq":
+        arguments = _without_values(arguments)
     if program in _READ_FILES:
         return _files(program, _READ_FILES[program].split(program, arguments))
     if program in _READ_NO_FILE:
@@ -172,7 +179,13 @@ def paths_read(command: Sequence[Word], fed_names: bool = False) -> list[Word]:
             return _patterns(arguments)
         case "date", _ if all(re.fullmatch(r"\+.*|-[uR]|-I\w*|--utc", text) for text in texts):
             return _patterns(arguments)
-        case ("test", [*test]) | ("[", [*test, "]"]) if _tests_a_file(test, arguments):
+        case "tar" | "unzip", [flags, name] if _LISTS_ARCHIVE.fullmatch(
+            f"{program} {flags} {name}"
+        ):
+            return [arguments[1]]
+        case ("test", [*test]) | ("[", [*test, "]"]) | ("[[", [*test, "]]"]) if _tests_a_file(
+            test, arguments
+        ):
             return [arguments[len(test) - 1]]
     raise MayWrite(f"{program[:40]} is not known only to read")
 
@@ -253,6 +266,17 @@ def _files(program: str, given: Given) -> list[Word]:
     elif program == "strings" and any(word.text.startswith("@") for word in operands):
         raise MayWrite("strings takes its arguments from a file")
     return [*operands, *given.files]
+
+
+def _without_values(arguments: Sequence[Word]) -> Sequence[Word]:
+    """Those of jq, less each `--arg NAME VALUE` before the script."""
+    kept, rest = [], deque(arguments)
+    while rest and re.fullmatch(r"-[a-zA-Z]+|--arg(json)?", rest[0].text):
+        if not (flag := rest.popleft()).text.startswith("--"):
+            kept.append(flag)
+        elif len(rest) < 2 or _patterns([rest.popleft(), rest.popleft()]):
+            raise MayWrite(f"{flag.text} of jq needs a name and a plain value")
+    return [*kept, *rest]
 
 
 def _find(arguments: Sequence[Word]) -> list[Word]:

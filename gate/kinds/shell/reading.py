@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from gate.kinds.kind import MayWrite, words
 from gate.kinds.paths import stays_in
+from gate.kinds.shell.git import git_limits
 from gate.kinds.shell.programs import links_followed, links_listed, lists_names, paths_read
 from gate.kinds.shell.syntax import Command, Line, Word
 
@@ -23,10 +24,11 @@ class OpenedFile(NamedTuple):
     path: str  # absolute, or from where the line starts
     pattern: bool
     links: tuple[str, ...]  # patterns for the names of links below it that are followed too
+    git_limits: tuple[str, ...] | None = None  # for the folder that git runs in
 
 
 def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[OpenedFile]:
-    """What a line that only reads may open. Raises Unsure for any other line.
+    """What a line that only reads may open. Raises MayWrite for any other line.
 
     Commands that start with one of `besides` are let through, whatever they do.
     """
@@ -53,6 +55,9 @@ def opened_by(line: Line, folder: str, besides: Collection[str] = ()) -> list[Op
                 if not stays_in(path, folder) or _SOCKET.match(path) or (pattern and _climbs(path)):
                     raise MayWrite(f"{text[:80]} is not known to be in the working folder")
                 opened.append(OpenedFile(path, pattern, links))
+        if command.texts[0] == "git" and paths:
+            limits, own = git_limits(command.words[1:]), slice(first, first + len(here))
+            opened[own] = [each._replace(git_limits=limits) for each in opened[own]]
         if command.texts[0] == "xargs" and fed:
             opened += listed
         elif names:

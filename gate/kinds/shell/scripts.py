@@ -46,6 +46,11 @@ def jq_prints(script: str) -> bool:
     return not _JQ_REACHES_OUT.search(script)
 
 
+def yq_prints(script: str) -> bool:
+    """Only a path such as `.a[0].b`, since two programs have this name and one can load files."""
+    return re.fullmatch(r"(?:\.\w*+|\[\d*+\])++", script) is not None
+
+
 def awk_prints(script: str) -> bool:
     if _AWK_REACHES_OUT.search(script):
         return False

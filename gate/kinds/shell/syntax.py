@@ -32,7 +32,7 @@ _QUOTED_TEXT = re.compile(
     (?P<text>(?:(?!(?P=end))[^\n]*+(?<!\\)\n)*+) (?P=end)\n[ \t]*+\)"''',
     re.VERBOSE,
 )
-_BRACES = re.compile(r"\{\w[\w.-]*+(?:,\w[\w.-]*+)++\}")
+_BRACES = re.compile(r"\{\.?\w[\w.-]*+(?:,\.?\w[\w.-]*+)++\}")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _BETWEEN_WORDS = re.compile(rb"[ \t]++(?:\\\n[ \t]*+)*+")
 _BETWEEN_COMMANDS = re.compile(rb"(?:[ \t]++(?:\\\n)?+|\n)*+")
@@ -227,4 +227,4 @@ class _LineReader:
             self._object("it has braces that the shell expands")
         if _BRACES.search(bare):
             return Word(text, pattern=True)
-        return Word(text, bare != "[" and any(sign in bare for sign in "*?["))
+        return Word(text, bare not in ("[", "[[") and any(sign in bare for sign in "*?["))

@@ -22,7 +22,7 @@ _TOKEN = re.compile(
         (?<![qQ&]) (?!''') '(?:[^'\\\0]|\\[^'\0]|'')*+'
       | "[^"'\\\0]*+"(?!") | `(?:[\w .*]|-(?!-))++`
       | [^\W\d]\w*+ | \d++(?:\.\d*+)?+(?:[eE][-+]?\d++)?+(?!\w)
-      | \$\d++(?![\w$]) | @> | <@ | @@(?=\s) | \#>(?=[^\n]*+\s*+\Z)
+      | \$\d++(?![\w$]) | @> | <@ | @@(?=\s|version\b) | \#>(?=[^\n]*+\s*+\Z)
       | \[(?=(?:[\w ,:.]|-(?!-)|'[\w %.-]*+')*+\])
       | -(?!-) | /(?![/*]) | :(?!=) | [](),.;*+%<>=!|&^~?]
     )""",
@@ -31,7 +31,8 @@ _TOKEN = re.compile(
 _NAME = r"""(\w+|"[\w ]+"|'[\w ]+'|`[\w ]+`)"""
 _DESCRIBES = re.compile(
     rf"""(describe|desc)\ (table\ )?{_NAME}(\ \.\ {_NAME})?
-    | show\ (\w+|(full\ )?(tables|columns|index|indexes|keys|table\ status|create\ (table|view))
+    | show\ (\w+|(full\ |global\ |session\ )?(tables|columns|index|indexes|keys|databases|variables
+        |processlist|(table\ )?status|create\ (table|view))
         (\ (from|in))?(\ {_NAME}(\ \.\ {_NAME})?)?(\ like\ '[\w%]+')?)""",
     re.VERBOSE,
 )
@@ -40,7 +41,7 @@ _PRAGMA = re.compile(rf"pragma (?:\w+ \. )?(\w+)( \( {_NAME} \))?")
 
 
 def check_reads(text: str) -> None:
-    """Raises Unsure, unless it is one statement that only reads."""
+    """Raises MayWrite, unless it is one statement that only reads."""
     if len(text) > MAX_LENGTH:
         raise MayWrite("it is too long to check")
     tokens = tokens_of(without_explain(text))
@@ -72,7 +73,7 @@ def check_reads(text: str) -> None:
 
 
 def tokens_of(text: str) -> list[str]:
-    """In lower case, without comments. Raises Unsure where databases would read it differently."""
+    """In lower case, without comments. Raises MayWrite where databases read it differently."""
     tokens, at = [], 0
     while found := _TOKEN.match(text, at):
         at = found.end()

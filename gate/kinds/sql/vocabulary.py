@@ -42,6 +42,15 @@ FUNCTIONS = words(
     format_date format_timestamp parse_date parse_timestamp timestamp_diff timestamp_trunc
     timestamp_micros timestamp_seconds unix_seconds to_timestamp_ntz to_timestamp_ltz datefromparts
     eomonth st_point st_geogpoint st_area st_distance st_within st_contains st_intersects
+    pg_get_functiondef pg_get_triggerdef pg_get_userbyid pg_get_serial_sequence pg_table_is_visible
+    pg_get_function_arguments pg_get_function_result has_table_privilege has_schema_privilege
+    current_setting pg_column_size pg_is_in_recovery pg_blocking_pids clock_timestamp
+    jsonb_path_query jsonb_path_query_first jsonb_path_exists jsonb_extract_path json_object_keys
+    json_typeof json_each_text json_contains json_length json_keys json_arrayagg json_objectagg
+    array_remove array_append array_cat array_upper array_lower regexp_count
+    yearweek weekofyear dayofmonth dayofyear convert_tz time_to_sec sec_to_time adddate subdate
+    utc_timestamp make_timestamp justify_interval isfinite find_in_set field bit_length
+    gen_random_uuid websearch_to_tsquery ts_headline similarity var stdev count_big
     flatten try_parse_json regexp_contains unix_micros st_x st_y
     """
 )

@@ -82,6 +82,15 @@ sleep 0 && cat .env* src/**/*.py
 grep -l main src/*.py | xargs -I{} basename {}
 git diff-index --cached --name-only HEAD
 od -w8 a.txt
+grep -rn a . --exclude-dir={node_modules,.git}
+[[ -f a.txt ]] && echo yes
+git -c color.ui=never -c core.pager=cat log -3
+git config --local --list
+yq -r '.services.web' a.yml
+zcat a.gz | head
+jq -r --arg k test '.scripts[$k]' package.json
+tar -tzf a.tgz
+unzip -l a.zip
 """.strip().split("\n")
 READS += ["ls\ncat a.txt", "grep -rn main \\\n  src", "echo \"$(cat <<'E'\nrm a.txt\nE\n)\""]
 
@@ -138,6 +147,7 @@ awk 'BEGIN{system("touch out")}'
 awk '{if (1) /"/; print > "out"; x = /"/}' a.txt
 awk -i inplace 1 a.txt
 jq -n env
+jq -n --arg a . env
 find . -delete
 find . -exec rm {} +
 find . -exec sort -o out {} \;
@@ -198,6 +208,20 @@ ls() { rm a.txt; }
 python -c 'print(1)'
 curl example.test
 ls 'open
+git -c core.fsmonitor=sh status
+git config --list
+git config --get-regexp user.name
+git config http.extraheader
+git log -L1,2:/etc/passwd
+git log -L1,2:src/../../x
+[[ -v 'a[$(touch out)]' ]]
+cat {.,a}./x
+yq -i .a a.yml
+yq 'load("a.txt")' a.yml
+tar -xzf a.tgz
+tar -tf a.tgz --index-file=out
+tar -tf /etc/a.tgz
+unzip a.zip
 """.strip().split("\n")
 OTHERS += ["ls\n\\rm a.txt", "ls\n\\\nrm a.txt", "sort -\\\no out", "ls\rrm x", ""]
 
@@ -309,6 +333,35 @@ def test_a_link_counts_when_its_name_is_handed_to_a_program_that_opens_it(tmp_pa
     (tmp_path / "work/src/deep/out.txt").symlink_to(tmp_path / "secret")
     assert reads(line)
     assert bool(doubt_about(line, str(tmp_path / "work"))) == follows
+
+
+SHOW_THE_REPOSITORY = """git status | git status -v . | git diff | git diff HEAD~1 -- | git show
+    | git log -p | git log --stat | git log --name-only | git show HEAD:hush.txt | git diff main
+    | git cat-file -p HEAD:hush.txt | git ls-tree --full-tree HEAD | git diff -- ':!a.txt'
+    | git show HEAD HEAD:./a.txt | git diff --relative=hush.txt | cd src && git diff
+    | git -C src whatchanged | git show HEAD^{tree} -- ."""
+KEEP_TO_THE_FOLDER = """git status . | git diff a.txt | git diff HEAD~1 -- src | git log --oneline
+    | git log -p --relative | git show HEAD:./a.txt | git show -s | git show --stat -- .
+    | git grep -n 'a:*' | git ls-files | git ls-tree -r HEAD | git blame a.txt | git branch -vv
+    | git log -L1,1:a.txt | git -C src diff . | git rev-parse HEAD"""
+
+
+def test_in_a_subfolder_of_a_repository_git_asks_before_it_shows_other_files(tmp_path):
+    (work := tmp_path / "work").mkdir()
+
+    def output(line):
+        env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
+        return subprocess.check_output(line, shell=True, cwd=work, env=env, text=True)
+
+    change = "echo a hush >> ../hush.txt; echo a >> a.txt; echo a >> src/b.txt"
+    commit = f"{change}; git add ..; git -c user.name=a -c user.email=a@b commit -qm a"
+    output(f"mkdir src; git init -qb main --template= ..; {commit}; {commit}")
+    output(f"{change}; git add ..; {change}")
+    for lines, shows in ((SHOW_THE_REPOSITORY, True), (KEEP_TO_THE_FOLDER, False)):
+        for line in map(str.strip, lines.split("|")):
+            assert ("hush" in output(line)) == shows, line
+            assert reads(line, doubt=doubt_about(line, str(work))) != shows, line
+            assert reads(line) and not doubt_about(line, str(tmp_path), current=str(work)), line
 
 
 # No piece names a place outside the throwaway folder, or a program that uses the network.

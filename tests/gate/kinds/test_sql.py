@@ -41,6 +41,9 @@ PRAGMA table_info(t)
 PRAGMA foreign_key_list('t');
 SHOW TABLES
 SHOW COLUMNS FROM t
+SHOW GLOBAL VARIABLES LIKE 'max%'
+SELECT @@version
+SELECT pg_get_serial_sequence('t', 'a'), current_setting('server_version')
 DESCRIBE t
 VALUES (1), (2)
 SELECT f.value:b FROM t, LATERAL FLATTEN(input => a:c) f
