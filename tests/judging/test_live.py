@@ -5,6 +5,11 @@ import time
 from tests.support.chat_server import ChatServer
 from tests.support.stack import Stack
 
+HELD_THOUGH_THE_SHADOW_ALLOWS = """
+SELECT c.id FROM ledger_call c JOIN judging_shadowscore s ON s.call_id = c.id
+WHERE c.status = 'pending' AND c.basis = 'destructive' AND s.ruling = 'allow'
+"""
+
 
 def first(stack, query):
     for _ in range(600):
@@ -19,10 +24,7 @@ def test_a_chat_model_judges_under_its_own_name_while_a_second_scores_in_its_sha
         live.answers["take back"] = {"yes": 0.8, "no": 0.2}
         env = live.settings() | shadow.settings("NACE_REVIEW_SHADOW_JUDGE")
         with Stack(tmp_path, demo=True, env=env) as stack:
-            held = first(stack, "SELECT id FROM ledger_call WHERE basis = 'destructive'")
-            assert (
-                first(stack, "SELECT ruling FROM judging_shadowscore WHERE ruling > ''") == "allow"
-            )
+            held = first(stack, HELD_THOUGH_THE_SHADOW_ALLOWS)
             browser = stack.session("olga", "operator", "reviewer")
             card = browser.get(f"/history/{held}/", follow_redirects=True).text
             assert "openai:small’s answers" in card
