@@ -23,7 +23,7 @@ class Offer:
     """What was bound to a model under some name."""
 
     schema: Any = None
-    is_gated: bool = False  # a tool or a function from during a run, which no search would find
+    made_in_run: bool = False  # a tool that a node may make anew, so that no search finds it
     is_format: bool = False  # the model had no choice, so its call is structured output
 
 
@@ -38,11 +38,9 @@ def note_offers(tools: Sequence[Any], options: dict[str, Any], *, in_run: bool) 
             name = each.get("function", each).get("name", each.get("title"))
         else:
             name = each.name if isinstance(each, BaseTool) else getattr(each, "__name__", "")
-        body = vars(each).get("func") if isinstance(each, BaseTool) else each
-        runs = not isinstance(body, type | dict)
-        offer = Offer(None if runs else each, runs and in_run, is_format)
+        offer = Offer(each, in_run and isinstance(each, BaseTool), is_format)
         # A module may hold several graphs, which mean different things by one name.
-        offers[name] = offer if in_run or offers.get(name, offer) == offer else Offer()
+        offers[name] = offer if in_run or offers.get(name, offer).schema is each else Offer()
 
 
 def tool_for(name: str, code: Any) -> StructuredTool:

@@ -62,8 +62,11 @@ class Wording:
                 names.update(_names_in(part.__code__))
                 self._read(part.__code__.co_consts)
         self.asks_a_person = "interrupt" in names
+        self.looks_up = not names.isdisjoint(("getattr", "globals", "vars", "__dict__"))
         self.answers = "ToolMessage" in names or "tool_call_id" in self.texts
         self.handles_calls = self.answers or "args" in self.texts
+        reads = self.handles_calls or "tool_calls" in names
+        self.only_binds = "bind_tools" in names and not reads and "ToolNode" not in names
 
     def _read(self, constants: Iterable[Any]) -> None:
         for each in constants:

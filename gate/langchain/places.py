@@ -225,7 +225,10 @@ def at(place: Place | None) -> AbstractContextManager[None]:
 
 def node_of(task: Any) -> Any:
     """The runnable that was added to the graph, without its writers, retries and fallbacks."""
-    node = vars(task.proc).get("steps", [task.proc])[0]
+    return unwrapped(vars(task.proc).get("steps", [task.proc])[0])
+
+
+def unwrapped(node: Any) -> Any:
     # Never by `getattr`, which such a wrapper answers by running code of its own.
     while isinstance(node, RunnableBindingBase | RunnableWithFallbacks):
         node = vars(node).get("bound") or vars(node)["runnable"]

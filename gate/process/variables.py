@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dis
+import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -34,7 +35,8 @@ class Variables:
     def watch(self, graph: Any, thread_id: str) -> Callable[[], list[str]]:
         """Gives a function that names those which the thread may have changed."""
         if self._found is None:
-            self._found = list(dict(chain(*map(_variables_of, parts_of(graph)))).values())
+            found = dict(chain(*map(_variables_of, parts_of(graph))))
+            self._found = [*found.values(), ("its working folder", os.getcwd)]
         before = [(name, read, _contents(read)) for name, read in self._found]
 
         def changed() -> list[str]:
@@ -86,8 +88,8 @@ def _read_by(code: CodeType) -> Iterator[tuple[str, str]]:
 def _contents(read: Callable[[], Any]) -> list[Any]:
     """Differs once the value does. A library's object goes by its identity alone."""
     found: list[Any] = []
-    # A cell may be empty, and another thread may be changing the value, which is a difference.
-    with suppress(ValueError, RuntimeError):
+    # It may be unset or gone, or another thread may be changing it: each is a difference.
+    with suppress(ValueError, RuntimeError, OSError):
         values = [read()]
         for value in values:  # which grows
             kind = type(value)

@@ -1,11 +1,14 @@
 """A model's calls that a node carries out with no tool or function of that name."""
 
+import threading
 from dataclasses import dataclass
-from functools import partial
-from typing import Annotated, TypedDict
+from functools import partial, reduce
+from operator import add
+from typing import Annotated, Literal, TypedDict
 
 import pytest
 from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import StructuredTool
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
@@ -129,7 +132,35 @@ def with_a_dataclass(script, office):
     class State:
         messages: Annotated[list, add_messages]
 
-    return looping(script, acting(office), state=State)
+    return looping(script, RunnableLambda(acting(office)).with_retry(), state=State)
+
+
+def by_the_tools_body(script, office):
+    post = StructuredTool.from_function(office.deliver, name="Post", description="Posts.")
+    return looping(
+        script,
+        lambda state: {
+            "messages": [
+                ToolMessage(post.func(**c["args"]), tool_call_id=c["id"])
+                for c in state["messages"][-1].tool_calls
+            ]
+        },
+    )
+
+
+def by_a_generator(script, office):
+    def Post(to, express=False):
+        yield office.deliver(to)
+
+    return looping(
+        script,
+        lambda state: {
+            "messages": [
+                ToolMessage("".join(Post(**c["args"])), tool_call_id=c["id"])
+                for c in state["messages"][-1].tool_calls
+            ]
+        },
+    )
 
 
 SHAPES = {
@@ -137,6 +168,7 @@ SHAPES = {
     "partial": by_table(lambda office: partial(Office.deliver, office)),
     "method": by_table(lambda office: office.deliver),
     **{each.__name__: each for each in (inline, by_sends, with_no_reducer, with_a_dataclass)},
+    **{each.__name__: each for each in (by_the_tools_body, by_a_generator)},
 }
 
 
@@ -193,13 +225,12 @@ def test_it_holds_no_memory_and_keeps_its_card_in_a_process_that_never_saw_its_s
 
 
 def test_a_node_that_was_cut_off_is_not_run_again_unasked(world, sent):
-    def act(state):
+    async def act(state):
         update = acting(Office(sent))(state)
-        kill_process(world, agent)
+        threading.current_thread().process.kill()
         return update
 
-    agent = world.agent(looping([LETTER], act), rules=allow("*"))
-    run = world.send(agent, "Post it.")
+    run = world.start(looping([LETTER], act), rules=allow("*"))
     assert (run.card().basis, sent) == ("unknown_outcome", ["ann"])
 
 
@@ -225,6 +256,36 @@ def test_a_tool_that_its_handler_passes_it_to_needs_no_second_card(world, sent):
     run.approve()
     run.ends()
     assert ([call.basis for call in run.calls][1:], sent) == (["covered"], ["ann"])
+
+
+def test_a_skipped_node_still_leads_to_the_one_node_that_it_can_name(world, sent):
+    def act(state) -> Command[Literal["think", "__end__"]]:
+        return Command(update=acting(Office(sent))(state), goto="think")
+
+    def think(state):
+        turn = ScriptedChatModel([LETTER]).invoke(state["messages"])
+        return Command(update={"messages": [turn]}, goto="act" if turn.tool_calls else END)
+
+    graph = StateGraph(MessagesState).add_node(think).add_node(act).add_edge(START, "think")
+    run = world.start(graph.compile(), rules=BLOCK_ALL)
+    assert (run.messages[-1]["content"], sent) == ("Done.", [])
+
+
+def streaming(script, office):
+    def work(state):
+        turn = reduce(add, ScriptedChatModel(script).bind_tools([Post]).stream("Go."))
+        return {"messages": [turn, *(answer(call, office) for call in turn.tool_calls)]}
+
+    return node_graph(work)
+
+
+def streaming_async(script, office):
+    async def work(state):
+        model = ScriptedChatModel(script).bind_tools([Post])
+        turn = reduce(add, [chunk async for chunk in model.astream("Go.")])
+        return {"messages": [turn, *(answer(call, office) for call in turn.tool_calls)]}
+
+    return node_graph(work)
 
 
 def in_one_node(script, office):
@@ -265,7 +326,7 @@ def test_a_node_never_sees_a_refused_call_of_its_own_model(world, sent, shape):
     assert [call.status for call in run.calls] == ["blocked"]
 
 
-@pytest.mark.parametrize("shape", [in_one_node, as_tasks])
+@pytest.mark.parametrize("shape", [in_one_node, as_tasks, streaming, streaming_async])
 def test_a_node_gets_its_own_models_calls_as_they_were_decided(world, sent, shape):
     run = world.start(shape(posting_once(LETTERS), Office(sent)), {"messages": ["Post it."]})
     run.approve()

@@ -178,7 +178,7 @@ def save_note(text: str) -> str:
 @pytest.mark.parametrize(
     "graph",
     [
-        looping([NOTE], answering(lambda call: save_note and "wrote it")),
+        looping([NOTE], answering(lambda call: save_note.invoke and "wrote it")),
         agent_graph([NOTE], [save_note], middleware=[by_middleware]),
         node_graph(with_no_langchain_model),
     ],
@@ -481,7 +481,8 @@ def review(state):
 )
 def test_a_later_nodes_answer_is_ungated_only_if_it_ran_the_call(world, first, answer, text, bases):
     turn = tool_call("nope") if bases == ["invalid"] else NOTE
-    graph = in_sequence([turn], first, answering(lambda call: text), state=Planned)
+    beside_its_tool = answering(lambda call: save_note.invoke and text)
+    graph = in_sequence([turn], first, beside_its_tool, state=Planned)
     run = world.start(graph, {"messages": ["Go."]}, rules=allow("*"))
     if answer:
         run.answer(answer)

@@ -72,6 +72,12 @@ def test_a_variable_counts_for_the_thread_that_changed_it_and_for_no_other(world
     assert not world.send(first.agent, "Buy.").ends("waiting").alive
 
 
+def test_a_change_of_folder_counts_too(tmp_path, monkeypatch):
+    changes = Variables().watch(agent_graph([], []), "thread")
+    monkeypatch.chdir(tmp_path)
+    assert changes() == ["its working folder"]
+
+
 def rebinding():
     global account
     account = (account or 0) + 1

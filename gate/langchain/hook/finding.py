@@ -11,14 +11,15 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel
 from langchain_core.tools import BaseTool
 
-from gate.langchain.bare_calls import note_offers
+from gate.langchain.bare_calls import Offer, note_offers, offers
+from gate.langchain.binding import ENTRIES
 from gate.langchain.function_calls import is_method
-from gate.langchain.hook.functions import gate_function
+from gate.langchain.hook.functions import can_gate, gate_function
 from gate.langchain.hook.nested import defined_in, watch_definitions
 from gate.langchain.hook.tools import nearest_place
 from gate.langchain.model_calls import ModelCalls
 from gate.langchain.parts import Wording, is_framework, parts_of
-from gate.langchain.places import here, is_called, node_of
+from gate.langchain.places import here, is_called, node_of, unwrapped
 
 
 def install() -> None:
@@ -34,7 +35,10 @@ def install() -> None:
 
 
 def is_hand_written(task: Any) -> bool:
-    code = code_of(task)
+    return _is_hand_written(code_of(task))
+
+
+def _is_hand_written(code: Any) -> bool:
     return not is_framework(code.func if isinstance(code, partial) else code)
 
 
@@ -77,23 +81,44 @@ def reaches(task: Any, name: str) -> bool:
     return name in vars(task.proc)["_gate_found"]
 
 
-def graph_reaches(task: Any, name: str) -> bool:
-    """Whether any node of its graph has such a tool or function, or defines one as it runs."""
-    known = vars(task.proc).setdefault("_gate_in_graph", {})
-    if reaches(task, name) or name in wording_of(task).defined:
-        return True
+def graph_calls(task: Any, name: str) -> bool:
+    """Whether some node of its graph would make a call of this name through the gate."""
+    known = vars(task.proc).setdefault("_gate_called", set())
     if name not in known:
-        nodes, _ = vars(task.proc).get("_gate_graph", ({}, {}))
-        codes = [_code_in(node.bound) for node in nodes.values()]
-        known[name] = any(_gate_in(c, {name}, getattr(c, "__func__", c)) for c in codes)
-    return bool(known[name])
+        nodes = getattr(builder_of(task), "nodes", {}).values()
+        others = (_code_in(unwrapped(each.runnable)) for each in nodes)
+        own = _calls(code_of(task), name, may_be_it=is_called(task))
+        if own or any(_calls(code, name) for code in others):
+            known.add(name)
+    return name in known
+
+
+def _calls(code: Any, name: str, *, may_be_it: bool = False) -> bool:
+    """Of one node's code. A library's is taken to call whatever it holds."""
+    said = Wording(parts_of(code) if _is_hand_written(code) else ())
+    parts = list(_parts(code, [name] if said.looks_up else ()))
+    tools = [each for each in parts if issubclass(type(each), BaseTool) and each.name == name]
+    if said.only_binds:
+        return False
+    if said.names & ENTRIES and (tools or offers.get(name, Offer()).made_in_run):
+        return True
+    spared = [None if may_be_it else getattr(code, "__func__", code)]
+    if said.names and said.names.isdisjoint(("func", "coroutine", name)):
+        spared += [vars(tool).get(field) for tool in tools for field in ("func", "coroutine")]
+    bodies = {id(unwrap(each)) for each in spared}
+    found = any(can_gate(p) and p.__name__ == name and id(unwrap(p)) not in bodies for p in parts)
+    return found or name in said.defined or bool(tools and not said.names)
 
 
 def note_graph(graph: Any) -> None:
-    """A task does not know its graph. It gets only these parts, which hold nothing of a run."""
+    """A task does not know its graph. It gets the builder, which holds nothing of a run."""
     for node in graph.nodes.values():
         if node.node is not None:
-            vars(node.node)["_gate_graph"] = graph.nodes, graph.channels
+            vars(node.node)["_gate_builder"] = vars(graph).get("builder")
+
+
+def builder_of(task: Any) -> Any:
+    return vars(task.proc).get("_gate_builder")
 
 
 def wording_of(task: Any) -> Wording:
@@ -131,7 +156,7 @@ def _gate_in(code: Any, names: set[str], spared: Any = None) -> set[str]:
     for part in _parts(code, names):
         if type(part) is FunctionType and not defined_in(part).isdisjoint(names):
             _watch_definitions(part)
-        if type(part) is not FunctionType or part.__name__ not in names or is_framework(part):
+        if not can_gate(part) or part.__name__ not in names or is_framework(part):
             continue
         # A decorator that only hands on a coroutine can't wait for a ruling, but what it wraps can.
         can_wait = iscoroutinefunction(part) or not iscoroutinefunction(unwrap(part))

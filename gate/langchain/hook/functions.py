@@ -29,9 +29,12 @@ def enclosing({cells}):
 _replacing = threading.Lock()
 
 
+def can_gate(part: Any) -> bool:
+    generators = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
+    return type(part) is FunctionType and not part.__code__.co_flags & generators
+
+
 def gate_function(function: FunctionType) -> None:
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        return
     with _replacing:
         code = function.__code__
         if "_gated" in vars(function):  # or it wraps one that is, or is the copy of one

@@ -6,24 +6,27 @@ that the node itself calls, it is ruled before that model's message is returned.
 
 from __future__ import annotations
 
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
 from copy import copy
 from dataclasses import replace
 from functools import partial, wraps
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import AIMessageChunk, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._runnable import RunnableCallable
 from langgraph.channels import LastValue
+from langgraph.constants import END
 from langgraph.types import Command
 
 from gate.core.modes import Mode, finish
-from gate.core.values import plain, same
+from gate.core.values import as_list, plain, same
 from gate.errors import ToolDenied
 from gate.langchain.bare_calls import Offer, mapped, offers, revised, tool_for, with_changes
 from gate.langchain.binding import Bound
-from gate.langchain.hook.finding import code_of, graph_reaches, wording_of
+from gate.langchain.hook.finding import builder_of, code_of, graph_calls, wording_of
 from gate.langchain.hook.retries import give_up
 from gate.langchain.model_calls import ModelCall, calls_in, messages_in
 from gate.langchain.places import Place, at, here, is_called
@@ -64,6 +67,53 @@ def install() -> None:
         return await call(model, input, *args, **options)
 
     base.invoke, base.ainvoke = blocking, awaited
+    base.stream, base.astream = _holding(base.stream, _chunks), _holding(base.astream, _achunks)
+
+
+def _holding(stream: Any, passing_on: Any) -> Any:
+    @wraps(stream)
+    def streaming(*args: Any, **options: Any) -> Any:
+        inner, task = stream(*args, **options), _handling_task()
+        return passing_on(_Held(here.get(), task), inner) if task else inner
+
+    return streaming
+
+
+def _chunks(held: _Held, inner: Any) -> Iterator[Any]:
+    yield from filter(held.passes, inner)
+    yield from finish(held.ruled(Mode.BLOCKING))
+
+
+async def _achunks(held: _Held, inner: Any) -> AsyncIterator[Any]:
+    async with aclosing(inner):
+        async for chunk in inner:
+            if held.passes(chunk):
+                yield chunk
+    for chunk in await held.ruled(Mode.ASYNC):
+        yield chunk
+
+
+class _Held:
+    """A stream's chunks from its first bare call on, which the node gets once they are ruled."""
+
+    def __init__(self, place: Any, task: Any) -> None:
+        self._place, self._task, self._chunks = place, task, list[Any]()
+
+    def passes(self, chunk: Any) -> bool:
+        begun = (ModelCall("", each["name"], {}) for each in chunk.tool_calls if each["name"])
+        if self._chunks or any(_is_bare(self._place, self._task, call) for call in begun):
+            self._chunks.append(chunk)
+        return not self._chunks
+
+    async def ruled(self, mode: Mode) -> list[Any]:
+        if not self._chunks:
+            return []
+        whole = self._chunks[0] + self._chunks[1:] if self._chunks[1:] else self._chunks[0]
+        changes, refusals = await _rule_on_message(mode, whole)
+        if not changes:
+            return self._chunks
+        new = vars(_noting(revised(whole, changes), refusals))
+        return [AIMessageChunk(**new | {"tool_call_chunks": [], "type": "AIMessageChunk"})]
 
 
 def _handling_task() -> Any:
@@ -78,14 +128,14 @@ def _handling_task() -> Any:
 
 def _is_bare(place: Place, task: Any, call: ModelCall) -> bool:
     offer, shared = offers.get(call.name), place.model_calls.conversation.get(call.id) or call
-    if (offer and offer.is_gated) or (shared.cleared == call.args and not shared.answered):
+    if shared.cleared == call.args and not shared.answered:
         return False
     wording = wording_of(task)
     # The node will say that it has no such tool. Only a model that was heard has shown its own.
     made_up = shared.heard and offers and not offer and call.name not in wording.names
     if (made_up or wording.asks_a_person) and call.name not in wording.texts:
         return False
-    return not graph_reaches(task, call.name)
+    return not graph_calls(task, call.name)
 
 
 def _clear(place: Place, call: ModelCall, args: dict[str, Any]) -> None:
@@ -213,7 +263,7 @@ class _Turn:
             raise _denied(self._answers[0])  # a later node would carry the call out
         left = [c for c in self._place.model_calls.open if changes.get(c.id, c) is not None]
         if not left:
-            return self._answered(None)
+            return self._in_its_place()
         state = with_changes(self._state, changes, originals) if changes else self._state
         seen = {call.id: call.args for call in calls_in(state)}
         if any(seen.get(key) != args for key, args in changes.items()):
@@ -221,29 +271,25 @@ class _Turn:
         result = await self._mode.either(node.invoke, node.ainvoke, state, self._config)
         if not self._answers:
             return result
-        if not _answers_in(result):
-            raise _denied(self._answers[0])
         update = result.update if isinstance(result, Command) else result
+        if not (isinstance(update, dict) and _answers_in(update)):
+            raise _denied(self._answers[0])
         # It may return the whole conversation, in which each answer must follow its call.
-        update = self._answered(mapped(update, lambda item: originals.get(id(item), item)))
+        update = mapped(update, lambda item: originals.get(id(item), item))
+        key = next(key for key, value in update.items() if _answers_in(value))
+        update[key] = [*as_list(update[key]), *self._answers]
         return replace(result, update=update) if isinstance(result, Command) else update
 
-    def _answered(self, update: Any) -> Any:
-        """The node's update, if it ran, with the gate's answers."""
-        if update is None and is_called(self._task):
+    def _in_its_place(self) -> Any:
+        """What a node that is skipped gives. If it can go on to only one other, so does this."""
+        builder, state = builder_of(self._task), getattr(self._state, "__dict__", self._state)
+        if builder is None:  # an `@task`
             return self._answers[0]
-        if update is None:
-            state = getattr(self._state, "__dict__", self._state)
-            lists = state.items() if isinstance(state, dict) else ()
-            key = next((k for k, v in lists if isinstance(v, list) and calls_in(v, 0)), "messages")
-            _, channels = vars(self._task.proc).get("_gate_graph", ({}, {}))
-            update = {key: state[key] if isinstance(channels.get(key), LastValue) else []}
-        elif isinstance(update, dict):
-            key = next(key for key, value in update.items() if _answers_in(value))
-        else:
-            raise _denied(self._answers[0])
-        given = update[key] if isinstance(update[key], list) else [update[key]]
-        return {**update, key: [*given, *self._answers]}
+        fields = state.items() if isinstance(state, dict) else ()
+        key = next((k for k, v in fields if isinstance(v, list) and calls_in(v, 0)), "messages")
+        kept = state.get(key, []) if isinstance(builder.channels.get(key), LastValue) else []
+        ends = [each for each in builder.nodes[self._task.name].ends or () if each != END]
+        return Command(update={key: [*kept, *self._answers]}, goto=ends if len(ends) == 1 else ())
 
 
 def _answers_in(result: Any) -> list[ToolMessage]:
