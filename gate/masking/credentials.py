@@ -14,9 +14,10 @@ from typing import Any
 Span = tuple[int, int]
 
 # Every secret name holds one of these. Postgres reads this pattern too.
-WORDS = "pass(?:word|wd|phrase|code)|pwd|secret|token|key|authorization|cookie|credential"
+WORDS = "pass(?:word|wd|phrase|code)?|pwd|secret|token|key|authorization|cookie|credential|cv[vc]"
 _NAME = re.compile(
     "(?:pass(?:word|wd|phrase|code)(?:confirm(?:ation)?|hash|[0-9])?|pwd|secret|authorization"
+    "|(?:db|sql|redis|smtp|mail|ftp|ssh|admin|root|user)pass|^(?:card)?cv[vc]"
     "|cookie|credential|(?:secret|access|auth|api|refresh|session|bearer|bot)token"
     "|(?:api|secret|private|access|signing|encryption|master|auth|account|subscription|license"
     "|ssh|app|service|servicerole)key|secretkeybase|secret(?:value|string))s?$"

@@ -25,10 +25,12 @@ PHRASES = [
     "{{'password': '{}'}}",
     "My password is {}. Sign in.",
     "Use the API key {} for it",
+    "DB_PASS={} ./migrate",
     "mysql --password {} shop",
 ]
 NAMES = "api_key apiKey X-API-Key OPENAI_API_KEY password newPassword passwd access_token token"
 NAMES += " client_secret Authorization private_key aws_secret_access_key Cookie github_token"
+NAMES += " DB_PASS smtpPass cvv card_cvc"
 
 
 def masked(args):
@@ -49,7 +51,9 @@ def test_a_usual_name_is_masked_at_any_depth_and_so_is_its_value_elsewhere(name)
 
 def test_names_that_only_look_alike_are_left_alone():
     names = "max_tokens page_token nextPageToken key keyword sort_key public_key idempotency_key"
-    args = dict.fromkeys(f"{names} secret_name password_hint token_count".split(), "value-123")
+    args = dict.fromkeys(
+        f"{names} secret_name boarding_pass bypass password_hint token_count".split(), "value-123"
+    )
     args |= {"token": "USDC", "secret": True, "password": None, "pwd": "/srv", "tokens": ["a b"]}
     assert masked(args) == args
 

@@ -102,7 +102,7 @@ def _calls(code: Any, name: str, *, may_be_it: bool = False) -> bool:
         return False
     if said.names & ENTRIES and (tools or offers.get(name, Offer()).made_in_run):
         return True
-    spared = [None if may_be_it else getattr(code, "__func__", code)]
+    spared: list[Any] = [None if may_be_it else getattr(code, "__func__", code)]
     if said.names and said.names.isdisjoint(("func", "coroutine", name)):
         spared += [vars(tool).get(field) for tool in tools for field in ("func", "coroutine")]
     bodies = {id(unwrap(each)) for each in spared}
