@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import ormsgpack
@@ -18,6 +18,7 @@ from langgraph.store.base import (
     SearchOp,
     TTLConfig,
 )
+from pydantic import BaseModel
 
 from gate.core.modes import Mode, finish
 from gate.process.connection import WorkerChannel
@@ -57,7 +58,8 @@ def _as_json(op: Op) -> Op:
     That uses orjson, which a project may lack. ormsgpack comes with LangGraph, and does the same.
     """
     if isinstance(op, PutOp) and op.value is not None:
-        return op._replace(value=ormsgpack.unpackb(ormsgpack.packb(dict(op.value))))
+        value = dict(op.value) if isinstance(op.value, Mapping | BaseModel) else op.value
+        return op._replace(value=ormsgpack.unpackb(ormsgpack.packb(value)))
     return op
 
 

@@ -18,6 +18,7 @@ from nace_review.worker.ranking import Embedded
 
 Sent = tuple[str, dict[str, Any], Embedded | None]  # the name of an operation's class, its fields
 _OPS = {kind.__name__: kind for kind in (GetOp, SearchOp, PutOp, ListNamespacesOp)}
+_BOX = "__nace_value__"
 
 
 class _Tables(PostgresStore):
@@ -38,7 +39,7 @@ def apply(lease: Lease, ops: list[Sent]) -> list[Any]:
 def batch(ops: Sequence[tuple[Op, Embedded | None]]) -> list[Any]:
     """As in LangGraph's own, reads see the store as it was before the batch's writes."""
     ranked = {n: _rank(op, by) for n, (op, by) in enumerate(ops) if isinstance(op, SearchOp) and by}
-    rest = iter(_tables.batch([op for n, (op, _) in enumerate(ops) if n not in ranked]))
+    rest = iter(_tables.batch([_boxed(op) for n, (op, _) in enumerate(ops) if n not in ranked]))
     for op, embedded in ops:
         if isinstance(op, PutOp):
             ranking.note(op, embedded)
@@ -71,7 +72,16 @@ def _read(kind: str, fields: dict[str, Any]) -> Op:
     return op
 
 
+def _boxed(op: Op) -> Op:
+    """The tables take only objects, but projects rely on the store in memory taking any value."""
+    if isinstance(op, PutOp) and not isinstance(op.value, dict | None):
+        return op._replace(value={_BOX: op.value})
+    return op
+
+
 def _as_json(result: Any) -> Any:
     if isinstance(result, list):
         return list(map(_as_json, result))
-    return result.dict() if isinstance(result, Item) else result
+    if not isinstance(result, Item):
+        return result
+    return result.dict() | {"value": result.value.get(_BOX, result.value)}
