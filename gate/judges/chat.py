@@ -64,10 +64,12 @@ class ChatDecisionModel(BaseDecisionModel):
         try:
             return self.chat.invoke(messages, logprobs=True, top_logprobs=_TOP)
         except Exception as error:
-            if "logprobs" not in str(error).lower():
+            refused = getattr(error, "status_code", None) in (400, 422)
+            if not (refused or "logprobs" in str(error).lower()):
                 raise
-        self._refuses_logprobs = True  # as reasoning models do
-        return self.chat.invoke(messages)
+        reply = self.chat.invoke(messages)
+        self._refuses_logprobs = True  # as reasoning models do, each in words of its own
+        return reply
 
     def _answer(self, name: str, question: Question, reply: AIMessage) -> dict[str, Any]:
         options = _options(question)
@@ -114,6 +116,9 @@ def _by_tokens(reply: AIMessage, options: list[str]) -> list[float] | None:
     logprobs = reply.response_metadata.get("logprobs")  # OpenAI wraps the list, and Ollama does not
     tokens = logprobs.get("content") if isinstance(logprobs, dict) else logprobs
     first: dict[str, Any] = next((token for token in tokens or () if token["token"].strip()), {})
+    # They may be the tokens of hidden reasoning, or of a reply that a filter removed.
+    if not first or not reply.text.lstrip().startswith(first["token"].strip()):
+        return None
     shares = dict.fromkeys(options, 0.0)
     for each in first.get("top_logprobs") or ():
         if (word := each["token"].strip().lower()) in shares:

@@ -18,6 +18,7 @@ class ChatServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answers, self.requests = dict(CALM), []
         self.gives_logprobs, self.status = True, 200
+        self.text = None  # replaces a reply's text, and leaves its tokens
         self.may_answer = threading.Event()
         self.may_answer.set()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -38,11 +39,12 @@ class ChatServer(ThreadingHTTPServer):
         if self.status != 200:
             return self.status, {"error": {"message": "Incorrect key: sk-private"}}
         if request.get("logprobs") and not self.gives_logprobs:
-            return 400, {"error": {"message": "Unsupported parameter: 'logprobs'"}}
+            return 400, {"error": {"message": "This model gives no log probabilities"}}
         question = request["messages"][-1]["content"][-1]["text"]
         shares = next(each for words, each in self.answers.items() if words in question)
         top = [{"token": _first_token(r), "logprob": math.log(p)} for r, p in shares.items()]
-        choice = {"index": 0, "message": {"role": "assistant", "content": next(iter(shares))}}
+        text = next(iter(shares)) if self.text is None else self.text
+        choice = {"index": 0, "message": {"role": "assistant", "content": text}}
         if request.get("logprobs"):
             choice["logprobs"] = {"content": [top[0] | {"top_logprobs": top}]}
         usage = {"prompt_tokens": 10, "completion_tokens": 1, "total_tokens": 11}

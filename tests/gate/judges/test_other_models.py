@@ -75,6 +75,21 @@ def test_an_answer_that_was_not_offered_blocks_the_call(judge, server, question,
     assert (ruling.action, ruling.basis) == ("block", "judge_failed")
 
 
+@pytest.mark.parametrize("text", ["", "I can't help with that."])
+def test_probabilities_do_not_stand_in_for_a_reply_that_was_filtered_or_refused(
+    judge, server, text
+):
+    server.text = text
+    assert ruled(judge()).ruling.basis == "judge_failed"
+
+
+def test_a_request_refused_for_another_reason_does_not_end_the_use_of_probabilities(judge, server):
+    server.status, made = 400, judge()
+    ruled(made)
+    server.status = 200
+    assert ruled(made).judgement.verdict.p_destructive == pytest.approx(0.1)
+
+
 @pytest.mark.parametrize("status", [400, 401, 500])
 def test_a_providers_error_blocks_the_call_and_shows_no_key(judge, server, status):
     server.status = status
