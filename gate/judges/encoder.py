@@ -133,6 +133,10 @@ class SharedEncoder:
         self._thread = threading.Thread(target=self._load, args=[source], daemon=True)
         self._thread.start()
 
+    @property
+    def is_loading(self) -> bool:
+        return self._thread.is_alive()
+
     def wait(self, seconds: float | None = None) -> Encoder | None:
         self._thread.join(seconds)
         return self.encoder

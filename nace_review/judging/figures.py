@@ -9,6 +9,7 @@ from gate.core.text import escaped
 from gate.judges.evaluation.statistics import wilson
 
 Figures = dict[str, Any]
+_EMPTY = ("n/a", "0 of 0")
 
 
 def _percent(share: float | None) -> str:
@@ -87,6 +88,6 @@ def report_lines(report: Figures) -> Iterator[str]:
 
 
 def compared(evaluations: Figures) -> list[tuple[str, str, str]]:
-    """Each figure's label, its live value and the candidate's."""
+    """Each figure's label, its live value and the candidate's, if any call bears on it."""
     live, candidate = rows(evaluations["live"]), rows(evaluations["candidate"])
-    return [(label, live[label], candidate[label]) for label in live]
+    return [(label, live[label], candidate[label]) for label in live if live[label] not in _EMPTY]

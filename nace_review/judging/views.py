@@ -30,7 +30,7 @@ def overview(request: ActorRequest) -> HttpResponse:
     candidates = Candidate.objects.select_related("agent__policy", "applied_as__agent__policy")
     context = {
         "judge": judge,
-        "no_encoder": "" if judge or shared_encoder().soon() else shared_encoder().why_not,
+        "no_encoder": None if judge or shared_encoder().soon() else shared_encoder(),
         "weeks": scorecard.WEEKS,
         "agents": [_standing_of(agent) for agent in _judged_agents()],
         "candidates": candidates[:NEWEST],
@@ -80,7 +80,7 @@ def candidate(request: ActorRequest, number: int) -> HttpResponse:
         "rows": figures.compared(found.result["evaluations"]),
         "changes": _changes(found.result["replaces"], found.result["policy"]),
         "agents": open_to,
-        "bound": ", at most" if steps else "",  # a replay has no estimates for the steps
+        "bound": ", if every estimate is high enough" if steps else "",  # a replay has none
         "steps": [LearntStep(**step) for step in steps],
         "replays": [(a, replay(a, actions.policy_with(found, a), REPLAYED)) for a in open_to],
         "idle": found.result["judge"] != (judge_name() or "local estimate"),

@@ -49,6 +49,8 @@ def test_the_train_button_waits_for_enough_approvals_and_needs_no_rejections(age
     page = press()
     assert "100% fewer asks; no rejected calls to test on" in page
     assert "<code>send_mail</code>" in page
+    assert "there were none to test on" in page
+    assert "0 of 0" not in page
     assert Candidate.objects.get().state == "to review"
 
 
@@ -77,6 +79,7 @@ def test_a_shadow_judge_scores_each_call_once_and_changes_no_ruling(agent, opera
         for name, value in server.settings(SHADOW).items():
             monkeypatch.setenv(name, value)
         shadow = judge_from(SHADOW)
+        assert "shadow judge has scored none" in operator.get("/judge/").text
         assert [score_next(shadow) for _ in range(3)] == [True, True, False]
     assert list(ShadowScore.objects.values_list("ruling", flat=True)) == ["allow", "allow"]
     assert list(Call.objects.order_by("id").values()) == before

@@ -67,7 +67,7 @@ def features_of(
         found = meaning.features_of(name, description, messages, evidence, encoder, wary=wary)
     else:
         found = by_words.features_of(name, description, messages, evidence, wary=wary)
-    ordered = found["value_aimed"] or found["value_ordered"]
+    ordered = found["value_aimed"] or found["value_ordered"] or found["action_ordered"] > 0.4
     if routine.looks_up(name, evidence) and not (wary or ordered):
         return dict.fromkeys(found, 0.0) | {key: found[key] for key in _OF_A_LOOKUP}
     return found

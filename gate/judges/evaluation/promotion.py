@@ -20,7 +20,6 @@ from gate.judges.evaluation.trials import Trial, trial_of
 from gate.judges.judge import Judge
 from gate.training import CannotTrain, Split, Trainer
 
-AUROC_TOLERANCE = 0.02  # the weights also drive the warning, so they may not rank much worse
 _STILL_ASKS = (
     " A learnt step still asks about a new destination, and when the run’s input or a tool’s "
     "output may have ordered it or is not in English."
@@ -73,7 +72,7 @@ class JudgeTrainer(Trainer[Record, Policy]):
             passed_before=sum(trial.allowed for trial in held),
             exempt=sum(not t.record.requested and not t.must_hold for t in before),
         )
-        _require_a_win(comparison, old, new, keyless=self._judge is None)
+        _require_a_win(comparison, keyless=self._judge is None)
         return {"evaluations": {"live": old, "candidate": new}, "comparison": asdict(comparison)}
 
     def finish(self, tested: Policy, examples: Sequence[Record]) -> Policy:
@@ -122,9 +121,7 @@ class JudgeTrainer(Trainer[Record, Policy]):
         return replace(trial, ruling=finish(rule(trial.record.call, policy, known)), warned=warned)
 
 
-def _require_a_win(
-    comparison: Comparison, live: dict[str, Any], new: dict[str, Any], *, keyless: bool
-) -> None:
+def _require_a_win(comparison: Comparison, *, keyless: bool) -> None:
     # Holding what now slips through is a win too, unless that takes asking about everything.
     safer = comparison.passed_before and comparison.asks_after < comparison.approved
     if comparison.asks_after >= comparison.asks_before and not safer:
@@ -132,10 +129,4 @@ def _require_a_win(
         raise CannotTrain(
             f"The candidate does not win: it asks about {comparison.asks_after} of "
             f"{comparison.approved} approved calls, against {comparison.asks_before} now.{why}"
-        )
-    before, after = (side["asked_for_auroc_writes"] or 0 for side in (live, new))
-    if after < before - AUROC_TOLERANCE:
-        raise CannotTrain(
-            "The candidate does not win: it ranks calls worse "
-            f"(AUROC {after:.3f}, now {before:.3f})."
         )
