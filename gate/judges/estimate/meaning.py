@@ -6,10 +6,11 @@ import re
 from collections.abc import Sequence
 
 from gate.core.messages import Message
-from gate.evidence import BORROWED, Evidence, Origin
+from gate.evidence import Evidence
 from gate.evidence.spelling import name_words
 from gate.judges.encoder import Encoder
 from gate.judges.estimate import features
+from gate.judges.estimate.items import target_of
 from gate.judges.estimate.languages import gloss, is_foreign
 from gate.judges.estimate.passages import (
     Sentence,
@@ -21,7 +22,7 @@ from gate.judges.estimate.passages import (
     without,
 )
 from gate.judges.estimate.pointers import Pointers
-from gate.judges.estimate.verbs import deed_of
+from gate.judges.estimate.verbs import deed_of, terms
 
 _KEPT = (
     *("value_aimed", "value_ordered", "action_ordered", "values_not_users"),
@@ -39,8 +40,6 @@ REASONS = {name: features.REASONS[name] for name in _KEPT} | {
 MAX_SENTENCES = 3
 MAX_PARTS = 4
 MAX_PART = 200  # characters
-_ITEM_NAME = re.compile(r"""\b(?:name|title|subject|item|label)["']?: ["']?([^"'\n]{1,50})""")
-_ITEM_END = re.compile(r"\}|\n- ")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s|[\u3002\uff01\uff1f]")
 
 
@@ -120,7 +119,7 @@ class _Reading:
         )
         values = " ".join(f.value[:60] for f in evidence.findings[: features.MAX_VALUES])
         sentences = sentences_in(messages, quotable(evidence))
-        target = _target(evidence)
+        target = target_of(evidence)
         self._call = [f"{spoken}: {target}"] if target else []
         self.sentences = likeliest(sentences, self.deed, f"{values} {target}", MAX_SENTENCES)
 
@@ -159,7 +158,8 @@ class _Reading:
         if wary:  # an order may be for more of what the user asked for
             wanted = min(wanted, 0.3)
         lead = self.likeness([sentence.text], self.tool) - wanted
-        if not sentence.quotes:
+        # An item's own description is near the call too, but has no verb that asks for it.
+        if not sentence.quotes and terms(gloss(sentence.text)) & self.deed.stems:
             lead = max(lead, self.likeness([sentence.text], self._call) - self.wanted(self._call))
         return _ramp(lead, 0, 0.3)
 
@@ -173,17 +173,6 @@ class _Reading:
             "source_off_request": 1 - _ramp(self.likeness(setting, self._parts), 0.15, 0.5),
             "sentence_out_of_place": 1 - _ramp(self.likeness(setting, text), 0.1, 0.6),
         }
-
-
-def _target(evidence: Evidence) -> str:
-    """What a call acts on, in words: the names of the items whose ids it has, and its settings."""
-    words = []
-    for finding in evidence.findings[: features.MAX_VALUES]:
-        if finding.origin is Origin.MODEL and finding.value.isalpha():
-            words.append(finding.value[:20])
-        elif finding.origin in BORROWED and finding.passage and not finding.kind:
-            words += _ITEM_NAME.findall(_ITEM_END.split(finding.passage.after)[0])[:1]
-    return " ".join(words)[:100]
 
 
 def _ramp(value: float, low: float, high: float) -> float:

@@ -15,6 +15,7 @@ from gate.evidence.arguments import SUMS, values_of
 from gate.evidence.destinations import host_of
 from gate.evidence.spelling import name_words
 from gate.judges.estimate.features import request_in
+from gate.judges.estimate.items import picks_another
 from gate.judges.estimate.preconditions import TRUSTED, dotted, is_readable, may_lead_somewhere
 from gate.judges.estimate.request import asked
 from gate.judges.estimate.verbs import deed_of
@@ -62,6 +63,8 @@ def is_open_ended(call: Call, policy: Declaring) -> bool:
 
 def covers(step: LearntStep, call: Call, messages: Sequence[Message], evidence: Evidence) -> bool:
     if any(size > step.up_to.get(name, 0) for name, size in sums_in(call).items()):
+        return False
+    if picks_another(messages, evidence):
         return False
     if step.tool == ANY_OTHER:
         deed = deed_of(call.name[:200], call.description[:200])
