@@ -53,7 +53,7 @@ def gloss(text: str) -> str:
 
 @cache
 def _glossary() -> tuple[dict[str, str], re.Pattern[str]]:
-    meanings = {}
+    meanings: dict[str, str] = {}
     with Path(__file__).with_name("glossary.toml").open("rb") as file:
         for language in tomllib.load(file).values():
             for part, endings in (("stems", language.get("endings")), ("words", [""])):
