@@ -61,7 +61,7 @@ def take(channel: Channel) -> Iterator[tuple[Event, list[dict[str, Any]]]]:
     """Also notes that it has been taken, so call it in the transaction that queues it."""
     for event, rows in _wanted(channel):
         page, at, fields = _ITEMS[event]
-        fields = {"id": "id", "agent": "agent__slug", **fields}
+        fields = {"id": "id", "agent": "agent__slug", "agent_name": "agent__name", **fields}
         notice: dict[str, Any] = {"channel": channel, "event": event}
         noticed = Notice.objects.filter(**notice, subject=OuterRef("id"), at=OuterRef(at))
         rows = rows.filter(agent=channel.agent_id) if channel.agent_id else rows

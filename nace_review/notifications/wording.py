@@ -75,7 +75,7 @@ def names_of(assignee: dict[str, Any]) -> str:
 
 
 def _line(item: dict[str, Any]) -> str:
-    agent = inert(item["agent"])
+    agent = inert(item.get("agent_name", item["agent"]))  # 0.1.0 queued only the slug
     if "tool" in item:
         args = f" with {inert(as_text(item['args']))}" if "args" in item else ""
         return f"{agent} wants to call {inert(item['tool'])}{args}"

@@ -18,12 +18,13 @@ from gate.core.quorum import Need, Quorum
 from gate.masking.masker import MASK
 from nace_review.accounts.actor import SYSTEM, actor_of
 from nace_review.accounts.links import address
+from nace_review.agents.actions import update_agent
 from nace_review.ledger import assignments
 from nace_review.ledger.models import Call
 from nace_review.notifications import actions, sending, unsent
 from nace_review.notifications.dispatcher import Dispatcher
-from nace_review.notifications.models import Channel, Delivery, Notice
-from nace_review.notifications.wording import inert
+from nace_review.notifications.models import Channel, Delivery, Event, Notice
+from nace_review.notifications.wording import inert, lines_for
 from nace_review.runs.actions import cancel_run
 from nace_review.runs.models import Run
 from tests.inbox.rows import ask, hold, waiting_run
@@ -70,6 +71,15 @@ def test_a_held_call_is_told_once_signed_with_a_link_and_no_arguments(receiver):
     assert (item["agent"], item["tool"]) == ("billing", "pay")
     assert item["url"].endswith(f"/calls/{call.id}/")
     assert b"ann@example.com" not in got.body
+
+
+def test_people_are_told_an_agents_name_and_programs_its_slug(receiver):
+    channel = webhook(receiver)
+    update_agent(hold().agent, name="Lamp shop", acting_user=SYSTEM)
+    work(channel)
+    items = receiver.received[0].json["data"]["items"]
+    assert items[0]["agent"] == "billing"
+    assert lines_for(Event.HELD, items)[0][0] == "Lamp shop wants to call pay"
 
 
 def test_arguments_are_sent_only_on_request_and_masked(receiver):

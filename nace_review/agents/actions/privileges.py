@@ -27,7 +27,7 @@ def require_role(actor: Actor) -> None:
 
 def require_operator_for(loosenings: Sequence[str], agent: Agent, actor: Actor) -> None:
     if loosenings and not actor.is_operator and (ran := predecessor(agent)):
-        who = ran.slug if ran.slug == agent.slug else f"{ran.slug}, which has the same tools,"
+        who = agent.name if ran.slug == agent.slug else f"{ran.slug}, which has the same tools,"
         changes = ", ".join(loosenings[:5])
         raise NeedsOperator(
             f"{who} has called a tool, so the operator role is needed for {changes}."

@@ -90,12 +90,12 @@ class Summary:
 
     def title(self) -> Block:
         verb = "wants" if self.card.pending else "asked"
-        agent, tool = self.call.agent.slug, _cut(self.call.name)
+        agent, tool = _cut(self.call.agent.name), _cut(self.call.name)
         return paragraph(text(agent, bold=True), text(f" {verb} to call "), text(tool, code=True))
 
     def content(self) -> dict[str, object]:
         """`text` is for the notification on a phone, where Slack does parse it."""
-        about = f"{inert(self.call.agent.slug)}: {inert(self.call.name)}"
+        about = f"{inert(self.call.agent.name)}: {inert(self.call.name)}"
         return {
             "text": f"{about}. {inert(self.progress or 'Waiting for review')}.",
             "blocks": self._blocks(),
