@@ -63,7 +63,9 @@ def intent(request: ActorRequest, slug: str) -> HttpResponse:
     if "proposal" in request.GET and not proposal:
         messages.error(request, proposals.GONE)
         return redirect("front_desk:overview", slug)
-    row = get_object_or_404(desk.intents, name=name) if name else Intent(desk=desk)
+    row = desk.intents.filter(name=name).first() if name else Intent(desk=desk)
+    if row is None:
+        return _intent_is_gone(request, desk)
     if proposal:
         row = desk.intents.filter(name=proposal.name).first() or row
     if row.pk and "delete" in request.POST:
@@ -83,6 +85,17 @@ def intent(request: ActorRequest, slug: str) -> HttpResponse:
         form.add_error(None, str(error))
         context["may_propose"] = isinstance(error, NeedsOperator)
     return render(request, "front_desk/form.html", context | {"form": form})
+
+
+def _intent_is_gone(request: ActorRequest, desk: Agent) -> HttpResponse:
+    gone = "That intent was renamed or deleted."
+    if "examples" not in request.POST:
+        messages.warning(request, gone)
+        return redirect("front_desk:overview", desk.slug)
+    messages.error(request, f"Nothing was saved. {gone} Save again to add this as a new one.")
+    form = IntentForm(initial=request.POST.dict() | {"shown": ""}, label_suffix="")
+    context = {"desk": desk, "form": form, "title": "Add an intent", "action": request.path}
+    return render(request, "front_desk/form.html", context)
 
 
 @transaction.atomic

@@ -69,6 +69,16 @@ def test_a_page_left_open_keeps_the_examples_that_came_and_went_meanwhile(client
     assert [each.text for each in desk.examples.all()] == ["one", "trained", "typed"]
 
 
+def test_what_was_typed_for_an_intent_that_a_colleague_deleted_can_be_added_anew(client, desk):
+    helper, page = register("helper", acting_user=SYSTEM), f"{PAGE}intent/?name=refund"
+    assert "renamed or deleted" in client.get(page, follow=True).text
+    typed = {"name": "refund", "agent": helper.pk, "shown": "one", "examples": "one\ntyped"}
+    shown = client.post(page, typed).context
+    assert not desk.intents.exists()
+    client.post(shown["action"], {field.name: field.value() or "" for field in shown["form"]})
+    assert [each.text for each in desk.examples.all()] == ["one", "typed"]
+
+
 def test_a_developer_proposes_a_route_that_needs_an_operator(client, desk, make_user):
     recorded(desk)
     dev = Client()
