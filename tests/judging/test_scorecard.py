@@ -33,7 +33,8 @@ def test_figures_follow_decisions_and_marks_and_keep_the_two_apart(agent, operat
     assert [(share.part, share.whole) for share in shares] == [(3, 7), (1, 2), (2, 3)]
     assert [week.cards_per_run for _, week in card.weeks] == ["0.7"]
     page = operator.get("/judge/").text
-    assert "People approved 3 and rejected or edited 2. Rulings marked: 1 right, 2 wrong." in page
+    assert "People approved 3 unchanged, and rejected or edited 2." in page
+    assert "Rulings marked: 1 right, 2 wrong." in page
     assert "NACE_REVIEW_ENCODER is off" in page
 
 
