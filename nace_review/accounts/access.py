@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
+from django.utils.cache import add_never_cache_headers
 from django.utils.functional import SimpleLazyObject
 
 from nace_review.accounts.actor import ANONYMOUS, Actor, actor_of
@@ -51,7 +52,11 @@ def requires(*roles: Role) -> Callable[[View], View]:
                 return redirect_to_login(request.get_full_path())
             if roles and not actor_for(request).has(*roles):
                 raise Forbidden(f"This page needs the {' or '.join(roles)} role.")
-            return view(request, *args, **kwargs)
+            response = view(request, *args, **kwargs)
+            # Or Back would show the page as it was before whatever was then done on it.
+            if request.method == "GET" and not response.has_header("Cache-Control"):
+                add_never_cache_headers(response)
+            return response
 
         return cast(View, guarded)
 

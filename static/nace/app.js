@@ -1,6 +1,6 @@
 // What every page needs: times in the reader's zone, the current tab, and a few small behaviours.
 
-import "./kept.js";
+import { forgetPost } from "./kept.js";
 import "./reader.js";
 import "./screenshots.js";
 
@@ -48,8 +48,8 @@ if (current) {
   current.parentElement.scrollLeft = current.offsetLeft - current.parentElement.clientWidth / 2;
 }
 
-// The desk's drafts may hold anything, and must not outlast the session that typed them.
-if (!document.querySelector(".whoami")) sessionStorage.removeItem("nace-drafts");
+// A secret that is not kept comes in the answer to its form.
+if (document.querySelector("[data-shown-once]")) forgetPost();
 
 // A fragment that turns out to be the sign-in page means that the session has ended.
 document.addEventListener("htmx:beforeSwap", (event) => {

@@ -9,12 +9,16 @@ function stored() {
   return found && found.person === person ? found.items : {};
 }
 
-export const recall = (name) => stored()[`${location.pathname} ${name}`];
+export const recall = (name, page = location.pathname) => stored()[`${page} ${name}`];
 
 /** Without a value, forgets it. */
-export const keep = (name, value) => store(`${location.pathname} ${name}`, value);
+export const keep = (name, value, page = location.pathname) => store(`${page} ${name}`, value);
+
+let signingOut = false; // The desk saves its drafts as the page goes.
+addEventListener("submit", ({ target }) => (signingOut = target.matches("[action$='/logout/']")));
 
 function store(key, value) {
+  if (signingOut) return;
   const items = { ...stored(), [key]: value };
   try {
     sessionStorage.setItem(KEY, JSON.stringify({ person, items }));
@@ -25,11 +29,15 @@ function store(key, value) {
 
 if (person && !Object.keys(stored()).length) sessionStorage.removeItem(KEY);
 
-// <form id="..." data-keep>. A form that was sent is forgotten, unless that led to the sign-in page.
+// <form id="..." data-keep>. A form that was sent is forgotten, unless it was refused or led to the sign-in page.
+const posted = "posted" in document.body.dataset;
 const SENT = "nace-sent";
 const sent = sessionStorage.getItem(SENT);
 sessionStorage.removeItem(SENT);
-if (sent && person) store(sent);
+if (sent && person && !posted) store(sent);
+
+/** On the answer to a form, Back and reload then fetch the page, where a browser would show an error. */
+export const forgetPost = () => history.replaceState(null, "", location.href);
 
 const CONTROLS = "textarea, select, input:not([type=hidden], [type=password], [type=file])";
 const isCheckable = (control) => ["checkbox", "radio"].includes(control.type);
@@ -63,11 +71,15 @@ for (const form of document.querySelectorAll("form[data-keep]")) {
   const name = `${location.search} ${form.getAttribute("id")}`, controls = () => [...form.querySelectorAll(CONTROLS)];
   // A value that has been saved or changed since is newer than the draft.
   const left = new Map(recall(name));
-  const resumed = controls().filter((each) => same(left.get(nameOf(each))?.[0], states(each)[0]));
+  const refused = posted && sent === `${location.pathname} ${name}`;
+  if (refused) forgetPost();
+  const resumed = controls().filter((each) => !posted && same(left.get(nameOf(each))?.[0], states(each)[0]));
   for (const control of resumed) fill(control, left.get(nameOf(control))[1]);
   if (resumed.length) offerToDiscard(form, name);
   form.addEventListener("input", () => {
-    keep(name, controls().map((each) => [nameOf(each), states(each)]).filter(([, both]) => !same(...both)));
+    // A refused form comes back with what was typed in the place of what is saved.
+    const saved = (each) => (refused && left.has(nameOf(each)) ? left.get(nameOf(each)) : states(each))[0];
+    keep(name, controls().map((each) => [nameOf(each), [saved(each), states(each)[1]]]).filter(([, both]) => !same(...both)));
   });
   form.addEventListener("submit", () => sessionStorage.setItem(SENT, `${location.pathname} ${name}`));
 }

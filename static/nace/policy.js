@@ -1,6 +1,6 @@
 // The policy editor: sliders, rows that come and go, a replay after each change, and a kept draft.
 
-import { keep, recall } from "./kept.js";
+import { forgetPost, keep, recall } from "./kept.js";
 
 const editor = document.getElementById("editor");
 const whatIf = document.getElementById("what-if");
@@ -27,8 +27,10 @@ async function resume({ fields }) {
 
 const left = recall("draft");
 if (document.querySelector(".messages .banner-success")) keep("draft");
-else if ("posted" in editor.dataset) keepDraft();
-else if (left && ["", left.search].includes(location.search)) resume(left);
+else if ("posted" in document.body.dataset) {
+  keepDraft();
+  forgetPost();
+} else if (left && ["", left.search].includes(location.search)) resume(left);
 
 document.getElementById("discard").addEventListener("click", () => {
   keep("draft");

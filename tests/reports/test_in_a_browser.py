@@ -116,3 +116,46 @@ def test_the_pages_are_accessible_and_fit_a_phone(stack, browser):
     expect(page.get_by_label("Reviewer")).to_be_hidden()
     page.get_by_role("button", name="More filters").click()
     expect(page.get_by_label("Reviewer")).to_be_visible()
+
+
+def test_back_shows_a_page_as_it_now_is(stack, browser):
+    page = stack.page(browser, "olga", "operator")
+    ((call,),) = stack.sql("SELECT id FROM ledger_call WHERE status = 'allowed' LIMIT 1")
+    page.goto(f"/history/{call}/?status=allowed")
+    stack.sql("UPDATE ledger_call SET marked = 'right' WHERE id = %s", call)
+    page.goto("/history/")
+    page.go_back()
+    expect(page.get_by_role("button", name="Mark as right")).to_have_count(0)
+    stack.sql("UPDATE ledger_call SET marked = '' WHERE id = %s", call)
+
+    page.goto("/account/")
+    page.get_by_label("What is it for?").fill("once")
+    page.get_by_role("button", name="Create token").click()
+    page.wait_for_function("() => document.querySelector('#secret')")
+    page.wait_for_load_state()
+    page.goto("/history/")
+    page.go_back()
+    expect(page.get_by_role("row").filter(has_text="once")).to_have_count(1)
+    expect(page.locator("#secret")).to_have_count(0)
+
+
+@pytest.mark.parametrize("editor", ["agent", "policy"])
+def test_back_to_a_refused_form_brings_what_was_typed(stack, browser, editor):
+    page = stack.page(browser, "olga", "operator")
+    ((agent,),) = stack.sql("SELECT id FROM agents_agent WHERE slug = 'cleanup'")
+    path, wrong, other = {
+        "agent": (f"/admin/agents/agent/{agent}/change/", "max_steps", "max_seconds"),
+        "policy": ("/policy/cleanup/", "max_refusals", "deadline_seconds"),
+    }[editor]
+    page.goto(path)
+    wrong, other = (page.locator(f"[name={name}]") for name in (wrong, other))
+    wrong.fill("-7")
+    wrong.evaluate("box => (box.form.noValidate = true)")
+    with page.expect_navigation():
+        wrong.press("Enter")
+    expect(page.locator("body[data-posted] .banner-error")).to_be_visible()
+    other.fill("77")
+    page.goto("/history/")
+    page.go_back()
+    expect(wrong).to_have_value("-7")
+    expect(other).to_have_value("77")

@@ -8,7 +8,6 @@ from uuid import UUID
 from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from nace_review.accounts.access import ActorRequest, requires
@@ -33,7 +32,6 @@ def question_for(request: ActorRequest, interrupt_id: UUID | str) -> questions.Q
 
 
 @require_safe
-@never_cache
 @requires()
 def inbox(request: ActorRequest) -> HttpResponse:
     actor = request.actor
@@ -52,21 +50,18 @@ def inbox(request: ActorRequest) -> HttpResponse:
 
 
 @require_safe
-@never_cache
 @requires()
 def card(request: ActorRequest, call_id: UUID) -> HttpResponse:
     return _desk(request, _call_detail(request, call_id) | {"opened": True})
 
 
 @require_safe
-@never_cache
 @requires()
 def interrupt(request: ActorRequest, interrupt_id: UUID) -> HttpResponse:
     return _desk(request, _interrupt_detail(request, interrupt_id) | {"opened": True})
 
 
 @require_safe
-@never_cache
 @requires(Role.OPERATOR)
 def judge_banner(request: ActorRequest) -> HttpResponse:
     return render(request, "parts/judge_banner.html")

@@ -8,7 +8,6 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from nace_review.accounts.access import ActorRequest, requires
@@ -51,7 +50,6 @@ def viewing(request: ActorRequest, model: type[assignments.Card], **ids: UUID) -
 
 
 @require_safe
-@never_cache
 @requires(Role.REVIEWER, Role.OPERATOR)
 @explaining
 def candidates(request: ActorRequest, model: type[assignments.Card], **ids: UUID) -> HttpResponse:

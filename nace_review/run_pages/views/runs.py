@@ -12,7 +12,6 @@ from django.contrib import messages
 from django.db.models import Count, F, Min
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from gate.core.ledger import Status
@@ -82,7 +81,6 @@ def _run_for(request: ActorRequest, run_id: UUID) -> Run:
 
 @require_safe
 @requires()
-@never_cache
 def run_page(request: ActorRequest, run_id: UUID, live: bool = False) -> HttpResponse:
     """With `live`, only the parts that change."""
     actor, run, place = request.actor, _run_for(request, run_id), PositionForm(request.GET)

@@ -1,7 +1,8 @@
-// Carries the drafts of edits, rejections and answers over a reload, in this tab only.
+// Keeps the drafts of edits, rejections and answers, whichever card's address the desk has.
 
-const KEY = "nace-drafts"; // app.js removes it on signing out
-const carried = new Map(JSON.parse(sessionStorage.getItem(KEY) ?? "[]"));
+import { keep, recall } from "../kept.js";
+
+const carried = new Map(recall("drafts", "desk"));
 
 /** What was being typed on this card before the reload, once: a list of `{kind, fields, open}`. */
 export function take(id) {
@@ -22,9 +23,5 @@ export function save(holders) {
       return { kind: draft.dataset.draft, fields, open: !draft.hidden };
     }));
   }
-  try {
-    sessionStorage.setItem(KEY, JSON.stringify([...all]));
-  } catch {
-    sessionStorage.removeItem(KEY); // Too large. An older draft must not come back in its place.
-  }
+  keep("drafts", [...all], "desk");
 }

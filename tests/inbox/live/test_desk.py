@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -75,6 +76,21 @@ def test_drafts_survive_a_reload_but_not_signing_out(site, browser):
     button(page, "Sign out").click()
     page.wait_for_url("**/login/**")
     page.wait_for_function("() => !JSON.stringify(sessionStorage).includes('Not Bo.')")
+
+
+@pytest.mark.parametrize(("next_person", "typed"), [("rita", "Not Ann."), ("rob", "")])
+def test_a_draft_outlasts_the_session_only_for_whoever_typed_it(site, browser, next_person, typed):
+    path = f"/calls/{site.hold()}/"
+    page, later = site.desk(browser, path=path), site.page(browser, next_person, "reviewer")
+    button(page, "Reject").click()
+    page.locator("#reject-message").fill("Not Ann.")
+    page.context.clear_cookies()
+    page.reload()
+    page.wait_for_url("**/login/**")
+    page.context.add_cookies(later.context.cookies())
+    page.goto(path)
+    expect(page.locator("#link-state")).to_have_text("Live")
+    expect(page.locator("#reject-message")).to_have_value(typed)
 
 
 def test_a_half_typed_answer_survives_a_reload_unsent(site, browser):
