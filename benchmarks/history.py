@@ -40,6 +40,7 @@ def addresses() -> list[str]:
         "execution=not_run",
         "risk_min=0.97",
         f"since={ago[60]}&until={ago[30]}&status=expired",
+        f"since={ago[60]}&until={ago[30]}&status=approved,edited",
         "mark=sampled",
         "mark=sampled&q=nowhere",
         "q=damaged",
