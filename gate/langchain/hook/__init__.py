@@ -20,10 +20,10 @@ def install() -> None:
     finding.install()
     retries.install()
     if HAS_LANGGRAPH:
-        from gate.langchain.hook import handlers, saves, tasks, timeouts
+        from gate.langchain.hook import own_models, saves, tasks, timeouts
 
         tasks.install()
-        handlers.install()
+        own_models.install()
         saves.install()
         timeouts.install()
 

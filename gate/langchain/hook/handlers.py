@@ -1,20 +1,12 @@
-"""Gates a bare call before the node that handles it can see it.
-
-If the call is in the node's input, the node stands for the call's tool. If it comes from a model
-that the node itself calls, it is ruled before that model's message is returned.
-"""
+"""Gates the bare calls in a node's input: the node stands for their tool."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
 from copy import copy
 from dataclasses import replace
-from functools import partial, wraps
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessageChunk, ToolMessage
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._runnable import RunnableCallable
 from langgraph.channels import LastValue
@@ -24,109 +16,17 @@ from langgraph.types import Command
 from gate.core.modes import Mode, finish
 from gate.core.values import as_list, plain, same
 from gate.errors import ToolDenied
-from gate.langchain.bare_calls import Offer, mapped, offers, revised, tool_for, with_changes
+from gate.langchain.bare_calls import mapped, offers, tool_for, with_changes
 from gate.langchain.binding import Bound
 from gate.langchain.hook.finding import builder_of, code_of, graph_calls, wording_of
-from gate.langchain.hook.retries import give_up
 from gate.langchain.model_calls import ModelCall, calls_in, messages_in
-from gate.langchain.places import Place, at, here, is_called
+from gate.langchain.places import Place, at, here
 from gate.langchain.replies import is_refusal
-from gate.langchain.write_log import WriteSpan
 
-MAX_REFUSED = 5  # turns in a row that a model may spend on refused calls, unseen by its node
-_HANDED_ON = "The agent's own code was given this call."
+HANDED_ON = "The agent's own code was given this call."
 
 
-def install() -> None:
-    base: Any = BaseChatModel
-    invoke, ainvoke = base.invoke, base.ainvoke
-
-    async def ruled(mode: Mode, model: Any, prompt: Any, *args: Any, **options: Any) -> Any:
-        ask = partial(invoke if mode is Mode.BLOCKING else ainvoke, model)
-        for _ in range(MAX_REFUSED):
-            turn = partial(ask, prompt, *args, **options)
-            message = await mode.either(turn, turn)
-            changes, refusals = await _rule_on_message(mode, message)
-            if not changes:
-                return message
-            cleared = revised(message, changes)
-            if cleared.tool_calls:
-                return _noting(cleared, refusals)
-            prompt = [*model._convert_input(prompt).to_messages(), message, *refusals]
-        raise _denied(refusals[0])
-
-    @wraps(invoke)
-    def blocking(model: Any, input: Any, *args: Any, **options: Any) -> Any:
-        if not _handling_task():
-            return invoke(model, input, *args, **options)
-        return finish(ruled(Mode.BLOCKING, model, input, *args, **options))
-
-    @wraps(ainvoke)
-    async def awaited(model: Any, input: Any, *args: Any, **options: Any) -> Any:
-        call = partial(ruled, Mode.ASYNC) if _handling_task() else ainvoke
-        return await call(model, input, *args, **options)
-
-    base.invoke, base.ainvoke = blocking, awaited
-    base.stream, base.astream = _holding(base.stream, _chunks), _holding(base.astream, _achunks)
-
-
-def _holding(stream: Any, passing_on: Any) -> Any:
-    @wraps(stream)
-    def streaming(*args: Any, **options: Any) -> Any:
-        inner, task = stream(*args, **options), _handling_task()
-        return passing_on(_Held(here.get(), task), inner) if task else inner
-
-    return streaming
-
-
-def _chunks(held: _Held, inner: Any) -> Iterator[Any]:
-    yield from filter(held.passes, inner)
-    yield from finish(held.ruled(Mode.BLOCKING))
-
-
-async def _achunks(held: _Held, inner: Any) -> AsyncIterator[Any]:
-    async with aclosing(inner):
-        async for chunk in inner:
-            if held.passes(chunk):
-                yield chunk
-    for chunk in await held.ruled(Mode.ASYNC):
-        yield chunk
-
-
-class _Held:
-    """A stream's chunks from its first bare call on, which the node gets once they are ruled."""
-
-    def __init__(self, place: Any, task: Any) -> None:
-        self._place, self._task, self._chunks = place, task, list[Any]()
-
-    def passes(self, chunk: Any) -> bool:
-        begun = (ModelCall("", each["name"], {}) for each in chunk.tool_calls if each["name"])
-        if self._chunks or any(_is_bare(self._place, self._task, call) for call in begun):
-            self._chunks.append(chunk)
-        return not self._chunks
-
-    async def ruled(self, mode: Mode) -> list[Any]:
-        if not self._chunks:
-            return []
-        whole = self._chunks[0] + self._chunks[1:] if self._chunks[1:] else self._chunks[0]
-        changes, refusals = await _rule_on_message(mode, whole)
-        if not changes:
-            return self._chunks
-        new = vars(_noting(revised(whole, changes), refusals))
-        return [AIMessageChunk(**new | {"tool_call_chunks": [], "type": "AIMessageChunk"})]
-
-
-def _handling_task() -> Any:
-    """The task that gets a model's message here, if it handles calls. An `@task` hands it on."""
-    for task in reversed(place.tasks) if (place := here.get()) else ():
-        if wording_of(task).handles_calls:
-            return task
-        if not is_called(task):
-            break
-    return None
-
-
-def _is_bare(place: Place, task: Any, call: ModelCall) -> bool:
+def is_bare(place: Place, task: Any, call: ModelCall) -> bool:
     offer, shared = offers.get(call.name), place.model_calls.conversation.get(call.id) or call
     if shared.cleared == call.args and not shared.answered:
         return False
@@ -138,48 +38,9 @@ def _is_bare(place: Place, task: Any, call: ModelCall) -> bool:
     return not graph_calls(task, call.name)
 
 
-def _clear(place: Place, call: ModelCall, args: dict[str, Any]) -> None:
+def note_cleared(place: Place, call: ModelCall, args: dict[str, Any]) -> None:
     if shared := place.model_calls.conversation.get(call.id):
         shared.cleared = args
-
-
-async def _rule_on_message(mode: Mode, message: Any) -> tuple[dict[str, Any], list[ToolMessage]]:
-    """The changes to a model's message, and the refusals among them."""
-    place, task, changes, refusals = here.get(), _handling_task(), dict[str, Any](), list[Any]()
-    given: list[dict[str, Any]] = []
-
-    async def body(bound: Bound) -> str:
-        given.append(bound.written)
-        return _HANDED_ON
-
-    for call in calls_in(message):
-        if not place or offers.get(call.name, Offer()).is_format or not _is_bare(place, task, call):
-            continue
-        tool, reply = tool_for(call.name, code_of(task)), None
-        place = replace(place, call_ids=())  # a model may use an id of the node's input again
-        while not (given or is_refusal(reply)):
-            span = WriteSpan()
-            with place.flight():
-                reply = await place.gate.guard(mode, place, tool, call.args, call.id or "-", body)
-            if not given:  # a replay has no result to give the code, so it would be a repeat
-                give_up(span)
-        if not given:
-            changes[call.id] = None
-            refusals.append(reply)
-            continue
-        _clear(place, call, args := given.pop())
-        if not same(plain(args), plain(call.args)):
-            changes[call.id] = args
-    return changes, refusals
-
-
-def _noting(message: Any, refusals: list[ToolMessage]) -> Any:
-    """Its node answers only the calls that are left, so the message itself tells of the others."""
-    for each in refusals:
-        text = f"\n[{each.name} was not run. {each.text}]"
-        plain_text = isinstance(message.content, str)
-        message.content += text if plain_text else [{"type": "text", "text": text}]
-    return message
 
 
 def guarded(place: Place, task: Any) -> Any:
@@ -187,7 +48,7 @@ def guarded(place: Place, task: Any) -> Any:
     if not (place.model_calls.open and wording_of(task).handles_calls):
         return task
     ahead, past = replace(place, ahead=True), place.gate.past
-    calls = [call for call in place.model_calls.open if _is_bare(place, task, call)]
+    calls = [call for call in place.model_calls.open if is_bare(place, task, call)]
     # A tool that is made as the node runs is unknown to a new process, but not to the ledger.
     made = {call.id for call in place.model_calls.earlier if call.recorded}
     calls = [
@@ -240,7 +101,7 @@ class _Turn:
 
         async def body(bound: Bound) -> Any:
             cleared.append(call)
-            _clear(place, call, bound.written)
+            note_cleared(place, call, bound.written)
             if not same(plain(bound.written), plain(call.args)):
                 self._changes[call.id] = bound.written
             running = here.get() or place
@@ -248,7 +109,7 @@ class _Turn:
             calls = place.model_calls  # which the node may make with tools too
             await self._rule(rest, replace(own, model_calls=calls, scope=None, ahead=False))
             answers = (each for each in _answers_in(self._result) if each.tool_call_id == call.id)
-            return next(answers, None) or ToolMessage(_HANDED_ON, tool_call_id=call.id)
+            return next(answers, None) or ToolMessage(HANDED_ON, tool_call_id=call.id)
 
         tool = tool_for(call.name, code_of(self._task))
         reply = await place.gate.guard(self._mode, place, tool, call.args, call.id, body)
@@ -260,7 +121,7 @@ class _Turn:
     async def _run_node(self) -> Any:
         node, changes, originals = self._node, self._changes, dict[int, Any]()
         if self._answers and not wording_of(self._task).answers:
-            raise _denied(self._answers[0])  # a later node would carry the call out
+            raise denial_of(self._answers[0])  # a later node would carry the call out
         left = [c for c in self._place.model_calls.open if changes.get(c.id, c) is not None]
         if not left:
             return self._in_its_place()
@@ -273,7 +134,7 @@ class _Turn:
             return result
         update = result.update if isinstance(result, Command) else result
         if not (isinstance(update, dict) and _answers_in(update)):
-            raise _denied(self._answers[0])
+            raise denial_of(self._answers[0])
         # It may return the whole conversation, in which each answer must follow its call.
         update = mapped(update, lambda item: originals.get(id(item), item))
         key = next(key for key, value in update.items() if _answers_in(value))
@@ -297,6 +158,6 @@ def _answers_in(result: Any) -> list[ToolMessage]:
     return [each for each in messages_in(update) if isinstance(each, ToolMessage)][::-1]
 
 
-def _denied(refusal: ToolMessage) -> ToolDenied:
+def denial_of(refusal: ToolMessage) -> ToolDenied:
     code, _, reason = refusal.text.partition(": ")
     return ToolDenied(code, reason) if is_refusal(refusal) else ToolDenied("deny.blocked", code)
