@@ -30,7 +30,7 @@ from nace_review.agents.models import INPUT, Agent, PolicyVersion
 from nace_review.ledger import models
 from nace_review.ledger.masking import conceal, conceal_call
 from nace_review.ledger.masking.maskers import call_maskers
-from nace_review.policies.spending import ReplayedAllowances
+from nace_review.policies.spending import ReplayedAllowances, Wrapped
 from nace_review.policies.tightening import loosenings
 from nace_review.reports.filters import Filters
 from nace_review.reports.listing import LEDGERS_OWN
@@ -52,6 +52,7 @@ _OF_RUN = (
     "created_at",
     "started_at",
     "standing__span",
+    "follows_id",
 )
 _EVIDENCE = ("planted", "p_requested", "warn")
 _SCORES = ("risk", "p_destructive", "p_matches_request", "risk_levels", "extra", "unseen")
@@ -157,8 +158,8 @@ def replay(agent: Agent, proposed: Policy, latest: int = LATEST, actor: Actor = 
     result.budgeted = bool(live.policy.budgets or proposed.budgets)
     rows = _rows(calls, search, latest, result)
     for row in _masked(rows, calls) if result.partial else rows:
-        if row.basis in LEDGERS_OWN:  # no policy changes its ruling, but it may have spent
-            if row.started_at and row.basis != Basis.COVERED:
+        if row.basis in LEDGERS_OWN and row.basis != Basis.COVERED:
+            if row.started_at:  # no policy changes its ruling, but it has spent
                 live.spend(row)
                 new.spend(row)
             continue
@@ -316,6 +317,8 @@ class _Replayer:
         policy, call = self._for_tool(row.name, row.read_only)
         if call is None or row.traits:
             call = self._call(row, row.text)
+        if row.basis == Basis.COVERED:  # a block rule or a budget still stops it
+            return finish(rule(call, policy, Case(), Wrapped(), known)).action
         if judgement and row.planted is not None:  # the usual call, of which all is known
             return finish(rule(call, policy, Case(judgement, row.planted), allowances=known)).action
         planted = (False, True) if row.planted is None else (row.planted,)

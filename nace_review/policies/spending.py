@@ -6,15 +6,23 @@ from bisect import bisect_right
 from collections import defaultdict
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
-from gate.core.budgets import ZERO, Balance, Charge, charges
+from gate.core.budgets import ZERO, Balance, Charge, beyond, charges
 from gate.core.call import Call
 from gate.core.policy import Policy
-from gate.core.ruling import Allowances, Case
+from gate.core.ruling import Allowances, Case, Precedents
 from gate.core.verdict import Action, Basis, Ruling
 from nace_review.runs.models import conversation_of
 
 _COVERED = Ruling(Action.ALLOW, Basis.STANDING, "")
+
+
+class Wrapped(Precedents):
+    """Of a call that the approval of the tool around it covered."""
+
+    def approval(self, call: Call) -> Ruling | None:
+        return Ruling(Action.ALLOW, Basis.COVERED, "")
 
 
 class ReplayedAllowances(Allowances):
@@ -24,6 +32,7 @@ class ReplayedAllowances(Allowances):
         self.row: Any = None
         self._times: defaultdict[str, list[float]] = defaultdict(list)  # by account
         self._totals: defaultdict[str, list[Decimal]] = defaultdict(lambda: [ZERO])
+        self._approved: dict[UUID, list[Charge]] = {}  # of the calls that may wrap another
 
     def balances(self, call: Call, policy: Policy, approval: Ruling | None) -> list[Balance]:
         due = self._charges(call, policy) if policy.budgets else ()
@@ -39,8 +48,13 @@ class ReplayedAllowances(Allowances):
             self._totals[account].append(self._totals[account][-1] + amount)
 
     def _charges(self, call: Call, policy: Policy) -> list[Charge]:
-        thread = conversation_of(self.row.run__thread_id, outside=self.row.run__outside)
-        return charges(policy.budgets, call, {"run": self.row.run_id, "thread": thread})
+        row = self.row
+        thread = conversation_of(row.run__thread_id, outside=row.run__outside)
+        own = charges(policy.budgets, call, {"run": row.run_id, "thread": thread})
+        if row.ruling == Action.ASK or row.basis in (Basis.STANDING, Basis.COVERED):
+            self._approved[row.id] = own
+        outer = row.follows_id if row.basis == Basis.COVERED else None
+        return beyond(own, self._approved.get(outer, ())) if outer else own
 
     def _spent(self, charge: Charge) -> Decimal:
         times, totals = self._times[charge.account], self._totals[charge.account]

@@ -3,7 +3,9 @@
 import pytest
 from langchain_core.tools import tool
 
+from gate import Policy
 from gate.testing import tool_call
+from nace_review.policies.replay import replay
 from tests.support.world import agent_graph
 
 ASK = {"tool": "*", "action": "ask"}
@@ -60,3 +62,18 @@ def test_one_approval_covers_one_inner_call(world):
 )
 def test_the_inner_tools_own_limits_hold_and_a_shared_budget_counts_once(world, policy, status):
     assert start(world, {}, **policy)[0].calls[1].status == status
+
+
+@pytest.mark.parametrize(
+    ("policy", "after"),
+    [
+        ({"rules": [ASK, {"tool": "wire", "action": "block"}]}, ["block"]),
+        ({"budgets": [{"tool": "wire", "sum": "args.sum", "limit": 4, "per": "day"}]}, ["ask"]),
+        ({"budgets": [{"tool": "*", "limit": 1, "per": "run"}]}, []),
+    ],
+)
+def test_a_replay_shows_what_a_new_limit_would_make_of_the_inner_call(world, policy, after):
+    run, _ = start(world, {})
+    run.ends()
+    found = replay(run.agent, Policy(**{"rules": [ASK]} | policy))
+    assert [change.after for change in found.changes] == after
