@@ -151,7 +151,7 @@ def _started(
             Q(run__finished_at=None) | Q(run__finished_at__gte=since)
         )
     elif budget.per == "run":
-        runs &= ~Q(run__status=RunStatus.SUCCEEDED)
+        runs &= ~Q(run__status=RunStatus.SUCCEEDED, run__lapsed=False)  # one that rests may go on
     calls = models.Call.objects.filter(runs, started_at__isnull=False).select_related("run")
     if not set(budget.tool) & set("*?["):
         calls = calls.filter(name=budget.tool)

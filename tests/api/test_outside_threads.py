@@ -1,8 +1,10 @@
 """A budget or a standing approval "per thread" goes by the outside program's own thread."""
 
+from datetime import timedelta
 from uuid import uuid4
 
 import pytest
+from django.utils import timezone
 
 from gate import Policy
 from nace_review.accounts.actor import SYSTEM
@@ -12,6 +14,7 @@ from nace_review.ledger.models import Call, Spend
 from nace_review.ledger.purging import purge_threads
 from nace_review.policies.actions import set_policy
 from nace_review.policies.replay import replay
+from nace_review.runs import outside
 from nace_review.runs.models import Run
 from tests.api.conftest import Api
 
@@ -25,9 +28,9 @@ def under(slug="billing", **policy):
     set_policy(Agent.objects.get(slug=slug), Policy(**policy), acting_user=SYSTEM)
 
 
-def pay(api, thread, amount):
-    """In a run of its own, as with each new request."""
-    run = api.post("/outside/runs", {"thread": thread}).json()["id"]
+def pay(api, thread, amount, request=None):
+    """In a run of its own, as with each new request, unless it names an earlier one."""
+    run = api.post("/outside/runs", {"thread": thread, "key": request}).json()["id"]
     call = {"key": uuid4().hex, "name": "pay", "args": {"amount": amount}}
     return api.post(f"/outside/runs/{run}/calls/wait", call).json()
 
@@ -78,3 +81,32 @@ def test_retention_leaves_a_threads_spending_until_its_last_run_goes(agent_api):
     later = Run.objects.filter(thread__purged_at=None)
     purge_threads(list(later.values_list("thread", flat=True)))
     assert not Spend.objects.exists()
+
+
+def rest():
+    """As while the model thinks for longer than the lease lasts."""
+    Run.objects.update(lease_until=timezone.now() - timedelta(hours=1))
+    outside.end_lapsed()
+    assert Run.objects.get().status == "succeeded"
+
+
+def test_a_new_budget_counts_what_a_resting_run_has_spent(agent_api):
+    under(rules=ALLOW)
+    paid = Call.objects.get(id=pay(agent_api, "ann", 60, "first")["id"])
+    agent_api.post(
+        f"/outside/runs/{paid.run_id}/calls/{paid.id}/finish", {"execution": "succeeded"}
+    )
+    rest()
+    under(rules=ALLOW, budgets=[BUDGET | {"per": "run"}])
+    assert pay(agent_api, "ann", 50, "first")["next"] == "refuse"
+
+
+def test_a_resting_runs_standing_approval_is_listed_for_as_long_as_it_can_cover(agent_api, rita):
+    under()
+    card = Call.objects.get(id=pay(agent_api, "ann", 5, "first")["id"])
+    rita.post(f"/calls/{card.id}/decision", {"type": "approve", "standing": {"for": "run"}})
+    rest()
+    assert [each["in_force"] for each in rita.get("/standing").json()["items"]] == [True]
+    assert pay(agent_api, "ann", 5, "first")["next"] == "run"
+    agent_api.post(f"/outside/runs/{card.run_id}/end", {"exit_code": 0})
+    assert rita.get("/standing").json()["items"] == []

@@ -149,10 +149,10 @@ def visible_to(actor: Actor) -> QuerySet[Standing]:
 
 
 def in_force(found: QuerySet[Standing]) -> QuerySet[Standing]:
-    """A failed run may be retried, and so keeps its approvals."""
+    """A failed run may be retried, and one that rests may go on, so they keep their approvals."""
     over = (RunStatus.SUCCEEDED, RunStatus.CANCELLED)
     live = found.filter(revoked_at=None, until__gt=Now())
-    return live.exclude(span="run", call__run__status__in=over)
+    return live.exclude(span="run", call__run__status__in=over, call__run__lapsed=False)
 
 
 def for_showing(found: list[Standing]) -> list[Standing]:
