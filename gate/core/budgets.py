@@ -19,7 +19,8 @@ from gate.core.verdict import Action, Basis, Ruling
 SECONDS = {"hour": 3600, "day": 86400, "week": 7 * 86400}
 ZERO = Decimal(0)
 _EXACT = Context(prec=1000)  # as Postgres adds, so that the two always agree
-_NUMBER = re.compile(r"[-+]?[0-9]{1,40}(\.[0-9]{1,40})?")  # as JSON carries a Decimal
+_NUMBER = re.compile(r"[-+]?[0-9]{1,40}(\.[0-9]{1,40})?")
+_AMOUNT = re.compile(_NUMBER.pattern + r"([Ee][-+]?[0-9]{1,2})?")  # as JSON carries a Decimal
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +127,7 @@ def _number(value: Any) -> Decimal | None:
     if type(value) is float:
         number = Decimal(f"{value:.15g}")  # the digits that a float holds, so 3 * 0.1 is 0.3
         return number if number.is_finite() else None
-    plain = type(value) is int or (isinstance(value, str) and _NUMBER.fullmatch(value))
+    plain = type(value) is int or (isinstance(value, str) and _AMOUNT.fullmatch(value))
     return Decimal(value) if plain else None
 
 

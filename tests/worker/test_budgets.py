@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from decimal import Decimal
 from threading import Barrier
 from typing import Any
 
@@ -120,7 +121,14 @@ def test_decimals_add_up_exactly(till):
     assert till.statuses(0.1, "0.20", 0.3, 1e-40) == ["allowed"] * 3 + ["pending"]
 
 
-@pytest.mark.parametrize("amount", [-5, "-5", "lots", "NaN", None, True, [1]])
+def test_a_decimal_counts_when_its_text_has_an_exponent(till):
+    till.open(DAILY | {"action": "block"})
+    amounts = [str(Decimal(each).normalize()) for each in ("9000", "200", "0.00000001")]
+    assert amounts == ["9E+3", "2E+2", "1E-8"]
+    assert till.statuses(*amounts) == ["blocked", "allowed", "blocked"]
+
+
+@pytest.mark.parametrize("amount", [-5, "-5", "-1E+3", "lots", "NaN", None, True, [1]])
 def test_a_sum_that_is_no_amount_asks_even_if_its_budget_blocks_and_frees_nothing(till, amount):
     run = till.open(DAILY | {"action": "block"}).send(200, amount, 1)
     assert "can't be counted" in run.card().reason
