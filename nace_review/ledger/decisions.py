@@ -64,9 +64,13 @@ def decide(
         _check(decision, call)
         if not saw_overrun and call.basis != Basis.BUDGET:
             decision.over_budget = []
-        quorums.require_may(acting_user, decision.type, call, quorums.quorum_of(call, policy))
-        if _record(copy(decision), acting_user, call, policy):
-            return call
+        quorum, seen = quorums.quorum_of(call, policy), _seen(call)
+        if decision.type != "reject" and quorums.drop_lapsed(call, quorum):
+            _recount(call, seen, "call.approval_lapsed", "system")
+        else:
+            quorums.require_may(acting_user, decision.type, call, quorum)
+            if _record(copy(decision), acting_user, call, policy):
+                return call
         _expire(call.id)  # if that is why, and no sweep has seen it yet
 
 
@@ -125,11 +129,17 @@ def _record(decision: Decision, actor: Actor, call: Call, policy: Policy) -> boo
         status = Status.APPROVED if call.edited_args is None else Status.EDITED
         return _settle(call, seen, status, actor.name, decision)
     kind = "call.edit_proposed" if edit else "call.approval_added"
-    change = _change(call, kind, actor.name, decision) | {"escalate_at": call.escalate_at}
-    if not db.query(SQL.add_approval, change | seen | {"run": call.run_id}):
+    return _recount(call, seen, kind, actor.name, decision)
+
+
+def _recount(
+    call: Call, seen: dict[str, Any], kind: str, actor: str, decision: Decision | None = None
+) -> bool:
+    change = _change(call, kind, actor, decision) | {"escalate_at": call.escalate_at}
+    if not db.query(SQL.recount, change | seen | {"run": call.run_id}):
         return False
     call.decision, call.returned = None, None
-    if call.assignee == {"user": actor.name}:
+    if call.assignee == {"user": actor}:
         call.assignee = None
     publish(call, changed=True)
     return True
@@ -227,12 +237,12 @@ def _overdue() -> QuerySet[Call]:
     return Call.objects.filter(status=Status.PENDING, deadline__lte=Now()).defer("args", "search")
 
 
-def _seen(call: Call) -> dict[str, int]:
-    return {"seen_revision": call.revision, "seen_count": len(call.approvals or ())}
+def _seen(call: Call) -> dict[str, Any]:
+    return {"seen_revision": call.revision, "seen_approvals": exact_json(call.approvals)}
 
 
 def _settle(
-    call: Call, seen: dict[str, int], status: Status, actor: str, decision: Decision | None = None
+    call: Call, seen: dict[str, Any], status: Status, actor: str, decision: Decision | None = None
 ) -> bool:
     # The agent hears from whoever edited the call, and not from those who then approved that.
     confirms_edit = status is Status.EDITED and decision and decision.type != "edit"

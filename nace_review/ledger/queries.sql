@@ -97,8 +97,8 @@ UPDATE runs_run SET nudged = true, queued_at = now(),
 WHERE id = %(run)s AND EXISTS (SELECT FROM changed) RETURNING status
 
 -- name: as_seen
--- No approval or edit has come since the call was read.
-revision = %(seen_revision)s AND coalesce(json_array_length(approvals::json), 0) = %(seen_count)s
+-- No approval or edit has come or gone since the call was read.
+revision = %(seen_revision)s AND approvals::jsonb IS NOT DISTINCT FROM %(seen_approvals)s::jsonb
 
 -- name: counted
 edited_args = %(edited)s, needs = %(needs)s, approvals = %(approvals)s, revision = %(revision)s
@@ -109,8 +109,8 @@ decision AS (
     SELECT d.* FROM changed, json_populate_recordset(NULL::ledger_decision, %(decision)s) d
 )
 
--- name: add_approval
--- An approval or an edit that leaves the call pending, so its run is not resumed.
+-- name: recount
+-- A change to its approvals, or an edit, that leaves the call pending, so its run is not resumed.
 WITH {locked_run}, changed AS (
     UPDATE ledger_call SET {counted}, escalate_at = %(escalate_at)s, decision_id = NULL,
         assignee = CASE WHEN assignee::json ->> 'user' = %(actor)s THEN NULL ELSE assignee END

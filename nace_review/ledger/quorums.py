@@ -6,14 +6,17 @@ from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Any
 
+from django.contrib.auth.models import User
+
 from gate.core.ledger import Status
 from gate.core.policy import Policy
 from gate.core.quorum import Approval, Quorum
 from gate.core.verdict import Basis
-from nace_review.accounts.actor import Actor
+from nace_review.accounts.actor import Actor, actor_of
 from nace_review.errors import Conflict, Forbidden
 from nace_review.ledger.models import Call, Decision
 from nace_review.ledger.writes import publish
+from nace_review.runs import access
 
 
 def quorum_of(call: Call, live: Policy) -> Quorum:
@@ -27,6 +30,25 @@ def quorum_under(policy: Policy, call: Call, args: dict[str, Any]) -> Quorum:
 
 def approval_by(actor: Actor, call: Call) -> Approval:
     return Approval(actor.name, actor.id, sorted(actor.group_names), call.waited)
+
+
+def drop_lapsed(call: Call, quorum: Quorum) -> bool:
+    """Takes out the approvals of those who have lost the right to give them, without saving."""
+    if not (given := call.approved_by):
+        return False
+    accounts = User.objects.in_bulk([each.user for each in given])
+    of_agent = access.reviewer_groups()[call.agent_id]
+    kept = [
+        asdict(each)
+        for each in given
+        if each.user in accounts
+        and access.reviews(now := actor_of(accounts[each.user]), of_agent)
+        and set(each.groups).intersection(quorum.groups(each.waited)) <= now.group_names
+    ]
+    if len(kept) == len(given):
+        return False
+    call.approvals = kept or None
+    return True
 
 
 def require_may(actor: Actor, kind: str, call: Call, quorum: Quorum) -> None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
+from django.contrib.auth.models import Group, User
 from django.utils import timezone
 from langchain.agents import create_agent
 from langgraph.graph import START, MessagesState, StateGraph
@@ -37,6 +38,15 @@ RITA = Actor(901, "rita", frozenset({Role.REVIEWER}))
 OMAR = Actor(902, "omar", frozenset({Role.REVIEWER}))
 DEV = Actor(903, "dev", frozenset({Role.DEVELOPER}))
 _numbers = count()
+
+
+def give_accounts(*people):
+    """An approval that waits for another counts only while its giver has an account."""
+    for each in people:
+        account = {"username": each.name, "is_active": True}
+        user, _ = User.objects.update_or_create(account, id=each.id)
+        names = {*each.roles, *each.group_names}
+        user.groups.set(Group.objects.get_or_create(name=name)[0] for name in names)
 
 
 def agent_graph(script, tools, **options):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from django.contrib.auth.models import Group, User
 from django.db import connection
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 
@@ -12,9 +13,10 @@ from gate.testing import tool_call, tool_calls
 from nace_review.accounts.actor import person
 from nace_review.audit.models import AuditEntry
 from nace_review.errors import Conflict, Forbidden, ReviewError
+from nace_review.ledger import quorums
 from nace_review.ledger.decisions import decide
 from nace_review.ledger.models import Decision
-from tests.support.world import OMAR, RITA, agent_graph
+from tests.support.world import OMAR, RITA, agent_graph, give_accounts
 
 pytestmark = pytest.mark.parametrize("pay", ["async"], indirect=True)
 ANN, BOB, CAT = (
@@ -24,6 +26,11 @@ ANN, BOB, CAT = (
 LEO = person(920, "leo", False, {1: "reviewer", 3: "legal"})
 ASK = {"tool": "pay", "action": "ask"}
 LARGE = ASK | {"when": "args.amount > 1000", "approvers": 2, "reviewers": ["finance"]}
+
+
+@pytest.fixture(autouse=True)
+def accounts(world):
+    give_accounts(RITA, OMAR, ANN, BOB, CAT, LEO)
 
 
 @pytest.fixture
@@ -68,6 +75,53 @@ def test_one_person_counts_once_under_any_name(start, again):
     run.approve(by=ANN)
     with pytest.raises(Conflict, match=r"already approved this call\. It needs 1 more"):
         run.approve(by=again)
+
+
+def leave(group):
+    return lambda ann: ann.get().groups.remove(Group.objects.get(name=group))
+
+
+LOSSES = {
+    "switched off": lambda ann: ann.update(is_active=False),
+    "deleted": lambda ann: ann.delete(),
+    "left finance": leave("finance"),
+    "no reviewer": leave("reviewer"),
+}
+
+
+@pytest.mark.parametrize("lose", LOSSES.values(), ids=LOSSES)
+def test_an_approval_lapses_if_its_giver_loses_the_right_while_the_call_waits(start, paid, lose):
+    run = start()
+    card = run.approve(by=ANN)
+    lose(User.objects.filter(id=ANN.id))
+    second = run.approve(by=BOB)
+    assert (second.status, second.waits_for) == ("pending", "1 more approval from finance")
+    assert [each.by for each in run.approve(by=CAT).approved_by] == ["bob", "cat"]
+    run.ends()
+    assert paid == [9000]
+    assert AuditEntry.objects.filter(subject=card.id, kind="call.approval_lapsed").count() == 1
+
+
+def test_an_approval_outlasts_a_new_name_and_a_group_that_no_rule_names(start):
+    run = start(ASK | {"approvers": 2})
+    run.approve(by=ANN)
+    User.objects.filter(id=ANN.id).update(username="annie")
+    leave("finance")(User.objects.filter(id=ANN.id))
+    assert run.approve(by=RITA).status == "approved"
+
+
+def test_of_two_people_who_find_an_approval_lapsed_neither_undoes_the_other(start, monkeypatch):
+    run, drop_lapsed = start(), quorums.drop_lapsed
+    run.approve(by=ANN)
+    User.objects.filter(id=ANN.id).update(is_active=False)
+
+    def after_bob(call, quorum):
+        monkeypatch.setattr(quorums, "drop_lapsed", drop_lapsed)
+        run.approve(by=BOB)
+        return drop_lapsed(call, quorum)
+
+    monkeypatch.setattr(quorums, "drop_lapsed", after_bob)
+    assert [each.by for each in run.approve(by=CAT).approved_by] == ["bob", "cat"]
 
 
 def test_someone_outside_the_groups_can_only_reject(start, paid):

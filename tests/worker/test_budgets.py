@@ -33,7 +33,7 @@ from nace_review.reports import retention
 from nace_review.runs import outside
 from nace_review.runs.writer import Writer
 from tests.support.programs import wait_for
-from tests.support.world import OMAR, agent_graph, allow
+from tests.support.world import OMAR, RITA, agent_graph, allow, give_accounts
 
 DAILY = {"tool": "pay", "sum": "args.amount", "limit": 200, "per": "day"}
 ALLOW = allow("*")
@@ -207,6 +207,7 @@ def test_an_approval_given_while_there_was_room_does_not_go_over(till, world, ow
 
 
 def test_a_call_that_is_held_again_needs_all_its_approvers_again(till):
+    give_accounts(RITA)
     rules = [*allow("pay"), ASK[0] | {"when": "args.amount > 100", "approvers": 2}]
     run = till.open(DAILY, rules=rules).send(150)
     card = run.card()

@@ -8,7 +8,7 @@ from gate.testing import tool_call
 from nace_review.errors import Invalid
 from nace_review.policies.replay import replay
 from nace_review.runs.actions import start_run
-from tests.support.world import DEV, OMAR, Running, agent_graph
+from tests.support.world import DEV, OMAR, RITA, Running, agent_graph, give_accounts
 
 SCHEMA = {"type": "object", "properties": {"tier": {"type": "string", "default": "free"}}}
 RULES = [
@@ -39,6 +39,7 @@ def test_a_rule_reads_the_context_with_its_defaults(world, context, status):
 
 
 def test_a_decision_and_a_start_read_it_too(world):
+    give_accounts(RITA)
     run = start(world, {"tier": "new"})
     assert run.approve().status == "pending"
     run.approve(by=OMAR)

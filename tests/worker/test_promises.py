@@ -38,7 +38,14 @@ from nace_review.notifications.slack import interactions
 from nace_review.policies.actions import set_policy
 from nace_review.worker import attempt
 from tests.notifications.workspace import add_channel
-from tests.support.world import RITA, Running, agent_graph, node_graph, tool_node_graph
+from tests.support.world import (
+    RITA,
+    Running,
+    agent_graph,
+    give_accounts,
+    node_graph,
+    tool_node_graph,
+)
 
 SCRIPT = [
     tool_calls(*[("pay", {"item": item, "amount": 1}) for item in turn]) for turn in ("abc", "de")
@@ -84,6 +91,7 @@ class Desk(RuleBasedStateMachine):
     def __init__(self, world):
         super().__init__()
         self.world = world
+        give_accounts(RITA, ANN, BOB, LEA)
         self.channel = Channel.objects.filter(kind="slack").first() or add_channel()
         self.ran = []  # written by the tool alone
         self.granted = Counter()  # acknowledged approvals, by the arguments that they were for
@@ -253,7 +261,7 @@ class Till(RuleBasedStateMachine):
         self.world, self.runs, self.ran = world, [], []
         self.approved, self.standing = set(), set()
         self.coverable = set()  # the runs that were under way while a standing approval was
-        user, _ = User.objects.get_or_create(username="sam", is_superuser=True)
+        user, _ = User.objects.get_or_create(id=913, username="sam", is_superuser=True)
         self.sam = actor_of(user)
 
         @tool
