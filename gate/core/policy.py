@@ -384,5 +384,7 @@ class Policy(_Section):
 
 
 _PLANTED = Ruling(
-    Action.ASK, Basis.DESTINATION, "A destination came from a tool's output, not from the user."
+    Action.ASK,
+    Basis.DESTINATION,
+    "A destination came from a tool's output or the run's data, not from the user.",
 )

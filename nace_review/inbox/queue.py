@@ -204,4 +204,4 @@ def _flags(basis: str, planted: bool | None, warn: bool) -> dict[str, Any]:
         return {"warning": "May be unrequested"}
     if basis == Basis.JUDGE_FAILED:
         return {"note": "Not scored"}
-    return {"note": "Destination from a tool"} if planted else {}
+    return {"note": "Destination from data"} if planted else {}

@@ -207,3 +207,8 @@ def test_operators_alone_are_told_that_drex_fails_on_whatever_page(sign_in, rita
     for path in ("/", "/history/", "/insights/", "/policy/", "/judge/", "/admin/"):
         assert "out of credit" in olga.get(path).text, path
     assert "Drex failed" not in rita.get("/").text
+
+
+def test_a_row_does_not_blame_a_tool_for_a_destination_that_may_be_from_the_input(rita):
+    hold(planted=True)
+    assert "Destination from data" in rita.get("/?part=queue").text
