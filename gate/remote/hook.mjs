@@ -39,6 +39,7 @@ const currentNode = new AsyncLocalStorage(); // the graph's task, and how often 
 const unfinished = new Map(); // by task: the results of its calls, until the task itself succeeds
 const recognised = new WeakMap(); // by tool: its kind, and the function that it was made with
 const ownRun = { outputs: [], busy: 0 }; // outputs of direct calls, which no conversation shows
+const processId = randomUUID();
 const threads = new Map(); // the latest run of each
 const awake = new Set(); // the runs whose leases are being kept
 
@@ -154,7 +155,7 @@ function runOf(thread, request) {
 async function wake(run) {
   if (run.beat) return;
   const about = { key: (run.key ??= randomUUID()), program: basename(process.argv[1] ?? ""), thread: run.thread };
-  const { id, heartbeat_seconds: pause } = await ask("outside/runs", about);
+  const { id, heartbeat_seconds: pause } = await ask("outside/runs", { ...about, process: processId });
   if (run.beat) return;
   run.path = `outside/runs/${id}`;
   reportStatus(`run ${id}`);

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
+from uuid import uuid4
 
 from gate.core.call import Call
 from gate.core.ledger import Entry, Next, Outcome
@@ -48,6 +49,7 @@ class ThreadRun:
             lambda: {
                 "program": os.path.basename(sys.argv[0]) if sys.argv else "",
                 **({"thread": origin.thread[:1000]} if origin.thread else {}),
+                "process": f"{runs.id}-{os.getpid()}",  # a fork has its own
             },
             runs.report,
             needed=lambda: not origin.thread or bool(self.under_way),
@@ -73,6 +75,7 @@ class Runs:
 
     def __init__(self, server: Server, timeout: float, report: Callable[[str], None]) -> None:
         self.server, self.timeout, self.report = server, timeout, report
+        self.id = uuid4().hex
         self.outcomes: OrderedDict[str, Outcome] = OrderedDict()
         self.in_graph: Callable[[], CallSite] = CallSite  # set once LangChain is gated
         self._process = ThreadRun(self, CallSite(), "")

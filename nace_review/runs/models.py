@@ -78,7 +78,7 @@ class Thread(models.Model):
 
 
 def conversation_of(thread_id: str, *, outside: bool) -> str:
-    """What a budget or a standing approval "per thread" goes by.
+    """What a budget "per thread" goes by.
 
     The runs of a program's own thread may overlap, so each has a `Thread` to itself. Their ids
     start alike, up to a dot. The tab is a character that no other thread's id can have.
@@ -167,6 +167,15 @@ class Run(models.Model):
     @property
     def conversation(self) -> str:
         return conversation_of(self.thread_id, outside=self.outside)
+
+    @property
+    def sitting(self) -> str:
+        """What a standing approval for a thread goes by: the conversation, within one process.
+
+        A program may give each start the same thread id, for a conversation that nobody has seen.
+        """
+        shared = self.thread_id.removesuffix(str(self.id)) if self.outside else ""
+        return f"\t{shared}" if shared else self.thread_id
 
     @property
     def through_gateway(self) -> bool:

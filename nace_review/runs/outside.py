@@ -55,6 +55,7 @@ def open_run(
     *,
     gateway: bool = False,
     thread: str = "",
+    process: str | None = None,
     context: Any = None,
     agent: Agent | None = None,
     acting_user: Actor,
@@ -69,8 +70,9 @@ def open_run(
         raise Invalid({"context": "Send an object."})
     agent, run_id = agent or own_agent(acting_user=acting_user), new_id()
     about = {name: value for name, value in (("gateway", gateway), ("thread", thread)) if value}
-    # See `conversation_of`.
-    thread_id = f"{digest(agent.id, thread)[:20]}.{run_id}" if thread else str(run_id)
+    # See `conversation_of` and `Run.sitting`.
+    shared = f"{digest(agent.id, thread)[:20]}.{digest(process)[:20]}-" if thread else ""
+    thread_id = f"{shared}{run_id}"
     try:
         with transaction.atomic():
             run = Run.objects.create(

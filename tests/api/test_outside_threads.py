@@ -28,9 +28,9 @@ def under(slug="billing", **policy):
     set_policy(Agent.objects.get(slug=slug), Policy(**policy), acting_user=SYSTEM)
 
 
-def pay(api, thread, amount, request=None):
+def pay(api, thread, amount, request=None, **about):
     """In a run of its own, as with each new request, unless it names an earlier one."""
-    run = api.post("/outside/runs", {"thread": thread, "key": request}).json()["id"]
+    run = api.post("/outside/runs", {"thread": thread, "key": request, **about}).json()["id"]
     call = {"key": uuid4().hex, "name": "pay", "args": {"amount": amount}}
     return api.post(f"/outside/runs/{run}/calls/wait", call).json()
 
@@ -70,6 +70,15 @@ def test_a_standing_approval_covers_the_threads_waiting_and_later_requests(agent
     assert rita.post(f"/calls/{first}/decision", decision).status_code == 200
     assert [Call.objects.get(id=each).status for each in waiting] == ["approved", "pending"]
     assert [pay(agent_api, thread, 5)["next"] for thread in ("ann", "cy")] == ["run", "wait"]
+
+
+def test_a_restart_ends_a_threads_standing_approval_but_not_its_budget(agent_api, rita):
+    under(budgets=[BUDGET])
+    first, other = (pay(agent_api, "1", 60, process=each)["id"] for each in "ab")
+    rita.post(f"/calls/{first}/decision", {"type": "approve", "standing": {"for": "thread"}})
+    assert Call.objects.get(id=other).status == "pending"
+    answers = [pay(agent_api, "1", 60, process=each)["next"] for each in "bab"]
+    assert answers == ["wait", "run", "refuse"]
 
 
 def test_retention_leaves_a_threads_spending_until_its_last_run_goes(agent_api):

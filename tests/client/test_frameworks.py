@@ -28,6 +28,19 @@ def test_a_rejection_holds_for_its_own_thread_until_the_next_request(run, rita, 
     assert len({card["run"] for card in cards}) == 3
 
 
+@pytest.mark.parametrize("framework", ["langgraph", "node"])
+def test_a_threads_standing_approval_does_not_outlast_its_process(run, rita, framework):
+    command = ["python", PROGRAMS / "users.py", framework]
+    if framework == "node":
+        command = [node_path(), PROGRAMS / "users.mjs"]
+    program = run(*command, "1:Pay Bob", "1:Pay him again")
+    decide(rita, "approve", standing={"for": "thread"})
+    assert program.result().stdout.split() == ["Paid."] * 2
+    program = run(*command, "1:Pay Bob")
+    decide(rita, "reject")
+    assert program.result().stdout.split() == ["deny.rejected"]
+
+
 def test_the_shell_patches_custom_tools_and_subagents_of_openais_sdk_are_gated(run, rita):
     program = run("python", PROGRAMS / "openai_coder.py")
     cards = [decide(rita, "edit", args={"commands": ["rm y"]})]

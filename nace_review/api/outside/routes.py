@@ -67,6 +67,7 @@ def open_run(request: ApiRequest) -> HttpResponse:
         body.program,
         gateway=body.gateway,
         thread=body.thread,
+        process=body.process,
         context=body.context,
         acting_user=request.auth,
     )

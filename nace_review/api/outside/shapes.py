@@ -27,6 +27,9 @@ class NewProcess(StrictBody):
     thread: str = Field(
         "", max_length=1000, description="Its conversation. The run then rests between calls."
     )
+    process: Key | None = Field(
+        None, description="New at each start. A thread's standing approvals hold only within it."
+    )
     context: Any = Field(
         None, description="For the policy's conditions.", json_schema_extra=_OBJECT
     )
