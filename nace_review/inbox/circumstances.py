@@ -84,8 +84,10 @@ class Circumstances:
 
     @property
     def spans(self) -> list[tuple[str, str]]:
-        """An outside process's thread is its run."""
-        spans = (s for s in self._policy.spans if s != "thread" or not self._call.run.outside)
+        """An outside program that names no thread has only its run."""
+        run = self._call.run
+        threadless = run.outside and run.conversation == run.thread_id
+        spans = (span for span in self._policy.spans if span != "thread" or not threadless)
         return [(span, SPAN_WORDS[span]) for span in spans]
 
     @property

@@ -169,7 +169,7 @@ class Run(models.Model):
         return conversation_of(self.thread_id, outside=self.outside)
 
     @property
-    def sitting(self) -> str:
+    def conversation_in_process(self) -> str:
         """What a standing approval for a thread goes by: the conversation, within one process.
 
         A program may give each start the same thread id, for a conversation that nobody has seen.

@@ -70,7 +70,7 @@ def open_run(
         raise Invalid({"context": "Send an object."})
     agent, run_id = agent or own_agent(acting_user=acting_user), new_id()
     about = {name: value for name, value in (("gateway", gateway), ("thread", thread)) if value}
-    # See `conversation_of` and `Run.sitting`.
+    # See `conversation_of` and `Run.conversation_in_process`.
     shared = f"{digest(agent.id, thread)[:20]}.{digest(process)[:20]}-" if thread else ""
     thread_id = f"{shared}{run_id}"
     try:

@@ -119,3 +119,14 @@ def test_a_resting_runs_standing_approval_is_listed_for_as_long_as_it_can_cover(
     assert pay(agent_api, "ann", 5, "first")["next"] == "run"
     agent_api.post(f"/outside/runs/{card.run_id}/end", {"exit_code": 0})
     assert rita.get("/standing").json()["items"] == []
+
+
+@pytest.mark.parametrize(("thread", "offered"), [("ann", True), ("", False)])
+def test_the_card_offers_a_thread_only_if_the_program_names_one(
+    agent_api, client, make_user, thread, offered
+):
+    under()
+    client.force_login(make_user("rob", "reviewer"))
+    card = client.get(f"/calls/{pay(agent_api, thread, 5)['id']}/").text
+    assert "for this run" in card
+    assert ("for this thread" in card) is offered

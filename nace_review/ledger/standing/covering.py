@@ -39,7 +39,7 @@ COVERABLE = (
 
 def place_of(run: Run, span: str) -> str:
     """What a standing approval holds in: a run, or one end user's part of a thread or an agent."""
-    places = {"run": f"run {run.id}", "thread": f"thread {run.sitting}"}
+    places = {"run": f"run {run.id}", "thread": f"thread {run.conversation_in_process}"}
     place, whose = places.get(span, f"agent {run.agent_id}"), end_user_of(run)
     return place if whose is None else f"{digest(whose)} in {place}"
 
