@@ -98,11 +98,15 @@ def run_command(argv: list[str]) -> None:
                 elif name not in UNMIGRATED:
                     database.migrate()
             execute_from_command_line(argv)
+            sys.stdout.flush()
     except (ImproperlyConfigured, LoadError, PostgresError, ReviewError) as error:
         sys.exit(str(error))
     except OperationalError as error:
         where = "the embedded Postgres" if settings.EMBEDDED else "NACE_REVIEW_DATABASE_URL"
         sys.exit(f"Cannot use {where}: {' '.join(str(error).split())}")
+    except BrokenPipeError:  # such as `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     finally:

@@ -84,7 +84,7 @@ class Command(BaseCommand):
         except GateError as error:
             raise CommandError(escaped(str(error))) from None
         except BrokenPipeError:
-            raise SystemExit(1) from None
+            raise
         except OSError as error:
             raise CommandError(f"Can't write {error.filename}: {error.strerror}.") from None
 
