@@ -17,6 +17,7 @@ from gate.core.values import as_text
 from gate.intents import Clause
 from gate.langchain.messages import read_message
 from gate.process.client.request import ClientRequest
+from nace_review.agents.graph_ids import default_id, graph_id
 from nace_review.agents.inputs import graph_input, require_context, takes_messages
 from nace_review.agents.models import Agent
 from nace_review.errors import Conflict, Forbidden, ReviewError
@@ -73,7 +74,7 @@ def _start(turn: Turn, agent: Agent, thread: str | None, words: str) -> Run:
     agent.require_enabled()
     parent = turn.parent
     request = ClientRequest(**parent.request or {})
-    context, configurable = _settings(parent, request, agent)
+    context, config = _settings(parent, request, agent)
     require_context(agent, context)
     sent = {"messages": _messages(turn, thread, words)} if takes_messages(agent) else words
     run = Run(agent=agent, input=graph_input(agent, sent), context=context)
@@ -88,7 +89,8 @@ def _start(turn: Turn, agent: Agent, thread: str | None, words: str) -> Run:
         )
     if parent.request:
         modes = [mode for mode in request.modes if mode == "messages"]
-        config = {"configurable": configurable}
+        names = {"graph_id": graph_id(agent), "assistant_id": default_id(graph_id(agent))}
+        config = config | {"metadata": config.get("metadata", {}) | names}
         run.request = asdict(ClientRequest(str(run.id), modes, config=config))
         # Its events then expire, and are purged, as any client's are.
         ClientRun.objects.create(
@@ -100,19 +102,19 @@ def _start(turn: Turn, agent: Agent, thread: str | None, words: str) -> Run:
 
 
 def _settings(parent: Run, request: ClientRequest, agent: Agent) -> tuple[Any, dict[str, Any]]:
-    """A child's context and configurable, as the project's `auth` handlers left them for it."""
-    context, configurable = parent.context, request.config.get("configurable", {})
+    """A child's context and config, as the project's `auth` handlers left them for it."""
+    context, config = parent.context, request.config
     if parent.end_user:
         route = (request.routes or {}).get(agent.slug, {"refusal": "Its agent is not served here."})
         if "refusal" in route:
             raise Forbidden(route["refusal"])
-        context, configurable = route["context"], route["configurable"]
+        context, config = route["context"], route["config"]
     if isinstance(context, dict | None) and (
         fields := (agent.context_schema or {}).get("properties")
     ):
-        given = configurable | (context or {})
+        given = config.get("configurable", {}) | (context or {})
         context = {name: value for name, value in given.items() if name in fields} or None
-    return context, configurable
+    return context, config
 
 
 def _messages(turn: Turn, thread: str | None, words: str) -> list[dict[str, str]]:

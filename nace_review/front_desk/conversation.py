@@ -15,12 +15,16 @@ from nace_review.front_desk.models import Child, Example
 from nace_review.runs import contents
 from nace_review.runs.models import ACTIVE, Run, RunStatus, Thread
 from nace_review.streams import log
+from nace_review.streams.models import ClientRun, EndReason
 
 
 def _earlier(parent: Run) -> QuerySet[Child]:
-    """The latest first."""
+    """The latest first. A thread that heard a turn which was rolled back is given up."""
     same = Child.objects.filter(routing__run__thread=parent.thread_id, routing__run__lt=parent.id)
-    return same.exclude(run=None).order_by("-id")
+    same = same.exclude(run=None)
+    undone = ClientRun.objects.filter(thread=parent.thread_id, ending=EndReason.DELETED)
+    spoilt = same.filter(routing__in=undone.values("run")).values("run__thread")
+    return same.exclude(run__thread__in=spoilt).order_by("-id")
 
 
 def last_turn(parent: Run) -> list[Child]:

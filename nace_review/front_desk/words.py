@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
-from uuid import UUID
+from dataclasses import astuple, dataclass, field
+from uuid import UUID, uuid5
 
 from gate.langchain.messages import read_message
 from nace_review.front_desk import children
@@ -24,6 +24,7 @@ class Words:
     ended: int = 0  # children
     batch: int = 0  # the last that was read, of the next child's stream
     speaking: str = ""  # the id of its last message that had text
+    dropped: list[str] = field(default_factory=list)  # messages that a crash cut off
 
     @classmethod
     def at(cls, mark: str | None) -> Words:
@@ -33,17 +34,27 @@ class Words:
     def mark(self) -> str:
         return json.dumps(astuple(self))
 
+    def reply_id(self, parent: UUID) -> str:
+        """A client can't take words back, so a reply that starts over is another message."""
+        return str(uuid5(parent, self.dropped[-1]) if self.dropped else parent)
+
     def read(self, parent: UUID) -> tuple[list[str], UUID | None]:
-        """The new text, and the run that will add to it, unless that waits for a person."""
+        """The new text, and the run that will add to it, unless that waits for a person.
+
+        If this adds to `dropped`, the text is that of the whole reply so far.
+        """
         texts: list[str] = []
         left = list(Child.objects.filter(routing=parent).select_related("run__agent")[self.ended :])
         for child in left:
             if run := child.run:  # its status was read first, since that changes last
                 while rows := log.batches(run.id, self.batch):
                     for self.batch, events in rows:
-                        texts += (
-                            x for each in json.loads(events) for x in self._of(StreamEvent(*each))
-                        )
+                        for event in map(StreamEvent._make, json.loads(events)):
+                            if event.mode == "metadata" and self.speaking:  # its step starts over
+                                self.dropped.append(self.speaking)
+                                self.ended, self.batch, self.speaking = 0, 0, ""
+                                return self.read(parent)
+                            texts += self._of(event)
                 if run.active:
                     return texts, None if run.status == RunStatus.WAITING else run.id
             last = run and children.last_message(run)
@@ -63,7 +74,7 @@ class Words:
             yield from self._saying(chunk["id"], [text])
 
     def _saying(self, message: str, texts: list[str]) -> Iterator[str]:
-        for text in filter(None, texts):
+        for text in () if message in self.dropped else filter(None, texts):
             if self.speaking not in ("", message):
                 yield children.GAP
             self.speaking = message

@@ -12,19 +12,24 @@ PATIENCE = 1.0  # seconds of silence after which the desk looks at its other chi
 _MARK = "words"
 
 
-async def hear(stream: Stream, stay: Stay) -> list[str] | None:
-    """Empty after a silence. None if there is nothing to wait for, or no room to."""
+async def hear(stream: Stream, stay: Stay) -> tuple[str, list[str] | None]:
+    """The reply's id, and more of its text.
+
+    That is empty after a silence, and None if there is nothing to wait for, or no room to.
+    """
     writer, words = stream.ledger.writer, Words.at(stream.told(_MARK))
+    run, dropped = writer.lease.run.id, len(words.dropped)
 
     async def look() -> tuple[list[str], float]:
-        texts, child = await writer.do(Mode.ASYNC, words.read, writer.lease.run.id)
+        texts, child = await writer.do(Mode.ASYNC, words.read, run)
         return texts, 0 if texts or child != speaker else PATIENCE
 
-    texts, speaker = await writer.do(Mode.ASYNC, words.read, writer.lease.run.id)
-    if not texts:
-        if speaker is None or stay.ended or not stay.has_room([]):
-            return None
+    texts, speaker = await writer.do(Mode.ASYNC, words.read, run)
+    waits = speaker is not None and not stay.ended and stay.has_room([])
+    if waits and not texts:
         with stay.waiting():
             texts = await events.poll(speaker, look, lambda event: True, PATIENCE)
+    if len(words.dropped) > dropped:
+        stream.start_over(len(words.dropped) + 1)
     stream.note(_MARK, words.mark)
-    return texts
+    return words.reply_id(run), texts if texts or waits else None

@@ -260,11 +260,11 @@ class Requests(Reads):
         return reply
 
     @request
-    async def hear_children(self) -> list[str] | None:
-        """More of the reply, if a client streams it. None if the run may as well pause."""
+    async def hear_children(self) -> tuple[str, list[str] | None]:
+        """The reply's id, and more of it if a client streams it. None: the run may pause."""
         if self._stream and "messages" in (self._run.request or {})["modes"]:
             return await desk.hear(self._stream, self._stay)
-        return None
+        return str(self._run.id), None
 
     # Messages
 

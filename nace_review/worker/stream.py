@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from gate.core.ledger import Status
 from gate.core.modes import Mode
 from nace_review import db
+from nace_review.agents.models import AgentKind
 from nace_review.fields import exact_json
 from nace_review.ledger.masking.for_clients import for_client, interrupts_for_client, review_of
 from nace_review.ledger.service import Ledger
@@ -42,9 +43,15 @@ class Stream:
         self._taken = False  # by `storing`
         self._stored = asyncio.Event()
         self._stored.set()
-        if self.number and run.crashes:  # clients then drop the message that was cut off
-            data = {"run_id": self.id, "attempt": run.crashes + 1}
-            self._events.append(StreamEvent("metadata", [], data, []))
+        # A front desk's message goes on where it was, unless one of its children was cut off.
+        if self.number and run.crashes and run.agent.kind != AgentKind.FRONT_DESK:
+            self.start_over(run.crashes + 1)
+
+    def start_over(self, attempt: int) -> None:
+        """Clients then drop the message that was cut off."""
+        self._withheld.clear()
+        data = {"run_id": self.id, "attempt": attempt}
+        self._events.append(StreamEvent("metadata", [], data, []))
 
     def add(self, sent: list[StreamEvent], parts: list[Any], state: Any, last: bool) -> None:
         masker = self.ledger.masker

@@ -56,6 +56,26 @@ def test_a_handler_that_refuses_an_agent_does_so_by_any_name_and_behind_a_desk(s
         assert reply(visitor, name).endswith("not started. The shop is for members.")
 
 
+def test_a_child_has_the_metadata_and_settings_of_a_run_that_was_started_directly(sdk):
+    client, config = sdk("dana"), {"configurable": {"size": 9}}
+    direct = client.runs.wait(None, "shop", input=say("labels"), config=config)["messages"][-1]
+    thread = asked(client, "labels", config=config)
+    routed = client.runs.wait(thread, "desk", command=TO_SHOP)["messages"][-1]
+    assert routed["content"] == direct["content"]
+    assert routed["content"].startswith("['dana', 'shop', ") and routed["content"].endswith(" 9]")
+
+
+def test_a_desk_is_no_way_round_a_handlers_filter_or_its_rewriting_of_a_message(sdk):
+    client = sdk("unpaid")
+    thread = client.threads.create()["thread_id"]
+    assert refusal(client.runs.create, thread, "shop", input=say("hello")) == 404
+    assert reply(client).endswith("not started. Its agent can't use this thread.")
+    paid = client.threads.create(metadata={"paid": True})["thread_id"]
+    client.runs.wait(paid, "desk", input=say("hello"))
+    assert "unpaid of blue" in str(client.runs.wait(paid, "desk", command=TO_SHOP))
+    assert "not started. The project rewrites" in reply(sdk("rude"))
+
+
 def test_a_childs_call_is_ruled_on_as_that_end_users(sdk, stack):
     client = sdk("erin")
     thread = asked(client, "refund")

@@ -37,7 +37,8 @@ for (name, slug, about), examples in {INTENTS}.items():
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder, project = tmp_path_factory.mktemp("chat"), Path(__file__).parent / "project"
-    with Stack(folder, agents_dir=project, env={"NACE_REVIEW_ENCODER": ""}) as stack:
+    env = {"NACE_REVIEW_ENCODER": "", "GO_ON": folder / "go-on"}
+    with Stack(folder, agents_dir=project, env=env) as stack:
         (folder / "policy.yaml").write_text(POLICY)
         stack.run("policy", "apply", folder / "policy.yaml")
         stack.run("shell", "-c", DESK)
@@ -148,6 +149,34 @@ def test_one_childs_words_arrive_while_another_waits_and_none_twice(client, thre
     reply = client.threads.get(thread)["values"]["messages"][-1]["content"]
     assert "".join(words_in(parts)) == reply and "paid with" in reply
     assert "tulip" not in str(parts)
+
+
+def test_a_turn_that_was_rolled_back_is_forgotten_by_its_agents_too(client, thread):
+    until(client.runs.stream(thread, "desk", input=say(REFUND)), is_review)
+    sent = say("I want my money back")
+    done = client.runs.wait(thread, "desk", input=sent, multitask_strategy="rollback")
+    assert done["messages"][-1]["content"] == "I want my money back"
+
+
+def test_a_reply_starts_over_as_a_new_message_if_a_child_is_cut_off(client, thread, stack):
+    sent = say("Close my old account. Also, track order 77121")
+    options = {"stream_mode": "messages-tuple", "stream_resumable": True}
+    stream = client.runs.stream(thread, "desk", input=sent, **options)
+    parts = until(stream, lambda part: "Half" in "".join(words_in([part])))
+    stream.close()
+    stack.web.kill()
+    (stack.folder / "go-on").touch()
+    stack.sql("UPDATE runs_run SET lease_until = now() WHERE lease_until IS NOT NULL")
+    stack.web.start()
+    rest = list(
+        client.runs.join_stream(thread, parts[0].data["run_id"], last_event_id=parts[-1].id)
+    )
+    (start,) = (place for place, part in enumerate(rest) if part.event == "metadata")
+    reply = client.threads.get(thread)["values"]["messages"][-1]
+    assert "".join(words_in(rest[start:])) == reply["content"]
+    assert reply["content"].endswith("account\n\nHalf way there")
+    ids = {part.data[0]["id"] for part in rest[start:] if part.event == "messages"}
+    assert ids == {reply["id"]} and reply["id"] != parts[-1].data[0]["id"]
 
 
 def test_a_reply_can_be_made_anew_and_a_write_that_it_repeats_asks(client, thread, stack, ask):

@@ -17,5 +17,5 @@ class ClientRequest:
     interrupt_before: Any = None
     interrupt_after: Any = None
     supersteps: list[list[dict[str, Any]]] | None = None  # updates of the state, in place of a run
-    # For an end user at a front desk. By agent: a `refusal`, or a `context` and a `configurable`.
+    # For an end user at a front desk. By agent: a `refusal`, or a `context` and a `config`.
     routes: dict[str, Any] | None = None

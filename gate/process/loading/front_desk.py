@@ -7,14 +7,12 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk
-from langchain_core.runnables import RunnableConfig
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.graph.message import push_message
 from langgraph.types import interrupt
 
 from gate.core.interrupts import CHILDREN
 from gate.core.modes import Mode
-from gate.process.facts import RUN_MARK
 from gate.process.loading.factories import GraphRequest
 
 RECALLED = 7  # messages, of which the request is the last
@@ -36,19 +34,19 @@ async def build(request: GraphRequest, stack: AsyncExitStack) -> Any:
         if question := await ask("classify_request", state):
             interrupt(**question)
 
-    async def gather(state: MessagesState, config: RunnableConfig) -> dict[str, Any]:
+    async def gather(state: MessagesState) -> dict[str, Any]:
         await classify(state)  # a fork may begin here
-        key = config["metadata"][RUN_MARK]
         while True:
             reply = await ask("gather_children", state)
-            words = first = await store.worker.ask(Mode.ASYNC, "hear_children")
+            key, words = await store.worker.ask(Mode.ASYNC, "hear_children")
+            idle = words is None
             while words:
                 for text in words:
                     push_message(AIMessageChunk(content=text, id=key), state_key=None)
-                words = await store.worker.ask(Mode.ASYNC, "hear_children")
+                key, words = await store.worker.ask(Mode.ASYNC, "hear_children")
             if reply:
                 break
-            if first is None:
+            if idle:
                 interrupt({"type": CHILDREN})
         answers, rest = reply
         push_message(AIMessageChunk(content=rest, id=key, chunk_position="last"), state_key=None)

@@ -18,6 +18,7 @@ from nace_review import db
 from nace_review.accounts.actor import Actor
 from nace_review.accounts.roles import Role
 from nace_review.accounts.tokens import bearer
+from nace_review.agents.inputs import words_of
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.api.agent_server import end_users, filters, projects, shapes, wire
 from nace_review.api.agent_server.projects import Projects
@@ -27,6 +28,7 @@ from nace_review.errors import Conflict, Forbidden, Invalid, ReviewError
 from nace_review.runs.end_users import END_USER, encrypted
 
 T = TypeVar("T")
+_REWORDED = "The project rewrites messages for its agent, so write to that agent directly."
 
 
 class Unknown(ReviewError):
@@ -53,6 +55,7 @@ class Permit:
     grant: Permission | None = None  # of an end user
     changes: bool = False  # it is for an update or a deletion
     routes: dict[str, Any] | None = None  # a `ClientRequest`'s
+    route_threads: dict[str, Q] = field(default_factory=dict)  # by agent, where it has other ones
 
     @classmethod
     def of_end_user(cls, grant: Permission, known: Projects) -> Permit:
@@ -142,13 +145,21 @@ async def permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.RunC
     if not (given.grant and given.projects.desks):
         return given
     routes: dict[str, Any] = {}
+    threads = {}
     for agent, own in await db.offload(lambda: list(_behind_a_desk(given.projects, sent))):
         try:
-            await _permit_to_start(given.grant, thread_id, own)
-            routes[agent.slug] = {"context": own.context, "configurable": own.config.configurable}
+            its = await _permit_to_start(given.grant, thread_id, own)
         except end_users.HandlerRefused as refusal:
             routes[agent.slug] = {"refusal": str(refusal)}
-    return replace(given, routes=routes or None)
+            continue
+        if words_of(own.input) != words_of(sent.input):  # it would get the desk's words
+            routes[agent.slug] = {"refusal": _REWORDED}
+            continue
+        own.config.metadata = own.config.metadata | own.metadata
+        routes[agent.slug] = {"context": own.context, "config": own.config.model_dump()}
+        if thread_id and its.threads != given.threads:
+            threads[agent.slug] = its.threads
+    return replace(given, routes=routes or None, route_threads=threads)
 
 
 async def _permit_to_start(asker: Asker, thread_id: str | None, sent: shapes.RunCreate) -> Permit:
@@ -180,9 +191,8 @@ def _behind_a_desk(
             for agent in known.desks[desk.id]:
                 own = sent.model_copy(update={"assistant_id": agent.slug}, deep=True)
                 if made:
-                    stored = made.config.get("configurable", {})
                     own.context = made.context | (own.context or {}) or None
-                    own.config.configurable = stored | own.config.configurable
+                    own.config = wire.checked(own.config.over(made.config), shapes.Config)
                 yield agent, own
 
 

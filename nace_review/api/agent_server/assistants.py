@@ -10,8 +10,9 @@ from django.utils import timezone
 from ninja import Router
 
 from nace_review import db
+from nace_review.agents.graph_ids import graph_id
 from nace_review.agents.models import Agent
-from nace_review.api.agent_server import access, finding, projects, shapes, threads, wire
+from nace_review.api.agent_server import access, finding, shapes, threads, wire
 from nace_review.api.agent_server.access import Permit
 from nace_review.api.agent_server.wire import takes
 from nace_review.api.models import Assistant, AssistantVersion, Settings
@@ -28,7 +29,7 @@ def _show(permit: Permit, assistant: Assistant, version: Settings | None = None)
     source = version or assistant
     shown = {name: getattr(source, name) for name in (*_VERSIONED[1:], "created_at")}
     shown |= {name: permit.masked(assistant, shown[name]) for name in ("config", "context")}
-    names = {"assistant_id": assistant.id, "graph_id": projects.graph_id(source.agent)}
+    names = {"assistant_id": assistant.id, "graph_id": graph_id(source.agent)}
     return names | shown | {"updated_at": assistant.updated_at}
 
 
@@ -109,7 +110,7 @@ def _matching(permit: Permit, sent: shapes.AssistantSearch) -> list[dict[str, An
         _show(permit, each)
         for each in (*defaults, *made)
         if permit.serves(each.agent)
-        and sent.graph_id in (None, projects.graph_id(each.agent))
+        and sent.graph_id in (None, graph_id(each.agent))
         and (sent.name or "").lower() in each.name.lower()
     ]
     found.sort(key=lambda each: (each[sent.sort_by], each["assistant_id"]))
@@ -229,7 +230,7 @@ async def get_graph(request: HttpRequest, assistant_id: str, xray: str = "false"
 @router.get("/assistants/{assistant_id}/schemas", **takes())
 async def get_schemas(request: HttpRequest, assistant_id: str) -> Any:
     permit, assistant = await _find(request, assistant_id)
-    graph = {"graph_id": projects.graph_id(assistant.agent)}
+    graph = {"graph_id": graph_id(assistant.agent)}
     return wire.reply(graph | await _ask(permit, assistant, "schemas"))
 
 
@@ -244,5 +245,5 @@ async def get_subgraph(
 ) -> Any:
     permit, assistant = await _find(request, assistant_id)
     found = await _ask(permit, assistant, "subgraphs", namespace=namespace or None, recurse=recurse)
-    graph = {"graph_id": projects.graph_id(assistant.agent)}
+    graph = {"graph_id": graph_id(assistant.agent)}
     return wire.reply({name: graph | schemas for name, schemas in found.items()})

@@ -10,9 +10,9 @@ from django.db.models import Q
 from gate.core.ledger import Status
 from gate.core.text import storable
 from nace_review import db
+from nace_review.agents.graph_ids import default_id, graph_id
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.api.agent_server.access import Permit
-from nace_review.api.agent_server.projects import default_id, graph_id
 from nace_review.api.models import Assistant
 from nace_review.errors import NotFound
 from nace_review.ledger.masking import thread_masker

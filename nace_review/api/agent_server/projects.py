@@ -6,9 +6,7 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
-from uuid import UUID, uuid5
 
 from django.conf import settings
 from django.http import HttpRequest
@@ -16,8 +14,8 @@ from django.http import HttpRequest
 from gate.errors import LoadError
 from nace_review import db
 from nace_review.agents import handlers
-from nace_review.agents.actions.registry import SLUG
 from nace_review.agents.folders import project_folders
+from nace_review.agents.graph_ids import default_id, graph_id
 from nace_review.agents.models import Agent, AgentKind
 from nace_review.agents.project import Project, read_project
 from nace_review.errors import Invalid
@@ -25,18 +23,6 @@ from nace_review.front_desk.models import Intent
 
 HEADER = "x-project"
 FRESH_SECONDS = 1
-# From which LangGraph's own server makes the id of a graph's default assistant.
-_GRAPHS = UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8")
-
-
-def graph_id(agent: Agent) -> str:
-    """Its slug or, where its key in langgraph.json could not be one, that key."""
-    return agent.graph if agent.graph and not SLUG.fullmatch(agent.graph) else agent.slug
-
-
-@lru_cache(maxsize=1024)
-def default_id(graph: str) -> str:
-    return str(uuid5(_GRAPHS, graph))
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,11 @@ class Config(Body, extra="allow"):
     configurable: dict[str, Any] = {}
     metadata: Object = {}
 
+    def over(self, stored: dict[str, Any]) -> dict[str, Any]:
+        """With an assistant's, for what was not sent."""
+        configurable = stored.get("configurable", {}) | self.configurable
+        return stored | self.model_dump(exclude_unset=True) | {"configurable": configurable}
+
 
 class Checkpoint(Body):
     checkpoint_id: Text | None = None

@@ -15,9 +15,10 @@ from gate.core.interrupts import InterruptKind
 from gate.process.client.request import ClientRequest
 from nace_review import db
 from nace_review.accounts.actor import Actor
+from nace_review.agents.graph_ids import graph_id
 from nace_review.agents.inputs import graph_input, require_context, words_of
 from nace_review.agents.models import Agent
-from nace_review.api.agent_server import finding, projects, shapes
+from nace_review.api.agent_server import finding, shapes
 from nace_review.api.agent_server.access import Permit
 from nace_review.api.agent_server.finding import SQL
 from nace_review.api.agent_server.wire import checked
@@ -54,6 +55,9 @@ def start(permit: Permit, thread_id: str | None, sent: shapes.RunCreate) -> Clie
     with transaction.atomic():
         thread = _thread_for(permit, thread_id, sent)
         own.thread, active, run = thread, _lock(thread, assistant.agent), None
+        for slug, seen in permit.route_threads.items():
+            if not Thread.objects.filter(seen, id=thread.id).exists():
+                fields["request"]["routes"][slug] = {"refusal": "Its agent can't use this thread."}
         if sent.where:
             fields["request"]["checkpoint"] = _unless_latest(thread, sent.where)
         if not _resumes(own, fields, active, permit.actor):
@@ -65,7 +69,7 @@ def start(permit: Permit, thread_id: str | None, sent: shapes.RunCreate) -> Clie
                 own.unstarted = fields
             else:
                 own.run = run = _next_run(thread, own.id, fields, active)
-        names = {"graph_id": projects.graph_id(assistant.agent), "assistant_id": assistant.id}
+        names = {"graph_id": graph_id(assistant.agent), "assistant_id": assistant.id}
         _add(thread, assistant.agent, names, run, own)
         events.notify(thread_topic(thread.id))
     return own
@@ -165,10 +169,9 @@ def _fields_of_run(
     command = sent.command.model_dump(exclude_none=True) if sent.command else None
     if command and sent.input not in (None, {}):
         raise Invalid({"command": "Send an input or a command, not both."})
-    config = own | sent.config.model_dump(exclude_unset=True)
-    config["configurable"] = own.get("configurable", {}) | sent.config.configurable
+    config = sent.config.over(own)
     config["metadata"] = config.get("metadata", {}) | sent.metadata
-    config["metadata"] |= {"assistant_id": assistant.id, "graph_id": projects.graph_id(agent)}
+    config["metadata"] |= {"assistant_id": assistant.id, "graph_id": graph_id(agent)}
     require_json(config, "config")
     require_json(command, "command")
     # As on any Agent Server, a field of the context may also come as a configurable,
@@ -299,7 +302,11 @@ def _resumes(own: ClientRun, fields: dict[str, Any], active: dict[str, Any], act
     config = before.get("config", {}) | request["config"]
     for first in finding.others_runs(id=run.id):  # it was not a client that started it
         first.save()
-    changes = {"request": request | {"command": rest or None, "config": config}}
+    # A desk's agents keep what the run started with, unless a handler now refuses them.
+    now = request["routes"] or {}
+    refused = {slug: route for slug, route in now.items() if "refusal" in route}
+    routes = now | (before.get("routes") or {}) | refused or None
+    changes = {"request": request | {"command": rest or None, "config": config, "routes": routes}}
     if run.started_by == actor.name:  # an end user's tokens may have been renewed meanwhile
         changes["end_user"] = fields.get("end_user")
     Run.objects.filter(id=run.id).update(**changes)

@@ -1,3 +1,6 @@
+import asyncio
+import os
+
 from langchain.agents import create_agent
 from langchain_core.tools import tool
 
@@ -24,6 +27,8 @@ def recall(messages):
 def clerk(messages):
     if messages[-1].type == "tool":
         return messages[-1].text
+    if "77121" in messages[-1].text:
+        return "Half way there"
     return tool_call("resend") if "turned up" in messages[-1].text else recall(messages)
 
 
@@ -33,5 +38,13 @@ def cashier(messages):
     return tool_call("pay", pin="tulip garden") if "$" in messages[-1].text else recall(messages)
 
 
-orders = create_agent(ScriptedChatModel(clerk), [resend])
+class Stalling(ScriptedChatModel):
+    async def _astream(self, messages, *args, **options):
+        for chunk in self._stream(messages):
+            while chunk.text == "there" and not os.path.exists(os.environ["GO_ON"]):
+                await asyncio.sleep(0.1)
+            yield chunk
+
+
+orders = create_agent(Stalling(clerk), [resend])
 money = create_agent(ScriptedChatModel(cashier), [pay])

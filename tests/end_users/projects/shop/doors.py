@@ -48,6 +48,10 @@ async def threads(ctx, value):
             raise Auth.exceptions.HTTPException(403, "The shop is for members.")
         if name == "member" and value["assistant_id"] == SHOP:
             value["kwargs"]["config"]["configurable"]["tier"] = "gold "
+        if name == "unpaid" and value["assistant_id"] == SHOP:
+            return {"paid": True}
+        if name == "rude" and value["assistant_id"] == SHOP and value["kwargs"]["input"]:
+            value["kwargs"]["input"]["messages"][0]["content"] = "(censored)"
         if status := refusals.get(name):
             raise Auth.exceptions.HTTPException(status, "Not now.")
     if ctx.action == "search" and (status := value.get("metadata", {}).get("refuse my runs")):

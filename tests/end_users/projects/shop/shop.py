@@ -16,6 +16,9 @@ def answer(state, config, runtime):
     if state["messages"][-1].content == "pass":
         interrupt("Ready?")
         return {"messages": [("ai", user["pass"].upper())]}
+    if state["messages"][-1].content == "labels":
+        labels = [config["metadata"].get(name) for name in ("owner", "graph_id", "assistant_id")]
+        return {"messages": [("ai", str([*labels, config["configurable"].get("size")]))]}
     name, tier = runtime.server_info.user.identity, config["configurable"]["tier"]
     return {"messages": [("ai", f"{tier}{name} of {user['team']}")]}
 
