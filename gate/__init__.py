@@ -15,6 +15,7 @@ _HOMES = {
     "NaceClassifier": "drex.classifier",
     "NaceModelRouterMiddleware": "langchain.routing.models",
     "NaceRouter": "langchain.routing.router",
+    "Unsure": "langchain.routing.router",
     "nace_conditional_edge": "langchain.routing.router",
 }
 __all__ = sorted(_HOMES)

@@ -3,9 +3,8 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ModelChoice
 from langgraph.graph import START, MessagesState, StateGraph
 
-from gate import DrexError, NaceModelRouterMiddleware, NaceRouter, nace_conditional_edge
+from gate import DrexError, NaceModelRouterMiddleware, NaceRouter, Unsure, nace_conditional_edge
 from gate.core.modes import Mode, finish
-from gate.langchain.routing.router import Unsure
 from gate.masking.masker import MASK
 from gate.testing import Reply, ScriptedChatModel, tool_call
 
