@@ -47,14 +47,30 @@ _FORMATS = (
     rf"-----BEGIN [A-Z ]{{0,20}}PRIVATE KEY(?: BLOCK)?-----"
     rf"(?:{_BREAK}*+(?:[A-Za-z0-9+/=]{{16,}}+|(?:Proc-Type|DEK-Info): [\w,-]++))++"
     rf"(?:(?:{_BREAK}*+[A-Za-z0-9+/=]++){{0,2}}{_BREAK}*+-----END [A-Z ]{{0,40}}-----)?",
+    r"sig=(?P<signature>[\w%+/=-]{20,})",  # a signed link
     r"hooks\.slack\.com/services/(?P<slack>[\w/]{20,})",
     r"://[^\s:/?#\\'\"]{0,200}+:(?P<url>[^\s/?#\\'\"`;|(){}<>]{1,200})@",
 )
 _KEY = re.compile("|".join(_FORMATS), re.ASCII)
 _EDGE = re.compile(r"(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?=[:-])")
 
+# Programs that take a password after a flag which does not say so.
+_FLAGS = {
+    "curl": r"(?:-[A-Za-z]{0,5}[uU] ?|--(?:proxy-)?user )\\?[\"']?[\w.@+-]{0,100}+:",
+    "mysql|mariadb|mysqldump|mysqladmin": r"-p\\?[\"']?",
+    "sshpass|mongosh|mongodump|docker login": r"-p ?\\?[\"']?",
+    "redis-cli": r"-a \\?[\"']?",
+}
+_PROGRAMS = "|".join(_FLAGS)
+_SAME_COMMAND = r"(?:[^\n;|&]|&(?!&)|(?<=\\)\n)"
+_PROGRAM = re.compile(f"(?:{_PROGRAMS}) ")
+_PASSWORD_FLAG = re.compile(
+    "|".join(f"(?:{names})(?= ){_SAME_COMMAND}{{0,200}}? {flag}" for names, flag in _FLAGS.items())
+)
+_NO_PASSWORD = re.compile(r"[/~.-]|\d+:\d")  # a path, another flag or a pair of ports
+
 # These two read text in lower case.
-_HINT = re.compile(f"{WORDS}|bearer")
+_HINT = re.compile(f"{WORDS}|bearer|{_PROGRAMS}")
 _LEAD = re.compile(
     rf"(?:{WORDS}|bearer)s?(?P<closed>\\?[\"'])?"
     r"(?P<link> {0,2}[:=] {0,2}| is:? | )(?P<quote>\\?[\"'`])?(?P<scheme>(?:bearer|basic|token) )?"
@@ -69,6 +85,7 @@ _BREAKS_A_VALUE = re.compile(r"[\s;|`]|\$[({]")
 _UNFINISHED = re.compile(
     rf"(?:(?:api|private|access|{WORDS}|bearer)s?[\\\"']{{0,2}}[ :=]{{1,5}}(?:is:? )?"
     rf"(?:[\\\"']{{1,2}}[^\"'\n]{{0,200}}|basic )?){{1,3}}$"
+    rf"|(?:{_PROGRAMS})(?= ){_SAME_COMMAND}{{0,320}}\Z|docker \Z"
 )
 _PRINTABLE = "".join(map(chr, range(33, 127)))
 LONGEST_PHRASE = 200
@@ -106,7 +123,7 @@ def is_opaque(value: str) -> bool:
 
 def find_credentials(text: str, phrases: Container[str] = ()) -> list[Span]:
     """Where the text holds one. `phrases` count only straight after a word such as "password"."""
-    return [*_keys(text), *_named_values(text, phrases)]
+    return [*_keys(text), *_named_values(text, phrases), *_after_flags(text)]
 
 
 def may_hold_credentials(text: str) -> bool:
@@ -130,6 +147,18 @@ def _keys(text: str) -> Iterator[Span]:
     for found in _KEY.finditer(text):
         if _EDGE.match(text, found.start()):
             yield found.span(found.lastgroup or 0)
+
+
+def _after_flags(text: str) -> Iterator[Span]:
+    """As in `curl -u ana:…` and `mysql -p…`."""
+    end = 0
+    while program := _PROGRAM.search(text, end):
+        flag, end = _PASSWORD_FLAG.match(text, program.start()), program.end()
+        if not flag or _NO_PASSWORD.match(text, flag.end()):
+            continue
+        if value := _BARE.match(text, flag.end()):
+            end = value.end()
+            yield value.span()
 
 
 def _named_values(text: str, phrases: Container[str]) -> Iterator[Span]:
